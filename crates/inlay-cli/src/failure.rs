@@ -1,0 +1,80 @@
+//! Why the shell stops, as a message and an exit code.
+
+use std::process::ExitCode;
+
+use datafusion::arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+use inlay_datafusion::{ErrorKind, error_kind, error_message};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Failure {
+    exit: Exit,
+    message: String,
+}
+
+/// Schedulers decide by these numbers whether to retry, so they never change.
+#[derive(Clone, Copy, Debug)]
+enum Exit {
+    Failed = 1,
+    Usage = 2,
+    Conflict = 3,
+    OutcomeUnknown = 4,
+    Interrupted = 130,
+}
+
+impl Failure {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self {
+            exit: Exit::Failed,
+            message: message.into(),
+        }
+    }
+
+    /// The command line names something that cannot be used. Nothing has run.
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self {
+            exit: Exit::Usage,
+            message: message.into(),
+        }
+    }
+
+    pub(crate) fn interrupted() -> Self {
+        Self {
+            exit: Exit::Interrupted,
+            message: "interrupted".to_owned(),
+        }
+    }
+
+    /// Names where the failed statement begins.
+    pub(crate) fn at(self, file: &str, line: usize) -> Self {
+        Self {
+            exit: self.exit,
+            message: format!("{file}:{line}: {}", self.message),
+        }
+    }
+
+    pub(crate) fn exit_code(&self) -> ExitCode {
+        ExitCode::from(self.exit as u8)
+    }
+}
+
+impl From<DataFusionError> for Failure {
+    fn from(error: DataFusionError) -> Self {
+        let exit = match error_kind(&error) {
+            ErrorKind::Conflict => Exit::Conflict,
+            ErrorKind::Unknown => Exit::OutcomeUnknown,
+            _ => Exit::Failed,
+        };
+        Self {
+            exit,
+            message: error_message(&error),
+        }
+    }
+}
+
+impl From<ArrowError> for Failure {
+    fn from(error: ArrowError) -> Self {
+        DataFusionError::from(error).into()
+    }
+}

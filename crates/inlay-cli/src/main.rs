@@ -1,0 +1,74 @@
+//! The `inlay` SQL shell. `docs/shell.md` is its manual.
+//!
+//! - [`args`] reads the command line, and [`script`] the SQL that it names.
+//! - [`shell`] runs statements, from scripts or from the [`prompt`].
+//! - [`output`] writes rows to standard output; [`status`] writes all else to standard error.
+//! - [`slt`] is `inlay test`.
+//! - [`failure`] decides the exit code.
+
+mod args;
+mod failure;
+mod interrupt;
+mod output;
+mod prompt;
+mod scratch;
+mod script;
+mod shell;
+mod slt;
+mod status;
+
+use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
+
+use crate::args::Invocation;
+use crate::failure::Failure;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Parsing and planning recurse as deep as the SQL nests.
+const STACK_SIZE: usize = 16 << 20;
+
+/// How long the work of a cancelled statement may delay the exit.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+
+fn main() -> ExitCode {
+    let invocation = Invocation::from_command_line();
+    // Planning runs on the thread that calls `block_on`, and the main thread's stack is not ours
+    // to size.
+    let spawned = thread::Builder::new()
+        .name("shell".into())
+        .stack_size(STACK_SIZE)
+        .spawn(move || run(invocation));
+    let result = match spawned {
+        Ok(shell) => shell
+            .join()
+            .unwrap_or_else(|_| Err(Failure::new("stopped by a bug in Inlay"))),
+        Err(error) => Err(Failure::new(format!("cannot start a thread: {error}"))),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            status::failure(&failure);
+            failure.exit_code()
+        }
+    }
+}
+
+fn run(invocation: Invocation) -> Result<(), Failure> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.enable_all().thread_stack_size(STACK_SIZE);
+    if let Some(threads) = invocation.threads() {
+        builder.worker_threads(threads);
+    }
+    let runtime = builder
+        .build()
+        .map_err(|error| Failure::new(format!("cannot start the worker threads: {error}")))?;
+    let result = match invocation {
+        Invocation::Shell(options) => runtime.block_on(shell::run(options)),
+        Invocation::Test(options) => runtime.block_on(interrupt::or_ctrl_c(slt::run(options))),
+    };
+    runtime.shutdown_timeout(SHUTDOWN_GRACE);
+    result
+}

@@ -1,0 +1,81 @@
+//! Everything that goes to standard error: counts, timings, notices and errors.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use inlay_datafusion::WriteReport;
+
+use crate::failure::Failure;
+
+pub(crate) fn line(text: impl Display) {
+    // A failure to write here has nowhere to be reported, and must not stop a script halfway.
+    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+pub(crate) fn failure(failure: &Failure) {
+    line(format_args!("error: {failure}"));
+}
+
+/// `UPDATE 1 · 1 file · 1 of 3,312 pages rewritten · 0.160 s`
+pub(crate) fn written(report: &WriteReport, elapsed: Duration) {
+    let mut summary = format!(
+        "{} {} · {}",
+        report.verb,
+        grouped(report.rows),
+        counted(report.files, "file")
+    );
+    let pages = report.pages_rewritten + report.pages_copied;
+    if pages > 0 {
+        summary += &format!(
+            " · {} of {} rewritten",
+            grouped(report.pages_rewritten),
+            counted(pages, "page")
+        );
+    }
+    done(&summary, elapsed);
+}
+
+pub(crate) fn rows(count: u64, elapsed: Duration) {
+    done(&counted(count, "row"), elapsed);
+}
+
+pub(crate) fn done(summary: &str, elapsed: Duration) {
+    line(format_args!("{summary} · {}", seconds(elapsed)));
+}
+
+fn seconds(elapsed: Duration) -> String {
+    let decimals = if elapsed.as_secs() == 0 { 3 } else { 2 };
+    format!("{:.decimals$} s", elapsed.as_secs_f64())
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", grouped(count))
+}
+
+fn grouped(number: u64) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_are_grouped_and_agree_with_their_noun() {
+        assert_eq!(counted(0, "file"), "0 files");
+        assert_eq!(counted(1, "file"), "1 file");
+        assert_eq!(counted(999, "page"), "999 pages");
+        assert_eq!(counted(1_002_030, "row"), "1,002,030 rows");
+    }
+
+    #[test]
+    fn short_times_keep_their_milliseconds() {
+        assert_eq!(seconds(Duration::from_millis(16)), "0.016 s");
+        assert_eq!(seconds(Duration::from_millis(12_340)), "12.34 s");
+    }
+}
