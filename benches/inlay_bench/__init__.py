@@ -1,0 +1,9 @@
+"""Inlay's benchmark, started by `benches/run`.
+
+- `workload` says what a table, a change and a suite are; `suites` holds the suites.
+- `engines` applies a change, each engine through its own API.
+- `measure` times the runs, `oracle` checks their rows, and `report` prints the tables.
+
+A new workload is an entry in a suite. A new suite or engine is a module, and an entry in `SUITES`
+or `ENGINES`.
+"""

@@ -1,0 +1,62 @@
+"""What the benchmark needs of an engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from ..errors import BenchmarkError
+from ..oracle import Fingerprint
+from ..workload import Change, Table
+
+ONE_FILE_BYTES = 1 << 36
+"""A target file size that no table here reaches, so that every engine starts from one file."""
+
+Apply = Callable[[Change], str | None]
+"""Commits a change, and returns the engine's own account of it if it gives one."""
+
+
+@dataclass(frozen=True)
+class InlaySettings:
+    binary: Path
+    table_properties: Mapping[str, str]
+
+
+class Engine(ABC):
+    """One table, all of whose state is in `folder`."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    needs_inlay: ClassVar[bool] = False
+    changes_rows: ClassVar[bool] = True
+
+    def __init__(self, folder: Path, inlay: InlaySettings) -> None:
+        self.folder = folder
+        self.inlay = inlay
+
+    @abstractmethod
+    def version(self) -> str: ...
+
+    @abstractmethod
+    def load(self, table: Table) -> None:
+        """Creates the table as one zstd file, in the order of its key."""
+
+    @abstractmethod
+    def open(self) -> AbstractContextManager[Apply]:
+        """Opens the table. Only the call of the function that it gives is timed."""
+
+    @abstractmethod
+    def fingerprint(self) -> Fingerprint:
+        """Reads the committed rows afresh."""
+
+    def supports(self, change: Change) -> bool:
+        return True
+
+    def data_file(self) -> Path:
+        """The file of the table as it was loaded."""
+        files = list(self.folder.rglob("*.parquet"))
+        if len(files) != 1:
+            raise BenchmarkError(f"{self.title} loaded the table as {len(files)} files, not one")
+        return files[0]

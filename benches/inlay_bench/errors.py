@@ -1,0 +1,5 @@
+"""The one way in which the benchmark gives up."""
+
+
+class BenchmarkError(Exception):
+    """A run failed or gave a wrong result, so no figure may be reported."""

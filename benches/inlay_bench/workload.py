@@ -1,0 +1,57 @@
+"""What is measured, in terms that belong to no engine."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Update:
+    """Assigns `values` in the rows whose columns equal `where`."""
+
+    where: Mapping[str, int]
+    values: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Delete:
+    """Removes the rows whose columns equal `where`."""
+
+    where: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Merge:
+    """Updates or inserts the whole rows of a Parquet file, matched on `key`."""
+
+    source: Path
+    key: Sequence[str]
+
+
+Change = Update | Delete | Merge
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows that every run starts from, in a Parquet file sorted by `key`."""
+
+    rows: Path
+    key: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    change: Callable[[Table], Change]
+    """Works out the change, and writes its source file beside the table's unless it is there."""
+    target: float
+    """How many times faster than delta-rs Inlay is meant to be."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    title: str
+    table: Callable[[Path, float], Table]
+    """Generates the table in a folder, at a scale, unless it is there."""
+    workloads: Sequence[Workload]
