@@ -1,0 +1,303 @@
+//! Gives chunks their places in a file, and writes the page index and the footer.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::basic::Type as Physical;
+use parquet::file::metadata::{
+    FileMetaData, KeyValue, ParquetColumnIndex, ParquetMetaDataBuilder, ParquetMetaDataWriter,
+    ParquetOffsetIndex, RowGroupMetaData, SortingColumn,
+};
+use parquet::file::writer::TrackedWrite;
+
+use crate::column::bounds::Bounds;
+use crate::{Chunk, Error, Layout, Nans, Result, Segment, Tally};
+
+pub(crate) const CREATED_BY_PREFIX: &str = "inlay version ";
+
+/// Turns row groups of [`Chunk`]s into the segments of a file, from first byte to last.
+#[derive(Debug)]
+pub struct Assembler {
+    layout: Arc<Layout>,
+    pub(crate) created_by: Option<String>,
+    pub(crate) key_values: Option<Vec<KeyValue>>,
+    /// The sort order that each row group had before the edits.
+    pub(crate) sorting: Vec<Option<Vec<SortingColumn>>>,
+    row_groups: Vec<RowGroupMetaData>,
+    column_index: ParquetColumnIndex,
+    /// Readers take a page index for the whole file or not at all.
+    offset_index: Option<ParquetOffsetIndex>,
+    bounds: Vec<Bounds>,
+    summary: FileSummary,
+}
+
+/// What a table format records about a file.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct FileSummary {
+    /// The size of the file in bytes.
+    pub size: u64,
+    /// The number of rows.
+    pub rows: u64,
+    /// Where each row group starts.
+    pub row_group_offsets: Vec<u64>,
+    /// One entry for each leaf column.
+    pub columns: Vec<ColumnSummary>,
+    /// How the file was made.
+    pub tally: Tally,
+}
+
+/// The statistics of one leaf column over a whole file.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ColumnSummary {
+    /// The field id of the leaf.
+    pub field_id: i32,
+    /// The type in which `bounds` are PLAIN-encoded.
+    pub physical_type: Physical,
+    /// Whether the leaf is inside a list or a map.
+    pub repeated: bool,
+    /// Its size in the file, in bytes.
+    pub size: u64,
+    /// The number of values, nulls included.
+    pub values: u64,
+    /// The number of nulls, unless a copied chunk does not tell.
+    pub nulls: Option<u64>,
+    /// The NaNs.
+    pub nans: Nans,
+    /// A lower and an upper bound of the values.
+    pub bounds: Option<(Vec<u8>, Vec<u8>)>,
+    /// Whether an update changed one of its values.
+    pub updated: bool,
+}
+
+impl Assembler {
+    /// Starts a file whose chunks all come from [`Job::encode`](crate::Job::encode).
+    pub fn new(layout: Arc<Layout>) -> Self {
+        let columns = layout.leaves.iter().map(|leaf| ColumnSummary {
+            field_id: leaf.field_id,
+            physical_type: leaf.physical(),
+            repeated: leaf.max_repetition > 0,
+            size: 0,
+            values: 0,
+            nulls: Some(0),
+            nans: Nans::NONE,
+            bounds: None,
+            updated: false,
+        });
+        Self {
+            created_by: Some(format!("{CREATED_BY_PREFIX}{}", env!("CARGO_PKG_VERSION"))),
+            key_values: None,
+            sorting: Vec::new(),
+            row_groups: Vec::new(),
+            column_index: Vec::new(),
+            offset_index: Some(Vec::new()),
+            bounds: vec![Bounds::Empty; layout.leaves.len()],
+            summary: FileSummary {
+                columns: columns.collect(),
+                ..FileSummary::default()
+            },
+            layout,
+        }
+    }
+
+    /// The size of the file so far, in bytes.
+    pub fn size(&self) -> u64 {
+        self.summary.size
+    }
+
+    /// Whether an update changed a value in the row groups so far.
+    pub fn has_updates(&self) -> bool {
+        self.summary.columns.iter().any(|column| column.updated)
+    }
+
+    /// Adds the chunks of one row group, in the order of its jobs, and returns the next segments.
+    pub fn push(&mut self, chunks: Vec<Chunk>) -> Result<Vec<Segment>> {
+        let rows = chunks.first().map_or(0, |chunk| chunk.rows);
+        let fits = |(chunk, leaf): (&Chunk, &crate::layout::Leaf)| {
+            chunk.rows == rows && chunk.metadata.column_path() == leaf.descriptor.path()
+        };
+        if chunks.len() != self.layout.leaves.len()
+            || !chunks.iter().zip(&self.layout.leaves).all(fits)
+        {
+            return Err(Error::Invalid(
+                "these chunks do not make a row group".into(),
+            ));
+        }
+        let mut out = self.begin();
+        let start = self.summary.size;
+        let ordinal = self.row_groups.len();
+        let still_sorted =
+            |by: &Vec<SortingColumn>| by.iter().all(|by| !chunks[by.column_idx as usize].updated);
+        let sorting = self
+            .sorting
+            .get(ordinal)
+            .cloned()
+            .flatten()
+            .filter(still_sorted);
+
+        // Bloom filters follow the row group's last chunk.
+        let sizes = chunks.iter().map(|chunk| chunk.metadata.compressed_size());
+        let mut bloom_offset = start as i64 + sizes.sum::<i64>();
+        let (mut columns, mut column_index, mut offset_index) = (vec![], vec![], vec![]);
+        let mut bloom_filters = Vec::new();
+        for (leaf, mut chunk) in chunks.into_iter().enumerate() {
+            self.summarise(leaf, &chunk);
+            let offset = self.summary.size as i64;
+            for page in chunk
+                .offset_index
+                .iter_mut()
+                .flat_map(|index| &mut index.page_locations)
+            {
+                page.offset += offset;
+            }
+            let dictionary_offset = chunk
+                .metadata
+                .dictionary_page_offset()
+                .map(|at| at + offset);
+            let data_offset = chunk.metadata.data_page_offset() + offset;
+            let mut metadata = (chunk.metadata.into_builder())
+                .set_dictionary_page_offset(dictionary_offset)
+                .set_data_page_offset(data_offset);
+            if let Some(filter) = chunk.bloom_filter {
+                metadata = metadata
+                    .set_bloom_filter_offset(Some(bloom_offset))
+                    .set_bloom_filter_length(Some(filter.size() as i32));
+                bloom_offset += filter.size() as i64;
+                bloom_filters.push(filter);
+            }
+            columns.push(metadata.build()?);
+            column_index.push(chunk.column_index);
+            offset_index.push(chunk.offset_index);
+            chunk
+                .segments
+                .into_iter()
+                .for_each(|segment| self.emit(segment, &mut out));
+        }
+        bloom_filters
+            .into_iter()
+            .for_each(|segment| self.emit(segment, &mut out));
+
+        let mut row_group = RowGroupMetaData::builder(self.layout.parquet.clone())
+            .set_num_rows(rows as i64)
+            .set_file_offset(start as i64)
+            .set_sorting_columns(sorting)
+            .set_total_byte_size(
+                columns
+                    .iter()
+                    .map(|column| column.uncompressed_size())
+                    .sum(),
+            )
+            .set_column_metadata(columns);
+        if let Ok(ordinal) = i16::try_from(ordinal) {
+            row_group = row_group.set_ordinal(ordinal);
+        }
+        self.row_groups.push(row_group.build()?);
+        self.column_index.push(column_index);
+        match (&mut self.offset_index, offset_index.into_iter().collect()) {
+            (Some(all), Some(of_row_group)) => all.push(of_row_group),
+            _ => self.offset_index = None,
+        }
+        self.summary.rows += rows as u64;
+        self.summary.row_group_offsets.push(start);
+        Ok(out)
+    }
+
+    /// Returns the last segments of the file, and its summary.
+    pub fn finish(mut self) -> Result<(Vec<Segment>, FileSummary)> {
+        let mut out = self.begin();
+        let file = FileMetaData::new(
+            1,
+            self.summary.rows as i64,
+            self.created_by.take(),
+            self.key_values.take(),
+            self.layout.parquet.clone(),
+            None,
+        );
+        let column_index = std::mem::take(&mut self.column_index);
+        let footer = ParquetMetaDataBuilder::new(file)
+            .set_row_groups(std::mem::take(&mut self.row_groups))
+            .set_column_index(self.offset_index.is_some().then_some(column_index))
+            .set_offset_index(self.offset_index.take())
+            .build();
+        let mut tail = Tail {
+            skip: self.summary.size,
+            bytes: Vec::new(),
+        };
+        ParquetMetaDataWriter::new_with_tracked(tail.writer()?, &footer).finish()?;
+        self.emit(Segment::Write(tail.bytes.into()), &mut out);
+
+        for (column, bounds) in self.summary.columns.iter_mut().zip(self.bounds) {
+            if let Bounds::Known { min, max } = bounds {
+                column.bounds = Some((min.value, max.value));
+            }
+        }
+        Ok((out, self.summary))
+    }
+
+    fn begin(&mut self) -> Vec<Segment> {
+        let mut out = Vec::new();
+        if self.summary.size == 0 {
+            self.emit(Segment::Write(Bytes::from_static(b"PAR1")), &mut out);
+        }
+        out
+    }
+
+    fn emit(&mut self, segment: Segment, out: &mut Vec<Segment>) {
+        self.summary.size += segment.size();
+        match segment {
+            Segment::Copy(_) => self.summary.tally.bytes_copied += segment.size(),
+            Segment::Write(_) => self.summary.tally.bytes_written += segment.size(),
+        }
+        segment.append_to(out);
+    }
+
+    fn summarise(&mut self, leaf: usize, chunk: &Chunk) {
+        let column = &mut self.summary.columns[leaf];
+        let nulls = chunk
+            .metadata
+            .statistics()
+            .and_then(|found| found.null_count_opt());
+        column.size += chunk.metadata.compressed_size() as u64;
+        column.values += chunk.metadata.num_values() as u64;
+        column.nulls = column.nulls.zip(nulls).map(|(before, more)| before + more);
+        column.nans = column.nans.and(chunk.nans);
+        column.updated |= chunk.updated;
+        let bounds = std::mem::replace(&mut self.bounds[leaf], Bounds::Unknown);
+        self.bounds[leaf] = bounds.union(&chunk.bounds, self.layout.leaves[leaf].order);
+        self.summary.tally += chunk.tally;
+    }
+}
+
+/// Keeps what is written after the first `skip` bytes.
+///
+/// The footer writer takes the offsets of the page index from a count of the bytes written before.
+struct Tail {
+    skip: u64,
+    bytes: Vec<u8>,
+}
+
+impl Tail {
+    fn writer(&mut self) -> parquet::errors::Result<TrackedWrite<&mut Self>> {
+        let (mut left, filler) = (self.skip as usize, [0; 1 << 14]);
+        let mut writer = TrackedWrite::new(self);
+        while left > 0 {
+            left -= writer.write(&filler[..left.min(filler.len())])?;
+        }
+        Ok(writer)
+    }
+}
+
+impl Write for Tail {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let skipped = self.skip.min(bytes.len() as u64);
+        self.skip -= skipped;
+        self.bytes.extend_from_slice(&bytes[skipped as usize..]);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use arrow::array::ArrayRef;
+use arrow::buffer::ScalarBuffer;
+
+use crate::{Error, Layout, Result};
+
+/// The changes to one file, by row position. A row that is both updated and deleted is deleted.
+#[derive(Debug, Clone, Default)]
+pub struct Edits {
+    deletes: Vec<u64>,
+    updates: BTreeMap<usize, Vec<Piece>>,
+}
+
+/// New values for some rows of one column.
+#[derive(Debug, Clone)]
+struct Piece {
+    rows: ScalarBuffer<u64>,
+    values: ArrayRef,
+}
+
+/// The edits that fall in one row group.
+#[derive(Debug)]
+pub(super) struct GroupEdits {
+    first_row: u64,
+    /// Counted from the start of the row group.
+    pub(super) deletes: Vec<usize>,
+    updates: BTreeMap<usize, Vec<Piece>>,
+}
+
+impl Edits {
+    /// Deletes the rows at these positions, which may come in any order and more than once.
+    pub fn delete(&mut self, rows: impl IntoIterator<Item = u64>) {
+        self.deletes.extend(rows);
+    }
+
+    /// Gives a top-level column of the layout new values at these positions.
+    ///
+    /// A column's positions must ascend, within one call and from each call to the next.
+    pub fn update(
+        &mut self,
+        column: usize,
+        rows: ScalarBuffer<u64>,
+        values: ArrayRef,
+    ) -> Result<()> {
+        if rows.len() != values.len() {
+            return Err(Error::Invalid(
+                "an update needs one value for each position".into(),
+            ));
+        }
+        let Some(first) = rows.first() else {
+            return Ok(());
+        };
+        let pieces = self.updates.entry(column).or_default();
+        let last = pieces.last().and_then(|piece| piece.rows.last());
+        if last >= Some(first) || !rows.is_sorted_by(|a, b| a < b) {
+            return Err(Error::Invalid(
+                "the positions of updates must ascend".into(),
+            ));
+        }
+        pieces.push(Piece { rows, values });
+        Ok(())
+    }
+
+    /// Puts the deletes in order, and makes sure that the edits fit the file.
+    pub(super) fn prepare(&mut self, layout: &Layout, rows: u64) -> Result<()> {
+        self.deletes.sort_unstable();
+        self.deletes.dedup();
+        let mut last = self.deletes.last();
+        for (&column, pieces) in &self.updates {
+            for piece in pieces {
+                layout.check(column, &piece.values)?;
+                last = last.max(piece.rows.last());
+            }
+        }
+        match last {
+            Some(&last) if last >= rows => Err(Error::Invalid(format!(
+                "there is no row {last} in a file of {rows} rows"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn within(&self, rows: Range<u64>) -> GroupEdits {
+        let cut = |piece: &Piece| {
+            let kept = indices_within(&piece.rows, &rows);
+            (!kept.is_empty()).then(|| Piece {
+                rows: piece.rows.slice(kept.start, kept.len()),
+                values: piece.values.slice(kept.start, kept.len()),
+            })
+        };
+        let deletes = &self.deletes[indices_within(&self.deletes, &rows)];
+        GroupEdits {
+            first_row: rows.start,
+            deletes: deletes
+                .iter()
+                .map(|row| (row - rows.start) as usize)
+                .collect(),
+            updates: (self.updates.iter())
+                .map(|(&column, pieces)| (column, pieces.iter().filter_map(cut).collect()))
+                .collect(),
+        }
+    }
+}
+
+impl GroupEdits {
+    fn pieces(&self, column: usize) -> &[Piece] {
+        self.updates.get(&column).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether an edit of this column falls in these rows of the row group.
+    pub(super) fn touches(&self, column: usize, rows: &Range<usize>) -> bool {
+        let in_file = self.first_row + rows.start as u64..self.first_row + rows.end as u64;
+        let pieces = self.pieces(column);
+        let next = pieces.partition_point(|piece| piece.rows.last() < Some(&in_file.start));
+        !indices_within(&self.deletes, rows).is_empty()
+            || pieces
+                .get(next)
+                .is_some_and(|p| !indices_within(&p.rows, &in_file).is_empty())
+    }
+
+    /// The updated rows of a column, counted from the start of the row group, and their values.
+    pub(super) fn updates(&self, column: usize) -> (Vec<usize>, Vec<ArrayRef>) {
+        let pieces = self.pieces(column);
+        let mut rows = Vec::with_capacity(pieces.iter().map(|piece| piece.rows.len()).sum());
+        for piece in pieces {
+            rows.extend(piece.rows.iter().map(|row| (row - self.first_row) as usize));
+        }
+        (
+            rows,
+            pieces.iter().map(|piece| piece.values.clone()).collect(),
+        )
+    }
+}
+
+/// The part of an ascending list that lies in a range.
+pub(super) fn indices_within<T: Ord>(sorted: &[T], range: &Range<T>) -> Range<usize> {
+    sorted.partition_point(|item| *item < range.start)
+        ..sorted.partition_point(|item| *item < range.end)
+}

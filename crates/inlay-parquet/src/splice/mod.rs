@@ -1,0 +1,274 @@
+//! Plans the edit of one file.
+//!
+//! [`matching`] picks a step of the ladder for each column, and [`edits`] cuts the edits by row
+//! group. Each [`Task`] then copies a chunk, edits its [`pages`], or encodes it [`whole`].
+
+pub(crate) mod edits;
+pub(crate) mod fetched;
+mod matching;
+mod pages;
+mod patch;
+mod survey;
+mod whole;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parquet::arrow::ARROW_SCHEMA_META_KEY;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::file::metadata::{ParquetMetaData, SortingColumn};
+
+use self::edits::{Edits, GroupEdits};
+use self::fetched::Fetched;
+use self::matching::{Origin, match_columns};
+use crate::chunk::old::OldChunk;
+use crate::job::Work;
+use crate::{Assembler, Chunk, Error, Job, Layout, Result};
+
+/// How much of a file an edit encodes again.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Rewrite {
+    /// Only the pages that change, wherever that is sound.
+    #[default]
+    Pages,
+    /// Everything, as other engines do.
+    File,
+}
+
+/// The plan for one edited file.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Splice {
+    /// The jobs of each row group that keeps a row. If there are none, the file is simply gone.
+    pub row_groups: Vec<Vec<Job>>,
+    /// Takes the results of the jobs, row group by row group.
+    pub assembler: Assembler,
+    /// The number of rows that the new file lacks.
+    pub deleted_rows: u64,
+}
+
+/// What all tasks of one file share.
+#[derive(Debug)]
+struct File {
+    old: ArrowReaderMetadata,
+    layout: Arc<Layout>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Task {
+    file: Arc<File>,
+    row_group: usize,
+    edits: Arc<GroupEdits>,
+    step: Step,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Step {
+    Copy {
+        leaf: usize,
+        old_leaf: usize,
+    },
+    Pages {
+        leaf: usize,
+        old_leaf: usize,
+    },
+    Whole {
+        column: usize,
+        old_column: Option<usize>,
+    },
+}
+
+impl Splice {
+    /// Plans a file that has the columns of `layout` and the rows of the old file after `edits`.
+    ///
+    /// Columns are matched by field id. Read the footer with [`footer_decoder`], so that it has
+    /// the page index and the counts of encodings.
+    ///
+    /// [`footer_decoder`]: crate::footer_decoder
+    pub fn plan(
+        footer: Arc<ParquetMetaData>,
+        layout: &Layout,
+        mut edits: Edits,
+        rewrite: Rewrite,
+    ) -> Result<Self> {
+        let group_rows = row_ranges(&footer)?;
+        edits.prepare(layout, group_rows.last().map_or(0, |rows| rows.end))?;
+        let (layout, origins) = match_columns(&footer, layout, rewrite == Rewrite::Pages)?;
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let old = ArrowReaderMetadata::try_new(footer.clone(), options)?;
+        let file = Arc::new(File {
+            old,
+            layout: Arc::new(layout),
+        });
+
+        let mut assembler = Assembler::new(file.layout.clone());
+        // Readers work around the faults of a writer by its name, and its pages are still here.
+        if origins
+            .iter()
+            .any(|origin| matches!(origin, Origin::Leaves(_)))
+        {
+            assembler.created_by = footer.file_metadata().created_by().map(str::to_owned);
+        }
+        assembler.key_values = footer.file_metadata().key_value_metadata().map(|pairs| {
+            pairs
+                .iter()
+                .filter(|pair| !SCHEMA_KEYS.contains(&pair.key.as_str()))
+                .cloned()
+                .collect()
+        });
+
+        let mut splice = Self {
+            row_groups: Vec::new(),
+            assembler,
+            deleted_rows: 0,
+        };
+        for (row_group, rows) in group_rows.into_iter().enumerate() {
+            let edits = Arc::new(edits.within(rows.clone()));
+            splice.deleted_rows += edits.deletes.len() as u64;
+            if (edits.deletes.len() as u64) < rows.end - rows.start {
+                splice
+                    .assembler
+                    .sorting
+                    .push(file.sorting(row_group, &origins));
+                splice
+                    .row_groups
+                    .push(file.jobs(row_group, &edits, &origins)?);
+            }
+        }
+        Ok(splice)
+    }
+}
+
+/// Footer entries that repeat the old schema, and would contradict the new one.
+const SCHEMA_KEYS: [&str; 4] = [
+    ARROW_SCHEMA_META_KEY,
+    "iceberg.schema",
+    "org.apache.spark.sql.parquet.row.metadata",
+    "parquet.avro.schema",
+];
+
+fn row_ranges(footer: &ParquetMetaData) -> Result<Vec<Range<u64>>> {
+    let mut end = 0u64;
+    (footer.row_groups().iter())
+        .map(|group| {
+            let start = end;
+            end = (u64::try_from(group.num_rows())
+                .ok()
+                .and_then(|rows| start.checked_add(rows)))
+            .ok_or_else(|| Error::damaged("a row group has an impossible number of rows"))?;
+            Ok(start..end)
+        })
+        .collect()
+}
+
+impl File {
+    fn chunk(&self, row_group: usize, old_leaf: usize) -> Result<OldChunk<'_>> {
+        OldChunk::new(self.old.metadata(), row_group, old_leaf)
+    }
+
+    fn jobs(
+        self: &Arc<Self>,
+        row_group: usize,
+        edits: &Arc<GroupEdits>,
+        origins: &[Origin],
+    ) -> Result<Vec<Job>> {
+        let mut jobs = Vec::new();
+        let mut add = |ranges, step| {
+            let task = Task {
+                file: self.clone(),
+                row_group,
+                edits: edits.clone(),
+                step,
+            };
+            jobs.push(Job {
+                ranges,
+                work: Work::Splice(task),
+            });
+        };
+        for (column, origin) in origins.iter().enumerate() {
+            match origin {
+                Origin::Leaves(old_leaves) => {
+                    for (leaf, &old_leaf) in self.layout.leaves_of(column).zip(old_leaves) {
+                        let old = self.chunk(row_group, old_leaf)?;
+                        if edits.touches(column, &(0..old.rows)) {
+                            let ranges = pages::ranges(&old, &self.layout.leaves[leaf], edits);
+                            add(ranges, Step::Pages { leaf, old_leaf });
+                        } else {
+                            add(Vec::new(), Step::Copy { leaf, old_leaf });
+                        }
+                    }
+                }
+                &Origin::Column(old_column) => {
+                    let schema = self.old.parquet_schema();
+                    let ranges = (0..schema.num_columns())
+                        .filter(|&leaf| Some(schema.get_column_root_idx(leaf)) == old_column)
+                        .map(|leaf| Ok(self.chunk(row_group, leaf)?.range));
+                    add(
+                        ranges.collect::<Result<_>>()?,
+                        Step::Whole { column, old_column },
+                    );
+                }
+            }
+        }
+        Ok(jobs)
+    }
+
+    /// The old sort order of a row group in the new file's leaves, if they are all still there.
+    fn sorting(&self, row_group: usize, origins: &[Origin]) -> Option<Vec<SortingColumn>> {
+        let new_leaf = |old_leaf: i32| {
+            origins.iter().enumerate().find_map(|(column, origin)| {
+                let Origin::Leaves(old) = origin else {
+                    return None;
+                };
+                let offset = old.iter().position(|&leaf| leaf as i32 == old_leaf)?;
+                Some((self.layout.leaves_of(column).start + offset) as i32)
+            })
+        };
+        (self
+            .old
+            .metadata()
+            .row_group(row_group)
+            .sorting_columns()?
+            .iter())
+        .map(|by| {
+            Some(SortingColumn {
+                column_idx: new_leaf(by.column_idx)?,
+                ..by.clone()
+            })
+        })
+        .collect()
+    }
+}
+
+impl Task {
+    pub(crate) fn is_copy(&self) -> bool {
+        matches!(self.step, Step::Copy { .. })
+    }
+
+    pub(crate) fn run(self, fetched: Fetched) -> Result<Vec<Chunk>> {
+        let Self {
+            file,
+            row_group,
+            edits,
+            step,
+        } = self;
+        let layout = &file.layout;
+        match step {
+            Step::Copy { leaf, old_leaf } => Ok(vec![Chunk::copied(
+                &file.chunk(row_group, old_leaf)?,
+                &layout.leaves[leaf],
+            )?]),
+            Step::Pages { leaf, old_leaf } => {
+                let (old, leaf) = (file.chunk(row_group, old_leaf)?, &layout.leaves[leaf]);
+                let chunk = pages::splice_chunk(&old, leaf, &edits, &fetched, &layout.options);
+                Ok(vec![chunk.map_err(|error| error.in_column(&leaf.name()))?])
+            }
+            Step::Whole { column, old_column } => {
+                let old =
+                    whole::read_column(&file.old, row_group, old_column, layout, column, fetched)?;
+                whole::rewrite_column(layout, column, &old, &edits)
+            }
+        }
+    }
+}
