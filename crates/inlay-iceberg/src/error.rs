@@ -1,0 +1,86 @@
+use std::error::Error as StdError;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+type Cause = Box<dyn StdError + Send + Sync>;
+
+/// What went wrong. Only after [`Error::Unknown`] may anything have changed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request is wrong. Correct it.
+    #[error("{0}")]
+    Invalid(String),
+    /// The request or the table needs something that Inlay lacks.
+    #[error("{0} is not supported")]
+    Unsupported(String),
+    /// Another writer changed what this one read or replaced. Start again from the new state.
+    #[error("commit conflict: {0}")]
+    Conflict(String),
+    /// The commit may or may not have been applied. Look before trying again.
+    #[error("the outcome of the commit is unknown: {0}")]
+    Unknown(String),
+    /// A file could not be read, understood or written.
+    #[error("{location}: {cause}")]
+    File {
+        /// Where the file is.
+        location: String,
+        /// What went wrong with it.
+        cause: Cause,
+    },
+    /// The catalog could not be reached, or refused.
+    #[error("catalog: {0}")]
+    Catalog(Cause),
+    /// A fault in Inlay itself.
+    #[error("internal error: {0}")]
+    Internal(Cause),
+}
+
+impl Error {
+    /// Ties a failure to the file that it concerns.
+    pub fn file(location: &str, cause: impl Into<Cause>) -> Self {
+        Self::File {
+            location: location.to_owned(),
+            cause: cause.into(),
+        }
+    }
+
+    /// Blames the file for a failure of the splicer, unless the edits were at fault.
+    pub(crate) fn parquet(location: &str, cause: inlay_parquet::Error) -> Self {
+        match cause {
+            inlay_parquet::Error::Invalid(_) => cause.into(),
+            _ => Self::file(location, cause),
+        }
+    }
+}
+
+impl From<iceberg::Error> for Error {
+    fn from(error: iceberg::Error) -> Self {
+        match error.source() {
+            Some(cause) => Self::Invalid(format!("{}: {cause}", error.message())),
+            None => Self::Invalid(error.message().to_owned()),
+        }
+    }
+}
+
+impl From<inlay_parquet::Error> for Error {
+    fn from(error: inlay_parquet::Error) -> Self {
+        match error {
+            inlay_parquet::Error::Unsupported(what) => Self::Unsupported(what),
+            other => Self::Invalid(other.to_string()),
+        }
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Internal(error.into())
+    }
+}

@@ -1,0 +1,31 @@
+//! The catalog, storage, data files and commits of Inlay's Iceberg tables.
+//!
+//! This crate serves `inlay-datafusion`, and knows nothing of SQL or DataFusion. Depend on that
+//! one: only what it re-exports from here is kept stable.
+//!
+//! A [`Warehouse`] begins a [`Transaction`], which pins the catalog and loads [`Table`]s. A
+//! [`Version`] of a table lists its [`LiveFile`]s. A [`Writer`] makes new files and splices old
+//! ones, the transaction takes these [`FileChanges`], and its commit applies them all at once.
+
+pub mod catalog;
+mod error;
+pub mod partition;
+pub mod storage;
+mod table;
+mod task;
+mod transaction;
+pub mod types;
+pub mod values;
+mod view;
+mod warehouse;
+mod write;
+
+pub use error::{Error, Result};
+pub use table::{
+    FileChanges, FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, Retry, Selector,
+    Settings, Table, TableDefinition, Version,
+};
+pub use transaction::{Transaction, append_only};
+pub use view::{View, ViewDefinition};
+pub use warehouse::Warehouse;
+pub use write::{RowWriter, Spliced, Writer};

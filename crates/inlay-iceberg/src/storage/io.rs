@@ -1,0 +1,132 @@
+use std::any::Any;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use inlay_parquet::Segment;
+use moka::future::Cache;
+use parquet::DecodeResult;
+use parquet::file::metadata::ParquetMetaData;
+use tokio::sync::RwLock;
+
+use super::Storage;
+use crate::{Error, Result};
+
+/// The most memory that parsed metadata, manifests and footers take together, roughly.
+const CACHE_BYTES: u64 = 256 << 20;
+
+/// One read of this many bytes usually holds both the footer and the page index.
+const TAIL_BYTES: u64 = 256 << 10;
+
+type Parsed = (Arc<dyn Any + Send + Sync>, u32);
+
+/// A [`Storage`] with a cache of what was parsed from it. Clones share the cache.
+#[derive(Clone)]
+pub struct Io {
+    storage: Arc<dyn Storage>,
+    cache: Cache<String, Parsed>,
+    /// Work that must outlive its caller holds a read lock.
+    background: Arc<RwLock<()>>,
+}
+
+impl Io {
+    pub(crate) fn new(storage: Arc<dyn Storage>) -> Self {
+        let cache = Cache::builder()
+            .max_capacity(CACHE_BYTES)
+            .weigher(|_, parsed: &Parsed| parsed.1);
+        Self {
+            storage,
+            cache: cache.build(),
+            background: Arc::default(),
+        }
+    }
+
+    /// The storage itself.
+    pub fn storage(&self) -> &Arc<dyn Storage> {
+        &self.storage
+    }
+
+    /// The footer and the page index of a Parquet file.
+    pub async fn footer(&self, location: &str, size: u64) -> Result<Arc<ParquetMetaData>> {
+        self.cached(location, async {
+            let failed = |cause: parquet::errors::ParquetError| Error::file(location, cause);
+            let mut decoder =
+                inlay_parquet::footer_decoder(size).map_err(|e| Error::file(location, e))?;
+            let tail = size.saturating_sub(TAIL_BYTES)..size;
+            let mut ranges = vec![tail];
+            loop {
+                let bytes = self.storage.read_ranges(location, &ranges).await?;
+                decoder.push_ranges(ranges, bytes).map_err(failed)?;
+                ranges = match decoder.try_decode().map_err(failed)? {
+                    DecodeResult::NeedsData(ranges) => ranges,
+                    DecodeResult::Data(footer) => return Ok((footer.memory_size(), footer)),
+                    DecodeResult::Finished => {
+                        return Err(Error::file(location, "there is no footer"));
+                    }
+                };
+            }
+        })
+        .await
+    }
+
+    /// Returns what `load` makes of a file, along with its size in memory, or an earlier result.
+    pub(crate) async fn cached<T: Any + Send + Sync>(
+        &self,
+        location: &str,
+        load: impl Future<Output = Result<(usize, T)>>,
+    ) -> Result<Arc<T>> {
+        if let Some(found) = self
+            .cache
+            .get(location)
+            .await
+            .and_then(|parsed| parsed.0.downcast().ok())
+        {
+            return Ok(found);
+        }
+        let (size, value) = load.await?;
+        let value = Arc::new(value);
+        self.cache
+            .insert(
+                location.to_owned(),
+                (value.clone(), size.try_into().unwrap_or(u32::MAX)),
+            )
+            .await;
+        Ok(value)
+    }
+
+    /// Writes a small file, durably.
+    pub(crate) async fn write(&self, location: &str, bytes: Bytes) -> Result<()> {
+        let mut file = self.storage.create(location, None).await?;
+        file.append(vec![Segment::Write(bytes)]).await?;
+        file.finish().await
+    }
+
+    /// Starts work that goes on to its end even if its caller is cancelled.
+    pub(crate) fn detach<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Option<tokio::task::JoinHandle<T>> {
+        let running = self.background.clone().try_read_owned();
+        Some(
+            tokio::runtime::Handle::try_current()
+                .ok()?
+                .spawn(async move {
+                    let _running = running;
+                    work.await
+                }),
+        )
+    }
+
+    /// Waits for the commits and clean-ups that cancelled statements left running.
+    pub(crate) async fn settle(&self) {
+        // A waiting writer would keep later work from taking its read lock.
+        while self.background.try_write().is_err() {
+            tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+        }
+    }
+}
+
+impl std::fmt::Debug for Io {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.storage.fmt(f)
+    }
+}

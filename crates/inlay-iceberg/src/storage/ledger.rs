@@ -1,0 +1,67 @@
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::StreamExt;
+
+use super::Io;
+
+/// The files that were written but are not committed. Those still listed when it is dropped are removed.
+#[derive(Debug)]
+pub struct Ledger {
+    io: Io,
+    locations: Mutex<HashSet<String>>,
+}
+
+impl Ledger {
+    pub(crate) fn new(io: Io) -> Arc<Self> {
+        Arc::new(Self {
+            io,
+            locations: Mutex::default(),
+        })
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut HashSet<String>) -> T) -> T {
+        change(
+            &mut self
+                .locations
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner),
+        )
+    }
+
+    /// Lists a file. Do this before it is created, since a create that fails may still leave it.
+    pub(crate) fn add(&self, location: &str) {
+        self.change(|locations| locations.insert(location.to_owned()));
+    }
+
+    /// Takes files off the list, so that they stay, and returns those that were on it.
+    pub(crate) fn keep(&self, is_kept: impl Fn(&str) -> bool) -> Vec<String> {
+        self.change(|locations| locations.extract_if(|location| is_kept(location)).collect())
+    }
+
+    /// Removes all listed files now.
+    pub(crate) async fn remove_all(&self) {
+        remove(self.io.clone(), self.change(std::mem::take)).await;
+    }
+}
+
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        let locations = self.change(std::mem::take);
+        if !locations.is_empty() {
+            self.io.detach(remove(self.io.clone(), locations));
+        }
+    }
+}
+
+/// A file that stays behind wastes space and does no other harm, so a failure is only logged.
+async fn remove(io: Io, locations: HashSet<String>) {
+    let remove = async |location: String| {
+        if let Err(error) = io.storage().delete(&location).await {
+            log::warn!("cannot remove an uncommitted file: {error}");
+        }
+    };
+    futures::stream::iter(locations)
+        .for_each_concurrent(16, remove)
+        .await;
+}

@@ -1,0 +1,250 @@
+//! Files on a local disk.
+//!
+//! Reads and deletes go through `object_store`. Writes do not, because it can neither sync a file
+//! nor have the kernel copy a range.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use inlay_parquet::Segment;
+use object_store::local::LocalFileSystem;
+use object_store::{ObjectStore, ObjectStoreExt};
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use super::{NewFile, Storage};
+use crate::{Error, Result};
+
+/// The bytes after which a sync starts in the background, so that the last one has little left.
+const SYNC_AHEAD_BYTES: u64 = 4 << 20;
+
+/// The storage of `file:` locations and absolute paths.
+#[derive(Debug, Default)]
+pub struct LocalStorage(LocalFileSystem);
+
+#[async_trait]
+impl Storage for LocalStorage {
+    async fn read(&self, location: &str) -> Result<Bytes> {
+        let path = object_path(location)?;
+        let read = async { self.0.get(&path).await?.bytes().await };
+        read.await.map_err(|cause| failure(location, cause))
+    }
+
+    async fn read_ranges(&self, location: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let parts = self.0.get_ranges(&object_path(location)?, ranges).await;
+        let parts = parts.map_err(|cause| failure(location, cause))?;
+        if parts
+            .iter()
+            .zip(ranges)
+            .any(|(part, range)| part.len() as u64 != range.end - range.start)
+        {
+            return Err(Error::file(
+                location,
+                "the file is shorter than its metadata says",
+            ));
+        }
+        Ok(parts)
+    }
+
+    async fn create(&self, location: &str, source: Option<&str>) -> Result<Box<dyn NewFile>> {
+        let path = PathBuf::from(local_path(location)?);
+        let source = source.map(local_path).transpose()?.map(PathBuf::from);
+        let open = spawn_blocking(move || OpenFile::create(path, source.as_deref())).await?;
+        let open = Arc::new(open.map_err(|cause| Error::file(location, cause))?);
+        Ok(Box::new(LocalFile {
+            location: location.to_owned(),
+            open,
+            unsynced: 0,
+            syncing: None,
+        }))
+    }
+
+    async fn delete(&self, location: &str) -> Result<()> {
+        match self.0.delete(&object_path(location)?).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(cause) => Err(failure(location, cause)),
+        }
+    }
+}
+
+/// Makes a folder if it is missing, and returns its absolute path and its location.
+pub(crate) fn prepare_folder(folder: &str) -> Result<(PathBuf, String)> {
+    let is_url = folder.starts_with("file:") || folder.contains("://");
+    let prepare = |path: &str| {
+        create_folders(&std::path::absolute(path)?)?;
+        fs::canonicalize(path)
+    };
+    let path = prepare(if is_url { local_path(folder)? } else { folder });
+    let path = path.map_err(|cause| Error::file(folder, cause))?;
+    let text = path
+        .to_str()
+        .ok_or_else(|| Error::file(folder, "the path is not UTF-8"))?;
+    object_path(text)?;
+    // Locations are not percent-encoded, so in a URL these two would end the path for other engines.
+    let location = if text.contains(['#', '?']) {
+        text.to_owned()
+    } else {
+        format!("file://{text}")
+    };
+    Ok((path, location))
+}
+
+fn local_path(location: &str) -> Result<&str> {
+    let path = location
+        .strip_prefix("file://")
+        .or_else(|| location.strip_prefix("file:"));
+    match (path.unwrap_or(location), location.split_once("://")) {
+        (path, _) if path.starts_with('/') => Ok(path),
+        (_, Some((scheme, _))) if scheme != "file" => {
+            Err(Error::Unsupported(format!("storage at {scheme}://")))
+        }
+        _ => Err(Error::file(location, "the location is not absolute")),
+    }
+}
+
+fn object_path(location: &str) -> Result<object_store::path::Path> {
+    let parts: Vec<_> = local_path(location)?
+        .split('/')
+        .filter(|part| !part.is_empty())
+        .collect();
+    object_store::path::Path::parse(parts.join("/")).map_err(|cause| Error::file(location, cause))
+}
+
+fn failure(location: &str, cause: object_store::Error) -> Error {
+    match cause {
+        object_store::Error::NotFound { .. } => Error::file(location, "the file does not exist"),
+        other => Error::file(location, other),
+    }
+}
+
+/// Like `create_dir_all`, but the name of each new folder is synced.
+fn create_folders(folder: &Path) -> io::Result<()> {
+    let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else {
+        return Ok(());
+    };
+    create_folders(parent)?;
+    match fs::create_dir(folder) {
+        Err(_) if folder.is_file() => Err(io::Error::other("this is a file, not a folder")),
+        Err(cause) if !folder.is_dir() => Err(cause),
+        _ => File::open(parent)?.sync_all(),
+    }
+}
+
+struct LocalFile {
+    location: String,
+    open: Arc<OpenFile>,
+    unsynced: u64,
+    syncing: Option<JoinHandle<io::Result<()>>>,
+}
+
+/// Shared with blocking threads, which outlive a cancelled statement. The last one cleans up.
+struct OpenFile {
+    path: PathBuf,
+    file: File,
+    source: Option<File>,
+    finished: AtomicBool,
+}
+
+impl LocalFile {
+    fn start(
+        &self,
+        work: impl FnOnce(&OpenFile) -> io::Result<()> + Send + 'static,
+    ) -> JoinHandle<io::Result<()>> {
+        let open = self.open.clone();
+        spawn_blocking(move || work(&open))
+    }
+
+    async fn wait(&self, work: JoinHandle<io::Result<()>>) -> Result<()> {
+        work.await?
+            .map_err(|cause| Error::file(&self.location, cause))
+    }
+}
+
+#[async_trait]
+impl NewFile for LocalFile {
+    async fn append(&mut self, segments: Vec<Segment>) -> Result<()> {
+        self.unsynced += segments.iter().map(Segment::size).sum::<u64>();
+        self.wait(self.start(move |open| open.append(segments)))
+            .await?;
+        // The kernel reports a failed write-back only once, so no sync's result may be dropped.
+        if let Some(done) = self.syncing.take_if(|sync| sync.is_finished()) {
+            self.wait(done).await?;
+        }
+        if self.syncing.is_none() && self.unsynced >= SYNC_AHEAD_BYTES {
+            self.syncing = Some(self.start(|open| open.file.sync_data()));
+            self.unsynced = 0;
+        }
+        Ok(())
+    }
+
+    async fn finish(mut self: Box<Self>) -> Result<()> {
+        let last = self.start(OpenFile::sync);
+        if let Some(earlier) = self.syncing.take() {
+            self.wait(earlier).await?;
+        }
+        self.wait(last).await?;
+        self.open.finished.store(true, Ordering::Release);
+        Ok(())
+    }
+}
+
+impl OpenFile {
+    fn create(path: PathBuf, source: Option<&Path>) -> io::Result<Self> {
+        let source = source.map(File::open).transpose()?;
+        path.parent().map_or(Ok(()), create_folders)?;
+        Ok(Self {
+            file: File::create_new(&path)?,
+            path,
+            source,
+            finished: AtomicBool::new(false),
+        })
+    }
+
+    fn append(&self, segments: Vec<Segment>) -> io::Result<()> {
+        for segment in segments {
+            let size = segment.size();
+            match (segment, self.source.as_ref()) {
+                (Segment::Write(bytes), _) => (&self.file).write_all(&bytes)?,
+                (Segment::Copy(range), Some(mut source)) => {
+                    source.seek(SeekFrom::Start(range.start))?;
+                    // Between two files, this is `copy_file_range` wherever the kernel has it.
+                    if io::copy(&mut source.take(size), &mut &self.file)? != size {
+                        return Err(io::Error::other(
+                            "the old file is shorter than its footer says",
+                        ));
+                    }
+                }
+                (Segment::Copy(_), None) => {
+                    return Err(io::Error::other("there is no file to copy from"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.file.sync_all()?;
+        self.path
+            .parent()
+            .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+    }
+}
+
+impl Drop for OpenFile {
+    fn drop(&mut self) {
+        if !*self.finished.get_mut()
+            && let Err(cause) = fs::remove_file(&self.path)
+            && cause.kind() != io::ErrorKind::NotFound
+        {
+            log::warn!(
+                "cannot remove the unfinished file {}: {cause}",
+                self.path.display()
+            );
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Where the bytes are.
+//!
+//! [`Storage`] is the boundary: all reads and writes of files pass it. [`Io`] adds caches, which
+//! need no invalidation because an Iceberg file never changes.
+
+mod io;
+mod ledger;
+mod local;
+
+use std::fmt::Debug;
+use std::ops::Range;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use inlay_parquet::Segment;
+
+pub use self::io::Io;
+pub use self::ledger::Ledger;
+pub use self::local::LocalStorage;
+pub(crate) use self::local::prepare_folder;
+use crate::Result;
+
+/// Immutable files, named by their locations as Iceberg metadata spells them.
+#[async_trait]
+pub trait Storage: Debug + Send + Sync {
+    /// Reads a whole file.
+    async fn read(&self, location: &str) -> Result<Bytes>;
+
+    /// Reads parts of a file.
+    async fn read_ranges(&self, location: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>>;
+
+    /// Starts a file that does not exist yet. Its copy segments refer to the file at `source`.
+    async fn create(&self, location: &str, source: Option<&str>) -> Result<Box<dyn NewFile>>;
+
+    /// Removes a file. It is no error if there is none.
+    async fn delete(&self, location: &str) -> Result<()>;
+}
+
+/// A file that is being written. It is removed if it is dropped unfinished.
+#[async_trait]
+pub trait NewFile: Send {
+    /// Adds segments at the end.
+    async fn append(&mut self, segments: Vec<Segment>) -> Result<()>;
+
+    /// Returns once the file and its name would survive a loss of power.
+    async fn finish(self: Box<Self>) -> Result<()>;
+}

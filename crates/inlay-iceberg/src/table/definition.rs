@@ -1,0 +1,189 @@
+//! New tables, and new definitions of old ones.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use arrow::datatypes::Fields;
+use iceberg::TableUpdate;
+use iceberg::spec::{
+    FormatVersion, NestedFieldRef, Schema, SortOrder, TableMetadataBuilder, Transform, Type,
+    UnboundPartitionField, UnboundPartitionSpec,
+};
+use uuid::Uuid;
+
+use super::{Settings, Table};
+use crate::catalog::Name;
+use crate::types::FieldIds;
+use crate::{Error, Result, Warehouse};
+
+/// Stands for the schema, spec or sort order that the update before it added.
+pub(crate) const LAST_ADDED: i32 = -1;
+
+/// What CREATE TABLE says about a table.
+#[derive(Debug, Clone, Default)]
+pub struct TableDefinition {
+    /// The columns, in Arrow's types.
+    pub columns: Fields,
+    /// The partition fields.
+    pub partitioning: Vec<PartitionBy>,
+    /// The table properties.
+    pub properties: HashMap<String, String>,
+}
+
+/// A transform of a column.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PartitionBy {
+    /// The column's name, with dots if it is a field of a struct.
+    pub column: String,
+    /// The transform.
+    pub transform: Transform,
+    /// The name of the partition field, if the user chose one.
+    pub name: Option<String>,
+}
+
+impl TableDefinition {
+    pub(crate) fn create(self, warehouse: &Warehouse, name: Name) -> Result<Table> {
+        let id = Uuid::now_v7();
+        let (schema, spec, properties) = self.resolve(warehouse, 0, &[])?;
+        let (order, folder) = (SortOrder::unsorted_order(), warehouse.folder_for(&name, id));
+        let builder =
+            TableMetadataBuilder::new(schema, spec, order, folder, FormatVersion::V2, properties)?;
+        let metadata = Arc::new(builder.assign_uuid(id).build()?.metadata);
+        let io = warehouse.io.clone();
+        Ok(Table {
+            name,
+            loaded_from: None,
+            metadata,
+            refs: Arc::default(),
+            pending: BTreeMap::new(),
+            io,
+        })
+    }
+
+    /// The updates that give an old table this definition.
+    ///
+    /// Columns of the same name keep their ids, so a rollback past the change finds its values.
+    pub(crate) fn replace(self, warehouse: &Warehouse, old: &Table) -> Result<Vec<TableUpdate>> {
+        let old = old.metadata();
+        let (schema, spec, properties) = self.resolve(
+            warehouse,
+            old.last_column_id(),
+            old.current_schema().as_struct().fields(),
+        )?;
+        Ok(vec![
+            // The old spec and order may name columns that are gone, so they go first.
+            TableUpdate::AddSpec {
+                spec: UnboundPartitionSpec::builder().build(),
+            },
+            TableUpdate::SetDefaultSpec {
+                spec_id: LAST_ADDED,
+            },
+            TableUpdate::AddSortOrder {
+                sort_order: SortOrder::unsorted_order(),
+            },
+            TableUpdate::SetDefaultSortOrder {
+                sort_order_id: LAST_ADDED.into(),
+            },
+            TableUpdate::AddSchema { schema },
+            TableUpdate::SetCurrentSchema {
+                schema_id: LAST_ADDED,
+            },
+            TableUpdate::AddSpec { spec },
+            TableUpdate::SetDefaultSpec {
+                spec_id: LAST_ADDED,
+            },
+            TableUpdate::SetProperties {
+                updates: properties,
+            },
+        ])
+    }
+
+    fn resolve(
+        self,
+        warehouse: &Warehouse,
+        last_id: i32,
+        old: &[NestedFieldRef],
+    ) -> Result<(Schema, UnboundPartitionSpec, HashMap<String, String>)> {
+        let fields = FieldIds { last: last_id }.fields(&self.columns, old)?;
+        let schema = Schema::builder().with_fields(fields).build()?;
+        let fields = self
+            .partitioning
+            .iter()
+            .map(|by| by.bind(&schema))
+            .collect::<Result<Vec<_>>>()?;
+        let spec = UnboundPartitionSpec::builder()
+            .add_partition_fields(fields)?
+            .build();
+
+        let mut properties = (*warehouse.table_defaults).clone();
+        properties.extend(self.properties);
+        if let Some(version) = properties
+            .remove("format-version")
+            .filter(|version| version != "2")
+        {
+            return Err(Error::Unsupported(format!(
+                "creating a table of Iceberg format version {version}"
+            )));
+        }
+        Settings::check_new(&properties, &schema)?;
+        Ok((schema, spec, properties))
+    }
+}
+
+impl PartitionBy {
+    /// The id of the column, after a check that the transform applies to it.
+    pub(crate) fn source_id(&self, schema: &Schema) -> Result<i32> {
+        let Self {
+            column, transform, ..
+        } = self;
+        let field = (schema.field_by_name(column))
+            .ok_or_else(|| Error::Invalid(format!("there is no column {column}")))?;
+        if crate::partition::path_to(schema, field.id).is_none()
+            || !matches!(*field.field_type, Type::Primitive(_))
+        {
+            return Err(Error::Invalid(format!(
+                "{column} is not a primitive column outside lists and maps"
+            )));
+        }
+        if matches!(transform, Transform::Bucket(0) | Transform::Truncate(0))
+            || transform.result_type(&field.field_type).is_err()
+        {
+            let of_type = &field.field_type;
+            return Err(Error::Invalid(format!(
+                "{transform} does not apply to {column}, which is {of_type}"
+            )));
+        }
+        Ok(field.id)
+    }
+
+    pub(crate) fn bind(&self, schema: &Schema) -> Result<UnboundPartitionField> {
+        let suffix = match self.transform {
+            Transform::Identity => String::new(),
+            Transform::Bucket(count) => format!("_bucket_{count}"),
+            Transform::Truncate(width) => format!("_trunc_{width}"),
+            other => format!("_{other}"),
+        };
+        let name = self
+            .name
+            .clone()
+            .unwrap_or_else(|| format!("{}{suffix}", self.column));
+        let (source_id, transform) = (self.source_id(schema)?, self.transform);
+        Ok(UnboundPartitionField {
+            source_id,
+            field_id: None,
+            name: avro_name(&name),
+            transform,
+        })
+    }
+}
+
+/// Manifests use the name of a partition field as an Avro name, which allows few characters.
+fn avro_name(name: &str) -> String {
+    (name.chars().enumerate())
+        .map(|(i, c)| match c {
+            '0'..='9' if i == 0 => format!("_{c}"),
+            '0'..='9' | 'a'..='z' | 'A'..='Z' | '_' => c.to_string(),
+            _ => format!("_x{:X}", u32::from(c)),
+        })
+        .collect()
+}

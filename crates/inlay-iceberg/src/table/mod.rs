@@ -1,0 +1,185 @@
+//! A table as one transaction sees it.
+//!
+//! [`Table`] is the metadata. [`Version`] is one snapshot of it, and lists its [`LiveFile`]s.
+
+mod definition;
+mod files;
+pub(crate) mod manifests;
+pub(crate) mod settings;
+pub(crate) mod version;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use iceberg::TableUpdate;
+use iceberg::spec::{FormatVersion, PartitionSpecRef, SchemaRef, SnapshotReference, TableMetadata};
+use serde::Deserialize;
+
+pub use self::definition::{PartitionBy, TableDefinition};
+pub use self::files::{FileChanges, FileFilter, LiveFile};
+pub use self::settings::{Isolation, Retry, Settings};
+pub use self::version::{Listing, Selector, Version};
+use crate::catalog::Name;
+use crate::storage::Io;
+use crate::{Error, Result};
+
+/// A table's metadata, with the changes that its transaction has not committed yet.
+#[derive(Debug, Clone)]
+pub struct Table {
+    pub(crate) name: Name,
+    /// The metadata file that it was loaded from, unless it is new.
+    pub(crate) loaded_from: Option<String>,
+    pub(crate) metadata: Arc<TableMetadata>,
+    /// The `iceberg` crate has these too, but does not list them.
+    pub(crate) refs: Arc<BTreeMap<String, SnapshotReference>>,
+    /// By branch.
+    pub(crate) pending: BTreeMap<String, Arc<FileChanges>>,
+    pub(crate) io: Io,
+}
+
+impl Table {
+    pub(crate) async fn load(io: &Io, name: Name, location: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Refs {
+            refs: Option<BTreeMap<String, SnapshotReference>>,
+        }
+        let parsed = io.cached(location, async {
+            let bytes = io.storage().read(location).await?;
+            let failed =
+                |cause| Error::file(location, format!("this is not table metadata: {cause}"));
+            let metadata: TableMetadata = serde_json::from_slice(&bytes).map_err(failed)?;
+            let mut refs = serde_json::from_slice::<Refs>(&bytes)
+                .map_err(failed)?
+                .refs
+                .unwrap_or_default();
+            if let Some(current) = metadata.current_snapshot_id() {
+                refs.entry(MAIN.into())
+                    .or_insert_with(|| branch_at(current));
+            }
+            Ok((2 * bytes.len(), (Arc::new(metadata), Arc::new(refs))))
+        });
+        let (metadata, refs) = (*parsed.await?).clone();
+        let loaded_from = Some(location.to_owned());
+        Ok(Self {
+            name,
+            loaded_from,
+            metadata,
+            refs,
+            pending: BTreeMap::new(),
+            io: io.clone(),
+        })
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    /// Its metadata. Uncommitted changes of rows are not snapshots yet, and are not in here.
+    pub fn metadata(&self) -> &TableMetadata {
+        &self.metadata
+    }
+
+    /// Its branches and tags.
+    pub fn refs(&self) -> &BTreeMap<String, SnapshotReference> {
+        &self.refs
+    }
+
+    /// Access to its files.
+    pub fn io(&self) -> &Io {
+        &self.io
+    }
+
+    /// Its properties, parsed.
+    pub fn settings(&self) -> Result<Settings> {
+        Settings::parse(self.metadata.properties(), self.metadata.current_schema())
+    }
+
+    /// A partition spec, with the latest schema that has all of its source columns.
+    pub fn spec(&self, spec_id: i32) -> Result<(&PartitionSpecRef, &SchemaRef)> {
+        let missing = || {
+            Error::Invalid(format!(
+                "{} lacks the partition spec {spec_id}, or its columns",
+                self.name
+            ))
+        };
+        let spec = self
+            .metadata
+            .partition_spec_by_id(spec_id)
+            .ok_or_else(missing)?;
+        let schema = (self.metadata.schemas_iter())
+            .filter(|schema| {
+                spec.fields()
+                    .iter()
+                    .all(|field| schema.field_by_id(field.source_id).is_some())
+            })
+            .max_by_key(|schema| {
+                (
+                    schema.schema_id() == self.metadata.current_schema_id(),
+                    schema.schema_id(),
+                )
+            });
+        Ok((spec, schema.ok_or_else(missing)?))
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        match self.metadata.format_version() {
+            FormatVersion::V2 => Ok(()),
+            other => Err(Error::Unsupported(format!(
+                "writing to a table of Iceberg format {other}"
+            ))),
+        }
+    }
+
+    /// The table after some updates of its metadata, with a log entry for `previous`.
+    pub(crate) fn updated(
+        &self,
+        updates: &[TableUpdate],
+        previous: Option<String>,
+    ) -> Result<Self> {
+        let mut builder = (*self.metadata).clone().into_builder(previous);
+        let mut refs = (*self.refs).clone();
+        for update in updates {
+            builder = update.clone().apply(builder)?;
+            match update {
+                TableUpdate::SetSnapshotRef {
+                    ref_name,
+                    reference,
+                } => refs.insert(ref_name.clone(), reference.clone()),
+                TableUpdate::RemoveSnapshotRef { ref_name } => refs.remove(ref_name),
+                _ => None,
+            };
+        }
+        Ok(Self {
+            metadata: Arc::new(builder.build()?.metadata),
+            refs: Arc::new(refs),
+            ..self.clone()
+        })
+    }
+
+    /// The location of a new file in one of the table's folders.
+    pub(crate) fn new_location(&self, folder: &str, file: &str) -> String {
+        let own = self
+            .metadata
+            .properties()
+            .get(&format!("write.{folder}.path"));
+        match own {
+            Some(path) => format!("{}/{file}", path.trim_end_matches('/')),
+            None => format!(
+                "{}/{folder}/{file}",
+                self.metadata.location().trim_end_matches('/')
+            ),
+        }
+    }
+}
+
+/// The branch that a table's name alone stands for.
+pub const MAIN: &str = iceberg::spec::MAIN_BRANCH;
+
+/// A branch without retention rules of its own.
+pub(crate) fn branch_at(snapshot_id: i64) -> SnapshotReference {
+    SnapshotReference::new(
+        snapshot_id,
+        iceberg::spec::SnapshotRetention::branch(None, None, None),
+    )
+}

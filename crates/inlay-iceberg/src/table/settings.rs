@@ -1,0 +1,295 @@
+//! Table properties, parsed.
+
+use std::collections::HashMap;
+use std::str::FromStr;
+use std::time::Duration;
+
+use iceberg::spec::Schema;
+use inlay_parquet::{Rewrite, WriteOptions};
+use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
+
+use crate::{Error, Result};
+
+pub(crate) const BLOOM_FILTER_PREFIX: &str = "write.parquet.bloom-filter-enabled.column.";
+pub(crate) const METRICS_PREFIX: &str = "write.metadata.metrics.column.";
+const OWN: [&str; 2] = ["inlay.rewrite", "inlay.append-only"];
+
+/// What a table's properties say about writing to it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    pub(crate) parquet: WriteOptions,
+    pub(crate) rewrite: Rewrite,
+    pub(crate) target_file_bytes: u64,
+    default_metrics: Metrics,
+    column_metrics: HashMap<i32, Metrics>,
+    pub(crate) merge_manifests_at: usize,
+    /// Whether statements that change or remove rows are refused.
+    pub append_only: bool,
+    /// The isolation of UPDATE.
+    pub update_isolation: Isolation,
+    /// The isolation of DELETE.
+    pub delete_isolation: Isolation,
+    /// The isolation of MERGE.
+    pub merge_isolation: Isolation,
+    /// How a commit is tried again.
+    pub retry: Retry,
+}
+
+/// Which concurrent changes keep a write from committing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Isolation {
+    /// Those to the files that it replaces.
+    Snapshot,
+    /// Also those to any rows that it read, or would have read.
+    Serializable,
+}
+
+/// The limits of trying again after a lost race.
+#[derive(Debug, Clone, Copy)]
+pub struct Retry {
+    retries: u32,
+    min_wait: Duration,
+    max_wait: Duration,
+    timeout: Duration,
+}
+
+/// How much a manifest records about a column.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Metrics {
+    None,
+    Counts,
+    /// Counts, and bounds of at most this many characters or bytes.
+    Bounds(usize),
+}
+
+impl Settings {
+    pub(crate) fn parse(properties: &HashMap<String, String>, schema: &Schema) -> Result<Self> {
+        let of = Properties(properties);
+        let mut parquet = WriteOptions::default();
+        parquet.compression = of.compression()?;
+        parquet.row_group_bytes = of.positive(
+            "write.parquet.row-group-size-bytes",
+            parquet.row_group_bytes,
+        )?;
+        parquet.row_group_rows =
+            of.positive("write.parquet.row-group-limit", parquet.row_group_rows)?;
+        parquet.page_bytes = of.positive("write.parquet.page-size-bytes", parquet.page_bytes)?;
+        parquet.page_rows = of.positive("write.parquet.page-row-limit", parquet.page_rows)?;
+        parquet.dictionary_bytes =
+            of.number("write.parquet.dict-size-bytes", parquet.dictionary_bytes)?;
+        let mut column_metrics = HashMap::new();
+        for key in properties.keys() {
+            let column = |prefix| schema.field_id_by_name(key.strip_prefix(prefix)?);
+            if key.starts_with(BLOOM_FILTER_PREFIX) && of.flag(key)? {
+                parquet.bloom_filters.extend(column(BLOOM_FILTER_PREFIX));
+            } else if key.starts_with(METRICS_PREFIX) {
+                let metrics = of.metrics(key)?;
+                column_metrics.extend(column(METRICS_PREFIX).map(|id| (id, metrics)));
+            }
+        }
+        let isolation = |key| {
+            of.choice(
+                key,
+                &[
+                    ("serializable", Isolation::Serializable),
+                    ("snapshot", Isolation::Snapshot),
+                ],
+            )
+        };
+        Ok(Self {
+            parquet,
+            rewrite: of.choice(
+                "inlay.rewrite",
+                &[("pages", Rewrite::Pages), ("files", Rewrite::File)],
+            )?,
+            target_file_bytes: of.positive("write.target-file-size-bytes", 128 << 20)? as u64,
+            default_metrics: of.metrics("write.metadata.metrics.default")?,
+            column_metrics,
+            merge_manifests_at: of.positive("commit.manifest.min-count-to-merge", 32)?,
+            append_only: of.flag("inlay.append-only")?,
+            update_isolation: isolation("write.update.isolation-level")?,
+            delete_isolation: isolation("write.delete.isolation-level")?,
+            merge_isolation: isolation("write.merge.isolation-level")?,
+            retry: of.retry()?,
+        })
+    }
+
+    /// Refuses properties that a user sets and that could not take effect.
+    pub(crate) fn check_new(properties: &HashMap<String, String>, schema: &Schema) -> Result<()> {
+        for key in properties.keys() {
+            if key.starts_with("inlay.") && !OWN.contains(&key.as_str()) {
+                let own = OWN.join(" and ");
+                return Err(Error::Invalid(format!(
+                    "there is no table property {key}; Inlay's own are {own}"
+                )));
+            }
+            let column = key
+                .strip_prefix(BLOOM_FILTER_PREFIX)
+                .or(key.strip_prefix(METRICS_PREFIX));
+            if let Some(column) = column.filter(|column| schema.field_by_name(column).is_none()) {
+                return Err(Error::Invalid(format!(
+                    "the table has no column {column} for the property {key}"
+                )));
+            }
+        }
+        let of = Properties(properties);
+        of.choice("write.format.default", &[("parquet", ())])?;
+        Self::parse(properties, schema).map(drop)
+    }
+
+    pub(crate) fn metrics(&self, field_id: i32) -> Metrics {
+        self.column_metrics
+            .get(&field_id)
+            .copied()
+            .unwrap_or(self.default_metrics)
+    }
+
+    /// The isolation of writes that have no property of their own: the strictest of the three.
+    pub fn isolation(&self) -> Isolation {
+        self.update_isolation
+            .max(self.delete_isolation)
+            .max(self.merge_isolation)
+    }
+}
+
+impl Retry {
+    /// How long to wait after this many failures in this much time, or `None` to give up.
+    ///
+    /// The wait is random, up to a limit that doubles, so that rivals do not meet again.
+    pub fn wait(&self, failures: u32, elapsed: Duration) -> Option<Duration> {
+        let most = self
+            .min_wait
+            .saturating_mul(1 << failures.min(20))
+            .min(self.max_wait)
+            .max(self.min_wait);
+        let wait = rand::random_range(self.min_wait..=most);
+        (failures <= self.retries && elapsed.saturating_add(wait) < self.timeout).then_some(wait)
+    }
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        let ms = Duration::from_millis;
+        Self {
+            retries: u32::MAX,
+            min_wait: ms(5),
+            max_wait: ms(1000),
+            timeout: ms(300_000),
+        }
+    }
+}
+
+struct Properties<'a>(&'a HashMap<String, String>);
+
+impl Properties<'_> {
+    fn get<T>(
+        &self,
+        key: &str,
+        default: T,
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<T> {
+        let Some(value) = self.0.get(key) else {
+            return Ok(default);
+        };
+        parse(&value.trim().to_lowercase()).ok_or_else(|| {
+            Error::Invalid(format!(
+                "the table property {key} must be {expected}, not '{value}'"
+            ))
+        })
+    }
+
+    fn number<T: FromStr>(&self, key: &str, default: T) -> Result<T> {
+        self.get(key, default, "a whole number", |text| text.parse().ok())
+    }
+
+    fn positive(&self, key: &str, default: usize) -> Result<usize> {
+        self.get(key, default, "a whole number above 0", |text| {
+            text.parse().ok().filter(|&n| n > 0)
+        })
+    }
+
+    /// The first choice is the default.
+    fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<T> {
+        let names: Vec<_> = choices
+            .iter()
+            .map(|(name, _)| format!("'{name}'"))
+            .collect();
+        let find = |text: &str| {
+            choices
+                .iter()
+                .find(|(name, _)| *name == text)
+                .map(|choice| choice.1)
+        };
+        self.get(key, choices[0].1, &names.join(" or "), find)
+    }
+
+    fn flag(&self, key: &str) -> Result<bool> {
+        self.choice(key, &[("false", false), ("true", true)])
+    }
+
+    fn metrics(&self, key: &str) -> Result<Metrics> {
+        self.get(
+            key,
+            Metrics::Bounds(16),
+            "'none', 'counts', 'truncate(N)' or 'full'",
+            |text| match text {
+                "none" => Some(Metrics::None),
+                "counts" => Some(Metrics::Counts),
+                "full" => Some(Metrics::Bounds(usize::MAX)),
+                _ => {
+                    let length = text.strip_prefix("truncate(")?.strip_suffix(')')?;
+                    length
+                        .parse()
+                        .ok()
+                        .filter(|&length| length > 0)
+                        .map(Metrics::Bounds)
+                }
+            },
+        )
+    }
+
+    fn compression(&self) -> Result<Compression> {
+        let codecs = [
+            ("zstd", Compression::ZSTD(ZstdLevel::default())),
+            ("snappy", Compression::SNAPPY),
+            ("gzip", Compression::GZIP(GzipLevel::default())),
+            ("brotli", Compression::BROTLI(BrotliLevel::default())),
+            ("lz4", Compression::LZ4_RAW),
+            ("uncompressed", Compression::UNCOMPRESSED),
+        ];
+        let codec = self.choice("write.parquet.compression-codec", &codecs)?;
+        self.get(
+            "write.parquet.compression-level",
+            codec,
+            "a level that the codec has",
+            |text| match codec {
+                Compression::ZSTD(_) => ZstdLevel::try_new(text.parse().ok()?)
+                    .ok()
+                    .map(Compression::ZSTD),
+                Compression::GZIP(_) => GzipLevel::try_new(text.parse().ok()?)
+                    .ok()
+                    .map(Compression::GZIP),
+                Compression::BROTLI(_) => BrotliLevel::try_new(text.parse().ok()?)
+                    .ok()
+                    .map(Compression::BROTLI),
+                _ => Some(codec),
+            },
+        )
+    }
+
+    fn retry(&self) -> Result<Retry> {
+        let default = Retry::default();
+        let time = |key, default: Duration| {
+            self.number(key, default.as_millis() as u64)
+                .map(Duration::from_millis)
+        };
+        Ok(Retry {
+            retries: self.number("commit.retry.num-retries", default.retries)?,
+            min_wait: time("commit.retry.min-wait-ms", default.min_wait)?,
+            max_wait: time("commit.retry.max-wait-ms", default.max_wait)?,
+            timeout: time("commit.retry.total-timeout-ms", default.timeout)?,
+        })
+    }
+}

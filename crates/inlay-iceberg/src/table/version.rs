@@ -1,0 +1,234 @@
+use std::sync::Arc;
+
+use chrono::DateTime;
+use iceberg::spec::{DataFileFormat, ManifestContentType, SchemaRef, SnapshotRef};
+
+use super::manifests::live_count;
+use super::{FileFilter, LiveFile, MAIN, Table};
+use crate::{Error, Result};
+
+/// Which state of a table to read.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Selector {
+    /// The head of a branch, or a tag.
+    Ref(String),
+    /// The snapshot with this id.
+    Snapshot(i64),
+    /// What the main branch was at this time, in milliseconds since 1970.
+    Time(i64),
+}
+
+/// One state of a table. It never changes.
+#[derive(Debug, Clone)]
+pub struct Version {
+    table: Table,
+    snapshot: Option<SnapshotRef>,
+    schema: SchemaRef,
+    reference: Option<String>,
+}
+
+/// The files that may hold the rows that a scan wants.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Listing {
+    /// Oldest first.
+    pub files: Vec<Arc<LiveFile>>,
+    /// The number of other files.
+    pub files_pruned: u64,
+    /// The number of manifests that were never opened.
+    pub manifests_pruned: u64,
+}
+
+impl Table {
+    /// The head of the main branch.
+    pub fn current(&self) -> Version {
+        Version {
+            table: self.clone(),
+            snapshot: self.metadata.current_snapshot().cloned(),
+            schema: self.metadata.current_schema().clone(),
+            reference: Some(MAIN.into()),
+        }
+    }
+
+    /// A branch is read with the table's schema; a tag or a snapshot with the one that it had.
+    pub fn at(&self, selector: &Selector) -> Result<Version> {
+        let (snapshot_id, reference) = match selector {
+            Selector::Ref(name) if name == MAIN => return Ok(self.current()),
+            Selector::Ref(name) => (self.find_ref(name)?.snapshot_id, Some(name.clone())),
+            Selector::Snapshot(id) => (*id, None),
+            Selector::Time(time) => (self.snapshot_at(*time)?, None),
+        };
+        let snapshot = self.find_snapshot(snapshot_id)?;
+        let schema = match reference.as_ref().and_then(|name| self.refs.get(name)) {
+            Some(reference) if reference.is_branch() => self.metadata.current_schema().clone(),
+            _ => snapshot.schema(&self.metadata)?,
+        };
+        Ok(Version {
+            table: self.clone(),
+            snapshot: Some(snapshot.clone()),
+            schema,
+            reference,
+        })
+    }
+
+    pub(crate) fn find_ref(&self, name: &str) -> Result<&iceberg::spec::SnapshotReference> {
+        self.refs.get(name).ok_or_else(|| {
+            let known = listed(self.refs.keys().cloned());
+            Error::Invalid(format!(
+                "{} has no branch or tag '{name}'; it has {known}",
+                self.name
+            ))
+        })
+    }
+
+    pub(crate) fn find_snapshot(&self, id: i64) -> Result<&SnapshotRef> {
+        self.metadata.snapshot_by_id(id).ok_or_else(|| {
+            let mut all: Vec<_> = self.metadata.snapshots().collect();
+            all.sort_by_key(|snapshot| std::cmp::Reverse(snapshot.timestamp_ms()));
+            let known = listed(
+                all.iter()
+                    .map(|snapshot| snapshot.snapshot_id().to_string()),
+            );
+            Error::Invalid(format!(
+                "{} has no snapshot {id}; from newest to oldest it has {known}",
+                self.name
+            ))
+        })
+    }
+
+    fn snapshot_at(&self, time: i64) -> Result<i64> {
+        let log = self.metadata.history();
+        let found = log.iter().rev().find(|entry| entry.timestamp_ms <= time);
+        found.map(|entry| entry.snapshot_id).ok_or_else(|| {
+            let valid = match log.first() {
+                Some(first) => format!("its history starts at {}", show_time(first.timestamp_ms)),
+                None => "it has no snapshot yet".to_owned(),
+            };
+            Error::Invalid(format!(
+                "{} has no snapshot as of {}; {valid}",
+                self.name,
+                show_time(time)
+            ))
+        })
+    }
+
+    /// A snapshot, its parent, and so on, as far as they are kept.
+    pub fn ancestors(&self, of: Option<i64>) -> impl Iterator<Item = &SnapshotRef> {
+        let find = |id: Option<i64>| self.metadata.snapshot_by_id(id?);
+        std::iter::successors(find(of), move |snapshot| {
+            find(snapshot.parent_snapshot_id())
+        })
+        .take(self.metadata.snapshots().len())
+    }
+}
+
+impl Version {
+    /// The table.
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    /// The committed snapshot. The transaction's own changes come on top of it.
+    pub fn snapshot(&self) -> Option<&SnapshotRef> {
+        self.snapshot.as_ref()
+    }
+
+    /// The columns.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// The branch or tag by which it was found.
+    pub fn reference(&self) -> Option<&str> {
+        self.reference.as_deref()
+    }
+
+    /// The branch that a write to this version goes to.
+    pub fn branch(&self) -> Result<&str> {
+        let is_branch = |name: &&str| {
+            self.table
+                .refs
+                .get(*name)
+                .is_none_or(|found| found.is_branch())
+        };
+        (self.reference().filter(is_branch)).ok_or_else(|| {
+            Error::Invalid("a tag or a past snapshot cannot be written to, only a branch".into())
+        })
+    }
+
+    /// Lists the data files, without those that the filter rules out.
+    pub async fn files(&self, filter: Option<&dyn FileFilter>) -> Result<Listing> {
+        let table = &self.table;
+        let mut manifests = (*table.manifests(self.snapshot.as_deref()).await?).clone();
+        manifests.retain(|manifest| live_count(manifest) != Some(0));
+        if manifests
+            .iter()
+            .any(|manifest| manifest.content == ManifestContentType::Deletes)
+        {
+            return Err(Error::Unsupported(format!(
+                "{} has delete files, and reading them",
+                table.name
+            )));
+        }
+        let mut listing = Listing::default();
+        if let Some(filter) = filter {
+            let pruned = remove_unless(filter.manifests(&manifests), &mut manifests);
+            listing.manifests_pruned = pruned.len() as u64;
+            listing.files_pruned = pruned.iter().filter_map(live_count).sum();
+        }
+        let mut files = table.read_manifests(manifests).await?;
+        if let Some(pending) = self
+            .reference
+            .as_ref()
+            .and_then(|branch| table.pending.get(branch))
+        {
+            files.retain(|file| !pending.removed.contains_key(file.location()));
+            files.extend(pending.added().cloned());
+        }
+        if let Some(filter) = filter {
+            listing.files_pruned += remove_unless(filter.files(&files), &mut files).len() as u64;
+        }
+        if let Some(other) = files
+            .iter()
+            .find(|file| file.data.file_format() != DataFileFormat::Parquet)
+        {
+            let format = other.data.file_format().to_string().to_uppercase();
+            return Err(Error::Unsupported(format!(
+                "{} has {format} data files, and reading them",
+                table.name
+            )));
+        }
+        let age = |file: &LiveFile| {
+            file.entry
+                .as_ref()
+                .map_or(i64::MAX, |entry| entry.sequence_number)
+        };
+        files.sort_by(|a, b| (age(a), a.location()).cmp(&(age(b), b.location())));
+        Ok(Listing { files, ..listing })
+    }
+}
+
+/// Takes out, and returns, the items whose flag is false.
+fn remove_unless<T>(keep: Vec<bool>, items: &mut Vec<T>) -> Vec<T> {
+    let mut keep = keep.into_iter();
+    items
+        .extract_if(.., |_| keep.next() == Some(false))
+        .collect()
+}
+
+fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
+    const SHOWN: usize = 5;
+    match (
+        items.len(),
+        items.take(SHOWN).collect::<Vec<_>>().join(", "),
+    ) {
+        (0, _) => "none".to_owned(),
+        (..=SHOWN, all) => all,
+        (count, first) => format!("{first} and {} more", count - SHOWN),
+    }
+}
+
+pub(crate) fn show_time(millis: i64) -> String {
+    DateTime::from_timestamp_millis(millis)
+        .map_or_else(|| format!("{millis} ms"), |time| time.to_string())
+}

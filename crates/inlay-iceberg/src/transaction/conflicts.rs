@@ -1,0 +1,240 @@
+//! Compares what others committed since a transaction began with what it read and changed.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use iceberg::TableUpdate;
+use iceberg::spec::{DataContentType, ManifestFile, TableMetadata};
+
+use super::{Read, StagedTable};
+use crate::table::version::show_time;
+use crate::{Error, FileChanges, LiveFile, Result, Table};
+
+/// One table when the transaction began, and now.
+pub(super) struct Divergence<'a> {
+    pub(super) base: &'a Table,
+    pub(super) now: &'a Table,
+}
+
+/// The files in which two states of a branch differ.
+#[derive(Default)]
+struct Difference {
+    added: Vec<Arc<LiveFile>>,
+    removed: Vec<Arc<LiveFile>>,
+}
+
+impl Divergence<'_> {
+    /// Checks a table that the transaction changes.
+    pub(super) async fn check_write(&self, staged: &StagedTable) -> Result<()> {
+        if staged.exclusive {
+            return Err(self.conflict("redefined", "committed to it"));
+        }
+        if !staged.updates.is_empty() || !staged.table.pending.is_empty() {
+            self.check_definition("wrote to")?;
+        }
+        for update in &staged.updates {
+            if let TableUpdate::SetSnapshotRef { ref_name, .. }
+            | TableUpdate::RemoveSnapshotRef { ref_name } = update
+                && self.base.refs.get(ref_name) != self.now.refs.get(ref_name)
+            {
+                return Err(self.conflict(&format!("moved '{ref_name}' of"), "moved it too"));
+            }
+        }
+        for (branch, changes) in &staged.table.pending {
+            self.check_replaced(branch, changes).await?;
+        }
+        Ok(())
+    }
+
+    /// The files that are replaced must still be live, and must have no new deletes.
+    async fn check_replaced(&self, branch: &str, changes: &FileChanges) -> Result<()> {
+        if changes.removed.is_empty() {
+            return self.check_descent("added rows to", branch);
+        }
+        let ours = "changed rows of";
+        let theirs = self.difference(ours, branch).await?;
+        if let Some(file) = theirs
+            .removed
+            .iter()
+            .find(|file| changes.removed.contains_key(file.location()))
+        {
+            let what = format!(
+                "replaced the same file, {}, {}",
+                file_name(file),
+                self.committed_by(branch, None)
+            );
+            return Err(self.conflict(ours, &what));
+        }
+        match theirs
+            .added
+            .iter()
+            .find(|file| file.data.content_type() != DataContentType::Data)
+        {
+            Some(file) => Err(self.conflict(
+                ours,
+                &format!(
+                    "added delete files {}",
+                    self.committed_by(branch, Some(file))
+                ),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// No file that may hold rows which the scans wanted was added or removed.
+    pub(super) async fn check_reads(&self, reads: &[&Read]) -> Result<()> {
+        let ours = "read";
+        if self.base.metadata.current_schema_id() != self.now.metadata.current_schema_id() {
+            return Err(self.conflict(ours, "changed its columns"));
+        }
+        let mut differences = HashMap::new();
+        for read in reads {
+            if !differences.contains_key(&read.reference) {
+                differences.insert(
+                    &read.reference,
+                    self.difference(ours, &read.reference).await?,
+                );
+            }
+            let Difference { added, removed } = &differences[&read.reference];
+            for (files, is_new) in [(added, true), (removed, false)] {
+                let wanted = read
+                    .filter
+                    .as_ref()
+                    .map_or_else(|| vec![true; files.len()], |f| f.files(files));
+                let is_data = |file: &LiveFile| file.data.content_type() == DataContentType::Data;
+                if let Some((file, _)) = files
+                    .iter()
+                    .zip(wanted)
+                    .find(|(file, wanted)| *wanted || !is_data(file))
+                {
+                    let verb = if is_new { "added" } else { "removed" };
+                    let by = self.committed_by(&read.reference, Some(&**file).filter(|_| is_new));
+                    return Err(self.conflict(
+                        ours,
+                        &format!("{verb} rows that may match, in {}, {by}", file_name(file)),
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_definition(&self, ours: &str) -> Result<()> {
+        let parts = |metadata: &TableMetadata| {
+            [
+                ("columns", i64::from(metadata.current_schema_id())),
+                ("columns", metadata.last_column_id().into()),
+                ("partitioning", metadata.default_partition_spec_id().into()),
+                ("partitioning", metadata.partition_specs_iter().len() as i64),
+                ("sort order", metadata.default_sort_order_id()),
+            ]
+        };
+        let (was, is) = (&self.base.metadata, &self.now.metadata);
+        let changed = parts(was)
+            .into_iter()
+            .zip(parts(is))
+            .find(|(was, is)| was != is)
+            .map(|(was, _)| was.0);
+        let turned_append_only =
+            !self.base.settings()?.append_only && self.now.settings()?.append_only;
+        match changed.or(turned_append_only.then_some("properties")) {
+            Some(part) => Err(self.conflict(ours, &format!("changed its {part}"))),
+            None => self.now.check_writable(),
+        }
+    }
+
+    /// The head that the transaction saw must be an ancestor of the head now.
+    fn check_descent(&self, ours: &str, branch: &str) -> Result<()> {
+        let (was, is) = (head(self.base, branch), head(self.now, branch));
+        let descends = match was {
+            Some(was) => self
+                .now
+                .ancestors(is)
+                .any(|snapshot| snapshot.snapshot_id() == was),
+            None => true,
+        };
+        match is {
+            _ if descends => Ok(()),
+            Some(is) => Err(self.conflict(
+                ours,
+                &format!("rolled back or replaced '{branch}', which is now at snapshot {is}"),
+            )),
+            None => Err(self.conflict(ours, &format!("dropped '{branch}'"))),
+        }
+    }
+
+    /// Only the manifests that are in one state and not the other are read.
+    async fn difference(&self, ours: &str, branch: &str) -> Result<Difference> {
+        self.check_descent(ours, branch)?;
+        if head(self.base, branch) == head(self.now, branch) {
+            return Ok(Difference::default());
+        }
+        let manifests = async |table: &Table| {
+            table
+                .manifests(
+                    table
+                        .metadata
+                        .snapshot_for_ref(branch)
+                        .map(|snapshot| &**snapshot),
+                )
+                .await
+        };
+        let (was, is) = (manifests(self.base).await?, manifests(self.now).await?);
+        let path: fn(&ManifestFile) -> &str = |manifest| &manifest.manifest_path;
+        let old = self.base.read_manifests(only_in(&was, &is, path)).await?;
+        let new = self.now.read_manifests(only_in(&is, &was, path)).await?;
+        let location: fn(&Arc<LiveFile>) -> &str = |file| file.location();
+        Ok(Difference {
+            added: only_in(&new, &old, location),
+            removed: only_in(&old, &new, location),
+        })
+    }
+
+    /// Names the snapshot that added a file, or else the latest one.
+    fn committed_by(&self, branch: &str, added: Option<&LiveFile>) -> String {
+        let own = added.and_then(|file| {
+            self.now
+                .metadata
+                .snapshot_by_id(file.entry.as_ref()?.snapshot_id)
+        });
+        let word = if own.is_some() { "in" } else { "up to" };
+        own.or(self.now.metadata.snapshot_for_ref(branch))
+            .map_or_else(String::new, |snapshot| {
+                let (id, operation) = (
+                    snapshot.snapshot_id(),
+                    snapshot.summary().operation.as_str(),
+                );
+                format!(
+                    "{word} snapshot {id} ({operation}, {})",
+                    show_time(snapshot.timestamp_ms())
+                )
+            })
+    }
+
+    fn conflict(&self, ours: &str, theirs: &str) -> Error {
+        Error::Conflict(format!(
+            "this transaction {ours} {}, but another writer {theirs}",
+            self.base.name
+        ))
+    }
+}
+
+pub(super) fn head(table: &Table, branch: &str) -> Option<i64> {
+    table
+        .refs
+        .get(branch)
+        .map(|reference| reference.snapshot_id)
+}
+
+fn only_in<T: Clone>(these: &[T], those: &[T], key: fn(&T) -> &str) -> Vec<T> {
+    let those: HashSet<_> = those.iter().map(key).collect();
+    these
+        .iter()
+        .filter(|item| !those.contains(key(item)))
+        .cloned()
+        .collect()
+}
+
+fn file_name(file: &LiveFile) -> &str {
+    file.location().rsplit('/').next().unwrap_or_default()
+}

@@ -1,0 +1,185 @@
+//! Works out and writes the manifests of a new snapshot.
+//!
+//! Manifests that no change touches are reused, and none grows large, so a commit's cost follows
+//! the change and not the table.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use iceberg::io::FileIO;
+use iceberg::spec::{
+    DataFile, DataFileBuilder, ManifestContentType, ManifestFile, ManifestWriterBuilder, StructType,
+};
+use uuid::Uuid;
+
+use super::commit::Attempt;
+use crate::partition::promoted;
+use crate::table::manifests::live_count;
+use crate::{Error, FileChanges, LiveFile, Result, Table};
+
+/// The most entries in a manifest. A change to one file writes this many again.
+const MOST_ENTRIES: usize = 1000;
+
+/// Leaves an added file's sequence number to be inherited from the manifest list.
+const INHERITED: i64 = -1;
+
+/// The manifests after `changes`, given those before them.
+pub(super) async fn next_manifests(
+    attempt: &mut Attempt,
+    table: &Table,
+    snapshot_id: i64,
+    before: &[ManifestFile],
+    changes: &FileChanges,
+) -> Result<Vec<ManifestFile>> {
+    let (kept, mut files) = take_apart(table, before, changes).await?;
+    files.extend(changes.added().cloned());
+    let mut by_spec = BTreeMap::<_, Vec<_>>::new();
+    for file in files {
+        by_spec.entry(file.spec_id).or_default().push(file);
+    }
+    let mut manifests = Vec::new();
+    for (spec_id, mut files) in by_spec {
+        // Manifests are pruned by their range of partitions, so neighbours stay together.
+        files.sort_by(|a, b| partition_order(a, b));
+        for files in files.chunks(files.len().div_ceil(files.len().div_ceil(MOST_ENTRIES))) {
+            manifests.push(write(attempt, table, snapshot_id, spec_id, files, changes).await?);
+        }
+    }
+    manifests.extend(kept);
+    Ok(manifests)
+}
+
+/// Returns the manifests that stay, and the files of those that are written again.
+async fn take_apart(
+    table: &Table,
+    before: &[ManifestFile],
+    changes: &FileChanges,
+) -> Result<(Vec<ManifestFile>, Vec<Arc<LiveFile>>)> {
+    let is_data = |manifest: &ManifestFile| manifest.content == ManifestContentType::Data;
+    let is_small = |manifest: &ManifestFile| {
+        is_data(manifest)
+            && live_count(manifest).is_some_and(|count| count < MOST_ENTRIES as u64 / 4)
+    };
+    let mut kept: Vec<_> = before
+        .iter()
+        .filter(|manifest| live_count(manifest) != Some(0))
+        .cloned()
+        .collect();
+    let merge = kept.iter().filter(|manifest| is_small(manifest)).count()
+        >= table.settings()?.merge_manifests_at;
+    let homes: HashSet<_> = changes
+        .removed()
+        .filter_map(|file| Some(&*file.entry.as_ref()?.manifest))
+        .collect();
+    let taken = kept.extract_if(.., |manifest| {
+        homes.contains(&*manifest.manifest_path) || merge && is_small(manifest)
+    });
+    let mut files = table.read_manifests(taken.collect()).await?;
+
+    // Another commit may have moved a file to a new manifest. The newest come first in the list.
+    let is_removed = |file: &&Arc<LiveFile>| changes.removed.contains_key(file.location());
+    let mut missing = changes
+        .removed
+        .len()
+        .saturating_sub(files.iter().filter(is_removed).count());
+    let mut next = 0;
+    while missing > 0 {
+        let manifest = kept.get(next).ok_or_else(|| {
+            Error::Conflict(format!(
+                "this transaction changed rows of {}, but their file is gone",
+                table.name
+            ))
+        })?;
+        let listed = table.read_manifest(manifest.clone()).await?;
+        match listed.iter().filter(is_removed).count() {
+            0 => next += 1,
+            found => {
+                missing = missing.saturating_sub(found);
+                files.extend(listed.iter().cloned());
+                kept.remove(next);
+            }
+        }
+    }
+    Ok((kept, files))
+}
+
+fn partition_order(a: &LiveFile, b: &LiveFile) -> std::cmp::Ordering {
+    let values = |file| {
+        let partition = DataFile::partition(file);
+        (0..partition.fields().len()).map(move |i| crate::partition::value_of(partition, i))
+    };
+    values(&a.data)
+        .partial_cmp(values(&b.data))
+        .unwrap_or(std::cmp::Ordering::Equal)
+}
+
+async fn write(
+    attempt: &mut Attempt,
+    table: &Table,
+    snapshot_id: i64,
+    spec_id: i32,
+    files: &[Arc<LiveFile>],
+    changes: &FileChanges,
+) -> Result<ManifestFile> {
+    let location = table.new_location("metadata", &format!("{}-m.avro", Uuid::now_v7()));
+    let (spec, schema) = table.spec(spec_id)?;
+    let partition_type = spec.partition_type(schema)?;
+    // The `iceberg` crate writes to memory, and the bytes then take the way of all our files.
+    let memory = FileIO::new_with_memory();
+    let output = memory.new_output(&location)?;
+    let mut writer =
+        ManifestWriterBuilder::new(output, Some(snapshot_id), schema.clone(), (**spec).clone())
+            .build_v2_data();
+    for file in files {
+        let data = with_current_types(file, &partition_type)?;
+        match &file.entry {
+            None => writer.add_file(data, INHERITED)?,
+            Some(entry) if changes.removed.contains_key(file.location()) => {
+                writer.add_delete_file(
+                    data,
+                    entry.sequence_number,
+                    Some(entry.file_sequence_number),
+                )?;
+            }
+            Some(entry) => {
+                writer.add_existing_file(
+                    data,
+                    entry.snapshot_id,
+                    entry.sequence_number,
+                    Some(entry.file_sequence_number),
+                )?;
+            }
+        }
+    }
+    let manifest = writer.write_manifest_file().await?;
+    attempt.write(&location, memory.new_input(&location)?.read().await?);
+    Ok(manifest)
+}
+
+/// A manifest has one type for each partition field, so values from before a promotion are widened.
+fn with_current_types(file: &LiveFile, partition_type: &StructType) -> Result<DataFile> {
+    let (old, partition) = (&file.data, promoted(file.data.partition(), partition_type));
+    if partition == *old.partition() {
+        return Ok(old.clone());
+    }
+    let mut new = DataFileBuilder::default();
+    new.content(old.content_type())
+        .file_path(old.file_path().to_owned())
+        .file_format(old.file_format())
+        .partition_spec_id(file.spec_id)
+        .partition(partition)
+        .record_count(old.record_count())
+        .file_size_in_bytes(old.file_size_in_bytes())
+        .column_sizes(old.column_sizes().clone())
+        .value_counts(old.value_counts().clone())
+        .null_value_counts(old.null_value_counts().clone())
+        .nan_value_counts(old.nan_value_counts().clone())
+        .lower_bounds(old.lower_bounds().clone())
+        .upper_bounds(old.upper_bounds().clone())
+        .key_metadata(old.key_metadata().map(<[u8]>::to_vec))
+        .split_offsets(old.split_offsets().map(<[i64]>::to_vec));
+    if let Some(id) = old.sort_order_id() {
+        new.sort_order_id(id);
+    }
+    new.build().map_err(|cause| Error::Internal(cause.into()))
+}

@@ -1,0 +1,159 @@
+//! Creating, altering, renaming and dropping namespaces, tables and views.
+
+use iceberg::TableUpdate;
+
+use super::{Object, StagedTable, Transaction, append_only};
+use crate::catalog::{Kind, Name};
+use crate::{Error, FileChanges, Result, Table, TableDefinition, View, ViewDefinition};
+
+impl Transaction {
+    /// Makes a namespace.
+    pub fn create_namespace(&self, namespace: &str) -> Result<()> {
+        if namespace.is_empty() {
+            return Err(Error::Invalid("a schema needs a name".into()));
+        }
+        if self.namespaces().contains(namespace) {
+            return Err(Error::Invalid(format!(
+                "the schema {namespace} already exists"
+            )));
+        }
+        self.changes()?
+            .namespaces
+            .insert(namespace.to_owned(), true);
+        Ok(())
+    }
+
+    /// Removes an empty namespace.
+    pub fn drop_namespace(&self, namespace: &str) -> Result<()> {
+        self.check_namespace(namespace)?;
+        if let Some((name, kind)) = self.list(namespace).first_key_value() {
+            return Err(Error::Invalid(format!(
+                "the schema {namespace} still holds the {kind} {name}"
+            )));
+        }
+        self.changes()?
+            .namespaces
+            .insert(namespace.to_owned(), false);
+        Ok(())
+    }
+
+    /// Makes an empty table.
+    pub fn create_table(&self, name: &Name, definition: TableDefinition) -> Result<Table> {
+        self.check_free(name)?;
+        let table = definition.create(&self.0.warehouse, name.clone())?;
+        self.put_table(StagedTable {
+            base: None,
+            updates: Vec::new(),
+            table,
+            exclusive: false,
+        })
+    }
+
+    /// Empties a table and gives it a new definition. Its history stays.
+    pub async fn replace_table(&self, name: &Name, definition: TableDefinition) -> Result<Table> {
+        let old = self.table(name).await?;
+        if old.settings()?.append_only {
+            return Err(append_only(name));
+        }
+        let mut changes = FileChanges::default();
+        old.current()
+            .files(None)
+            .await?
+            .files
+            .into_iter()
+            .for_each(|file| changes.remove(file));
+        self.change_files(&old.current(), changes, crate::Isolation::Serializable)
+            .await?;
+        self.update_table(name, definition.replace(&self.0.warehouse, &old)?, true)
+            .await
+    }
+
+    /// Stages updates of a table's metadata. If `exclusive`, no other commit may come between.
+    pub(crate) async fn update_table(
+        &self,
+        name: &Name,
+        updates: Vec<TableUpdate>,
+        exclusive: bool,
+    ) -> Result<Table> {
+        let mut staged = self.staged_table(name).await?;
+        staged.table.check_writable()?;
+        staged.table = staged.table.updated(&updates, None)?;
+        staged.updates.extend(updates);
+        staged.exclusive |= exclusive;
+        self.put_table(staged)
+    }
+
+    fn put_table(&self, staged: StagedTable) -> Result<Table> {
+        let table = staged.table.clone();
+        self.put(&table.name, Some(Object::Table(Box::new(staged))))?;
+        Ok(table)
+    }
+
+    /// Makes a view, or with `replace` gives an old one a new version.
+    pub async fn create_view(
+        &self,
+        name: &Name,
+        definition: ViewDefinition,
+        replace: bool,
+    ) -> Result<()> {
+        let old = match self.kind(name) {
+            Some(_) if replace => Some(self.view(name).await?),
+            _ => self.check_free(name).map(|()| None)?,
+        };
+        let view = View::define(&self.0.warehouse, name, definition, old.as_ref())?;
+        self.put(name, Some(Object::View(view)))
+    }
+
+    /// Removes a table or a view from the catalog. Its files stay.
+    pub fn drop(&self, name: &Name, kind: Kind) -> Result<()> {
+        match self.kind(name) {
+            Some(found) if found == kind => self.put(name, None),
+            Some(found) => Err(Error::Invalid(format!("{name} is a {found}, not a {kind}"))),
+            None => Err(Error::Invalid(format!("there is no {kind} {name}"))),
+        }
+    }
+
+    /// Gives a table or a view another name.
+    pub async fn rename(&self, from: &Name, to: &Name) -> Result<()> {
+        let object = self.object(from, Kind::Table).await?;
+        self.check_free(to)?;
+        self.put(from, None)?;
+        self.put(to, Some(object))
+    }
+
+    /// Gives each of two tables the other's name.
+    pub async fn swap(&self, a: &Name, b: &Name) -> Result<()> {
+        if a == b {
+            return Err(Error::Invalid(format!("{a} cannot be swapped with itself")));
+        }
+        let (first, second) = (self.staged_table(a).await?, self.staged_table(b).await?);
+        self.put(b, Some(Object::Table(Box::new(first))))?;
+        self.put(a, Some(Object::Table(Box::new(second))))
+    }
+
+    fn put(&self, name: &Name, mut object: Option<Object>) -> Result<()> {
+        if let Some(Object::Table(staged)) = &mut object {
+            staged.table.name = name.clone();
+        }
+        self.changes()?.objects.insert(name.clone(), object);
+        Ok(())
+    }
+
+    fn check_namespace(&self, namespace: &str) -> Result<()> {
+        if !self.namespaces().contains(namespace) {
+            return Err(Error::Invalid(format!("there is no schema {namespace}")));
+        }
+        Ok(())
+    }
+
+    fn check_free(&self, name: &Name) -> Result<()> {
+        self.check_namespace(&name.namespace)?;
+        match self.kind(name) {
+            Some(kind) => Err(Error::Invalid(format!("the {kind} {name} already exists"))),
+            None if name.name.is_empty() => {
+                Err(Error::Invalid("a table or a view needs a name".into()))
+            }
+            None => Ok(()),
+        }
+    }
+}

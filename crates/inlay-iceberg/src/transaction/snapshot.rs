@@ -1,0 +1,142 @@
+//! Turns the changes to one branch into a snapshot.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use iceberg::TableUpdate;
+use iceberg::io::FileIO;
+use iceberg::spec::{ManifestListWriter, Operation, Snapshot, SnapshotReference, Summary};
+use uuid::Uuid;
+
+use super::commit::Attempt;
+use super::manifests::next_manifests;
+use crate::table::branch_at;
+use crate::{FileChanges, LiveFile, Result, Table};
+
+/// Writes the manifests of a snapshot, and returns the updates that make it the branch's head.
+pub(super) async fn add_snapshot(
+    attempt: &mut Attempt,
+    table: &Table,
+    branch: &str,
+    changes: &FileChanges,
+    sequence_number: i64,
+) -> Result<[TableUpdate; 2]> {
+    let metadata = table.metadata();
+    let parent = metadata.snapshot_for_ref(branch).map(|parent| &**parent);
+    let (id, parent_id) = (
+        rand::random_range(1..i64::MAX),
+        parent.map(Snapshot::snapshot_id),
+    );
+    let manifests =
+        next_manifests(attempt, table, id, &table.manifests(parent).await?, changes).await?;
+
+    let location = table.new_location("metadata", &format!("snap-{id}-{}.avro", Uuid::now_v7()));
+    let memory = FileIO::new_with_memory();
+    let mut list = ManifestListWriter::v2(
+        memory.new_output(&location)?.writer().await?,
+        id,
+        parent_id,
+        sequence_number,
+    );
+    list.add_manifests(manifests.into_iter())?;
+    list.close().await?;
+    attempt.write(&location, memory.new_input(&location)?.read().await?);
+
+    // Time travel needs the log in order, also when a clock is behind or commits share a millisecond.
+    let last_logged = metadata
+        .history()
+        .last()
+        .map_or(0, |entry| entry.timestamp_ms);
+    let snapshot = Snapshot::builder()
+        .with_snapshot_id(id)
+        .with_parent_snapshot_id(parent_id)
+        .with_sequence_number(sequence_number)
+        .with_timestamp_ms(chrono::Utc::now().timestamp_millis().max(last_logged + 1))
+        .with_manifest_list(location)
+        .with_summary(summary(changes, parent))
+        .with_schema_id(metadata.current_schema_id())
+        .build();
+    let reference = match table.refs.get(branch) {
+        Some(old) => SnapshotReference {
+            snapshot_id: id,
+            ..old.clone()
+        },
+        None => branch_at(id),
+    };
+    Ok([
+        TableUpdate::AddSnapshot { snapshot },
+        TableUpdate::SetSnapshotRef {
+            ref_name: branch.to_owned(),
+            reference,
+        },
+    ])
+}
+
+fn summary(changes: &FileChanges, parent: Option<&Snapshot>) -> Summary {
+    let mut counts = HashMap::new();
+    type Measure = fn(&Arc<LiveFile>) -> u64;
+    let measures: [(&str, &str, Measure); 6] = [
+        ("data-files", "deleted", |_| 1),
+        ("records", "deleted", |file| file.data.record_count()),
+        ("files-size", "removed", |file| {
+            file.data.file_size_in_bytes()
+        }),
+        ("delete-files", "removed", |_| 0),
+        ("position-deletes", "removed", |_| 0),
+        ("equality-deletes", "removed", |_| 0),
+    ];
+    for (what, taken, measure) in measures {
+        let (added, removed): (u64, u64) = (
+            changes.added().map(measure).sum(),
+            changes.removed().map(measure).sum(),
+        );
+        let changed = [
+            (format!("added-{what}"), added),
+            (format!("{taken}-{what}"), removed),
+        ];
+        counts.extend(changed.into_iter().filter(|(_, count)| *count > 0));
+        let total = format!("total-{what}");
+        let before = parent.map_or(Some(0), |parent| {
+            parent
+                .summary()
+                .additional_properties
+                .get(&total)?
+                .parse()
+                .ok()
+        });
+        counts.extend(
+            before
+                .and_then(|before: u64| (before + added).checked_sub(removed))
+                .map(|now| (total, now)),
+        );
+    }
+    let files = changes.added().chain(changes.removed());
+    let partitions: HashSet<_> = files
+        .map(|file| (file.spec_id, file.data.partition()))
+        .collect();
+    counts.insert("changed-partition-count".into(), partitions.len() as u64);
+    if !changes.removed.is_empty() {
+        counts.insert("inlay.pages-copied".into(), changes.tally.pages_copied);
+        counts.insert(
+            "inlay.pages-rewritten".into(),
+            changes.tally.pages_rewritten,
+        );
+    }
+
+    let mut additional_properties: HashMap<_, _> = counts
+        .into_iter()
+        .map(|(key, n)| (key, n.to_string()))
+        .collect();
+    additional_properties.insert("engine-name".into(), "inlay".into());
+    additional_properties.insert("engine-version".into(), env!("CARGO_PKG_VERSION").into());
+    // Other engines skip `delete` and `replace` snapshots when they look for new rows that conflict.
+    let operation = match (changes.added.is_empty(), changes.removed.is_empty()) {
+        (_, true) => Operation::Append,
+        (true, false) => Operation::Delete,
+        (false, false) => Operation::Overwrite,
+    };
+    Summary {
+        operation,
+        additional_properties,
+    }
+}

@@ -1,0 +1,137 @@
+//! Iceberg views: SQL text with a schema, in a metadata file of its own.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::Fields;
+use iceberg::NamespaceIdent;
+use iceberg::spec::{
+    Schema, SchemaRef, SqlViewRepresentation, ViewFormatVersion, ViewMetadata, ViewMetadataBuilder,
+    ViewRepresentation, ViewVersion,
+};
+use uuid::Uuid;
+
+use crate::catalog::Name;
+use crate::storage::Io;
+use crate::types::FieldIds;
+use crate::{Error, Result, Warehouse};
+
+/// The dialect under which Inlay stores, and looks for, the text of a view.
+const DIALECT: &str = "inlay";
+
+/// A view's metadata.
+#[derive(Debug, Clone)]
+pub struct View {
+    pub(crate) metadata: Arc<ViewMetadata>,
+    /// The metadata file, unless this version is not committed yet.
+    pub(crate) loaded_from: Option<String>,
+}
+
+/// What CREATE VIEW says about a view.
+#[derive(Debug, Clone)]
+pub struct ViewDefinition {
+    /// The query.
+    pub sql: String,
+    /// The namespace of the tables that the query names without one.
+    pub namespace: String,
+    /// The columns, in Arrow's types.
+    pub columns: Fields,
+}
+
+impl View {
+    pub(crate) async fn load(io: &Io, location: &str) -> Result<Self> {
+        let metadata = io.cached(location, async {
+            let bytes = io.storage().read(location).await?;
+            let failed =
+                |cause| Error::file(location, format!("this is not view metadata: {cause}"));
+            Ok((
+                2 * bytes.len(),
+                serde_json::from_slice(&bytes).map_err(failed)?,
+            ))
+        });
+        Ok(Self {
+            metadata: metadata.await?,
+            loaded_from: Some(location.to_owned()),
+        })
+    }
+
+    /// A new view, or the next version of `old`.
+    pub(crate) fn define(
+        warehouse: &Warehouse,
+        name: &Name,
+        view: ViewDefinition,
+        old: Option<&Self>,
+    ) -> Result<Self> {
+        let schema = Schema::builder()
+            .with_fields(FieldIds { last: 0 }.fields(&view.columns, &[])?)
+            .build()?;
+        let text = ViewRepresentation::Sql(SqlViewRepresentation {
+            sql: view.sql,
+            dialect: DIALECT.into(),
+        });
+        // The list of representations has no constructor, but it can be deserialised.
+        let representations = serde_json::to_value([text]).and_then(serde_json::from_value);
+        let version = ViewVersion::builder()
+            .with_schema_id(schema.schema_id())
+            .with_timestamp_ms(chrono::Utc::now().timestamp_millis())
+            .with_representations(representations.map_err(|cause| Error::Internal(cause.into()))?)
+            .with_default_namespace(NamespaceIdent::new(view.namespace))
+            .build();
+        let builder = match old {
+            Some(old) => (*old.metadata)
+                .clone()
+                .into_builder()
+                .set_current_version(version, schema)?,
+            None => {
+                let id = Uuid::now_v7();
+                let folder = warehouse.folder_for(name, id);
+                ViewMetadataBuilder::new(
+                    folder,
+                    schema,
+                    version,
+                    ViewFormatVersion::V1,
+                    HashMap::new(),
+                )?
+                .assign_uuid(id)
+            }
+        };
+        Ok(Self {
+            metadata: Arc::new(builder.build()?.metadata),
+            loaded_from: None,
+        })
+    }
+
+    /// The query. Another engine's text may mean something else here, so it is refused.
+    pub fn sql(&self) -> Result<&str> {
+        let texts = || {
+            self.metadata
+                .current_version()
+                .representations()
+                .iter()
+                .map(|ViewRepresentation::Sql(text)| text)
+        };
+        texts()
+            .find(|text| text.dialect == DIALECT)
+            .map(|text| text.sql.as_str())
+            .ok_or_else(|| {
+                let dialects: Vec<_> = texts().map(|text| text.dialect.as_str()).collect();
+                Error::Unsupported(format!(
+                    "a view in the SQL dialect of {}",
+                    dialects.join(" or ")
+                ))
+            })
+    }
+
+    /// The namespace of the tables that the query names without one.
+    pub fn namespace(&self) -> String {
+        self.metadata
+            .current_version()
+            .default_namespace()
+            .join(".")
+    }
+
+    /// The columns that the query had when the view was made.
+    pub fn schema(&self) -> &SchemaRef {
+        self.metadata.current_schema()
+    }
+}

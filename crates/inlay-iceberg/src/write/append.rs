@@ -1,0 +1,246 @@
+use std::collections::VecDeque;
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use iceberg::spec::Struct;
+use inlay_parquet::{Assembler, Chunk, Job};
+
+use super::Writer;
+use super::metrics::{Placement, describe};
+use crate::partition::Partitioner;
+use crate::storage::NewFile;
+use crate::task::Task;
+use crate::{LiveFile, Result};
+
+/// The files that may be waiting for their sync at once.
+const CLOSING_FILES: usize = 16;
+
+/// A row group waits in memory in at most this many times the bytes that it aims for.
+const MOST_COMPRESSION: f64 = 12.0;
+
+/// Writes new rows into files of about the target size.
+///
+/// It keeps one file open, and closes it when the partition changes. So memory does not grow with
+/// the number of partitions, but rows must come grouped by partition to make large files.
+pub struct RowWriter {
+    writer: Writer,
+    partitioner: Partitioner,
+    sort_order_id: Option<i32>,
+    partition: Struct,
+    waiting: Waiting,
+    /// One row group is encoded while the rows of the next one come in.
+    encoding: Option<(Task<Vec<Chunk>>, Struct, f64)>,
+    open: Option<OpenFile>,
+    closing: VecDeque<Task<LiveFile>>,
+    closed: Vec<LiveFile>,
+    /// The bytes in memory for each byte in a file, as last seen.
+    compression: f64,
+}
+
+#[derive(Default)]
+struct Waiting {
+    batches: Vec<RecordBatch>,
+    rows: usize,
+    bytes: f64,
+}
+
+struct OpenFile {
+    location: String,
+    partition: Struct,
+    file: Box<dyn NewFile>,
+    assembler: Assembler,
+}
+
+impl Writer {
+    /// Starts to write new rows, which have the table's columns and follow its sort order.
+    pub fn rows(&self) -> Result<RowWriter> {
+        let metadata = self.table().metadata();
+        Ok(RowWriter {
+            writer: self.clone(),
+            partitioner: Partitioner::new(
+                metadata.default_partition_spec(),
+                metadata.current_schema(),
+            )?,
+            sort_order_id: i32::try_from(metadata.default_sort_order_id()).ok(),
+            partition: Struct::empty(),
+            waiting: Waiting::default(),
+            encoding: None,
+            open: None,
+            closing: VecDeque::new(),
+            closed: Vec::new(),
+            compression: 4.0,
+        })
+    }
+}
+
+impl RowWriter {
+    /// Adds rows.
+    pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        for (partition, mut rows) in self.partitioner.runs(batch.columns())? {
+            if partition != self.partition {
+                self.close_row_group().await?;
+                self.partition = partition;
+            }
+            let row_bytes = bytes_per_row(&batch.slice(rows.start, rows.len()));
+            while !rows.is_empty() {
+                let room = self.room(row_bytes);
+                let taken = room.min(rows.len());
+                self.waiting.batches.push(batch.slice(rows.start, taken));
+                self.waiting.rows += taken;
+                self.waiting.bytes += taken as f64 * row_bytes;
+                rows.start += taken;
+                if taken == room {
+                    self.close_row_group().await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The bytes of rows that it holds.
+    pub fn memory_size(&self) -> usize {
+        (self.waiting.bytes + self.encoding.as_ref().map_or(0.0, |(.., bytes)| *bytes)) as usize
+    }
+
+    /// Returns the files, once they are all durable.
+    pub async fn finish(mut self) -> Result<Vec<LiveFile>> {
+        self.close_row_group().await?;
+        self.store_row_group().await?;
+        self.close_file().await?;
+        for closing in self.closing {
+            self.closed.push(closing.await?);
+        }
+        Ok(self.closed)
+    }
+
+    fn row_group_bytes(&self) -> u64 {
+        let settings = &self.writer.0.settings;
+        // At least a few to a file, so that an error in one estimate hardly shows in the file's size.
+        (settings.parquet.row_group_bytes as u64).min(settings.target_file_bytes.div_ceil(4))
+    }
+
+    /// The number of rows of this size that the row group still takes; at least one.
+    fn room(&self, row_bytes: f64) -> usize {
+        let bytes = self.row_group_bytes() as f64 * self.compression - self.waiting.bytes;
+        let rows = self.writer.0.settings.parquet.row_group_rows - self.waiting.rows;
+        rows.min((bytes / row_bytes) as usize).max(1)
+    }
+
+    async fn close_row_group(&mut self) -> Result<()> {
+        let Waiting {
+            batches,
+            rows,
+            bytes,
+        } = std::mem::take(&mut self.waiting);
+        if rows > 0 {
+            let task = self
+                .writer
+                .start(Job::encode(&self.writer.0.layout, &batches)?, "a new file");
+            self.store_row_group().await?;
+            self.encoding = Some((task, self.partition.clone(), bytes));
+        }
+        Ok(())
+    }
+
+    async fn store_row_group(&mut self) -> Result<()> {
+        let Some((task, partition, bytes)) = self.encoding.take() else {
+            return Ok(());
+        };
+        let chunks = task.await?;
+        let full = self.writer.0.settings.target_file_bytes - self.row_group_bytes() / 2;
+        if self
+            .open
+            .as_ref()
+            .is_some_and(|open| open.partition != partition || open.assembler.size() >= full)
+        {
+            self.close_file().await?;
+        }
+        let open = match &mut self.open {
+            Some(open) => open,
+            none => {
+                let (location, file) = self.writer.create(None).await?;
+                let assembler = Assembler::new(self.writer.0.layout.clone());
+                none.insert(OpenFile {
+                    location,
+                    partition,
+                    file,
+                    assembler,
+                })
+            }
+        };
+        let before = open.assembler.size();
+        let segments = open.assembler.push(chunks)?;
+        self.compression =
+            (bytes / (open.assembler.size() - before) as f64).clamp(1.0, MOST_COMPRESSION);
+        open.file.append(segments).await
+    }
+
+    async fn close_file(&mut self) -> Result<()> {
+        let Some(OpenFile {
+            location,
+            partition,
+            mut file,
+            assembler,
+        }) = self.open.take()
+        else {
+            return Ok(());
+        };
+        let (writer, sort_order_id) = (self.writer.clone(), self.sort_order_id);
+        self.closing.push_back(Task::spawn(async move {
+            let (tail, summary) = assembler.finish()?;
+            file.append(tail).await?;
+            file.finish().await?;
+            let metadata = writer.table().metadata();
+            let spec_id = metadata.default_partition_spec_id();
+            let place = Placement {
+                location,
+                spec_id,
+                partition,
+                sort_order_id,
+                spliced_from: None,
+            };
+            describe(
+                place,
+                &summary,
+                metadata.current_schema(),
+                &writer.0.settings,
+            )
+        }));
+        if self.closing.len() > CLOSING_FILES
+            && let Some(oldest) = self.closing.pop_front()
+        {
+            self.closed.push(oldest.await?);
+        }
+        Ok(())
+    }
+}
+
+fn bytes_per_row(batch: &RecordBatch) -> f64 {
+    let bytes = batch
+        .columns()
+        .iter()
+        .map(|column| bytes_of(column))
+        .sum::<usize>();
+    (bytes as f64 / batch.num_rows() as f64).max(1.0)
+}
+
+/// The size of an array's own values. Arrow's measures count all of the buffers that a slice shares.
+fn bytes_of(array: &dyn Array) -> usize {
+    let within = |offsets: &[i32], values: &dyn Array| {
+        let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+        4 * offsets.len() + bytes_of(&values.slice(first, last - first))
+    };
+    if let Some(strings) = array.as_string_view_opt() {
+        strings.lengths().map(|length| 4 + length as usize).sum()
+    } else if let Some(fields) = array.as_struct_opt() {
+        fields.columns().iter().map(|column| bytes_of(column)).sum()
+    } else if let Some(list) = array.as_list_opt::<i32>() {
+        within(list.value_offsets(), list.values())
+    } else if let Some(map) = array.as_map_opt() {
+        within(map.value_offsets(), map.entries())
+    } else {
+        array
+            .to_data()
+            .get_slice_memory_size()
+            .unwrap_or_else(|_| array.get_buffer_memory_size())
+    }
+}

@@ -1,0 +1,101 @@
+//! Writes data files: new ones with a [`RowWriter`], edited ones with [`Writer::splice`].
+
+mod append;
+mod metrics;
+mod splice;
+
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use inlay_parquet::{Chunk, Job, Layout};
+use tokio::sync::Semaphore;
+use uuid::Uuid;
+
+pub use self::append::RowWriter;
+pub use self::splice::Spliced;
+use crate::storage::{Ledger, NewFile};
+use crate::task::Task;
+use crate::types::{Form, arrow_schema};
+use crate::{Error, Result, Settings, Table};
+
+/// Writes the data files of one statement. Clones share its threads.
+#[derive(Debug, Clone)]
+pub struct Writer(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    table: Table,
+    settings: Settings,
+    layout: Arc<Layout>,
+    ledger: Arc<Ledger>,
+    threads: Arc<Semaphore>,
+}
+
+impl Writer {
+    /// A writer that encodes on at most `threads` threads, and lists its files in `ledger`.
+    pub fn new(table: Table, ledger: Arc<Ledger>, threads: usize) -> Result<Self> {
+        table.check_writable()?;
+        let settings = table.settings()?;
+        let schema = arrow_schema(table.metadata().current_schema(), Form::Stored)?;
+        let layout = Arc::new(Layout::new(schema, settings.parquet.clone())?);
+        // One more, so that a core has work while a job waits for its bytes.
+        let threads = Arc::new(Semaphore::new(
+            threads.clamp(1, 1024) + usize::from(threads > 1),
+        ));
+        Ok(Self(Arc::new(Shared {
+            table,
+            settings,
+            layout,
+            ledger,
+            threads,
+        })))
+    }
+
+    /// The table that it writes to.
+    pub fn table(&self) -> &Table {
+        &self.0.table
+    }
+
+    /// Names are ordered by time. A partition has no folder, so no value of a user's is in a path.
+    async fn create(&self, source: Option<&str>) -> Result<(String, Box<dyn NewFile>)> {
+        let location = self
+            .table()
+            .new_location("data", &format!("{}.parquet", Uuid::now_v7()));
+        self.0.ledger.add(&location);
+        let file = self.table().io.storage().create(&location, source).await?;
+        Ok((location, file))
+    }
+
+    /// Starts the jobs of one row group, which read from the file at `source`.
+    fn start(&self, jobs: Vec<Job>, source: &str) -> Task<Vec<Chunk>> {
+        let (writer, source) = (self.clone(), source.to_owned());
+        Task::spawn(async move {
+            let chunks = try_join_all(jobs.into_iter().map(|job| writer.run(job, &source))).await?;
+            Ok(chunks.into_iter().flatten().collect())
+        })
+    }
+
+    async fn run(&self, job: Job, source: &str) -> Result<Vec<Chunk>> {
+        let chunks = if job.is_copy() {
+            job.run(Vec::new())
+        } else {
+            let turn = self.0.threads.clone().acquire_owned().await;
+            let bytes = match job.ranges() {
+                [] => Vec::new(),
+                ranges => {
+                    self.table()
+                        .io
+                        .storage()
+                        .read_ranges(source, ranges)
+                        .await?
+                }
+            };
+            tokio::task::spawn_blocking(move || {
+                let _turn = turn;
+                job.run(bytes)
+            })
+            .await?
+        };
+        chunks.map_err(|cause| Error::parquet(source, cause))
+    }
+}

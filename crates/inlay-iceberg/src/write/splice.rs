@@ -1,0 +1,96 @@
+use futures::{StreamExt, TryStreamExt};
+use inlay_parquet::{Edits, FileSummary, Splice, Tally};
+
+use super::Writer;
+use super::metrics::{Placement, describe};
+use crate::partition::promoted;
+use crate::{Error, LiveFile, Result};
+
+/// The row groups of one file that are in work, or done and waiting to be written.
+const ROW_GROUPS_AHEAD: usize = 3;
+
+/// What became of an edited file.
+#[derive(Debug)]
+pub enum Spliced {
+    /// Every value was already as the edits wanted it. The file stays.
+    Unchanged,
+    /// No row is left.
+    Emptied,
+    /// This file takes its place.
+    Replaced(Box<LiveFile>, Tally),
+}
+
+impl Writer {
+    /// Writes the successor of a file. The edits must leave each row in its partition.
+    pub async fn splice(&self, old: &LiveFile, edits: Edits) -> Result<Spliced> {
+        let (table, source) = (self.table(), old.location());
+        let failed = |cause| Error::parquet(source, cause);
+        let footer = table
+            .io
+            .footer(source, old.data.file_size_in_bytes())
+            .await?;
+        let Splice {
+            row_groups,
+            mut assembler,
+            deleted_rows,
+            ..
+        } = Splice::plan(footer, &self.0.layout, edits, self.0.settings.rewrite).map_err(failed)?;
+        if row_groups.is_empty() {
+            return Ok(Spliced::Emptied);
+        }
+
+        let started = futures::stream::iter(row_groups).map(|jobs| self.start(jobs, source));
+        let mut row_groups = started.buffered(ROW_GROUPS_AHEAD);
+        // Nothing is written until something is known to change.
+        let (mut new, mut segments) = (None, Vec::new());
+        while let Some(chunks) = row_groups.try_next().await? {
+            for segment in assembler.push(chunks).map_err(failed)? {
+                segment.append_to(&mut segments);
+            }
+            if new.is_none() && (deleted_rows > 0 || assembler.has_updates()) {
+                new = Some(self.create(Some(source)).await?);
+            }
+            if let Some((_, file)) = &mut new {
+                file.append(std::mem::take(&mut segments)).await?;
+            }
+        }
+        let Some((location, mut file)) = new else {
+            return Ok(Spliced::Unchanged);
+        };
+        let (tail, summary) = assembler.finish().map_err(failed)?;
+        file.append(tail).await?;
+        file.finish().await?;
+
+        let (spec, spec_schema) = table.spec(old.spec_id)?;
+        let place = Placement {
+            location,
+            spec_id: old.spec_id,
+            partition: promoted(old.data.partition(), &spec.partition_type(spec_schema)?),
+            sort_order_id: old
+                .data
+                .sort_order_id()
+                .filter(|&id| self.keeps_order(id, &summary)),
+            spliced_from: Some(&old.data),
+        };
+        let new = describe(
+            place,
+            &summary,
+            table.metadata().current_schema(),
+            &self.0.settings,
+        )?;
+        Ok(Spliced::Replaced(Box::new(new), summary.tally))
+    }
+
+    fn keeps_order(&self, sort_order_id: i32, file: &FileSummary) -> bool {
+        let is_intact = |id| {
+            file.columns
+                .iter()
+                .any(|column| column.field_id == id && !column.updated)
+        };
+        (self
+            .table()
+            .metadata()
+            .sort_order_by_id(sort_order_id.into()))
+        .is_some_and(|order| order.fields.iter().all(|field| is_intact(field.source_id)))
+    }
+}
