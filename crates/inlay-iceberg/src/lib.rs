@@ -7,9 +7,12 @@
 //! [`Version`] of a table lists its [`LiveFile`]s. A [`Writer`] makes new files and splices old
 //! ones, the transaction takes these [`FileChanges`], and its commit applies them all at once.
 
+mod alter;
 pub mod catalog;
 mod error;
+mod inspect;
 pub mod partition;
+mod read;
 pub mod storage;
 mod table;
 mod task;
@@ -20,7 +23,10 @@ mod view;
 mod warehouse;
 mod write;
 
+pub use alter::{Alteration, ColumnChange, PartitionChange, Position, RefChange, RefKind, SortBy};
 pub use error::{Error, Result};
+pub use inspect::METADATA_TABLES;
+pub use read::FileReader;
 pub use table::{
     FileChanges, FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, Retry, Selector,
     Settings, Table, TableDefinition, Version,

@@ -17,6 +17,9 @@ pub const UTC: &str = "+00:00";
 const EXTENSION: &str = "ARROW:extension:name";
 const UUID: &str = "arrow.uuid";
 
+/// The key under which an Arrow field carries the comment for a new column.
+pub const COMMENT: &str = "comment";
+
 /// Who an Arrow type is for. Both have the same shape, so the same arrays serve.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Form {
@@ -231,17 +234,16 @@ impl FieldIds {
             },
             |old| old.id,
         );
-        Ok(Arc::new(NestedField::new(
-            id,
-            name,
-            field_type,
-            !field.is_nullable(),
-        )))
+        let doc = field.metadata().get(COMMENT).cloned();
+        Ok(Arc::new(NestedField {
+            doc,
+            ..NestedField::new(id, name, field_type, !field.is_nullable())
+        }))
     }
 }
 
 /// Whether a column's type may change like this without a rewrite of its files.
-pub(crate) fn can_promote(from: &PrimitiveType, to: &PrimitiveType) -> bool {
+pub fn can_promote(from: &PrimitiveType, to: &PrimitiveType) -> bool {
     use PrimitiveType::{Decimal, Double, Float, Int, Long};
     match (from, to) {
         (Int, Long) | (Float, Double) => true,
@@ -256,7 +258,8 @@ pub(crate) fn can_promote(from: &PrimitiveType, to: &PrimitiveType) -> bool {
     }
 }
 
-fn primitive_type(data_type: &DataType) -> Option<PrimitiveType> {
+/// The Iceberg type in which values of a primitive Arrow type are stored.
+pub fn primitive_type(data_type: &DataType) -> Option<PrimitiveType> {
     use DataType as D;
     Some(match data_type {
         D::Boolean => PrimitiveType::Boolean,

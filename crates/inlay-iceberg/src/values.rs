@@ -94,3 +94,25 @@ pub fn from_array(
         }
     }))
 }
+
+/// The size of an array's own values. Arrow's measures count all of the buffers that a slice shares.
+pub fn size_of(array: &dyn Array) -> usize {
+    let within = |offsets: &[i32], values: &dyn Array| {
+        let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+        4 * offsets.len() + size_of(&values.slice(first, last - first))
+    };
+    if let Some(strings) = array.as_string_view_opt() {
+        strings.lengths().map(|length| 4 + length as usize).sum()
+    } else if let Some(fields) = array.as_struct_opt() {
+        fields.columns().iter().map(|column| size_of(column)).sum()
+    } else if let Some(list) = array.as_list_opt::<i32>() {
+        within(list.value_offsets(), list.values())
+    } else if let Some(map) = array.as_map_opt() {
+        within(map.value_offsets(), map.entries())
+    } else {
+        array
+            .to_data()
+            .get_slice_memory_size()
+            .unwrap_or_else(|_| array.get_buffer_memory_size())
+    }
+}

@@ -60,6 +60,11 @@ impl Warehouse {
         self.catalog.name()
     }
 
+    /// Whether both use the same connection to a catalog.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.catalog, &other.catalog)
+    }
+
     /// Pins the catalog as it is now.
     pub async fn begin(&self) -> Result<Transaction> {
         Ok(Transaction::new(self.clone(), self.catalog.state().await?))

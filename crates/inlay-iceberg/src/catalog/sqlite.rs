@@ -56,7 +56,7 @@ impl SqliteCatalog {
             // Removing the journal is what commits, and only this level syncs that removal.
             .synchronous(SqliteSynchronous::Extra);
         let pool = SqlitePoolOptions::new()
-            .max_connections(4)
+            .max_connections(32)
             .test_before_acquire(false);
         let catalog = Self {
             name: name.to_owned(),

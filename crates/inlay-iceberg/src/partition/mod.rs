@@ -110,10 +110,21 @@ impl Partitioner {
                 0..columns.first().map_or(0, |column| column.len()),
             )]);
         }
+        let sources: Vec<_> = self
+            .fields
+            .iter()
+            .map(|field| columns[field.column()].clone())
+            .collect();
+        self.runs_of(&sources)
+    }
+
+    /// Like [`Partitioner::runs`], given only the top-level column of each partition field.
+    pub fn runs_of(&self, sources: &[ArrayRef]) -> Result<Vec<(Struct, Range<usize>)>> {
         let keys = self
             .fields
             .iter()
-            .map(|field| field.evaluate(&columns[field.column()]));
+            .zip(sources)
+            .map(|(field, source)| field.evaluate(source));
         let keys = keys.collect::<Result<Vec<_>>>()?;
         (arrow::compute::partition(&keys)?.ranges().into_iter())
             .map(|rows| {
@@ -135,7 +146,7 @@ pub fn value_of(partition: &Struct, field: usize) -> Option<&PrimitiveLiteral> {
 }
 
 /// A partition in the types that its fields have now, after any promotion of their sources.
-pub(crate) fn promoted(partition: &Struct, to: &StructType) -> Struct {
+pub fn promoted(partition: &Struct, to: &StructType) -> Struct {
     use PrimitiveLiteral as L;
     (to.fields().iter().enumerate())
         .map(|(i, field)| {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow::datatypes::Fields;
 use iceberg::TableUpdate;
 use iceberg::spec::{
-    FormatVersion, NestedFieldRef, Schema, SortOrder, TableMetadataBuilder, Transform, Type,
-    UnboundPartitionField, UnboundPartitionSpec,
+    FormatVersion, NestedFieldRef, PrimitiveType, Schema, SortOrder, TableMetadataBuilder,
+    Transform, Type, UnboundPartitionField, UnboundPartitionSpec,
 };
 use uuid::Uuid;
 
@@ -157,6 +157,17 @@ impl PartitionBy {
     }
 
     pub(crate) fn bind(&self, schema: &Schema) -> Result<UnboundPartitionField> {
+        // The `iceberg` crate cannot write such a value to a manifest.
+        let is_uuid =
+            |field: &NestedFieldRef| *field.field_type == Type::Primitive(PrimitiveType::Uuid);
+        if self.transform == Transform::Identity
+            && schema.field_by_name(&self.column).is_some_and(is_uuid)
+        {
+            return Err(Error::Unsupported(format!(
+                "partitioning by a UUID itself (use bucket(N, {}))",
+                self.column
+            )));
+        }
         let suffix = match self.transform {
             Transform::Identity => String::new(),
             Transform::Bucket(count) => format!("_bucket_{count}"),

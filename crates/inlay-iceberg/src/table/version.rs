@@ -99,17 +99,29 @@ impl Table {
     fn snapshot_at(&self, time: i64) -> Result<i64> {
         let log = self.metadata.history();
         let found = log.iter().rev().find(|entry| entry.timestamp_ms <= time);
-        found.map(|entry| entry.snapshot_id).ok_or_else(|| {
-            let valid = match log.first() {
-                Some(first) => format!("its history starts at {}", show_time(first.timestamp_ms)),
-                None => "it has no snapshot yet".to_owned(),
-            };
-            Error::Invalid(format!(
-                "{} has no snapshot as of {}; {valid}",
-                self.name,
-                show_time(time)
-            ))
+        found
+            .map(|entry| entry.snapshot_id)
+            .ok_or_else(|| self.too_early(time, log.first().map(|first| first.timestamp_ms)))
+    }
+
+    /// The latest ancestor of the current snapshot that was committed by this time.
+    pub fn ancestor_at(&self, time: i64) -> Result<i64> {
+        let ancestors = || self.ancestors(self.metadata.current_snapshot_id());
+        let found = ancestors().find(|snapshot| snapshot.timestamp_ms() <= time);
+        found.map(|snapshot| snapshot.snapshot_id()).ok_or_else(|| {
+            self.too_early(time, ancestors().last().map(|first| first.timestamp_ms()))
         })
+    }
+
+    fn too_early(&self, time: i64, earliest: Option<i64>) -> Error {
+        let valid = earliest.map_or("it has no snapshot yet".to_owned(), |first| {
+            format!("its history starts at {}", show_time(first))
+        });
+        Error::Invalid(format!(
+            "{} has no snapshot as of {}; {valid}",
+            self.name,
+            show_time(time)
+        ))
     }
 
     /// A snapshot, its parent, and so on, as far as they are kept.

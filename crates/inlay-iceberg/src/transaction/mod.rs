@@ -13,6 +13,7 @@ mod snapshot;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use iceberg::TableUpdate;
 
@@ -30,11 +31,12 @@ pub struct Transaction(Arc<Shared>);
 struct Shared {
     warehouse: Warehouse,
     base: CatalogState,
+    began: Instant,
     ledger: Arc<Ledger>,
     staged: Mutex<Staged>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Staged {
     /// Each changed namespace, with whether it now exists.
     namespaces: BTreeMap<String, bool>,
@@ -81,6 +83,7 @@ impl Transaction {
         Self(Arc::new(Shared {
             warehouse,
             base,
+            began: Instant::now(),
             ledger,
             staged: Mutex::default(),
         }))
@@ -95,6 +98,18 @@ impl Transaction {
         Some(self.staged())
             .filter(|staged| !staged.finished)
             .ok_or_else(finished)
+    }
+
+    /// A separate transaction that starts as this one is now, to try something out in.
+    pub fn scratch(&self) -> Self {
+        let copy = Self::new(self.0.warehouse.clone(), self.0.base.clone());
+        *copy.staged() = self.staged().clone();
+        copy
+    }
+
+    /// When the catalog was pinned.
+    pub fn began(&self) -> Instant {
+        self.0.began
     }
 
     /// The warehouse.

@@ -1,6 +1,6 @@
 use std::collections::VecDeque;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::RecordBatch;
 use iceberg::spec::Struct;
 use inlay_parquet::{Assembler, Chunk, Job};
 
@@ -9,7 +9,7 @@ use super::metrics::{Placement, describe};
 use crate::partition::Partitioner;
 use crate::storage::NewFile;
 use crate::task::Task;
-use crate::{LiveFile, Result};
+use crate::{LiveFile, Result, values};
 
 /// The files that may be waiting for their sync at once.
 const CLOSING_FILES: usize = 16;
@@ -218,29 +218,7 @@ fn bytes_per_row(batch: &RecordBatch) -> f64 {
     let bytes = batch
         .columns()
         .iter()
-        .map(|column| bytes_of(column))
+        .map(|column| values::size_of(column))
         .sum::<usize>();
     (bytes as f64 / batch.num_rows() as f64).max(1.0)
-}
-
-/// The size of an array's own values. Arrow's measures count all of the buffers that a slice shares.
-fn bytes_of(array: &dyn Array) -> usize {
-    let within = |offsets: &[i32], values: &dyn Array| {
-        let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
-        4 * offsets.len() + bytes_of(&values.slice(first, last - first))
-    };
-    if let Some(strings) = array.as_string_view_opt() {
-        strings.lengths().map(|length| 4 + length as usize).sum()
-    } else if let Some(fields) = array.as_struct_opt() {
-        fields.columns().iter().map(|column| bytes_of(column)).sum()
-    } else if let Some(list) = array.as_list_opt::<i32>() {
-        within(list.value_offsets(), list.values())
-    } else if let Some(map) = array.as_map_opt() {
-        within(map.value_offsets(), map.entries())
-    } else {
-        array
-            .to_data()
-            .get_slice_memory_size()
-            .unwrap_or_else(|_| array.get_buffer_memory_size())
-    }
 }

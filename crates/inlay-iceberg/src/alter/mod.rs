@@ -1,0 +1,75 @@
+//! Changes to a table's definition, and to its branches and tags. None of them touches a data file.
+
+mod columns;
+mod layout;
+mod refs;
+
+use std::collections::HashMap;
+
+use iceberg::TableUpdate;
+
+pub use self::columns::{ColumnChange, Position};
+pub use self::layout::{PartitionChange, SortBy};
+pub use self::refs::{RefChange, RefKind};
+use crate::catalog::Name;
+use crate::{Error, Result, Settings, Table, Transaction};
+
+/// What ALTER TABLE, or a procedure, does to a table.
+#[derive(Debug, Clone)]
+pub enum Alteration {
+    /// Changes the schema.
+    Column(ColumnChange),
+    /// Changes how new files are partitioned.
+    Partitioning(PartitionChange),
+    /// Sets the order of the rows in new files. No keys means no order.
+    SortOrder(Vec<SortBy>),
+    /// Sets table properties.
+    SetProperties(HashMap<String, String>),
+    /// Removes table properties.
+    UnsetProperties(Vec<String>),
+    /// Creates, moves or drops a branch or a tag.
+    Ref(RefChange),
+}
+
+impl Transaction {
+    /// Alters a table, and returns it as it then is.
+    pub async fn alter(&self, name: &Name, alteration: Alteration) -> Result<Table> {
+        let table = self.table(name).await?;
+        let updates = match alteration {
+            Alteration::Column(change) => change.updates(&table).await?,
+            Alteration::Partitioning(change) => change.updates(&table)?,
+            Alteration::SortOrder(keys) => layout::sort_order(&table, &keys)?,
+            Alteration::Ref(change) => change.updates(&table)?,
+            Alteration::SetProperties(updates) => {
+                let schema = table.metadata().current_schema();
+                Settings::check_new(&updates, schema)?;
+                // A level is only valid for some codecs, so the new properties are tried with the old.
+                Settings::parse(
+                    &table
+                        .metadata()
+                        .properties()
+                        .clone()
+                        .into_iter()
+                        .chain(updates.clone())
+                        .collect(),
+                    schema,
+                )?;
+                vec![TableUpdate::SetProperties { updates }]
+            }
+            Alteration::UnsetProperties(removals) => {
+                if let Some(key) = removals
+                    .iter()
+                    .find(|key| !table.metadata().properties().contains_key(*key))
+                {
+                    return Err(Error::Invalid(format!("{name} has no property {key}")));
+                }
+                vec![TableUpdate::RemoveProperties { removals }]
+            }
+        };
+        if updates.is_empty() {
+            Ok(table)
+        } else {
+            self.update_table(name, updates, false).await
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Creating, moving and dropping branches and tags.
+
+use iceberg::TableUpdate;
+use iceberg::spec::{SnapshotReference, SnapshotRetention};
+
+use crate::table::branch_at;
+use crate::{Error, MAIN, Result, Table, append_only};
+
+/// Whether a reference moves with writes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RefKind {
+    /// It takes writes.
+    Branch,
+    /// It stays at one snapshot.
+    Tag,
+}
+
+/// A change to a branch or a tag.
+#[derive(Debug, Clone)]
+pub enum RefChange {
+    /// Makes one.
+    Create {
+        /// Its name.
+        name: String,
+        /// Its kind.
+        kind: RefKind,
+        /// Its snapshot, if not the current one.
+        snapshot_id: Option<i64>,
+        /// Whether it may take the place of one of the same name and kind.
+        replace: bool,
+    },
+    /// Drops one.
+    Drop(String, RefKind),
+    /// Moves the main branch back to one of its ancestors.
+    RollBack(i64),
+    /// Moves the main branch to any snapshot.
+    SetCurrent(i64),
+    /// Moves the first branch up to the second branch or tag, of which it must be an ancestor.
+    FastForward(String, String),
+}
+
+impl RefChange {
+    pub(super) fn updates(self, table: &Table) -> Result<Vec<TableUpdate>> {
+        let of = table.name();
+        if table.pending.values().any(|changes| !changes.is_empty()) {
+            return Err(Error::Invalid(format!(
+                "the rows that this transaction changed in {of} are in no snapshot yet; commit before changing a branch or a tag"
+            )));
+        }
+        let current = table.metadata().current_snapshot_id();
+        let descends = |head, from| {
+            table
+                .ancestors(head)
+                .any(|snapshot| snapshot.snapshot_id() == from)
+        };
+        let (name, kind, snapshot_id) = match self {
+            Self::Create {
+                name,
+                kind,
+                snapshot_id,
+                replace,
+            } => {
+                if name.is_empty() || name == MAIN && kind == RefKind::Tag {
+                    return Err(Error::Invalid(format!("a {kind} cannot be named '{name}'")));
+                }
+                if table.refs.contains_key(&name) && !replace {
+                    return Err(Error::Invalid(format!(
+                        "{of} already has a branch or tag '{name}'"
+                    )));
+                }
+                let none =
+                    || Error::Invalid(format!("{of} has no snapshot for a {kind} to point to"));
+                (name, kind, snapshot_id.or(current).ok_or_else(none)?)
+            }
+            Self::Drop(name, _) if name == MAIN => {
+                return Err(Error::Invalid("the main branch cannot be dropped".into()));
+            }
+            Self::Drop(ref_name, kind) => {
+                check_kind(&ref_name, table.find_ref(&ref_name)?, kind)?;
+                return Ok(vec![TableUpdate::RemoveSnapshotRef { ref_name }]);
+            }
+            Self::RollBack(id) if table.find_snapshot(id).map(|_| !descends(current, id))? => {
+                return Err(Error::Invalid(format!(
+                    "snapshot {id} is not an ancestor of the current one of {of}; set_current_snapshot goes to any snapshot"
+                )));
+            }
+            Self::RollBack(id) | Self::SetCurrent(id) => (MAIN.to_owned(), RefKind::Branch, id),
+            Self::FastForward(branch, to) => {
+                let head = table.find_ref(&to)?.snapshot_id;
+                if table
+                    .refs
+                    .get(&branch)
+                    .is_some_and(|old| !descends(Some(head), old.snapshot_id))
+                {
+                    return Err(Error::Invalid(format!(
+                        "cannot fast-forward '{branch}' of {of} to '{to}': '{branch}' has commits that '{to}' lacks"
+                    )));
+                }
+                (branch, RefKind::Branch, head)
+            }
+        };
+        table.find_snapshot(snapshot_id)?;
+        let reference = match (table.refs.get(&name), kind) {
+            (Some(old), _) => {
+                check_kind(&name, old, kind)?;
+                if old.snapshot_id == snapshot_id {
+                    return Ok(Vec::new());
+                }
+                if name == MAIN
+                    && table.settings()?.append_only
+                    && !only_appends(table, old.snapshot_id, snapshot_id)
+                {
+                    return Err(append_only(of));
+                }
+                SnapshotReference {
+                    snapshot_id,
+                    ..old.clone()
+                }
+            }
+            (None, RefKind::Branch) => branch_at(snapshot_id),
+            (None, RefKind::Tag) => SnapshotReference::new(
+                snapshot_id,
+                SnapshotRetention::Tag {
+                    max_ref_age_ms: None,
+                },
+            ),
+        };
+        Ok(vec![TableUpdate::SetSnapshotRef {
+            ref_name: name,
+            reference,
+        }])
+    }
+}
+
+/// Whether `to` is `from` and more rows.
+fn only_appends(table: &Table, from: i64, to: i64) -> bool {
+    use iceberg::spec::Operation::{Append, Replace};
+    (table.ancestors(Some(to)))
+        .find(|snapshot| {
+            snapshot.snapshot_id() == from
+                || !matches!(snapshot.summary().operation, Append | Replace)
+        })
+        .is_some_and(|snapshot| snapshot.snapshot_id() == from)
+}
+
+fn check_kind(name: &str, reference: &SnapshotReference, kind: RefKind) -> Result<()> {
+    match RefKind::of(reference) {
+        found if found == kind => Ok(()),
+        found => Err(Error::Invalid(format!(
+            "'{name}' is a {found}, not a {kind}"
+        ))),
+    }
+}
+
+impl RefKind {
+    pub(crate) fn of(reference: &SnapshotReference) -> Self {
+        if reference.is_branch() {
+            Self::Branch
+        } else {
+            Self::Tag
+        }
+    }
+}
+
+impl std::fmt::Display for RefKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Branch => "branch",
+            Self::Tag => "tag",
+        })
+    }
+}
