@@ -70,9 +70,9 @@ def replaced(rows):
     return [CHANGED_BY_ID.get(row["id"], row) for row in rows]
 
 
-def edit(name, statement, rows, splices=True):
+def edit(name, statement, rows, splices=True, operation="overwrite"):
     """One statement that changes some rows of the loaded table."""
-    return Case(name, [LOAD, statement], rows, ["append", "overwrite"], splices)
+    return Case(name, [LOAD, statement], rows, ["append", operation], splices)
 
 
 CASES = [
@@ -150,6 +150,7 @@ CASES = [
         f"{MERGE} WHEN NOT MATCHED THEN INSERT (id, note) VALUES (s.id, s.note)",
         BASE + [{"id": row["id"], **NULLS, "note": row["note"]} for row in FRESH],
         splices=False,
+        operation="append",
     ),
     edit(
         "merge-every-clause",

@@ -40,15 +40,26 @@ pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
     if let Some(threads) = options.threads {
         config = config.with_target_partitions(threads);
     }
+    let warehouse = Warehouse::open(location).await?;
     let shell = Shell {
-        session: Session::new(Warehouse::open(location).await?, config)?,
+        session: Session::new(warehouse.clone(), config)?,
         format: options.format,
     };
 
-    if scripts.is_empty() {
+    let result = if scripts.is_empty() {
         prompt::run(&shell).await
     } else {
         interrupt::or_ctrl_c(shell.run_scripts(&scripts)).await
+    };
+    let unfinished = shell.session.in_transaction().await;
+    // Dropping the session rolls its transaction back.
+    drop(shell);
+    warehouse.settle().await;
+    match result {
+        Ok(()) if unfinished => Err(Failure::new(
+            "the input ended inside a transaction, which was rolled back; end it with COMMIT",
+        )),
+        other => other,
     }
 }
 

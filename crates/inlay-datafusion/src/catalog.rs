@@ -1,0 +1,189 @@
+//! The warehouse as a DataFusion catalog, for statements that DataFusion plans by itself.
+
+use std::sync::{Arc, LazyLock, mpsc};
+
+use async_trait::async_trait;
+use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider};
+use datafusion::common::{exec_datafusion_err, plan_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::TableType;
+use inlay_iceberg::catalog::{Kind, Name};
+use inlay_iceberg::{Transaction, Warehouse};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::Result;
+use crate::error::Lift;
+use crate::plan::Planner;
+use crate::scan::provider::IcebergTable;
+
+/// Gives the session's current state, for as long as the session lives. Views are planned in it.
+pub(crate) type StateSource = Arc<dyn Fn() -> Option<SessionState> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct InlayCatalog {
+    pub(crate) warehouse: Warehouse,
+    /// The state to show. Without one, each request sees the catalog as it is then.
+    pub(crate) pinned: Option<Transaction>,
+    pub(crate) state: StateSource,
+}
+
+#[derive(Debug)]
+struct Namespace {
+    catalog: InlayCatalog,
+    transaction: Result<Transaction>,
+    name: String,
+}
+
+impl InlayCatalog {
+    /// DataFusion asks for names from code that cannot wait, and perhaps on its runtime's only
+    /// thread. So the catalog is read on a thread of our own.
+    fn begin(&self) -> Result<Transaction> {
+        static READER: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+            Builder::new_multi_thread()
+                .worker_threads(1)
+                .thread_name("inlay-catalog")
+                .enable_all()
+                .build()
+        });
+        if let Some(pinned) = &self.pinned {
+            return Ok(pinned.clone());
+        }
+        let reader = READER
+            .as_ref()
+            .map_err(|cause| exec_datafusion_err!("cannot start a thread: {cause}"))?;
+        let ((sender, receiver), warehouse) = (mpsc::channel(), self.warehouse.clone());
+        reader.spawn(async move { sender.send(warehouse.begin().await) });
+        receiver
+            .recv()
+            .map_err(|_| exec_datafusion_err!("the catalog gave no answer"))?
+            .lift()
+    }
+}
+
+impl CatalogProvider for InlayCatalog {
+    fn schema_names(&self) -> Vec<String> {
+        let transaction = self
+            .begin()
+            .inspect_err(|error| log::error!("cannot list the schemas: {error}"));
+        transaction
+            .iter()
+            .flat_map(Transaction::namespaces)
+            .collect()
+    }
+
+    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
+        // A failure is kept for the request of a table, which can report it.
+        let transaction = self.begin();
+        if transaction
+            .as_ref()
+            .is_ok_and(|transaction| !transaction.namespaces().contains(name))
+        {
+            return None;
+        }
+        Some(Arc::new(Namespace {
+            catalog: self.clone(),
+            transaction,
+            name: name.to_owned(),
+        }))
+    }
+
+    fn register_schema(
+        &self,
+        _: &str,
+        _: Arc<dyn SchemaProvider>,
+    ) -> Result<Option<Arc<dyn SchemaProvider>>> {
+        refuse()
+    }
+
+    fn deregister_schema(&self, _: &str, _: bool) -> Result<Option<Arc<dyn SchemaProvider>>> {
+        refuse()
+    }
+}
+
+/// DataFusion replaces a table by dropping it and then creating one, which could lose it.
+fn refuse<T>() -> Result<T> {
+    let advice =
+        "to create or drop something in an Inlay catalog, run the statement with Session::sql";
+    // DataFusion does not pass on the refusal of a DROP.
+    log::error!("{advice}");
+    plan_err!("{advice}")
+}
+
+impl Namespace {
+    fn transaction(&self) -> Result<&Transaction> {
+        self.transaction
+            .as_ref()
+            .map_err(|error| exec_datafusion_err!("{}", crate::error_message(error)))
+    }
+
+    fn kind(&self, name: &str) -> Result<Option<Kind>> {
+        Ok(self.transaction()?.kind(&Name::new(&self.name, name)))
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for Namespace {
+    fn table_names(&self) -> Vec<String> {
+        self.transaction
+            .iter()
+            .flat_map(|transaction| transaction.list(&self.name).into_keys())
+            .collect()
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let (transaction, full_name) = (self.transaction()?, Name::new(&self.name, name));
+        Ok(match self.kind(name)? {
+            None => None,
+            Some(Kind::Table) => {
+                let mut table = IcebergTable::new(
+                    transaction.table(&full_name).await.lift()?.current(),
+                    transaction.clone(),
+                )?;
+                table.loose = true;
+                Some(Arc::new(table))
+            }
+            Some(Kind::View) => {
+                let state = (self.catalog.state)()
+                    .ok_or_else(|| exec_datafusion_err!("the session has ended"))?;
+                Some(
+                    Planner::new(state, transaction.clone())
+                        .loose()
+                        .view(&full_name)
+                        .await?,
+                )
+            }
+        })
+    }
+
+    async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
+        Ok(self.kind(name)?.map(|kind| {
+            if kind == Kind::View {
+                TableType::View
+            } else {
+                TableType::Base
+            }
+        }))
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        matches!(self.kind(name), Ok(Some(_)))
+    }
+
+    fn register_table(
+        &self,
+        _: String,
+        _: Arc<dyn TableProvider>,
+    ) -> Result<Option<Arc<dyn TableProvider>>> {
+        refuse()
+    }
+
+    fn deregister_table(&self, _: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        refuse()
+    }
+}
+
+impl std::fmt::Debug for InlayCatalog {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.warehouse.fmt(f)
+    }
+}

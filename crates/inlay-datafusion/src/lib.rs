@@ -1,0 +1,49 @@
+//! Apache Iceberg tables for DataFusion, with UPDATE, DELETE and MERGE that rewrite only the
+//! Parquet pages that changed.
+//!
+//! ```
+//! use datafusion::assert_batches_eq;
+//! use datafusion::prelude::SessionContext;
+//! use datafusion::scalar::ScalarValue;
+//! use inlay_datafusion::{Session, Warehouse};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let temporary = tempfile::tempdir()?;
+//! # let folder = temporary.path().to_str().ok_or("not UTF-8")?;
+//! let ctx = SessionContext::new();
+//! let inlay = Session::attach(&ctx, Warehouse::open(folder).await?)?;
+//!
+//! // The session has all of Inlay's SQL.
+//! inlay.sql("USE inlay.default").await?;
+//! inlay.sql("CREATE TABLE orders AS SELECT value AS id FROM range(100)").await?;
+//!
+//! // Your own context can read and write the same tables.
+//! let deleted = ctx
+//!     .sql("DELETE FROM orders WHERE id IN (SELECT value FROM range(10)) AND id <> $1")
+//!     .await?
+//!     .with_param_values(vec![ScalarValue::from(7i64)])?
+//!     .collect()
+//!     .await?;
+//! assert_batches_eq!(["+-------+", "| count |", "+-------+", "| 9     |", "+-------+"], &deleted);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Start at [`Session`]. [`error_kind`] tells a mistake from a conflict or an unknown outcome.
+
+mod catalog;
+mod error;
+mod plan;
+mod scan;
+mod semantics;
+mod session;
+mod syntax;
+mod warehouse;
+mod write;
+
+pub use error::{ErrorKind, Result, error_kind, error_message};
+pub use session::{Outcome, Session};
+pub use syntax::{ScriptStatement, split_statements};
+pub use warehouse::Warehouse;
+pub use write::WriteReport;

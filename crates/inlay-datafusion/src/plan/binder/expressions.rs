@@ -1,0 +1,144 @@
+//! The names within expressions.
+
+use std::ops::ControlFlow;
+
+use datafusion::common::DataFusionError;
+use datafusion::sql::sqlparser::ast::{
+    AccessExpr, CastKind, DataType, ExactNumberInfo, Expr, Ident, Query, Subscript, Value,
+    ValueWithSpan, VisitMut, VisitorMut,
+};
+
+use super::Binder;
+use crate::Result;
+use crate::plan::scope::{Scope, exact, find};
+
+struct Walk<'b, 'a, 's> {
+    binder: &'b mut Binder<'a>,
+    scope: &'s Scope<'s>,
+    /// How deep the walk is in subqueries, which are bound as a whole when it reaches them.
+    depth: usize,
+}
+
+impl Binder<'_> {
+    /// Binds all expressions in a part of a statement.
+    pub(in crate::plan) fn expressions(
+        &mut self,
+        part: &mut impl VisitMut,
+        scope: &Scope<'_>,
+    ) -> Result<()> {
+        part.visit(&mut Walk {
+            binder: self,
+            scope,
+            depth: 0,
+        })
+        .break_value()
+        .map_or(Ok(()), Err)
+    }
+
+    fn field(&self, written: &Ident) -> Ident {
+        let found = find(written, self.fields.iter().map(String::as_str))
+            .ok()
+            .flatten();
+        exact(found.unwrap_or(&written.value))
+    }
+}
+
+impl Walk<'_, '_, '_> {
+    /// A column and the fields within it.
+    fn path(&self, parts: &[Ident]) -> Result<Option<Vec<Ident>>> {
+        let Some((used, mut spelled)) = self.scope.column(parts)? else {
+            return Ok(None);
+        };
+        spelled.extend(parts[used..].iter().map(|part| self.binder.field(part)));
+        Ok(Some(spelled))
+    }
+
+    fn bind(&mut self, expr: &mut Expr) -> Result<()> {
+        match expr {
+            Expr::Identifier(name) => {
+                *name = self
+                    .path(std::slice::from_ref(name))?
+                    .and_then(|mut one| one.pop())
+                    .unwrap_or(name.clone())
+            }
+            Expr::CompoundIdentifier(parts) => *parts = self.path(parts)?.unwrap_or(parts.clone()),
+            Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
+            // With an exponent, a number is approximate in SQL. As a decimal it might not even fit.
+            Expr::Value(ValueWithSpan {
+                value: Value::Number(digits, _),
+                ..
+            }) if digits.contains(['e', 'E']) => {
+                let text = Box::new(Expr::value(Value::SingleQuotedString(digits.clone())));
+                let data_type = DataType::Double(ExactNumberInfo::None);
+                *expr = Expr::Cast {
+                    kind: CastKind::Cast,
+                    expr: text,
+                    data_type,
+                    array: false,
+                    format: None,
+                };
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// In `t.list[1].field`, the parser takes only `t` for the root.
+    fn access(&self, root: &mut Expr, chain: &mut Vec<AccessExpr>) -> Result<()> {
+        let name = |step: &AccessExpr| match step {
+            AccessExpr::Dot(Expr::Identifier(name)) => Some(name.clone()),
+            _ => None,
+        };
+        let names_column = matches!(root, Expr::Identifier(_));
+        if let Expr::Identifier(first) = root {
+            let parts: Vec<_> = [first.clone()]
+                .into_iter()
+                .chain(chain.iter().map_while(name))
+                .collect();
+            if let Some(mut spelled) = self.path(&parts)? {
+                *first = spelled.remove(0);
+                chain.splice(
+                    ..parts.len() - 1,
+                    spelled
+                        .into_iter()
+                        .map(|part| AccessExpr::Dot(Expr::Identifier(part))),
+                );
+            }
+        }
+        // After a subscript, DataFusion takes a field only as `['name']`.
+        for step in chain
+            .iter_mut()
+            .skip_while(|step| names_column && name(step).is_some())
+        {
+            if let Some(field) = name(step) {
+                let index = Expr::value(Value::SingleQuotedString(self.binder.field(&field).value));
+                *step = AccessExpr::Subscript(Subscript::Index { index });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl VisitorMut for Walk<'_, '_, '_> {
+    type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
+        self.depth += 1;
+        match (self.depth == 1).then(|| self.binder.query(query, self.scope)) {
+            Some(Err(error)) => ControlFlow::Break(error),
+            _ => ControlFlow::Continue(()),
+        }
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<DataFusionError> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<DataFusionError> {
+        match (self.depth == 0).then(|| self.bind(expr)) {
+            Some(Err(error)) => ControlFlow::Break(error),
+            _ => ControlFlow::Continue(()),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Gives every name in a query its exact spelling, in quotes, and every table its source.
+//!
+//! DataFusion folds a name without quotes to lower case, so it would not find `orderId`. A name
+//! that is not found here is left as it is, for DataFusion to report.
+
+mod expressions;
+mod relations;
+mod select;
+mod writes;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::DataFusionError;
+use datafusion::sql::sqlparser::ast::{Query, SetExpr, TableAlias, With};
+
+use super::Planner;
+use super::context::Context;
+use super::mentions::Mentions;
+use super::scope::{Relation, Scope, exact};
+use super::tables::Found;
+use crate::Result;
+use crate::error::unsupported;
+
+pub(super) struct Binder<'a> {
+    pub(super) context: Context<'a>,
+    /// A failure only counts if the name does not turn out to be that of a WITH.
+    tables: HashMap<String, Result<Found, Arc<DataFusionError>>>,
+    pub(super) hidden_columns: bool,
+    /// The names of all fields of structs that the statement may meet.
+    fields: BTreeSet<String>,
+}
+
+impl<'a> Binder<'a> {
+    pub(super) async fn new(planner: &'a Planner, mentions: Mentions) -> Self {
+        let Mentions {
+            tables,
+            hidden_columns,
+            fields,
+        } = mentions;
+        let mut binder = Self {
+            context: Context::new(&planner.state),
+            tables: HashMap::new(),
+            hidden_columns,
+            fields,
+        };
+        for (key, (name, version)) in tables {
+            let found = planner.find(&name, version.as_ref(), hidden_columns).await;
+            found
+                .iter()
+                .for_each(|found| binder.learn_fields(&found.provider.schema()));
+            binder.tables.insert(key, found.map_err(Arc::new));
+        }
+        binder
+    }
+
+    pub(super) fn learn_fields(&mut self, schema: &Schema) {
+        let nested = schema
+            .fields()
+            .iter()
+            .filter(|field| field.data_type().is_nested());
+        let nested = Schema::new(nested.cloned().collect::<Vec<_>>());
+        self.fields.extend(
+            nested
+                .flattened_fields()
+                .iter()
+                .map(|field| field.name().clone()),
+        );
+    }
+
+    /// Binds a query, and returns the names of its columns. One without a name has an empty one.
+    pub(super) fn query(&mut self, query: &mut Query, outer: &Scope<'_>) -> Result<Vec<String>> {
+        let ctes = self.with(query.with.as_mut(), outer)?;
+        let (columns, relations) = self.body(&mut query.body, &ctes)?;
+        let scope = Scope {
+            relations,
+            aliases: columns.clone(),
+            aliases_first: true,
+            ..Scope::within(&ctes)
+        };
+        self.expressions(&mut query.order_by, &scope)?;
+        self.expressions(&mut query.limit_clause, &ctes)?;
+        self.expressions(&mut query.pipe_operators, &scope)?;
+        Ok(columns)
+    }
+
+    pub(super) fn with<'s>(
+        &mut self,
+        with: Option<&mut With>,
+        outer: &'s Scope<'s>,
+    ) -> Result<Scope<'s>> {
+        let mut scope = Scope::within(outer);
+        let Some(With {
+            recursive,
+            cte_tables,
+            ..
+        }) = with
+        else {
+            return Ok(scope);
+        };
+        for cte in cte_tables {
+            let mut own = Scope::within(&scope);
+            if *recursive && let SetExpr::SetOperation { left, .. } = &*cte.query.body {
+                let (columns, _) = self.body(&mut left.clone(), &scope)?;
+                own.ctes.push(aliased(&mut cte.alias, columns));
+            }
+            let columns = self.query(&mut cte.query, &own)?;
+            scope.ctes.push(aliased(&mut cte.alias, columns));
+        }
+        Ok(scope)
+    }
+
+    /// Also returns the relations that an ORDER BY after the body can see.
+    fn body(
+        &mut self,
+        body: &mut SetExpr,
+        outer: &Scope<'_>,
+    ) -> Result<(Vec<String>, Vec<Relation>)> {
+        let columns = match body {
+            SetExpr::Select(select) => return self.select(select, outer),
+            SetExpr::Query(query) => self.query(query, outer)?,
+            SetExpr::SetOperation { .. } => {
+                // A long UNION leans to the left, so this walks it in a loop.
+                let mut first = body;
+                while let SetExpr::SetOperation { left, right, .. } = first {
+                    self.body(right, outer)?;
+                    first = left;
+                }
+                self.body(first, outer)?.0
+            }
+            SetExpr::Values(values) => {
+                self.expressions(values, outer)?;
+                (1..=values.rows.first().map_or(0, |row| row.content.len()))
+                    .map(|i| format!("column{i}"))
+                    .collect()
+            }
+            SetExpr::Table(_) => return unsupported("TABLE as a query"),
+            _ => return unsupported("a write inside a query"),
+        };
+        Ok((columns, Vec::new()))
+    }
+}
+
+/// The relation that an alias makes of these columns.
+fn aliased(alias: &mut TableAlias, columns: Vec<String>) -> Relation {
+    alias.name = exact(&alias.name.value);
+    alias
+        .columns
+        .iter_mut()
+        .for_each(|column| column.name = exact(&column.name.value));
+    let renamed: Vec<_> = alias
+        .columns
+        .iter()
+        .map(|column| column.name.value.clone())
+        .collect();
+    Relation::called(
+        &alias.name.value,
+        if renamed.is_empty() { columns } else { renamed },
+    )
+}

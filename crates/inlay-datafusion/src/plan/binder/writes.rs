@@ -1,0 +1,152 @@
+//! The parts of a write that no query has.
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, ScalarValue, TableReference, plan_err};
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::sql::sqlparser::ast::{self, Ident, TableWithJoins, With};
+
+use super::Binder;
+use crate::plan::Planner;
+use crate::plan::insert::is_default;
+use crate::plan::mentions::table_named;
+use crate::plan::scope::{Relation, Scope};
+use crate::scan::provider::IcebergTable;
+use crate::write::lower::Target;
+use crate::{Result, syntax};
+
+impl Binder<'_> {
+    /// Plans the tables of a WITH, so that each later part of the write can use them.
+    pub(in crate::plan) fn with_before_write<'s>(
+        &mut self,
+        with: &mut Option<With>,
+        root: &'s Scope<'s>,
+    ) -> Result<Scope<'s>> {
+        let scope = self.with(with.as_mut(), root)?;
+        let mut planned = Vec::new();
+        for name in with
+            .iter()
+            .flat_map(|with| &with.cte_tables)
+            .map(|cte| &cte.alias.name)
+        {
+            let from = TableWithJoins {
+                relation: table_named(vec![name.clone()].into()),
+                joins: Vec::new(),
+            };
+            let plan = self
+                .context
+                .plan_query(syntax::select(with.clone(), None, vec![from])?)?;
+            planned.push((TableReference::bare(&*name.value).to_string(), plan));
+        }
+        planned
+            .into_iter()
+            .for_each(|(name, plan)| self.context.outer.insert_cte(name, plan));
+        Ok(scope)
+    }
+
+    /// The target of a write, and how the statement's expressions see it.
+    pub(in crate::plan) fn target(
+        &mut self,
+        planner: &Planner,
+        table: IcebergTable,
+        alias: Option<Ident>,
+    ) -> Result<(Target, Relation)> {
+        self.learn_fields(&table.columns);
+        let (own, name) = (
+            table.columns.fields().len(),
+            table.version.table().name().clone(),
+        );
+        let table = if self.hidden_columns {
+            table.with_hidden_columns()
+        } else {
+            table
+        };
+        let mut columns: Vec<_> = datafusion::catalog::TableProvider::schema(&table)
+            .fields()
+            .iter()
+            .map(|field| field.name().clone())
+            .collect();
+        let hidden = columns.split_off(own);
+        let (relation, reference) = match alias {
+            Some(alias) => (
+                Relation::called(&alias.value, columns),
+                TableReference::bare(alias.value),
+            ),
+            None => {
+                let (reference, qualifier) = (
+                    TableReference::partial(&*name.namespace, &*name.name),
+                    vec![name.namespace.clone(), name.name.clone()],
+                );
+                (
+                    Relation {
+                        name: planner.full_name(name),
+                        qualifier,
+                        columns,
+                        hidden: Vec::new(),
+                    },
+                    reference,
+                )
+            }
+        };
+        Ok((
+            Target::new(table, reference)?,
+            Relation { hidden, ..relation },
+        ))
+    }
+
+    /// Plans the tables of a FROM or a USING, with all their columns.
+    pub(in crate::plan) fn source(
+        &mut self,
+        mut from: Vec<TableWithJoins>,
+        scope: &mut Scope<'_>,
+    ) -> Result<LogicalPlan> {
+        self.from(&mut from, scope)?;
+        let plan = match self.context.plan_query(syntax::select(
+            None,
+            Some(ast::Expr::value(ast::Value::Null)),
+            from,
+        )?)? {
+            LogicalPlan::Projection(projection) => (*projection.input).clone(),
+            other => other,
+        };
+        if plan
+            .schema()
+            .iter()
+            .any(|(qualifier, _)| qualifier.is_none())
+        {
+            return plan_err!(
+                "a subquery that is the source of a write needs a name: add AS and an alias"
+            );
+        }
+        Ok(plan)
+    }
+
+    /// Plans an expression over the columns of `schema`, which are those of `scope`.
+    pub(in crate::plan) fn value(
+        &mut self,
+        mut value: ast::Expr,
+        scope: &Scope<'_>,
+        schema: &DFSchema,
+    ) -> Result<Expr> {
+        self.expressions(&mut value, scope)?;
+        if is_default(&value) {
+            return Ok(lit(ScalarValue::Null));
+        }
+        let value = self
+            .context
+            .plan_expr(value, schema)?
+            .transform_up(|expr| match expr {
+                // DataFusion leaves a name that both sides have for a later step, which may see only one.
+                Expr::Column(column) => Ok(Transformed::yes(Expr::from(
+                    schema.qualified_field_from_column(&column)?,
+                ))),
+                Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::Unnest(_) => {
+                    plan_err!(
+                        "{} is only allowed in a subquery here",
+                        expr.human_display()
+                    )
+                }
+                other => Ok(Transformed::no(other)),
+            });
+        Ok(value?.data)
+    }
+}

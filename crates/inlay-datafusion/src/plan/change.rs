@@ -1,0 +1,385 @@
+//! UPDATE, DELETE, TRUNCATE and MERGE.
+
+use std::collections::BTreeMap;
+
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
+use datafusion::common::{DFSchema, plan_datafusion_err, plan_err};
+use datafusion::functions::core::expr_fn::{get_field, named_struct};
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, With};
+use inlay_iceberg::{Alteration, ColumnChange};
+
+use super::Planner;
+use super::binder::Binder;
+use super::create::follow;
+use super::mentions::Mentions;
+use super::scope::{Relation, Scope, find};
+use crate::Result;
+use crate::error::Lift;
+use crate::scan::provider::IcebergTable;
+use crate::semantics::store::store;
+use crate::syntax::ast::{Action, Change, Clause, Path};
+use crate::write::Write;
+use crate::write::lower::{self, RowChange, Target, When};
+
+/// What the expressions of one kind of clause can refer to.
+struct Visible<'a> {
+    scope: Scope<'a>,
+    schema: DFSchema,
+}
+
+/// The two sides of a statement.
+struct Sides {
+    target: Target,
+    relation: Relation,
+    /// The source's columns, without hidden ones.
+    source_columns: Vec<datafusion::common::Column>,
+}
+
+impl Planner {
+    pub(super) async fn change(
+        &self,
+        mut with: Option<With>,
+        name: &ObjectName,
+        change: Change,
+    ) -> Result<Write> {
+        let mut table = self.target(name).await?;
+        let (mut binder, root) = (
+            Binder::new(self, mentions(&change).of(&with)).await,
+            Scope::default(),
+        );
+        let outer = binder.with_before_write(&mut with, &root)?;
+        let mut of_source = Visible {
+            scope: Scope::within(&outer),
+            schema: DFSchema::empty(),
+        };
+        let source = (!change.sources.is_empty())
+            .then(|| binder.source(change.sources, &mut of_source.scope))
+            .transpose()?;
+        let mut source_columns = Vec::new();
+        if let Some(source) = &source {
+            of_source.schema = (**source.schema()).clone();
+            let is_hidden = |name: &String| {
+                of_source
+                    .scope
+                    .relations
+                    .iter()
+                    .any(|relation| relation.hidden.contains(name))
+            };
+            source_columns = source
+                .schema()
+                .columns()
+                .into_iter()
+                .filter(|column| !is_hidden(&column.name))
+                .collect();
+            if change.evolve_schema
+                && self
+                    .evolve(&table, source, &change.clauses, is_hidden)
+                    .await?
+            {
+                table = self.target(name).await?;
+            }
+        }
+
+        let (target, relation) = binder.target(self, table, change.alias)?;
+        let same_name = |other: &&Relation| {
+            other.name.last() == relation.name.last()
+                && (other.qualifier.len() < 2 || other.name == relation.name)
+        };
+        if let Some(other) = of_source.scope.relations.iter().find(same_name) {
+            return plan_err!(
+                "the target and a source are both called {}; give one of them an alias",
+                other.qualifier.join(".")
+            );
+        }
+        let of_target = Visible {
+            scope: Scope {
+                relations: vec![relation.clone()],
+                ..Scope::within(&outer)
+            },
+            schema: (**target.scan.schema()).clone(),
+        };
+        let of_both = Visible {
+            scope: Scope {
+                relations: [&of_target.scope.relations[..], &of_source.scope.relations].concat(),
+                ..Scope::within(&outer)
+            },
+            schema: of_target.schema.join(&of_source.schema)?,
+        };
+        let condition = change
+            .condition
+            .map(|condition| binder.value(condition, &of_both.scope, &of_both.schema))
+            .transpose()?;
+        let (sides, mut clauses) = (
+            Sides {
+                target,
+                relation,
+                source_columns,
+            },
+            Vec::new(),
+        );
+        for clause in change.clauses {
+            let visible = match clause.when {
+                When::Matched => &of_both,
+                When::NotMatched => &of_source,
+                When::NotMatchedBySource => &of_target,
+            };
+            let mut value = |value| binder.value(value, &visible.scope, &visible.schema);
+            let condition = clause.condition.map(&mut value).transpose()?;
+            clauses.push(lower::Clause {
+                when: clause.when,
+                condition,
+                action: sides.action(clause.action, &mut value)?,
+            });
+        }
+        let change = RowChange {
+            verb: change.verb,
+            target: sides.target,
+            source,
+            condition: condition.unwrap_or(lit(true)),
+            clauses,
+        };
+        change
+            .lower()?
+            .map_plans(&|plan| self.bind_parameters(plan))
+    }
+
+    /// Adds the source's columns that the clauses assign and the table lacks. Returns whether there were any.
+    async fn evolve(
+        &self,
+        table: &IcebergTable,
+        source: &LogicalPlan,
+        clauses: &[Clause],
+        is_hidden: impl Fn(&String) -> bool,
+    ) -> Result<bool> {
+        let is_assigned = |name: &str| {
+            let names_it = |path: &Path| {
+                path.last()
+                    .is_some_and(|last| matches!(find(last, [name]), Ok(Some(_))))
+            };
+            clauses.iter().any(|clause| match &clause.action {
+                Action::UpdateAll | Action::InsertAll => true,
+                Action::Update(values) => values
+                    .iter()
+                    .any(|(path, _)| path.len() <= 2 && names_it(path)),
+                Action::Insert(columns, _) => columns.iter().any(names_it),
+                Action::Delete => false,
+            })
+        };
+        let (schema, mut changes) = (table.version.schema(), Vec::new());
+        let offered = self.columns_of(&self.bind_parameters(source.clone())?)?;
+        let offered: Fields = offered
+            .iter()
+            .filter(|field| !is_hidden(field.name()) && is_assigned(field.name()))
+            .cloned()
+            .collect();
+        new_fields(&offered, schema.as_struct(), None, &mut changes)?;
+        let evolved = !changes.is_empty();
+        for change in changes {
+            self.transaction
+                .alter(table.version.table().name(), Alteration::Column(change))
+                .await
+                .lift()?;
+        }
+        Ok(evolved)
+    }
+}
+
+/// Finds the offered fields, in structs too, that have no namesake among those that are there.
+fn new_fields(
+    offered: &Fields,
+    there: &iceberg::spec::StructType,
+    parent: Option<i32>,
+    changes: &mut Vec<ColumnChange>,
+) -> Result<()> {
+    for field in offered {
+        let namesake = find(
+            &Ident::new(field.name()),
+            there.fields().iter().map(|known| known.name.as_str()),
+        )?;
+        match (
+            namesake.and_then(|name| there.field_by_name(name)),
+            field.data_type(),
+        ) {
+            (None, _) => changes.push(ColumnChange::Add {
+                parent,
+                field: (**field).clone(),
+                position: None,
+            }),
+            (Some(known), DataType::Struct(children)) => {
+                if let iceberg::spec::Type::Struct(known_children) = &*known.field_type {
+                    new_fields(children, known_children, Some(known.id), changes)?;
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn mentions(change: &Change) -> Mentions {
+    let start = Mentions::default()
+        .of(&change.sources)
+        .of(&change.condition);
+    change
+        .clauses
+        .iter()
+        .fold(start, |mentions, clause| match &clause.action {
+            Action::Update(values) => values
+                .iter()
+                .fold(mentions.of(&clause.condition), |mentions, (_, value)| {
+                    mentions.of(value)
+                }),
+            Action::Insert(_, values) => mentions.of(&clause.condition).of(values),
+            _ => mentions.of(&clause.condition),
+        })
+}
+
+/// The new value of a column or a field: all of it, or some of its fields.
+enum Assigned {
+    Whole(Expr),
+    Fields(BTreeMap<usize, Assigned>),
+}
+
+impl Sides {
+    fn fields(&self) -> &Fields {
+        self.target.table.columns.fields()
+    }
+
+    fn action(
+        &self,
+        action: Action,
+        value: &mut dyn FnMut(ast::Expr) -> Result<Expr>,
+    ) -> Result<lower::Action> {
+        Ok(match action {
+            Action::Delete => lower::Action::Delete,
+            Action::UpdateAll => lower::Action::Update(self.all_by_name()?),
+            Action::InsertAll => lower::Action::Insert(self.all_by_name()?),
+            Action::Update(values) => lower::Action::Update(self.assign(values, value, true)?),
+            Action::Insert(columns, values) => {
+                let wanted = if columns.is_empty() {
+                    self.fields().len()
+                } else {
+                    columns.len()
+                };
+                if wanted != values.len() {
+                    return plan_err!("INSERT has {wanted} columns, but {} values", values.len());
+                }
+                lower::Action::Insert(match columns.is_empty() {
+                    true => values
+                        .into_iter()
+                        .map(value)
+                        .enumerate()
+                        .map(|(i, value)| Ok((i, value?)))
+                        .collect::<Result<_>>()?,
+                    false => {
+                        self.assign(columns.into_iter().zip(values).collect(), value, false)?
+                    }
+                })
+            }
+        })
+    }
+
+    /// `SET *` and `INSERT *`.
+    fn all_by_name(&self) -> Result<BTreeMap<usize, Expr>> {
+        let columns = self.fields().iter().enumerate().map(|(i, field)| {
+            let name = find(
+                &Ident::new(field.name()),
+                self.source_columns
+                    .iter()
+                    .map(|column| column.name.as_str()),
+            )?;
+            let column = self
+                .source_columns
+                .iter()
+                .find(|column| Some(column.name.as_str()) == name);
+            let missing = || {
+                plan_datafusion_err!(
+                    "* needs each column of the target, but the source has no column {}",
+                    field.name()
+                )
+            };
+            Ok((i, Expr::Column(column.ok_or_else(missing)?.clone())))
+        });
+        columns.collect()
+    }
+
+    fn assign(
+        &self,
+        values: Vec<(Path, ast::Expr)>,
+        plan: &mut dyn FnMut(ast::Expr) -> Result<Expr>,
+        in_fields: bool,
+    ) -> Result<BTreeMap<usize, Expr>> {
+        let mut columns = BTreeMap::new();
+        for (path, value) in values {
+            // The name of the table may stand before that of the column.
+            let qualified = (1..path.len().min(4))
+                .rev()
+                .filter(|&length| self.relation.answers_to(&path[..length]));
+            let steps = match qualified
+                .map(|length| follow(&path[length..], self.fields()))
+                .find(Result::is_ok)
+            {
+                Some(steps) => steps?,
+                None => follow(&path, self.fields())?,
+            };
+            let name = ObjectName::from(path.clone());
+            if steps.len() > 1 && !in_fields {
+                return plan_err!("INSERT takes whole columns, not the field {name}");
+            }
+            let steps: Vec<_> = steps.iter().map(|(index, _)| *index).collect();
+            if !put(&mut columns, &steps, plan(value)?) {
+                return plan_err!("{name} is assigned twice");
+            }
+        }
+        Ok(columns
+            .into_iter()
+            .map(|(i, new)| (i, new.into_expr(self.target.column(i), &self.fields()[i])))
+            .collect())
+    }
+}
+
+/// Returns false if the place already has a value, or lies within or around one that has.
+fn put(fields: &mut BTreeMap<usize, Assigned>, steps: &[usize], value: Expr) -> bool {
+    match steps {
+        [last] => fields.insert(*last, Assigned::Whole(value)).is_none(),
+        [first, rest @ ..] => match fields
+            .entry(*first)
+            .or_insert(Assigned::Fields(BTreeMap::new()))
+        {
+            Assigned::Fields(within) => put(within, rest, value),
+            Assigned::Whole(_) => false,
+        },
+        [] => false,
+    }
+}
+
+impl Assigned {
+    /// A struct is built anew around its assigned fields. The splicer copies those that stay equal.
+    fn into_expr(self, old: Expr, field: &Field) -> Expr {
+        match (self, field.data_type()) {
+            (Self::Fields(mut assigned), DataType::Struct(children)) => {
+                let pairs = children.iter().enumerate().flat_map(|(i, child)| {
+                    let kept =
+                        when_not_null(old.clone(), get_field(old.clone(), child.name().as_str()));
+                    let value = assigned
+                        .remove(&i)
+                        .map_or(kept.clone(), |new| store(new.into_expr(kept, child), child));
+                    [lit(child.name().as_str()), value]
+                });
+                named_struct(pairs.collect())
+            }
+            (Self::Whole(value), _) => value,
+            (Self::Fields(_), _) => old,
+        }
+    }
+}
+
+/// A field of a NULL struct is NULL, whatever its array holds at that place.
+fn when_not_null(parent: Expr, field: Expr) -> Expr {
+    Expr::Case(datafusion::logical_expr::Case::new(
+        None,
+        vec![(Box::new(parent.is_not_null()), Box::new(field))],
+        None,
+    ))
+}

@@ -1,0 +1,173 @@
+//! What DataFusion's SQL planner may ask about: the session's functions, and the statement's tables.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::catalog::TableFunctionArgs;
+use datafusion::catalog::cte_worktable::CteWorkTable;
+use datafusion::common::file_options::file_type::FileType;
+use datafusion::common::{DFSchema, TableReference, plan_datafusion_err};
+use datafusion::config::ConfigOptions;
+use datafusion::datasource::file_format::format_as_file_type;
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::planner::{
+    ContextProvider, ExprPlanner, RelationPlanner, TypePlanner,
+};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::var_provider::{VarType, is_system_variables};
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
+};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::planner::{PlannerContext, SqlToRel};
+use datafusion::sql::sqlparser::ast;
+
+use crate::Result;
+use crate::semantics::types::Types;
+
+pub(super) struct Context<'a> {
+    state: &'a SessionState,
+    pub(super) tables: HashMap<TableReference, Arc<dyn TableSource>>,
+    /// Holds the tables of a WITH that comes before a write.
+    pub(super) outer: PlannerContext,
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn new(state: &'a SessionState) -> Self {
+        Self {
+            state,
+            tables: HashMap::new(),
+            outer: PlannerContext::new(),
+        }
+    }
+
+    pub(super) fn plan_query(&self, query: Box<ast::Query>) -> Result<LogicalPlan> {
+        SqlToRel::new(self).sql_statement_to_plan_with_context(
+            ast::Statement::Query(query),
+            &mut self.outer.clone(),
+        )
+    }
+
+    pub(super) fn plan_statement(&self, statement: Statement) -> Result<LogicalPlan> {
+        SqlToRel::new(self).statement_to_plan(statement)
+    }
+
+    pub(super) fn plan_expr(&self, expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
+        SqlToRel::new(self).sql_to_expr(expr, schema, &mut self.outer.clone())
+    }
+}
+
+impl ContextProvider for Context<'_> {
+    fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
+        self.tables
+            .get(&name)
+            .cloned()
+            .ok_or_else(|| plan_datafusion_err!("there is no table {name}"))
+    }
+
+    fn get_table_function_source(
+        &self,
+        name: &str,
+        args: Vec<Expr>,
+    ) -> Result<Arc<dyn TableSource>> {
+        let functions = self.state.table_functions();
+        let function = functions
+            .get(name)
+            .or_else(|| functions.get(&name.to_lowercase()));
+        let function =
+            function.ok_or_else(|| plan_datafusion_err!("there is no table function {name}"))?;
+        let context = SimplifyContext::builder()
+            .with_config_options(self.state.config_options().clone())
+            .with_query_execution_start_time(
+                self.state.execution_props().query_execution_start_time,
+            );
+        let simplifier = ExprSimplifier::new(context.build());
+        let args = args
+            .into_iter()
+            .map(|arg| simplifier.simplify(simplifier.coerce(arg, &DFSchema::empty())?));
+        let args = args.collect::<Result<Vec<_>>>()?;
+        Ok(provider_as_source(
+            function.create_table_provider_with_args(TableFunctionArgs::new(&args, self.state))?,
+        ))
+    }
+
+    fn create_cte_work_table(&self, name: &str, schema: SchemaRef) -> Result<Arc<dyn TableSource>> {
+        Ok(provider_as_source(Arc::new(CteWorkTable::new(
+            name, schema,
+        ))))
+    }
+
+    fn get_file_type(&self, extension: &str) -> Result<Arc<dyn FileType>> {
+        let format = self.state.get_file_format_factory(extension);
+        format
+            .map(format_as_file_type)
+            .ok_or_else(|| plan_datafusion_err!("there is no file format {extension}"))
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        self.state.expr_planners()
+    }
+
+    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
+        self.state.relation_planners()
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(self.state.config().get_extension::<Types>()?)
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        self.state.scalar_functions().get(name).cloned()
+    }
+
+    fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
+        self.state.higher_order_functions().get(name).cloned()
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        self.state.aggregate_functions().get(name).cloned()
+    }
+
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        self.state.window_functions().get(name).cloned()
+    }
+
+    fn get_variable_type(&self, names: &[String]) -> Option<DataType> {
+        let kind = if is_system_variables(names) {
+            VarType::System
+        } else {
+            VarType::UserDefined
+        };
+        self.state
+            .execution_props()
+            .get_var_provider(kind)?
+            .get_type(names)
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        self.state.config_options()
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        self.state.scalar_functions().keys().cloned().collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        self.state
+            .higher_order_functions()
+            .keys()
+            .cloned()
+            .collect()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        self.state.aggregate_functions().keys().cloned().collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        self.state.window_functions().keys().cloned().collect()
+    }
+}

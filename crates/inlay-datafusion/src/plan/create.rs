@@ -1,0 +1,192 @@
+//! CREATE TABLE, with and without a query.
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query};
+use inlay_iceberg::types::{COMMENT, as_uuid, is_uuid, map_type};
+use inlay_iceberg::{PartitionBy, Table, TableDefinition};
+
+use super::Planner;
+use super::scope::find;
+use crate::Result;
+use crate::error::Lift;
+use crate::scan::provider::IcebergTable;
+use crate::semantics::types::column_type;
+use crate::syntax::ast::{ColumnDefinition, CreateTable, Existing, Term};
+use crate::write::Write;
+
+impl Planner {
+    /// Stages a table with the columns of its definition, or else with `columns`.
+    ///
+    /// Returns `None` if the name is taken and the statement says to leave it so.
+    pub(crate) async fn create_table(
+        &self,
+        name: &ObjectName,
+        table: CreateTable,
+        mut columns: Fields,
+    ) -> Result<Option<Table>> {
+        let name = self.name(name)?;
+        if !table.columns.is_empty() {
+            if let Some(dotted) = table.columns.iter().find(|column| column.path.len() > 1) {
+                return plan_err!(
+                    "a column's name with a dot needs double quotes: {}",
+                    ObjectName::from(dotted.path.clone())
+                );
+            }
+            columns = table.columns.iter().map(field).collect::<Result<_>>()?;
+        }
+        let partitioning = table
+            .partitioning
+            .iter()
+            .map(|term| partition_by(term, &columns))
+            .collect::<Result<_>>()?;
+        let definition = TableDefinition {
+            columns,
+            partitioning,
+            properties: table.properties,
+        };
+        match (self.transaction.kind(&name), table.existing) {
+            (Some(_), Existing::Keep) => Ok(None),
+            (Some(_), Existing::Replace) => self
+                .transaction
+                .replace_table(&name, definition)
+                .await
+                .lift()
+                .map(Some),
+            _ => self
+                .transaction
+                .create_table(&name, definition)
+                .lift()
+                .map(Some),
+        }
+    }
+
+    /// The query is planned first, so it reads a table that it replaces as that table was.
+    pub(super) async fn create_table_as(
+        &self,
+        name: &ObjectName,
+        table: CreateTable,
+        query: Box<Query>,
+    ) -> Result<Option<Write>> {
+        let rows = self.query(query).await?;
+        let (declared, found) = (table.columns.len(), rows.schema().fields().len());
+        if declared > 0 && declared != found {
+            return plan_err!("the table has {declared} columns, but its query gives {found}");
+        }
+        let Some(table) = self
+            .create_table(name, table, self.columns_of(&rows)?)
+            .await?
+        else {
+            return Ok(None);
+        };
+        let values = rows
+            .schema()
+            .columns()
+            .into_iter()
+            .map(Expr::Column)
+            .enumerate()
+            .collect();
+        Write::insert(
+            "CREATE TABLE",
+            IcebergTable::new(table.current(), self.transaction.clone())?,
+            rows,
+            values,
+        )
+        .map(Some)
+    }
+
+    /// The columns that a table made from a query has.
+    pub(crate) fn columns_of(&self, query: &LogicalPlan) -> Result<Fields> {
+        let analysed = self.analysed(query)?;
+        let columns = query
+            .schema()
+            .fields()
+            .iter()
+            .zip(analysed.schema().fields());
+        Ok(columns
+            .map(|(named, typed)| optional(typed).with_name(named.name()))
+            .collect())
+    }
+}
+
+/// A field that takes NULL at every depth, and has no metadata but its being a UUID.
+pub(super) fn optional(field: &Field) -> Field {
+    let inner = |field: &FieldRef| FieldRef::new(optional(field));
+    let data_type = match field.data_type() {
+        DataType::List(element)
+        | DataType::LargeList(element)
+        | DataType::FixedSizeList(element, _) => DataType::List(inner(element)),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
+        DataType::Map(entries, _) => match entries.data_type() {
+            DataType::Struct(pair) if pair.len() == 2 => {
+                map_type(optional(&pair[0]), optional(&pair[1]))
+            }
+            _ => field.data_type().clone(),
+        },
+        other => other.clone(),
+    };
+    let plain = Field::new(field.name(), data_type, true);
+    if is_uuid(field) {
+        as_uuid(plain)
+    } else {
+        plain
+    }
+}
+
+pub(crate) fn field(column: &ColumnDefinition) -> Result<Field> {
+    let name = column.path.last().map_or("", |name| &name.value);
+    let mut field = column_type(&column.data_type)?
+        .with_name(name)
+        .with_nullable(!column.required);
+    field.metadata_mut().extend(
+        column
+            .comment
+            .clone()
+            .map(|comment| (COMMENT.to_owned(), comment)),
+    );
+    Ok(field)
+}
+
+/// The fields that a dotted name leads through, with their places among their siblings.
+pub(crate) fn follow<'a>(
+    path: &[Ident],
+    mut fields: &'a Fields,
+) -> Result<Vec<(usize, &'a FieldRef)>> {
+    static NO_FIELDS: std::sync::LazyLock<Fields> = std::sync::LazyLock::new(Fields::empty);
+    let mut found = Vec::new();
+    for part in path {
+        let name = find(part, fields.iter().map(|field| field.name().as_str()))?;
+        let (index, field) = name.and_then(|name| fields.find(name)).ok_or_else(|| {
+            let known: Vec<_> = fields.iter().map(|field| field.name().as_str()).collect();
+            let known = if known.is_empty() {
+                String::new()
+            } else {
+                format!("; there are {}", known.join(", "))
+            };
+            plan_datafusion_err!(
+                "there is no column {}{known}",
+                ObjectName::from(path.to_vec())
+            )
+        })?;
+        found.push((index, field));
+        fields = if let DataType::Struct(children) = field.data_type() {
+            children
+        } else {
+            &NO_FIELDS
+        };
+    }
+    Ok(found)
+}
+
+pub(crate) fn partition_by(term: &Term, columns: &Fields) -> Result<PartitionBy> {
+    let names: Vec<_> = follow(&term.column, columns)?
+        .iter()
+        .map(|(_, field)| field.name().as_str())
+        .collect();
+    Ok(PartitionBy {
+        column: names.join("."),
+        transform: term.transform,
+        name: term.name.clone().map(|name| name.value),
+    })
+}

@@ -1,0 +1,180 @@
+//! INSERT, and its three kinds of overwrite.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::common::{DFSchema, ScalarValue, plan_err};
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Values, binary_expr, lit};
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, SetExpr, With};
+
+use super::Planner;
+use super::binder::Binder;
+use super::create::follow;
+use super::mentions::Mentions;
+use super::scope::Scope;
+use crate::Result;
+use crate::semantics::store::store;
+use crate::syntax::ast::Overwrite;
+use crate::write::Write;
+
+impl Planner {
+    pub(super) async fn insert(
+        &self,
+        mut with: Option<With>,
+        name: &ObjectName,
+        columns: Vec<Ident>,
+        overwrite: Overwrite,
+        mut rows: Box<Query>,
+    ) -> Result<Write> {
+        let table = self.target(name).await?;
+        let mut mentions = Mentions::default().of(&with).of(&rows);
+        match &overwrite {
+            Overwrite::Where(condition) => mentions = mentions.of(condition),
+            Overwrite::Static(values) => {
+                mentions = values
+                    .iter()
+                    .fold(mentions, |mentions, (_, value)| mentions.of(value))
+            }
+            Overwrite::Nothing | Overwrite::Dynamic => {}
+        }
+        let (mut binder, root) = (Binder::new(self, mentions).await, Scope::default());
+        let scope = binder.with_before_write(&mut with, &root)?;
+        let fields = table.columns.fields();
+        let index =
+            |column: &Ident| Result::<_>::Ok(follow(std::slice::from_ref(column), fields)?[0].0);
+
+        let mut values = BTreeMap::new();
+        if let Overwrite::Static(fixed) = &overwrite {
+            for (column, value) in fixed.iter().cloned() {
+                let (index, value) = (
+                    index(&column)?,
+                    binder.value(value, &scope, &DFSchema::empty())?,
+                );
+                if value.is_volatile()
+                    || values.insert(index, store(value, &fields[index])).is_some()
+                {
+                    return plan_err!("PARTITION needs one constant value for {column}");
+                }
+            }
+        }
+        let fixed = values.clone();
+        let listed = match columns.is_empty() {
+            true => (0..fields.len())
+                .filter(|column| !fixed.contains_key(column))
+                .collect(),
+            false => columns.iter().map(index).collect::<Result<Vec<_>>>()?,
+        };
+        binder.query(&mut rows, &scope)?;
+        let rows = plan_rows(
+            &binder,
+            rows,
+            &listed
+                .iter()
+                .map(|&column| &*fields[column])
+                .collect::<Vec<_>>(),
+        )?;
+        for (&column, value) in listed.iter().zip(rows.schema().columns()) {
+            if values.insert(column, Expr::Column(value)).is_some() {
+                return plan_err!("the column {} is given twice", fields[column].name());
+            }
+        }
+
+        let write = Write::insert("INSERT", table.clone(), rows, values)?;
+        let (target, relation) = binder.target(self, table, None)?;
+        let write = match overwrite {
+            Overwrite::Nothing => write,
+            Overwrite::Dynamic => write.overwriting()?,
+            Overwrite::Static(_) => {
+                let terms = fixed
+                    .into_iter()
+                    .map(|(column, value)| equal_or_both_null(target.column(column), value));
+                let condition = conjunction(terms).unwrap_or(lit(true));
+                write.replacing(target, condition)?
+            }
+            Overwrite::Where(condition) => {
+                let scope = Scope {
+                    relations: vec![relation],
+                    ..Scope::within(&scope)
+                };
+                let condition = binder.value(*condition, &scope, target.scan.schema())?;
+                if condition.is_volatile() {
+                    return plan_err!(
+                        "the condition of REPLACE WHERE must give the same answer each time"
+                    );
+                }
+                write.replacing(target, condition)?
+            }
+        };
+        write.map_plans(&|plan| self.bind_parameters(plan))
+    }
+}
+
+/// Spelled so that, once the constant is folded, only a term that bounds can answer is left.
+fn equal_or_both_null(column: Expr, constant: Expr) -> Expr {
+    let equal = constant.clone().is_not_null().and(binary_expr(
+        column.clone(),
+        Operator::Eq,
+        constant.clone(),
+    ));
+    equal.or(constant.is_null().and(column.is_null()))
+}
+
+/// A plain VALUES list converts each cell to its column, not first to a type common to all rows.
+fn plan_rows(binder: &Binder<'_>, query: Box<Query>, columns: &[&Field]) -> Result<LogicalPlan> {
+    let check = |found: usize| match columns.len() {
+        wanted if wanted == found => Ok(()),
+        wanted => {
+            let names: Vec<_> = columns
+                .iter()
+                .map(|column| column.name().as_str())
+                .collect();
+            plan_err!(
+                "INSERT needs {wanted} values in a row ({}), but gets {found}",
+                names.join(", ")
+            )
+        }
+    };
+    let is_plain = query.with.is_none()
+        && query.order_by.is_none()
+        && query.limit_clause.is_none()
+        && query.fetch.is_none();
+    let rows = match *query.body {
+        SetExpr::Values(values) if is_plain && query.pipe_operators.is_empty() => values.rows,
+        _ => {
+            let plan = binder.context.plan_query(query)?;
+            return check(plan.schema().fields().len()).map(|()| plan);
+        }
+    };
+    let (nothing, mut values) = (DFSchema::empty(), Vec::with_capacity(rows.len()));
+    for row in rows {
+        check(row.content.len())?;
+        let cells = row.content.into_iter().zip(columns).map(|(cell, column)| {
+            Ok(store(
+                if is_default(&cell) {
+                    lit(ScalarValue::Null)
+                } else {
+                    binder.context.plan_expr(cell, &nothing)?
+                },
+                column,
+            ))
+        });
+        values.push(cells.collect::<Result<_>>()?);
+    }
+    let fields = columns.iter().enumerate().map(|(i, &column)| {
+        column
+            .clone()
+            .with_name(format!("column{}", i + 1))
+            .with_nullable(true)
+    });
+    Ok(LogicalPlan::Values(Values {
+        schema: Arc::new(Schema::new(fields.collect::<Vec<_>>()).try_into()?),
+        values,
+    }))
+}
+
+/// Columns have no defaults of their own, so DEFAULT is NULL.
+pub(super) fn is_default(value: &ast::Expr) -> bool {
+    matches!(value, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+}

@@ -1,0 +1,87 @@
+//! The first walk over a statement: what has to be loaded before its names can be resolved.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    Expr, ObjectName, TableFactor, TableVersion, Visit, Visitor,
+};
+
+use crate::scan::provider::{FILE, POSITION};
+
+#[derive(Debug, Default)]
+pub(super) struct Mentions {
+    /// By [`key`]. Some may turn out to be tables of a WITH.
+    pub(super) tables: BTreeMap<String, (ObjectName, Option<TableVersion>)>,
+    /// Whether `_file` or `_pos` is used. Tables only have them then.
+    pub(super) hidden_columns: bool,
+    /// The names of the fields of struct literals.
+    pub(super) fields: BTreeSet<String>,
+}
+
+pub(super) fn key(name: &ObjectName, version: Option<&TableVersion>) -> String {
+    format!(
+        "{name} {}",
+        version.map(ToString::to_string).unwrap_or_default()
+    )
+}
+
+pub(super) fn table_named(name: ObjectName) -> TableFactor {
+    TableFactor::Table {
+        name,
+        alias: None,
+        args: None,
+        with_hints: Vec::new(),
+        version: None,
+        with_ordinality: false,
+        partitions: Vec::new(),
+        json_path: None,
+        sample: None,
+        index_hints: Vec::new(),
+    }
+}
+
+impl Mentions {
+    pub(super) fn of(mut self, part: &impl Visit) -> Self {
+        let ControlFlow::Continue(()) = part.visit(&mut self);
+        self
+    }
+}
+
+impl Visitor for Mentions {
+    type Break = Infallible;
+
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Infallible> {
+        if let TableFactor::Table {
+            name,
+            args: None,
+            version,
+            ..
+        } = factor
+        {
+            self.tables
+                .insert(key(name, version.as_ref()), (name.clone(), version.clone()));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Infallible> {
+        let column = match expr {
+            Expr::Identifier(name) => Some(name),
+            Expr::CompoundIdentifier(parts) => parts.last(),
+            Expr::Dictionary(fields) => {
+                self.fields
+                    .extend(fields.iter().map(|field| field.key.value.clone()));
+                None
+            }
+            _ => None,
+        };
+        self.hidden_columns |= column.is_some_and(|name| {
+            [FILE, POSITION]
+                .iter()
+                .any(|hidden| name.value.eq_ignore_ascii_case(hidden))
+        });
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,184 @@
+//! From a parsed statement to a logical plan.
+//!
+//! [`tables`] finds what each table name stands for, in one state of the catalog. The [`binder`]
+//! then walks the statement with a [`scope`], and gives every name its exact spelling. What is left
+//! is SQL that DataFusion's planner understands, through [`context`]. [`insert`] and [`change`]
+//! build writes from such pieces.
+
+mod binder;
+mod change;
+mod context;
+pub(crate) mod create;
+mod files;
+mod insert;
+mod mentions;
+pub(crate) mod scope;
+mod tables;
+
+use std::sync::Arc;
+
+use datafusion::common::format::ExplainStatementOptions;
+use datafusion::common::{ParamValues, ScalarValue, plan_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::collect;
+use datafusion::sql::parser::{
+    CopyToSource, CopyToStatement, ExplainStatement, Statement as DataFusion,
+};
+use datafusion::sql::sqlparser::ast::{self, Query};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use inlay_iceberg::Transaction;
+
+use self::binder::Binder;
+use self::mentions::Mentions;
+use self::scope::Scope;
+pub(crate) use self::tables::millis;
+use crate::syntax::ast::{Write, WriteKind};
+use crate::{Result, syntax};
+
+/// Plans the parts of one statement, all against the state of one transaction.
+#[derive(Debug, Clone)]
+pub(crate) struct Planner {
+    pub(crate) state: Arc<SessionState>,
+    pub(crate) transaction: Transaction,
+    /// Where a name without a catalog or a schema is looked for.
+    catalog: String,
+    pub(crate) namespace: String,
+    parameters: Option<ParamValues>,
+    /// Whether it plans a view for the catalog provider. See `IcebergTable::loose`.
+    loose: bool,
+    /// The views whose text is being planned, outermost first.
+    views: Vec<inlay_iceberg::catalog::Name>,
+}
+
+impl Planner {
+    pub(crate) fn new(state: SessionState, transaction: Transaction) -> Self {
+        let defaults = &state.config_options().catalog;
+        let (catalog, namespace) = (
+            defaults.default_catalog.clone(),
+            defaults.default_schema.clone(),
+        );
+        Self {
+            state: Arc::new(state),
+            transaction,
+            catalog,
+            namespace,
+            parameters: None,
+            loose: false,
+            views: Vec::new(),
+        }
+    }
+
+    pub(crate) fn with_parameters(self, parameters: Option<ParamValues>) -> Self {
+        Self { parameters, ..self }
+    }
+
+    pub(crate) fn loose(self) -> Self {
+        Self {
+            loose: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn query(&self, mut query: Box<Query>) -> BoxFuture<'_, Result<LogicalPlan>> {
+        async move {
+            let mut binder = Binder::new(self, Mentions::default().of(&query)).await;
+            binder.query(&mut query, &Scope::default())?;
+            self.bind_parameters(binder.context.plan_query(query)?)
+        }
+        .boxed()
+    }
+
+    /// Evaluates an expression that refers to no row. It may hold subqueries.
+    pub(crate) async fn constant(&self, value: ast::Expr) -> Result<ScalarValue> {
+        let plan = self
+            .query(syntax::select(None, Some(value), Vec::new())?)
+            .await?;
+        let rows = collect(
+            self.state.create_physical_plan(&plan).await?,
+            self.state.task_ctx(),
+        )
+        .await?;
+        match rows.iter().find(|batch| batch.num_rows() > 0) {
+            Some(batch) => ScalarValue::try_from_array(batch.column(0), 0),
+            None => plan_err!("an expression has no value"),
+        }
+    }
+
+    /// Plans a write, and stages any definition that comes with it. `None` if there is nothing to do.
+    pub(crate) async fn write(&self, write: Write) -> Result<Option<crate::write::Write>> {
+        let Write { with, table, kind } = write;
+        match kind {
+            WriteKind::Create(definition, query) => {
+                self.create_table_as(&table, definition, query).await
+            }
+            WriteKind::Insert {
+                columns,
+                overwrite,
+                rows,
+            } => self
+                .insert(with, &table, columns, overwrite, rows)
+                .await
+                .map(Some),
+            WriteKind::Change(change) => self.change(with, &table, *change).await.map(Some),
+        }
+    }
+
+    pub(crate) async fn copy(&self, mut copy: CopyToStatement) -> Result<LogicalPlan> {
+        let mut query = match copy.source {
+            CopyToSource::Query(query) => query,
+            CopyToSource::Relation(name) => syntax::all_of(&mentions::table_named(name))?,
+        };
+        let mut binder = Binder::new(self, Mentions::default().of(&query)).await;
+        binder.query(&mut query, &Scope::default())?;
+        (copy.source, copy.target) = (
+            CopyToSource::Query(query),
+            files::url_to_write(&copy.target)?,
+        );
+        self.bind_parameters(binder.context.plan_statement(DataFusion::CopyTo(copy))?)
+    }
+
+    /// Puts a plan under EXPLAIN, with DataFusion's own reading of the options.
+    pub(crate) fn explain(
+        &self,
+        options: ExplainStatementOptions,
+        plan: LogicalPlan,
+    ) -> Result<LogicalPlan> {
+        let stand_in = ast::Statement::Query(syntax::select(
+            None,
+            Some(ast::Expr::value(ast::Value::Null)),
+            Vec::new(),
+        )?);
+        let statement = Box::new(DataFusion::Statement(Box::new(stand_in)));
+        let context = context::Context::new(&self.state);
+        Ok(
+            match context
+                .plan_statement(DataFusion::Explain(ExplainStatement { options, statement }))?
+            {
+                LogicalPlan::Explain(mut explain) => {
+                    explain.stringified_plans.clear();
+                    explain.plan = Arc::new(plan);
+                    LogicalPlan::Explain(explain)
+                }
+                analyze => analyze.with_new_exprs(Vec::new(), vec![plan])?,
+            },
+        )
+    }
+
+    pub(crate) fn bind_parameters(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        match &self.parameters {
+            Some(values) => plan.with_param_values(values.clone()),
+            None => Ok(plan),
+        }
+    }
+
+    /// The types of a plan's columns are only final once they are coerced.
+    pub(crate) fn analysed(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
+        self.state.analyzer().execute_and_check(
+            plan.clone(),
+            self.state.config_options(),
+            |_, _| {},
+        )
+    }
+}

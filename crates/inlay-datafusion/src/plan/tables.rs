@@ -1,0 +1,443 @@
+//! What the name of a table stands for.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
+use datafusion::catalog::information_schema::{INFORMATION_SCHEMA, InformationSchemaProvider};
+use datafusion::catalog::{
+    CatalogProviderList, MemoryCatalogProviderList, SchemaProvider, TableProvider,
+};
+use datafusion::common::{ScalarValue, TableReference, plan_datafusion_err, plan_err};
+use datafusion::datasource::{MemTable, ViewTable};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, TableVersion};
+use inlay_iceberg::catalog::{Kind, Name};
+use inlay_iceberg::types::UTC;
+use inlay_iceberg::{METADATA_TABLES, Selector, Table, Version};
+
+use super::Planner;
+use super::scope::find;
+use crate::catalog::InlayCatalog;
+use crate::error::{Lift, unsupported};
+use crate::scan::provider::IcebergTable;
+use crate::semantics::convert::convert;
+use crate::syntax::ast::Statement;
+use crate::{Result, syntax};
+
+/// A table in a FROM clause.
+#[derive(Debug, Clone)]
+pub(super) struct Found {
+    pub(super) provider: Arc<dyn TableProvider>,
+    /// Its catalog, schema and name, or only a name, as they are really spelled.
+    pub(super) name: Vec<String>,
+    /// Whether that name alone means it. If not, it is a version, a metadata table or a file.
+    pub(super) is_plain: bool,
+}
+
+/// What follows the name of a table.
+enum Suffix {
+    Metadata(&'static str),
+    Ref(String),
+}
+
+pub(super) fn parts(name: &ObjectName) -> Result<Vec<Ident>> {
+    let parts = name.0.iter().map(|part| part.as_ident().cloned());
+    parts
+        .collect::<Option<_>>()
+        .ok_or_else(|| plan_datafusion_err!("{name} is not the name of a table"))
+}
+
+/// The spelling of an existing name, or else the written one.
+fn spell<'a>(written: &Ident, names: impl IntoIterator<Item = &'a String>) -> Result<String> {
+    Ok(find(written, names.into_iter().map(String::as_str))?
+        .unwrap_or(&written.value)
+        .to_owned())
+}
+
+impl Planner {
+    fn is_ours(&self, catalog: &str) -> bool {
+        catalog == self.transaction.warehouse().name()
+    }
+
+    /// The catalog and the schema that up to two parts stand for.
+    fn schema(&self, parts: &[Ident]) -> Result<(String, String)> {
+        let catalogs = self.state.catalog_list();
+        let (catalog, schema) = match parts {
+            [] => return Ok((self.catalog.clone(), self.namespace.clone())),
+            [schema] => (self.catalog.clone(), schema),
+            [catalog, schema] => (spell(catalog, &catalogs.catalog_names())?, schema),
+            _ => {
+                return plan_err!(
+                    "{} has too many parts for the name of a schema",
+                    ObjectName::from(parts.to_vec())
+                );
+            }
+        };
+        let mut schemas = match self.is_ours(&catalog) {
+            true => self.transaction.namespaces().into_iter().collect(),
+            false => catalogs
+                .catalog(&catalog)
+                .map(|found| found.schema_names())
+                .unwrap_or_default(),
+        };
+        schemas.push(INFORMATION_SCHEMA.to_owned());
+        Ok((catalog, spell(schema, &schemas)?))
+    }
+
+    /// The catalog and the schema that a name stands for, which must exist.
+    pub(crate) fn existing_schema(&self, name: &ObjectName) -> Result<(String, String)> {
+        let (catalog, schema) = self.schema(&parts(name)?)?;
+        let exists = match self.is_ours(&catalog) {
+            true => self.transaction.namespaces().contains(&schema),
+            false => self
+                .state
+                .catalog_list()
+                .catalog(&catalog)
+                .and_then(|found| found.schema(&schema))
+                .is_some(),
+        };
+        if exists {
+            Ok((catalog, schema))
+        } else {
+            plan_err!("there is no schema {name}")
+        }
+    }
+
+    /// The schema that a name stands for, unless it is in another catalog. It need not exist.
+    pub(crate) fn own_schema(&self, name: &ObjectName) -> Result<Option<String>> {
+        let (catalog, schema) = self.schema(&parts(name)?)?;
+        Ok(self.is_ours(&catalog).then_some(schema))
+    }
+
+    /// The table or view that a name stands for, unless it is in another catalog. It need not exist.
+    pub(crate) fn own_name(&self, name: &ObjectName) -> Result<Option<Name>> {
+        self.name_of(&parts(name)?)
+    }
+
+    pub(crate) fn name(&self, name: &ObjectName) -> Result<Name> {
+        self.own_name(name)?.ok_or_else(|| {
+            plan_datafusion_err!(
+                "{name} is not in the catalog {}",
+                self.transaction.warehouse().name()
+            )
+        })
+    }
+
+    fn name_of(&self, parts: &[Ident]) -> Result<Option<Name>> {
+        let Some((last, before)) = parts.split_last().filter(|(_, before)| before.len() <= 2)
+        else {
+            return Ok(None);
+        };
+        let (catalog, namespace) = self.schema(before)?;
+        let name = spell(last, self.transaction.list(&namespace).keys())?;
+        Ok(self.is_ours(&catalog).then(|| Name::new(namespace, name)))
+    }
+
+    fn existing(&self, parts: &[Ident]) -> Result<Option<(Name, Kind)>> {
+        Ok(self
+            .name_of(parts)?
+            .and_then(|name| Some((name.clone(), self.transaction.kind(&name)?))))
+    }
+
+    /// Reads a name as that of a table and a suffix: `t.snapshots`, `"t$snapshots"`, `t.branch_b`.
+    fn suffixed(&self, parts: &[Ident]) -> Result<Option<(Name, Suffix)>> {
+        let Some((last, before)) = parts.split_last() else {
+            return Ok(None);
+        };
+        let (table, suffix) = match last.value.rsplit_once('$') {
+            Some((table, suffix)) => ([before, &[Ident::new(table)]].concat(), suffix),
+            None => (before.to_vec(), last.value.as_str()),
+        };
+        let after = |prefix: &str| {
+            suffix
+                .split_at_checked(prefix.len())
+                .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
+        };
+        let suffix = match (
+            METADATA_TABLES
+                .into_iter()
+                .find(|known| known.eq_ignore_ascii_case(suffix)),
+            after("branch_").or(after("tag_")),
+        ) {
+            (Some(metadata), _) => Suffix::Metadata(metadata),
+            (_, Some((_, reference))) => Suffix::Ref(reference.to_owned()),
+            _ => return Ok(None),
+        };
+        Ok(self
+            .existing(&table)?
+            .filter(|(_, kind)| *kind == Kind::Table)
+            .map(|(name, _)| (name, suffix)))
+    }
+
+    /// Whether a write to this name is Inlay's to carry out.
+    pub(crate) fn is_own_target(&self, name: &ObjectName) -> Result<bool> {
+        let parts = parts(name)?;
+        let in_other_catalog = || -> Result<bool> {
+            let (catalog, _) = self.schema(&parts[..parts.len() - 1])?;
+            Ok(!self.is_ours(&catalog) && self.state.catalog_list().catalog(&catalog).is_some())
+        };
+        Ok(parts.len() > 3 || self.suffixed(&parts)?.is_some() || !in_other_catalog()?)
+    }
+
+    /// The branch that a write goes to.
+    pub(super) async fn target(&self, name: &ObjectName) -> Result<IcebergTable> {
+        let parts = parts(name)?;
+        let version = match (self.existing(&parts)?, self.suffixed(&parts)?) {
+            (None, Some((_, Suffix::Metadata(_)))) => {
+                return plan_err!("{name} is a metadata table, which cannot be written to");
+            }
+            (None, Some((table, Suffix::Ref(branch)))) => {
+                at_ref(&self.transaction.table(&table).await.lift()?, &branch)?
+            }
+            _ => self
+                .transaction
+                .table(&self.name(name)?)
+                .await
+                .lift()?
+                .current(),
+        };
+        version.branch().lift()?;
+        IcebergTable::new(version, self.transaction.clone())
+    }
+
+    pub(super) async fn find(
+        &self,
+        written: &ObjectName,
+        version: Option<&TableVersion>,
+        hidden_columns: bool,
+    ) -> Result<Found> {
+        let parts = parts(written)?;
+        let (name, suffix) = match (self.existing(&parts)?, self.suffixed(&parts)?, &parts[..]) {
+            (_, _, [path]) if path.quote_style == Some('\'') && version.is_none() => {
+                return self.file(&path.value).await;
+            }
+            (Some((name, Kind::Table)), ..) => (name, None),
+            (None, Some((name, suffix)), _) => (name, Some(suffix)),
+            (Some((name, Kind::View)), ..) if version.is_none() => {
+                return Ok(Found {
+                    provider: self.view(&name).await?,
+                    name: self.full_name(name),
+                    is_plain: true,
+                });
+            }
+            (Some((name, Kind::View)), ..) => {
+                return unsupported(format!("AS OF on the view {name}"));
+            }
+            (None, None, _) if version.is_some() => {
+                return plan_err!(
+                    "there is no table {written} in the catalog {}",
+                    self.transaction.warehouse().name()
+                );
+            }
+            (None, None, _) => return self.foreign(&parts).await,
+        };
+        let table = self.transaction.table(&name).await.lift()?;
+        let mut full_name = self.full_name(name);
+        let is_plain = suffix.is_none() && version.is_none();
+        let at = match (&suffix, version) {
+            (Some(Suffix::Ref(_)), Some(_)) => {
+                return plan_err!(
+                    "{written} already names a branch or a tag, so it cannot take AS OF"
+                );
+            }
+            (Some(Suffix::Ref(reference)), None) => at_ref(&table, reference)?,
+            (_, Some(version)) => table.at(&self.selector(&table, version).await?).lift()?,
+            (_, None) => table.current(),
+        };
+        let provider: Arc<dyn TableProvider> = if let Some(Suffix::Metadata(which)) = suffix {
+            full_name.push(which.to_owned());
+            self.transaction.record_read(&at, None);
+            let rows = at.inspect(which).await.lift()?;
+            Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?)
+        } else {
+            let mut table = IcebergTable::new(at, self.transaction.clone())?;
+            table.loose = self.loose;
+            Arc::new(if hidden_columns {
+                table.with_hidden_columns()
+            } else {
+                table
+            })
+        };
+        Ok(Found {
+            provider,
+            name: full_name,
+            is_plain,
+        })
+    }
+
+    pub(super) fn full_name(&self, name: Name) -> Vec<String> {
+        vec![
+            self.transaction.warehouse().name().to_owned(),
+            name.namespace,
+            name.name,
+        ]
+    }
+
+    async fn selector(&self, table: &Table, version: &TableVersion) -> Result<Selector> {
+        match version {
+            // The parser uses this form for VERSION AS OF.
+            TableVersion::ForSystemTimeAsOf(version) => self.version(table, version.clone()).await,
+            TableVersion::TimestampAsOf(time) => {
+                Ok(Selector::Time(millis(&self.constant(time.clone()).await?)?))
+            }
+            other => unsupported(format!("{other} (use VERSION AS OF or TIMESTAMP AS OF)")),
+        }
+    }
+
+    /// The snapshot id, or the branch or tag, that an expression gives.
+    pub(crate) async fn version(&self, table: &Table, version: ast::Expr) -> Result<Selector> {
+        let value = self.constant(version).await?;
+        match (
+            value.try_as_str().flatten(),
+            value
+                .data_type()
+                .is_integer()
+                .then(|| value.cast_to(&DataType::Int64)),
+        ) {
+            (Some(name), _) if table.refs().contains_key(name) => {
+                Ok(Selector::Ref(name.to_owned()))
+            }
+            (Some(text), _) => Ok(text
+                .parse()
+                .map_or_else(|_| Selector::Ref(text.to_owned()), Selector::Snapshot)),
+            (_, Some(Ok(ScalarValue::Int64(Some(id))))) => Ok(Selector::Snapshot(id)),
+            _ => plan_err!(
+                "a version is a snapshot id, or the name of a branch or a tag, not {value}"
+            ),
+        }
+    }
+
+    /// A table of another catalog of the session, or of `information_schema`.
+    async fn foreign(&self, parts: &[Ident]) -> Result<Found> {
+        let written = ObjectName::from(parts.to_vec());
+        let Some((last, before)) = parts.split_last().filter(|(_, before)| before.len() <= 2)
+        else {
+            return plan_err!("there is no table {written}");
+        };
+        let (catalog, schema) = self.schema(before)?;
+        let tables = if schema == INFORMATION_SCHEMA {
+            Some(self.information_schema())
+        } else if self.is_ours(&catalog) {
+            return match self.transaction.namespaces().contains(&schema) {
+                true => plan_err!("there is no table {schema}.{}", last.value),
+                false => plan_err!("there is no schema {schema}, and so no table {written}"),
+            };
+        } else {
+            self.state
+                .catalog_list()
+                .catalog(&catalog)
+                .and_then(|found| found.schema(&schema))
+        };
+        let missing = || {
+            plan_datafusion_err!(
+                "there is no table {}",
+                TableReference::full(&*catalog, &*schema, &*last.value)
+            )
+        };
+        let tables = tables.ok_or_else(missing)?;
+        let name = spell(last, &tables.table_names())?;
+        let provider = tables.table(&name).await?.ok_or_else(missing)?;
+        Ok(Found {
+            provider,
+            name: vec![catalog, schema, name],
+            is_plain: true,
+        })
+    }
+
+    /// DataFusion's, over the catalog as this transaction sees it.
+    fn information_schema(&self) -> Arc<dyn SchemaProvider> {
+        let (all, catalogs) = (self.state.catalog_list(), MemoryCatalogProviderList::new());
+        for name in all.catalog_names() {
+            all.catalog(&name)
+                .map(|catalog| catalogs.register_catalog(name, catalog));
+        }
+        let (warehouse, state) = (self.transaction.warehouse().clone(), self.state.clone());
+        let pinned = InlayCatalog {
+            warehouse,
+            pinned: Some(self.transaction.clone()),
+            state: Arc::new(move || Some((*state).clone())),
+        };
+        catalogs.register_catalog(pinned.warehouse.name().to_owned(), Arc::new(pinned));
+        Arc::new(
+            InformationSchemaProvider::new(Arc::new(catalogs))
+                .with_table_functions(self.state.table_functions().clone()),
+        )
+    }
+
+    /// A planner for the text of a view that was made in `namespace`.
+    pub(crate) fn within_view(&self, name: &Name, namespace: String) -> Result<Self> {
+        if self.views.contains(name) || self.views.len() >= 32 {
+            return plan_err!("the view {name} refers to itself, or to over 32 levels of views");
+        }
+        let (catalog, views) = (
+            self.transaction.warehouse().name().to_owned(),
+            [&self.views[..], std::slice::from_ref(name)].concat(),
+        );
+        Ok(Self {
+            catalog,
+            namespace,
+            views,
+            parameters: None,
+            ..self.clone()
+        })
+    }
+
+    pub(crate) async fn view(&self, name: &Name) -> Result<Arc<dyn TableProvider>> {
+        let view = self.transaction.view(name).await.lift()?;
+        let sql = view.sql().lift()?;
+        let Statement::Query(query) = syntax::parse(
+            sql,
+            self.state.config_options().sql_parser.recursion_limit.get(),
+        )?
+        else {
+            return plan_err!("the text of the view {name} is not a query");
+        };
+        let plan = self
+            .within_view(name, view.namespace())?
+            .query(query)
+            .await?;
+        // A table under `SELECT *` may have gained or reordered columns since.
+        let columns = view.schema().as_struct().fields().iter().map(|field| {
+            let column = plan
+                .schema()
+                .columns_with_unqualified_name(&field.name)
+                .pop();
+            column.map(Expr::Column).ok_or_else(|| {
+                plan_datafusion_err!(
+                    "the view {name} no longer has its column {}; create it again",
+                    field.name
+                )
+            })
+        });
+        let plan = LogicalPlanBuilder::from(plan.clone())
+            .project(columns.collect::<Result<Vec<_>>>()?)?
+            .build()?;
+        Ok(Arc::new(ViewTable::new(plan, Some(sql.to_owned()))))
+    }
+}
+
+fn at_ref(table: &Table, written: &str) -> Result<Version> {
+    table
+        .at(&Selector::Ref(spell(
+            &Ident::new(written),
+            table.refs().keys(),
+        )?))
+        .lift()
+}
+
+/// A point in time as Iceberg counts it. One without a zone is in UTC.
+pub(crate) fn millis(time: &ScalarValue) -> Result<i64> {
+    let (from, to) = (
+        time.data_type(),
+        DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into())),
+    );
+    let micros = convert(
+        &time.to_array()?,
+        &Field::new("", from, true),
+        &Field::new("", to, true),
+    )?;
+    match ScalarValue::try_from_array(&micros, 0)? {
+        ScalarValue::TimestampMicrosecond(Some(micros), _) => Ok(micros.div_euclid(1000)),
+        _ => plan_err!("a point in time cannot be NULL"),
+    }
+}

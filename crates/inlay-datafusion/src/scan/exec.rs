@@ -1,0 +1,364 @@
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::catalog::Session;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DFSchema, ScalarValue, Statistics, internal_datafusion_err};
+use datafusion::config::ConfigOptions;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileScanConfigBuilder, FileSource, ParquetSource,
+};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::Expr;
+use datafusion::physical_expr::expressions::{CastExpr, Column, lit};
+use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
+use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr, conjunction_opt};
+use datafusion::physical_plan::filter_pushdown::{
+    ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation, PushedDown,
+};
+use datafusion::physical_plan::metrics::{
+    ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
+};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, SortOrderPushdownResult,
+    StatisticsArgs,
+};
+use inlay_iceberg::Listing;
+use inlay_iceberg::types::{Form, arrow_schema};
+use parquet::arrow::RowNumber;
+
+use super::nested::Adapters;
+use super::predicate::prunes_soundly;
+use super::provider::{FILE, IcebergTable};
+use super::reader::Readers;
+use super::statistics::statistics;
+use super::target::{FILE_ID, ROW};
+use crate::Result;
+use crate::error::Lift;
+
+/// The inner name of `_file`, which a table may also have a column of its own for.
+const LOCATION: &str = "__inlay_location";
+
+/// Reads some files of one version of a table.
+///
+/// It is a leaf around DataFusion's Parquet source, to which it passes the optimiser's requests.
+#[derive(Debug, Clone)]
+pub(super) struct IcebergScanExec {
+    inner: Arc<dyn ExecutionPlan>,
+    title: String,
+    pruning: ExecutionPlanMetricsSet,
+}
+
+impl IcebergScanExec {
+    /// `implied` are conditions for pruning that no filter above the scan will push down.
+    pub(super) fn new(
+        state: &dyn Session,
+        table: &IcebergTable,
+        listing: Listing,
+        output: &Schema,
+        implied: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Self> {
+        let source = source(state, table, output, implied)?;
+        let (each, mut all) = statistics(table, &listing.files, output);
+        all.column_statistics.resize_with(
+            source.table_schema().table_schema().fields().len(),
+            Default::default,
+        );
+        let files: Vec<_> = (listing.files.iter().zip(each))
+            .map(|(file, statistics)| {
+                let id = table.target.as_ref().map(|target| target.id_of(file));
+                PartitionedFile::new(file.location(), file.data.file_size_in_bytes())
+                    .with_partition_values(vec![
+                        ScalarValue::Utf8View(Some(file.location().into())),
+                        ScalarValue::UInt32(id),
+                    ])
+                    .with_statistics(Arc::new(statistics))
+                    .with_extension(file.clone())
+            })
+            .collect();
+        let group_size = files
+            .len()
+            .div_ceil(state.config().target_partitions())
+            .max(1);
+        let mut groups: Vec<_> = files
+            .chunks(group_size)
+            .map(|files| FileGroup::new(files.to_vec()))
+            .collect();
+        groups.resize_with(groups.len().max(1), FileGroup::default);
+        let stored = arrow_schema(table.version.schema(), Form::Stored).lift()?;
+        // The readers go to the table's own storage, so this object store is never asked.
+        let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source)
+            .with_file_groups(groups)
+            .with_statistics(all)
+            .with_limit(limit)
+            .with_expr_adapter(Some(Arc::new(Adapters(stored))));
+
+        let (scanned, pruned) = (listing.files.len(), listing.files_pruned as usize);
+        let pruning = ExecutionPlanMetricsSet::new();
+        let counts = [
+            ("files_scanned", scanned),
+            ("files_pruned", pruned),
+            ("manifests_pruned", listing.manifests_pruned as usize),
+        ];
+        for (name, count) in counts {
+            MetricBuilder::new(&pruning)
+                .with_type(MetricType::Summary)
+                .global_counter(name)
+                .add(count);
+        }
+        let snapshot = table
+            .version
+            .snapshot()
+            .map_or("none".to_owned(), |snapshot| {
+                snapshot.snapshot_id().to_string()
+            });
+        let title = format!(
+            "table={}, files={scanned} of {}, snapshot={snapshot}",
+            table.version.table().name(),
+            scanned + pruned
+        );
+        Ok(Self {
+            inner: DataSourceExec::from_data_source(config.build()),
+            title,
+            pruning,
+        })
+    }
+
+    fn around(&self, inner: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+        Arc::new(Self {
+            inner,
+            ..self.clone()
+        })
+    }
+}
+
+fn source(
+    state: &dyn Session,
+    table: &IcebergTable,
+    output: &Schema,
+    implied: &[Expr],
+) -> Result<Arc<dyn FileSource>> {
+    let place = vec![
+        Field::new(LOCATION, DataType::Utf8View, true),
+        Field::new(FILE_ID, DataType::UInt32, true),
+    ];
+    let is_position =
+        |name: &str| table.columns.index_of(name).is_err() && name != FILE && name != FILE_ID;
+    let row_number = Field::new(ROW, DataType::Int64, true).with_extension_type(RowNumber);
+    let virtual_columns = Vec::from_iter(
+        output
+            .fields()
+            .iter()
+            .any(|f| is_position(f.name()))
+            .then_some(row_number),
+    );
+    let schema = TableSchema::builder(table.columns.clone())
+        .with_table_partition_cols(place)
+        .with_virtual_columns(virtual_columns)
+        .build();
+    let column = |name| Column::new_with_schema(name, schema.table_schema()).map(Arc::new);
+    let projection = output.fields().iter().map(|field| {
+        let expr: Arc<dyn PhysicalExpr> = match field.name().as_str() {
+            // The cast takes off the mark of a virtual column.
+            name if is_position(name) => Arc::new(CastExpr::new_with_target_field(
+                column(ROW)?,
+                field.clone(),
+                None,
+            )),
+            name => column(name).or_else(|_| column(LOCATION))?,
+        };
+        Ok(ProjectionExpr::new(expr, field.name()))
+    });
+    let projection = ProjectionExprs::new(projection.collect::<Result<Vec<_>>>()?);
+
+    let mut source = ParquetSource::new(schema.clone())
+        .with_table_parquet_options(state.default_table_options().parquet)
+        .with_parquet_file_reader_factory(Arc::new(Readers(table.version.clone())));
+    let columns = DFSchema::try_from(table.columns.clone())?;
+    let implied = implied
+        .iter()
+        .filter_map(|condition| state.create_physical_expr(condition.clone(), &columns).ok());
+    if let Some(predicate) =
+        conjunction_opt(implied.filter(|condition| prunes_soundly(condition, &table.columns)))
+    {
+        source = source.with_predicate(predicate);
+    }
+    source
+        .try_pushdown_projection(&projection)?
+        .ok_or_else(|| internal_datafusion_err!("a projection was refused"))
+}
+
+impl DisplayAs for IcebergScanExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| field.name().clone())
+            .collect();
+        let source = self
+            .inner
+            .downcast_ref::<DataSourceExec>()
+            .and_then(|inner| inner.downcast_to_file_source::<ParquetSource>());
+        let predicate = source.and_then(|(_, source)| source.filter());
+        if format == DisplayFormatType::TreeRender {
+            return writeln!(f, "{}", self.title.replace(", ", "\n"));
+        }
+        write!(
+            f,
+            "IcebergScanExec: {}, projection=[{}]",
+            self.title,
+            names.join(", ")
+        )?;
+        predicate.map_or(Ok(()), |predicate| write!(f, ", predicate={predicate}"))
+    }
+}
+
+impl ExecutionPlan for IcebergScanExec {
+    fn name(&self) -> &str {
+        "IcebergScanExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.inner.properties()
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn apply_expressions(
+        &self,
+        f: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        self.inner.apply_expressions(f)
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        self.inner.execute(partition, context)
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        let mut metrics = self.pruning.clone_inner();
+        self.inner
+            .metrics()?
+            .iter()
+            .for_each(|metric| metrics.push(metric.clone()));
+        Some(metrics)
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        args: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        self.inner.statistics_from_inputs(inputs, args)
+    }
+
+    fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self.around(self.inner.clone().reset_state()?))
+    }
+
+    fn repartitioned(
+        &self,
+        partitions: usize,
+        config: &ConfigOptions,
+    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+        Ok(self
+            .inner
+            .repartitioned(partitions, config)?
+            .map(|inner| self.around(inner)))
+    }
+
+    fn with_fetch(&self, limit: Option<usize>) -> Option<Arc<dyn ExecutionPlan>> {
+        self.inner.with_fetch(limit).map(|inner| self.around(inner))
+    }
+
+    fn fetch(&self) -> Option<usize> {
+        self.inner.fetch()
+    }
+
+    fn with_preserve_order(&self, preserve: bool) -> Option<Arc<dyn ExecutionPlan>> {
+        self.inner
+            .with_preserve_order(preserve)
+            .map(|inner| self.around(inner))
+    }
+
+    fn try_swapping_with_projection(
+        &self,
+        projection: &ProjectionExec,
+    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+        // A cast that moved in here would reach the pruning of later filters unchecked.
+        if !projection
+            .expr()
+            .iter()
+            .all(|item| prunes_soundly(&item.expr, &self.schema()))
+        {
+            return Ok(None);
+        }
+        Ok(self
+            .inner
+            .try_swapping_with_projection(projection)?
+            .map(|inner| self.around(inner)))
+    }
+
+    fn try_pushdown_sort(
+        &self,
+        order: &[PhysicalSortExpr],
+    ) -> Result<SortOrderPushdownResult<Arc<dyn ExecutionPlan>>> {
+        self.inner
+            .try_pushdown_sort(order)?
+            .try_map(|inner| Ok(self.around(inner)))
+    }
+
+    fn handle_child_pushdown_result(
+        &self,
+        phase: FilterPushdownPhase,
+        mut pushed: ChildPushdownResult,
+        config: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
+        let sound: Vec<_> = pushed
+            .parent_filters
+            .iter()
+            .map(|parent| prunes_soundly(&parent.filter, &self.schema()))
+            .collect();
+        for (parent, _) in pushed
+            .parent_filters
+            .iter_mut()
+            .zip(&sound)
+            .filter(|(_, sound)| !**sound)
+        {
+            parent.filter = lit(true);
+        }
+        let result = self
+            .inner
+            .handle_child_pushdown_result(phase, pushed, config)?;
+        let filters = result
+            .filters
+            .into_iter()
+            .zip(sound)
+            .map(|(taken, sound)| if sound { taken } else { PushedDown::No });
+        Ok(FilterPushdownPropagation {
+            filters: filters.collect(),
+            updated_node: result.updated_node.map(|inner| self.around(inner)),
+        })
+    }
+}

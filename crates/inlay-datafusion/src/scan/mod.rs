@@ -1,0 +1,16 @@
+//! Reading a table.
+//!
+//! [`provider::IcebergTable`] is one version of a table. Its scan asks [`prune`] which manifests
+//! and files to open, and [`exec::IcebergScanExec`] reads those through DataFusion's Parquet source,
+//! which prunes row groups and pages. [`reader`] and [`nested`] make that source, which matches
+//! columns by name, match them by field id.
+
+mod exec;
+mod facts;
+mod nested;
+pub(crate) mod predicate;
+pub(crate) mod provider;
+mod prune;
+mod reader;
+mod statistics;
+pub(crate) mod target;

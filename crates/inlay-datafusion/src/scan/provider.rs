@@ -1,0 +1,257 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::{DFSchema, plan_err};
+use datafusion::datasource::{DefaultTableSource, provider_as_source};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, TableProviderFilterPushDown, TableSource, TableType,
+};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::physical_plan::ExecutionPlan;
+use inlay_iceberg::types::{Form, arrow_schema};
+use inlay_iceberg::{Error, FileFilter, Listing, Selector, Transaction, Version};
+
+use super::exec::IcebergScanExec;
+use super::predicate::without_date_trunc;
+use super::prune::Pruner;
+use super::target::{FILE_ID, ROW, TargetFiles};
+use crate::Result;
+use crate::error::Lift;
+
+/// The hidden column with the location of a row's file.
+pub(crate) const FILE: &str = "_file";
+/// The hidden column with a row's position in its file.
+pub(crate) const POSITION: &str = "_pos";
+
+/// One version of a table. Its scans tell the transaction what they read.
+#[derive(Debug, Clone)]
+pub(crate) struct IcebergTable {
+    pub(crate) version: Version,
+    pub(crate) transaction: Transaction,
+    /// The table's own columns.
+    pub(crate) columns: SchemaRef,
+    /// Those, and any hidden ones after them.
+    schema: SchemaRef,
+    /// Whether it came from the catalog provider, so that no statement of ours chose its state.
+    pub(crate) loose: bool,
+    /// Present if this is the target of a write.
+    pub(crate) target: Option<Arc<TargetFiles>>,
+}
+
+impl IcebergTable {
+    pub(crate) fn new(version: Version, transaction: Transaction) -> Result<Self> {
+        let columns = arrow_schema(version.schema(), Form::Queried).lift()?;
+        Ok(Self {
+            version,
+            transaction,
+            schema: columns.clone(),
+            columns,
+            loose: false,
+            target: None,
+        })
+    }
+
+    /// Adds `_file` and `_pos`, unless the table has columns of its own by those names.
+    pub(crate) fn with_hidden_columns(self) -> Self {
+        self.with_columns([(FILE, DataType::Utf8View), (POSITION, DataType::Int64)])
+    }
+
+    /// Makes it the target of a write, whose rows say where they are.
+    pub(crate) fn into_target(self) -> Self {
+        Self {
+            target: Some(Arc::default()),
+            ..self.with_columns([(FILE_ID, DataType::UInt32), (ROW, DataType::Int64)])
+        }
+    }
+
+    /// This target for one run of its write.
+    pub(crate) fn for_run(&self, files: Arc<TargetFiles>) -> Self {
+        Self {
+            target: Some(files),
+            ..self.clone()
+        }
+    }
+
+    fn with_columns(self, more: [(&str, DataType); 2]) -> Self {
+        let more = more
+            .into_iter()
+            .filter(|(name, _)| self.schema.index_of(name).is_err());
+        let more = more.map(|(name, data_type)| Arc::new(Field::new(name, data_type, true)));
+        let fields: Vec<_> = self.schema.fields().iter().cloned().chain(more).collect();
+        Self {
+            schema: Arc::new(Schema::new(fields)),
+            ..self
+        }
+    }
+
+    /// Whether one is a clone of the other.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.schema, &other.schema)
+    }
+
+    pub(crate) fn of(source: &Arc<dyn TableSource>) -> Option<&Self> {
+        source
+            .downcast_ref::<DefaultTableSource>()?
+            .table_provider
+            .downcast_ref()
+    }
+
+    /// The tables that a plan scans.
+    pub(crate) fn all_in(plan: &LogicalPlan) -> Result<Vec<Self>> {
+        let mut tables = Vec::new();
+        plan.apply_with_subqueries(|node| {
+            if let LogicalPlan::TableScan(scan) = node {
+                tables.extend(Self::of(&scan.source).cloned());
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(tables)
+    }
+
+    /// Puts another table, with the same columns, in the place of each for which `with` has one.
+    pub(crate) fn replace_in(
+        plan: LogicalPlan,
+        mut with: impl FnMut(&Self) -> Option<Self>,
+    ) -> Result<LogicalPlan> {
+        let replaced = plan.transform_up_with_subqueries(|node| match node {
+            LogicalPlan::TableScan(mut scan) => {
+                let Some(table) = Self::of(&scan.source).and_then(&mut with) else {
+                    return Ok(Transformed::no(LogicalPlan::TableScan(scan)));
+                };
+                scan.source = provider_as_source(Arc::new(table));
+                Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
+            }
+            other => Ok(Transformed::no(other)),
+        });
+        Ok(replaced?.data)
+    }
+
+    /// The same table and branch as another transaction sees them.
+    pub(crate) async fn repinned(&self, transaction: &Transaction) -> Result<Self> {
+        let (name, Some(reference)) = (self.version.table().name(), self.version.reference())
+        else {
+            return Ok(self.clone());
+        };
+        let version = transaction
+            .table(name)
+            .await
+            .and_then(|table| table.at(&Selector::Ref(reference.into())))
+            .lift()?;
+        if arrow_schema(version.schema(), Form::Queried).lift()? != self.columns {
+            let what = format!(
+                "this statement was planned for {name}, but another writer changed its columns"
+            );
+            return Err(Error::Conflict(what)).lift();
+        }
+        Ok(Self {
+            version,
+            transaction: transaction.clone(),
+            ..self.clone()
+        })
+    }
+
+    /// The forms of some conditions that bounds can answer, where they differ from the conditions.
+    fn implied(&self, conditions: &[Expr]) -> Vec<Expr> {
+        let Ok(schema) = DFSchema::try_from(self.schema.clone()).map(Arc::new) else {
+            return Vec::new();
+        };
+        let simplifier = ExprSimplifier::new(
+            SimplifyContext::builder()
+                .with_schema(schema.clone())
+                .build(),
+        );
+        let fold = |range| simplifier.simplify(simplifier.coerce(range, &schema)?);
+        conditions
+            .iter()
+            .filter_map(without_date_trunc)
+            .filter_map(|range| fold(range).ok())
+            .collect()
+    }
+
+    /// Takes the files that the write needs no rows of out of the listing.
+    fn set_aside(&self, state: &dyn Session, target: &TargetFiles, listing: &mut Listing) {
+        listing
+            .files
+            .retain(|file| Some(file.spec_id) != target.skip_spec);
+        let Some(kept) = target.kept_rows.get().map(std::slice::from_ref) else {
+            return;
+        };
+        let conditions = [kept, &self.implied(kept)].concat();
+        if let Some(pruner) = Pruner::new(state, &self.version, &self.columns, &conditions) {
+            let mut keeps_rows = pruner.files(&listing.files).into_iter();
+            target.set_dropped(
+                listing
+                    .files
+                    .extract_if(.., |_| keeps_rows.next() == Some(false))
+                    .collect(),
+            );
+        }
+    }
+}
+
+#[async_trait]
+impl TableProvider for IcebergTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let mut implied = self.implied(filters);
+        implied.extend(
+            self.target
+                .iter()
+                .flat_map(|target| target.hints.iter().cloned()),
+        );
+        let pruner = Pruner::new(
+            state,
+            &self.version,
+            &self.columns,
+            &[filters, &implied].concat(),
+        );
+        let filter = pruner.map(|pruner| Arc::new(pruner) as Arc<dyn FileFilter>);
+        self.transaction.record_read(&self.version, filter.clone());
+        let mut listing = self.version.files(filter.as_deref()).await.lift()?;
+        if let Some(target) = &self.target {
+            self.set_aside(state, target, &mut listing);
+        }
+        let output = Arc::new(match projection {
+            Some(columns) => self.schema.project(columns)?,
+            None => (*self.schema).clone(),
+        });
+        Ok(Arc::new(IcebergScanExec::new(
+            state, self, listing, &output, &implied, limit,
+        )?))
+    }
+
+    async fn insert_into(
+        &self,
+        _: &dyn Session,
+        _: Arc<dyn ExecutionPlan>,
+        _: datafusion::logical_expr::dml::InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        plan_err!(
+            "a write to an Inlay table must be planned in a context that Session::attach has set up"
+        )
+    }
+}

@@ -1,0 +1,63 @@
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use datafusion::common::internal_datafusion_err;
+use datafusion::logical_expr::Expr;
+use inlay_iceberg::LiveFile;
+
+use crate::Result;
+
+/// The number of a row's file in [`TargetFiles`]. Only the scan of a write's target has it.
+pub(crate) const FILE_ID: &str = "__inlay_file";
+/// A row's position in that file.
+pub(crate) const ROW: &str = "__inlay_row";
+
+/// What one run of a write and the scan of its target tell each other.
+#[derive(Debug, Default)]
+pub(crate) struct TargetFiles {
+    /// Conditions that each row which the write changes is known to meet.
+    pub(crate) hints: Vec<Expr>,
+    /// The files of this partition spec are not scanned.
+    pub(crate) skip_spec: Option<i32>,
+    /// Holds for each row that a DELETE keeps. A file that has no such row is dropped unread.
+    pub(crate) kept_rows: OnceLock<Expr>,
+    pub(crate) found: Mutex<Found>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Found {
+    scanned: Vec<Arc<LiveFile>>,
+    ids: HashMap<String, u32>,
+    dropped: Vec<Arc<LiveFile>>,
+}
+
+impl TargetFiles {
+    fn found(&self) -> MutexGuard<'_, Found> {
+        self.found.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn id_of(&self, file: &Arc<LiveFile>) -> u32 {
+        let Found { scanned, ids, .. } = &mut *self.found();
+        *ids.entry(file.location().to_owned()).or_insert_with(|| {
+            scanned.push(file.clone());
+            scanned.len() as u32 - 1
+        })
+    }
+
+    pub(crate) fn get(&self, id: u32) -> Result<Arc<LiveFile>> {
+        self.found()
+            .scanned
+            .get(id as usize)
+            .cloned()
+            .ok_or_else(|| internal_datafusion_err!("no file {id} was scanned"))
+    }
+
+    pub(super) fn set_dropped(&self, files: Vec<Arc<LiveFile>>) {
+        self.found().dropped = files;
+    }
+
+    /// The files in which a DELETE keeps no row.
+    pub(crate) fn dropped(&self) -> Vec<Arc<LiveFile>> {
+        self.found().dropped.clone()
+    }
+}

@@ -1,0 +1,214 @@
+//! Converts values to the type of a column. What does not fit is an error, never a NULL.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, FixedSizeBinaryArray, ListArray, MapArray, StringArray, StructArray,
+    new_null_array,
+};
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::{
+    DataType, Decimal128Type, Field, FieldRef, Fields, Float32Type, Float64Type,
+};
+use datafusion::common::{exec_datafusion_err, exec_err, plan_err};
+use inlay_iceberg::types::is_uuid;
+use uuid::Uuid;
+
+use super::types::sql_type;
+use crate::Result;
+
+/// Makes sure that values of one type may be stored in a column of another.
+pub(crate) fn check(from: &Field, to: &Field) -> Result<()> {
+    convert(&new_null_array(from.data_type(), 0), from, to).map(drop)
+}
+
+/// `from` describes the values. It tells UUIDs from other bytes.
+pub(crate) fn convert(values: &ArrayRef, from: &Field, to: &Field) -> Result<ArrayRef> {
+    use DataType as D;
+    let nulls = values.nulls().cloned();
+    Ok(match (values.data_type(), to.data_type()) {
+        (from, to) if from == to => values.clone(),
+        (D::Null, to) => new_null_array(to, values.len()),
+        (D::Dictionary(_, plain), _) => convert(&cast(values, plain)?, from, to)?,
+        (D::RunEndEncoded(_, plain), _) => convert(&cast(values, plain.data_type())?, from, to)?,
+        (
+            D::LargeList(element) | D::FixedSizeList(element, _) | D::ListView(element),
+            D::List(_),
+        ) => convert(&cast(values, &D::List(element.clone()))?, from, to)?,
+        (D::List(from), D::List(element)) => {
+            let list = values.as_list::<i32>();
+            let elements = convert(list.values(), from, element)?;
+            Arc::new(ListArray::try_new(
+                element.clone(),
+                list.offsets().clone(),
+                elements,
+                nulls,
+            )?)
+        }
+        (D::Map(..), D::Map(entries, sorted)) => {
+            let (map, D::Struct(pair)) = (values.as_map(), entries.data_type()) else {
+                return mismatch(from, to);
+            };
+            let sides = map
+                .entries()
+                .columns()
+                .iter()
+                .zip(map.entries().fields())
+                .zip(pair);
+            let sides = sides
+                .map(|((values, from), to)| convert(values, from, to))
+                .collect::<Result<_>>()?;
+            let pairs = StructArray::try_new(pair.clone(), sides, None)?;
+            Arc::new(MapArray::try_new(
+                entries.clone(),
+                map.offsets().clone(),
+                pairs,
+                nulls,
+                *sorted,
+            )?)
+        }
+        (D::Struct(have), D::Struct(wanted)) => {
+            let Some(places) = places(have, wanted) else {
+                return mismatch(from, to);
+            };
+            let columns = places
+                .into_iter()
+                .zip(wanted)
+                .map(|(i, to)| convert(values.as_struct().column(i), &have[i], to));
+            Arc::new(StructArray::try_new(
+                wanted.clone(),
+                columns.collect::<Result<_>>()?,
+                nulls,
+            )?)
+        }
+        (text, _) if text.is_string() && is_uuid(to) => parse_uuids(&cast(values, &D::Utf8)?)?,
+        (_, text) if text.is_string() && is_uuid(from) => cast(&print_uuids(values), text)?,
+        (have, wanted) if have.is_numeric() && wanted.is_numeric() => {
+            convert_numbers(values, wanted)?
+        }
+        (text, D::FixedSizeBinary(_)) if text.is_string() => {
+            cast(&cast(values, &D::Binary)?, to.data_type())?
+        }
+        (have, wanted) if may_cast(have, wanted) => cast(values, wanted)?,
+        _ => return mismatch(from, to),
+    })
+}
+
+/// Text converts to and from anything flat. Otherwise a value stays the kind of thing that it is.
+fn may_cast(from: &DataType, to: &DataType) -> bool {
+    use DataType as D;
+    let is_instant = |of: &D| matches!(of, D::Date32 | D::Date64 | D::Timestamp(..));
+    let is_time = |of: &D| matches!(of, D::Time32(_) | D::Time64(_));
+    let is_bytes = |of: &D| of.is_binary() || matches!(of, D::FixedSizeBinary(_));
+    let kinds: [&dyn Fn(&D) -> bool; 3] = [&is_instant, &is_time, &is_bytes];
+    !from.is_nested()
+        && !to.is_nested()
+        && (from.is_string() || to.is_string() || kinds.iter().any(|is| is(from) && is(to)))
+}
+
+fn mismatch<T>(from: &Field, to: &Field) -> Result<T> {
+    plan_err!(
+        "a value of type {} is not one of type {}",
+        sql_type(from),
+        sql_type(to)
+    )
+}
+
+fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    Ok(cast_with_options(
+        values,
+        to,
+        &CastOptions {
+            safe: false,
+            ..CastOptions::default()
+        },
+    )?)
+}
+
+/// Where each wanted field is: by name in any case, or by place if the fields were given no names.
+fn places(have: &Fields, wanted: &Fields) -> Option<Vec<usize>> {
+    let find = |field: &FieldRef| {
+        let in_any_case = || {
+            have.iter()
+                .position(|other| other.name().to_lowercase() == field.name().to_lowercase())
+        };
+        have.find(field.name()).map(|(i, _)| i).or_else(in_any_case)
+    };
+    let unnamed = have
+        .iter()
+        .enumerate()
+        .all(|(i, field)| *field.name() == format!("c{i}"));
+    let by_name: Option<Vec<_>> = wanted.iter().map(find).collect();
+    by_name
+        .or_else(|| unnamed.then(|| (0..have.len()).collect()))
+        .filter(|_| have.len() == wanted.len())
+}
+
+/// A number with more digits after the point than the type has is rounded, half away from zero.
+fn convert_numbers(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let from = values.data_type();
+    if from.is_floating() && to.is_integer() {
+        let rounded = cast(values, &DataType::Float64)?
+            .as_primitive::<Float64Type>()
+            .unary::<_, Float64Type>(f64::round);
+        return cast(&(Arc::new(rounded) as ArrayRef), to);
+    }
+    if from.is_decimal() && to.is_integer() {
+        return cast(&cast(values, &DataType::Decimal128(38, 0))?, to);
+    }
+    // Arrow divides by a power of ten, which is only exact while both numbers are. Parsing always is.
+    if from.is_decimal() && to.is_floating() && !divides_exactly(values, to) {
+        return cast(&cast(values, &DataType::Utf8)?, to);
+    }
+    let converted = cast(values, to)?;
+    if (from, to) == (&DataType::Float64, &DataType::Float32) {
+        let pairs = values
+            .as_primitive::<Float64Type>()
+            .iter()
+            .zip(converted.as_primitive::<Float32Type>());
+        if let Some((wide, _)) = pairs
+            .filter_map(|(a, b)| a.zip(b))
+            .find(|(a, b)| a.is_finite() && b.is_infinite())
+        {
+            return exec_err!("{wide:e} is out of the range of FLOAT");
+        }
+    }
+    Ok(converted)
+}
+
+fn divides_exactly(values: &ArrayRef, to: &DataType) -> bool {
+    values
+        .as_primitive_opt::<Decimal128Type>()
+        .is_some_and(|decimals| {
+            *to == DataType::Float64
+                && (0..=22).contains(&decimals.scale())
+                && decimals
+                    .values()
+                    .iter()
+                    .all(|value| value.unsigned_abs() <= 1 << 53)
+        })
+}
+
+fn parse_uuids(texts: &ArrayRef) -> Result<ArrayRef> {
+    let parse = |text| {
+        Uuid::try_parse(text)
+            .map(Uuid::into_bytes)
+            .map_err(|_| exec_datafusion_err!("'{text}' is not a UUID"))
+    };
+    let uuids = texts
+        .as_string::<i32>()
+        .iter()
+        .map(|text| text.map(parse).transpose())
+        .collect::<Result<Vec<_>>>()?;
+    Ok(Arc::new(
+        FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids.into_iter(), 16)?,
+    ))
+}
+
+fn print_uuids(uuids: &ArrayRef) -> ArrayRef {
+    let texts = uuids
+        .as_fixed_size_binary()
+        .iter()
+        .map(|bytes| Some(Uuid::from_slice(bytes?).ok()?.to_string()));
+    Arc::new(texts.collect::<StringArray>())
+}

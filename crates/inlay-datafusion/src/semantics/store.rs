@@ -1,0 +1,98 @@
+//! [`convert`](super::convert) as a function in a plan.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{DataFusionError, ScalarValue};
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility,
+};
+
+use super::convert::{check, convert};
+use super::types::sql_type;
+use crate::{Result, error_message};
+
+/// The value of `expr` as one of a column. Errors name that column.
+pub(crate) fn store(expr: Expr, column: &Field) -> Expr {
+    call(expr, column, Some(column.name().clone()))
+}
+
+/// The value of `expr` in the type of `to`.
+pub(crate) fn convert_to(expr: Expr, to: &Field) -> Expr {
+    call(expr, to, None)
+}
+
+fn call(expr: Expr, to: &Field, column: Option<String>) -> Expr {
+    let to = Arc::new(to.clone().with_nullable(true));
+    ScalarUDF::new_from_impl(Convert {
+        to,
+        column,
+        signature: Signature::any(1, Volatility::Immutable),
+    })
+    .call(vec![expr])
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Convert {
+    to: FieldRef,
+    column: Option<String>,
+    signature: Signature,
+}
+
+impl Convert {
+    fn blame(&self, error: DataFusionError) -> DataFusionError {
+        let Some(column) = &self.column else {
+            return error;
+        };
+        let (of_type, cause) = (sql_type(&self.to), error_message(&error));
+        DataFusionError::Execution(format!(
+            "column {column} is {of_type} and cannot take this value: {cause}"
+        ))
+    }
+}
+
+impl ScalarUDFImpl for Convert {
+    fn name(&self) -> &str {
+        "convert"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.to.data_type().clone())
+    }
+
+    fn return_field_from_args(&self, _: ReturnFieldArgs<'_>) -> Result<FieldRef> {
+        Ok(self.to.clone())
+    }
+
+    /// Types are final only by now, so this is also where a wrong one is refused.
+    fn simplify(
+        &self,
+        mut args: Vec<Expr>,
+        context: &SimplifyContext,
+    ) -> Result<ExprSimplifyResult> {
+        let (_, from) = args[0].to_field(context.schema())?;
+        if from.data_type() == self.to.data_type() {
+            return Ok(ExprSimplifyResult::Simplified(args.swap_remove(0)));
+        }
+        check(&from, &self.to).map_err(|error| self.blame(error))?;
+        Ok(ExprSimplifyResult::Original(args))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let convert = |values| {
+            convert(&values, &call.arg_fields[0], &self.to).map_err(|error| self.blame(error))
+        };
+        Ok(match &call.args[0] {
+            ColumnarValue::Array(values) => convert(values.clone())?.into(),
+            ColumnarValue::Scalar(value) => {
+                ScalarValue::try_from_array(&convert(value.to_array()?)?, 0)?.into()
+            }
+        })
+    }
+}

@@ -1,0 +1,252 @@
+//! Rewrites the subqueries that DataFusion answers wrongly, or not at all.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::compute::max;
+use datafusion::arrow::datatypes::{DataType, FieldRef, Int64Type};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchema, ScalarValue, exec_err};
+use datafusion::config::ConfigOptions;
+use datafusion::functions_aggregate::count::count_all;
+use datafusion::functions_aggregate::expr_fn::first_value;
+use datafusion::logical_expr::expr::{Exists, InSubquery};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    BinaryExpr, ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Operator, ReturnFieldArgs,
+    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Subquery, Volatility, binary_expr,
+    lit, when,
+};
+use datafusion::optimizer::AnalyzerRule;
+
+use crate::Result;
+use crate::error::unsupported;
+
+#[derive(Debug)]
+pub(crate) struct SoundSubqueries;
+
+impl AnalyzerRule for SoundSubqueries {
+    fn name(&self) -> &str {
+        "inlay_sound_subqueries"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let rewritten = plan.transform_up_with_subqueries(|node| {
+            let (names, is_filter) = (
+                NamePreserver::new(&node),
+                matches!(node, LogicalPlan::Filter(_)),
+            );
+            let (is_condition, schema) = (
+                is_filter || matches!(node, LogicalPlan::Join(_)),
+                merge_schema(&node.inputs()),
+            );
+            node.map_expressions(|expr| {
+                let has_subquery = |expr: &Expr| {
+                    Ok(matches!(
+                        expr,
+                        Expr::InSubquery(_) | Expr::Exists(_) | Expr::ScalarSubquery(_)
+                    ))
+                };
+                if !expr.exists(has_subquery)? {
+                    return Ok(Transformed::no(expr));
+                }
+                let name = names.save(&expr);
+                let expr = if is_condition {
+                    in_condition(expr, is_filter)?
+                } else {
+                    in_value(expr)?
+                };
+                let mut expr = expr.transform_up(single_row)?.data;
+                if !is_filter {
+                    expr = expr.transform_up(|expr| as_count(expr, &schema))?.data;
+                }
+                Ok(Transformed::yes(name.restore(expr)))
+            })
+        });
+        Ok(rewritten?.data)
+    }
+}
+
+/// Names the cause if the optimiser could not turn a correlated subquery into a join.
+pub(crate) fn refuse_correlation(optimised: &LogicalPlan) -> Result<()> {
+    let walk = optimised.apply_with_subqueries(|node| match node.contains_outer_reference() {
+        true => unsupported(
+            "this correlated subquery (compare a column of its own to the outer value with =, or join in the source)",
+        ),
+        false => Ok(TreeNodeRecursion::Continue),
+    });
+    walk.map(drop)
+}
+
+/// Rewrites an expression for which false and NULL have the same effect.
+///
+/// DataFusion's IN gives false where it should give NULL, which is harmless here. Its NOT IN is
+/// right only as a whole conjunct of a filter, and without correlation.
+fn in_condition(expr: Expr, is_conjunct: bool) -> Result<Expr> {
+    match expr {
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: op @ (Operator::And | Operator::Or),
+            right,
+        }) => {
+            let is_conjunct = is_conjunct && op == Operator::And;
+            Ok(binary_expr(
+                in_condition(*left, is_conjunct)?,
+                op,
+                in_condition(*right, is_conjunct)?,
+            ))
+        }
+        Expr::InSubquery(test)
+            if !test.negated || is_conjunct && test.subquery.outer_ref_columns.is_empty() =>
+        {
+            Ok(Expr::InSubquery(test))
+        }
+        other => in_value(other),
+    }
+}
+
+/// Spells out when IN is NULL: nothing matches, but a NULL on either side might have.
+fn in_value(expr: Expr) -> Result<Expr> {
+    let rewritten = expr.transform_up(|expr| {
+        let Expr::InSubquery(InSubquery {
+            expr: value,
+            subquery,
+            negated,
+        }) = expr
+        else {
+            return Ok(Transformed::no(expr));
+        };
+        let rows = || LogicalPlanBuilder::from(subquery.subquery.clone());
+        let [column] = &subquery.subquery.schema().columns()[..] else {
+            return Ok(Transformed::no(Expr::InSubquery(InSubquery::new(
+                value, subquery, negated,
+            ))));
+        };
+        let exists = |rows: LogicalPlanBuilder| -> Result<Expr> {
+            Ok(Expr::Exists(Exists::new(
+                Subquery {
+                    subquery: Arc::new(rows.build()?),
+                    ..subquery.clone()
+                },
+                false,
+            )))
+        };
+        let unsure = exists(rows().filter(Expr::Column(column.clone()).is_null())?)?
+            .or(value.clone().is_null().and(exists(rows())?));
+        let matches = Expr::InSubquery(InSubquery::new(value, subquery.clone(), false));
+        let result = when(matches, lit(!negated))
+            .when(unsure, lit(ScalarValue::Boolean(None)))
+            .otherwise(lit(negated))?;
+        Ok(Transformed::yes(result))
+    });
+    Ok(rewritten?.data)
+}
+
+/// Outside a filter, DataFusion plans only scalar subqueries, so EXISTS and IN count their rows.
+///
+/// This IN is never NULL. Where that matters, [`in_value`] has dealt with it.
+fn as_count(expr: Expr, outer: &DFSchema) -> Result<Transformed<Expr>> {
+    let (rows, mut subquery, negated) = match expr {
+        Expr::Exists(Exists { subquery, negated }) => (
+            LogicalPlanBuilder::from(subquery.subquery.clone()),
+            subquery,
+            negated,
+        ),
+        Expr::InSubquery(InSubquery {
+            expr,
+            subquery,
+            negated,
+        }) if subquery.subquery.schema().fields().len() == 1 => {
+            let value = expr.transform_up(|expr| match expr {
+                Expr::Column(column) => {
+                    let field = outer.qualified_field_from_column(&column)?.1.clone();
+                    Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column)))
+                }
+                other => Ok(Transformed::no(other)),
+            });
+            let rows = LogicalPlanBuilder::from(subquery.subquery.clone()).alias("__inlay_in")?;
+            let item = Expr::Column(Column::from(rows.schema().qualified_field(0)));
+            (rows.filter(item.eq(value?.data))?, subquery, negated)
+        }
+        other => return Ok(Transformed::no(other)),
+    };
+    let count = rows.aggregate(Vec::<Expr>::new(), [count_all()])?.build()?;
+    (subquery.outer_ref_columns, subquery.subquery) = (count.all_out_ref_exprs(), Arc::new(count));
+    let op = if negated { Operator::Eq } else { Operator::Gt };
+    Ok(Transformed::yes(binary_expr(
+        Expr::ScalarSubquery(subquery),
+        op,
+        lit(0i64),
+    )))
+}
+
+/// DataFusion wants a correlated scalar subquery to be an aggregate, so it is made two: one takes
+/// the value, and one counts the rows, to refuse more than one.
+fn single_row(expr: Expr) -> Result<Transformed<Expr>> {
+    let Expr::ScalarSubquery(subquery) = &expr else {
+        return Ok(Transformed::no(expr));
+    };
+    let plan = &subquery.subquery;
+    let is_summarised = plan.exists(|node| {
+        Ok(matches!(
+            node,
+            LogicalPlan::Aggregate(_) | LogicalPlan::Limit(_)
+        ))
+    })?;
+    let [column] = &plan.schema().columns()[..] else {
+        return Ok(Transformed::no(expr));
+    };
+    if subquery.outer_ref_columns.is_empty() || is_summarised {
+        return Ok(Transformed::no(expr));
+    }
+    let aggregate = |call: Expr| -> Result<Expr> {
+        let one_row = LogicalPlanBuilder::from(plan.clone())
+            .aggregate(Vec::<Expr>::new(), [call])?
+            .build()?;
+        Ok(Expr::ScalarSubquery(Subquery {
+            subquery: Arc::new(one_row),
+            ..subquery.clone()
+        }))
+    };
+    let args = vec![
+        aggregate(first_value(Expr::Column(column.clone()), Vec::new()))?,
+        aggregate(count_all())?,
+    ];
+    Ok(Transformed::yes(
+        ScalarUDF::new_from_impl(OnlyValue(Signature::any(2, Volatility::Immutable))).call(args),
+    ))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct OnlyValue(Signature);
+
+impl ScalarUDFImpl for OnlyValue {
+    fn name(&self) -> &str {
+        "only_value"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, args: &[DataType]) -> Result<DataType> {
+        Ok(args[0].clone())
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs<'_>) -> Result<FieldRef> {
+        Ok(Arc::new((*call.arg_fields[0]).clone().with_nullable(true)))
+    }
+
+    fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        match max(call.args[1]
+            .to_array(call.number_rows)?
+            .as_primitive::<Int64Type>())
+        {
+            Some(rows @ 2..) => {
+                exec_err!("a subquery that stands for one value returned {rows} rows")
+            }
+            _ => Ok(call.args.swap_remove(0)),
+        }
+    }
+}

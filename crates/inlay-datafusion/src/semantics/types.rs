@@ -1,0 +1,197 @@
+//! The names of types in SQL.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion::common::plan_err;
+use datafusion::logical_expr::planner::TypePlanner;
+use datafusion::sql::sqlparser::ast::{
+    self, ArrayElemTypeDef, BinaryLength, ExactNumberInfo, TimezoneInfo,
+};
+use inlay_iceberg::types::{UTC, as_uuid, is_uuid, map_type};
+
+use crate::Result;
+use crate::error::unsupported;
+
+/// The name of the field that a CAST in the SQL text casts to. DataFusion's own casts have none.
+pub(crate) const WRITTEN: &str = "cast";
+
+/// Plans Iceberg's types, after any planner that the session already had.
+#[derive(Debug)]
+pub(crate) struct Types(pub(crate) Option<Arc<dyn TypePlanner>>);
+
+impl TypePlanner for Types {
+    fn plan_type_field(&self, sql: &ast::DataType) -> Result<Option<FieldRef>> {
+        if let Some(field) = self
+            .0
+            .as_ref()
+            .map(|first| first.plan_type_field(sql))
+            .transpose()?
+            .flatten()
+        {
+            return Ok(Some(field));
+        }
+        // At the top level, a session's settings choose the Arrow type of strings.
+        let ours = plan(sql)?.filter(|field| *field.data_type() != DataType::Utf8);
+        Ok(ours.map(|field| Arc::new(field.with_name(WRITTEN))))
+    }
+}
+
+/// The nullable, unnamed field of a type that a column can have.
+pub(crate) fn column_type(sql: &ast::DataType) -> Result<Field> {
+    plan(sql)?.map_or_else(
+        || unsupported(format!("the type {sql} in an Iceberg table")),
+        Ok,
+    )
+}
+
+fn plan(sql: &ast::DataType) -> Result<Option<Field>> {
+    use ast::DataType as S;
+    let inner = |sql: &S| match plan(sql)? {
+        None if matches!(sql, S::Interval { .. }) => Ok(Field::new(
+            "",
+            DataType::Interval(datafusion::arrow::datatypes::IntervalUnit::MonthDayNano),
+            true,
+        )),
+        found => found.map_or_else(|| unsupported(format!("the type {sql} inside another")), Ok),
+    };
+    let timestamp =
+        |zone: Option<&str>| DataType::Timestamp(TimeUnit::Microsecond, zone.map(Into::into));
+    let data_type = match sql {
+        S::Boolean | S::Bool => DataType::Boolean,
+        S::TinyInt(_) => DataType::Int8,
+        S::SmallInt(_) | S::Int2(_) => DataType::Int16,
+        S::Int(_) | S::Integer(_) | S::Int4(_) => DataType::Int32,
+        S::BigInt(_) | S::Int8(_) => DataType::Int64,
+        S::Float(ExactNumberInfo::None | ExactNumberInfo::Precision(..=24))
+        | S::Real
+        | S::Float4 => DataType::Float32,
+        S::Float(ExactNumberInfo::Precision(_))
+        | S::Double(ExactNumberInfo::None)
+        | S::DoublePrecision
+        | S::Float8 => DataType::Float64,
+        S::Decimal(digits) | S::Numeric(digits) | S::Dec(digits) => match *digits {
+            ExactNumberInfo::None => DataType::Decimal128(38, 10),
+            ExactNumberInfo::Precision(precision @ 1..=38) => {
+                DataType::Decimal128(precision as u8, 0)
+            }
+            ExactNumberInfo::PrecisionAndScale(precision @ 1..=38, scale)
+                if (0..=precision as i64).contains(&scale) =>
+            {
+                DataType::Decimal128(precision as u8, scale as i8)
+            }
+            _ => return Ok(None),
+        },
+        S::Date => DataType::Date32,
+        S::Time(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+            DataType::Time64(TimeUnit::Microsecond)
+        }
+        S::Timestamp(None | Some(6), TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => {
+            timestamp(Some(UTC))
+        }
+        S::Timestamp(None | Some(6), _)
+        | S::TimestampNtz(None | Some(6))
+        | S::Datetime(None | Some(6)) => timestamp(None),
+        S::String(_) | S::Text | S::Varchar(_) | S::Char(_) => DataType::Utf8,
+        S::Binary(None)
+        | S::Varbinary(None | Some(BinaryLength::Max))
+        | S::Blob(None)
+        | S::Bytea => DataType::Binary,
+        S::Binary(Some(length)) => fixed(&length.to_string())?,
+        S::Uuid => return Ok(Some(as_uuid(Field::new("", DataType::Null, true)))),
+        S::Array(
+            ArrayElemTypeDef::AngleBracket(element)
+            | ArrayElemTypeDef::SquareBracket(element, None),
+        ) => {
+            let Some(element) = plan(element)? else {
+                return Ok(None);
+            };
+            DataType::List(Arc::new(element.with_name(Field::LIST_FIELD_DEFAULT_NAME)))
+        }
+        S::Map(key, value) => map_type(inner(key)?, inner(value)?),
+        S::Struct(fields, _) => {
+            let mut planned = Vec::new();
+            for (i, field) in fields.iter().enumerate() {
+                let (Some(of_type), None) = (plan(&field.field_type)?, &field.options) else {
+                    return Ok(None);
+                };
+                planned.push(
+                    of_type.with_name(
+                        field
+                            .field_name
+                            .as_ref()
+                            .map_or(format!("c{i}"), |name| name.value.clone()),
+                    ),
+                );
+            }
+            DataType::Struct(planned.into())
+        }
+        S::Custom(name, arguments) => {
+            match (name.to_string().to_uppercase().as_str(), &arguments[..]) {
+                ("LONG", []) => DataType::Int64,
+                ("TIMESTAMP_LTZ", []) => timestamp(Some(UTC)),
+                ("FIXED", [length]) => fixed(length)?,
+                _ => return Ok(None),
+            }
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(Field::new("", data_type, true)))
+}
+
+fn fixed(length: &str) -> Result<DataType> {
+    match length.parse() {
+        Ok(length @ 1..=0x10_0000) => Ok(DataType::FixedSizeBinary(length)),
+        _ => plan_err!("a fixed length must be from 1 to 1048576 bytes, not {length}"),
+    }
+}
+
+/// A field's type as a user would write it.
+pub(crate) fn sql_type(field: &Field) -> String {
+    let name = match field.data_type() {
+        _ if is_uuid(field) => "UUID",
+        DataType::Boolean => "BOOLEAN",
+        DataType::Int8 => "TINYINT",
+        DataType::Int16 => "SMALLINT",
+        DataType::Int32 => "INT",
+        DataType::Int64 => "BIGINT",
+        DataType::Float32 => "FLOAT",
+        DataType::Float64 => "DOUBLE",
+        DataType::Date32 => "DATE",
+        DataType::Time64(_) | DataType::Time32(_) => "TIME",
+        DataType::Timestamp(_, None) => "TIMESTAMP",
+        DataType::Timestamp(_, Some(_)) => "TIMESTAMPTZ",
+        DataType::Interval(_) => "INTERVAL",
+        DataType::Utf8 | DataType::Utf8View | DataType::LargeUtf8 => "STRING",
+        DataType::Binary | DataType::BinaryView | DataType::LargeBinary => "BINARY",
+        DataType::FixedSizeBinary(length) => return format!("BINARY({length})"),
+        DataType::Decimal128(precision, scale) => return format!("DECIMAL({precision}, {scale})"),
+        DataType::List(element) | DataType::LargeList(element) => {
+            return format!("ARRAY<{}>", sql_type(element));
+        }
+        DataType::Map(entries, _) => {
+            let DataType::Struct(pair) = entries.data_type() else {
+                return field.data_type().to_string();
+            };
+            return format!(
+                "MAP<{}>",
+                pair.iter()
+                    .map(|side| sql_type(side))
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            );
+        }
+        DataType::Struct(fields) => {
+            let fields = fields.iter().map(|field| {
+                format!(
+                    "{} {}",
+                    crate::syntax::quoted(field.name()),
+                    sql_type(field)
+                )
+            });
+            return format!("STRUCT<{}>", fields.collect::<Vec<_>>().join(", "));
+        }
+        other => return other.to_string(),
+    };
+    name.to_owned()
+}

@@ -1,0 +1,208 @@
+//! One change of an ALTER TABLE, with its names turned into field ids.
+
+use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
+use iceberg::spec::{NestedFieldRef, Schema, Transform, Type};
+use inlay_iceberg::catalog::Name;
+use inlay_iceberg::types::{Form, arrow_schema};
+use inlay_iceberg::{
+    Alteration, ColumnChange, PartitionBy, PartitionChange, Position, RefChange, SortBy, Table,
+};
+
+use crate::Result;
+use crate::error::Lift;
+use crate::plan::Planner;
+use crate::plan::create::{field, partition_by};
+use crate::plan::scope::find;
+use crate::semantics::types::column_type;
+use crate::syntax::ast::{Alter, Existing, Place, Term};
+
+pub(super) async fn alter(planner: &Planner, name: &Name, change: Alter) -> Result<()> {
+    let transaction = &planner.transaction;
+    match change {
+        Alter::RenameTo(to) => transaction
+            .rename(name, &new_name(planner, name, &to)?)
+            .await
+            .lift(),
+        Alter::SwapWith(other) => transaction.swap(name, &planner.name(&other)?).await.lift(),
+        change => {
+            match alteration(planner, &transaction.table(name).await.lift()?, change).await? {
+                Some(alteration) => transaction.alter(name, alteration).await.lift().map(drop),
+                None => Ok(()),
+            }
+        }
+    }
+}
+
+/// A name without a schema stays in the old one's. It may differ from the old name only in case.
+fn new_name(planner: &Planner, old: &Name, to: &ObjectName) -> Result<Name> {
+    let mut parts = to.0.clone();
+    if parts.len() == 1 {
+        let schema = [planner.transaction.warehouse().name(), &old.namespace];
+        parts.splice(
+            ..0,
+            ObjectName::from(schema.map(|part| Ident::with_quote('"', part)).to_vec()).0,
+        );
+    }
+    let (name, written) = (
+        planner.name(&ObjectName(parts))?,
+        to.0.last().and_then(|last| last.as_ident()),
+    );
+    Ok(written
+        .filter(|_| name == *old)
+        .map_or(name, |written| Name::new(&old.namespace, &written.value)))
+}
+
+/// Returns `None` if an IF EXISTS or IF NOT EXISTS leaves nothing to do.
+async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<Option<Alteration>> {
+    let schema = table.metadata().current_schema();
+    let columns = arrow_schema(schema, Form::Queried).lift()?;
+    let term = |term: &Term| partition_by(term, columns.fields());
+    let id = |path: &[Ident]| {
+        let missing = || {
+            plan_datafusion_err!(
+                "{} has no column {}",
+                table.name(),
+                ObjectName::from(path.to_vec())
+            )
+        };
+        Result::<_>::Ok(lookup(schema, path)?.ok_or_else(missing)?.id)
+    };
+    let position = |path: &[Ident], place| match place {
+        Place::First => Result::<_>::Ok(Position::First),
+        Place::After(sibling) => {
+            id(&[&path[..path.len() - 1], &[sibling]].concat()).map(Position::After)
+        }
+    };
+    Ok(Some(match change {
+        Alter::AddColumn {
+            column,
+            if_not_exists: true,
+            ..
+        } if lookup(schema, &column.path)?.is_some() => return Ok(None),
+        Alter::AddColumn { column, place, .. } => {
+            let parent = Some(&column.path[..column.path.len() - 1])
+                .filter(|parent| !parent.is_empty())
+                .map(id)
+                .transpose()?;
+            let position = place
+                .map(|place| position(&column.path, place))
+                .transpose()?;
+            Alteration::Column(ColumnChange::Add {
+                parent,
+                field: field(&column)?,
+                position,
+            })
+        }
+        Alter::DropColumn {
+            path,
+            if_exists: true,
+        } if lookup(schema, &path)?.is_none() => return Ok(None),
+        Alter::DropColumn { path, .. } => Alteration::Column(ColumnChange::Drop(id(&path)?)),
+        Alter::RenameColumn(path, to) => {
+            Alteration::Column(ColumnChange::Rename(id(&path)?, to.value))
+        }
+        Alter::SetType(path, to) => {
+            Alteration::Column(ColumnChange::Widen(id(&path)?, column_type(&to)?))
+        }
+        Alter::DropNotNull(path) => Alteration::Column(ColumnChange::MakeOptional(id(&path)?)),
+        Alter::Move(path, place) => {
+            Alteration::Column(ColumnChange::Move(id(&path)?, position(&path, place)?))
+        }
+        Alter::Comment(path, text) => Alteration::Column(ColumnChange::Comment(id(&path)?, text)),
+        Alter::Partitioning { drop, add } => {
+            // A bare name that is no column may be that of a partition field.
+            let by_name = |old: &Term| PartitionBy {
+                column: old.column[0].value.clone(),
+                transform: Transform::Identity,
+                name: None,
+            };
+            let drop = drop.map(|old| {
+                term(&old).or_else(|error| {
+                    if old.transform == Transform::Identity {
+                        Ok(by_name(&old))
+                    } else {
+                        Err(error)
+                    }
+                })
+            });
+            Alteration::Partitioning(PartitionChange {
+                drop: drop.transpose()?,
+                add: add.as_ref().map(term).transpose()?,
+            })
+        }
+        Alter::OrderBy(keys) => {
+            let keys = keys.into_iter().map(|(key, descending, nulls_first)| {
+                Ok(SortBy {
+                    term: term(&key)?,
+                    descending,
+                    nulls_first,
+                })
+            });
+            Alteration::SortOrder(keys.collect::<Result<_>>()?)
+        }
+        Alter::SetProperties(properties) => Alteration::SetProperties(properties),
+        Alter::UnsetProperties {
+            mut keys,
+            if_exists,
+        } => {
+            keys.retain(|key| !if_exists || table.metadata().properties().contains_key(key));
+            Alteration::UnsetProperties(keys)
+        }
+        Alter::CreateRef {
+            name,
+            existing: Existing::Keep,
+            ..
+        } if table.refs().contains_key(&name) => return Ok(None),
+        Alter::CreateRef {
+            kind,
+            name,
+            existing,
+            version,
+        } => {
+            let mut snapshot_id = None;
+            if let Some(version) = version {
+                let version = table.at(&planner.version(table, *version).await?).lift()?;
+                snapshot_id = version.snapshot().map(|snapshot| snapshot.snapshot_id());
+            }
+            Alteration::Ref(RefChange::Create {
+                name,
+                kind,
+                snapshot_id,
+                replace: existing == Existing::Replace,
+            })
+        }
+        Alter::DropRef {
+            name,
+            if_exists: true,
+            ..
+        } if !table.refs().contains_key(&name) => return Ok(None),
+        Alter::DropRef { kind, name, .. } => Alteration::Ref(RefChange::Drop(name, kind)),
+        Alter::RenameTo(_) | Alter::SwapWith(_) => {
+            return plan_err!("this changes a name, not a table");
+        }
+    }))
+}
+
+/// The field at a dotted name. Within a list or a map, the steps are `element`, `key` and `value`.
+fn lookup(schema: &Schema, path: &[Ident]) -> Result<Option<NestedFieldRef>> {
+    let (mut fields, mut found) = (schema.as_struct().fields().to_vec(), None);
+    for part in path {
+        let name = find(part, fields.iter().map(|field| field.name.as_str()))?;
+        let Some(field) = fields
+            .iter()
+            .find(|field| Some(field.name.as_str()) == name)
+            .cloned()
+        else {
+            return Ok(None);
+        };
+        fields = match &*field.field_type {
+            Type::Struct(children) => children.fields().to_vec(),
+            Type::List(list) => vec![list.element_field.clone()],
+            Type::Map(map) => vec![map.key_field.clone(), map.value_field.clone()],
+            _ => Vec::new(),
+        };
+        found = Some(field);
+    }
+    Ok(found)
+}

@@ -1,0 +1,163 @@
+//! CREATE, DROP and ALTER.
+
+use datafusion::arrow::datatypes::Fields;
+use datafusion::catalog::information_schema::INFORMATION_SCHEMA;
+use datafusion::common::plan_err;
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query};
+use inlay_iceberg::ViewDefinition;
+use inlay_iceberg::catalog::Kind;
+
+use super::alter::alter;
+use crate::error::Lift;
+use crate::plan::Planner;
+use crate::syntax::ast::{Definition, Existing};
+use crate::{Result, syntax};
+
+pub(super) fn is_ours(planner: &Planner, definition: &Definition) -> Result<bool> {
+    use Definition as D;
+    match definition {
+        D::CreateSchema { name, .. } | D::DropSchema { name, .. } => {
+            Ok(planner.own_schema(name)?.is_some())
+        }
+        D::CreateTable(name, _)
+        | D::CreateView { name, .. }
+        | D::Drop { name, .. }
+        | D::Alter { name, .. } => planner.is_own_target(name),
+    }
+}
+
+/// Stages a definition, and returns the kind of statement.
+pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<&'static str> {
+    let transaction = &planner.transaction;
+    let schema = |name| Result::<_>::Ok(planner.own_schema(name)?.unwrap_or_default());
+    match definition {
+        Definition::CreateSchema {
+            name,
+            if_not_exists,
+        } => {
+            let name = schema(&name)?;
+            if name == INFORMATION_SCHEMA {
+                return plan_err!("the name {name} is reserved");
+            }
+            if !(if_not_exists && transaction.namespaces().contains(&name)) {
+                transaction.create_namespace(&name).lift()?;
+            }
+            Ok("CREATE SCHEMA")
+        }
+        Definition::DropSchema { name, if_exists } => {
+            let name = schema(&name)?;
+            if !if_exists || transaction.namespaces().contains(&name) {
+                transaction.drop_namespace(&name).lift()?;
+            }
+            Ok("DROP SCHEMA")
+        }
+        Definition::CreateTable(name, table) => planner
+            .create_table(&name, table, Fields::empty())
+            .await
+            .map(|_| "CREATE TABLE"),
+        Definition::CreateView {
+            name,
+            existing,
+            columns,
+            query,
+            sql,
+        } => create_view(planner, &name, existing, &columns, query, sql)
+            .await
+            .map(|()| "CREATE VIEW"),
+        Definition::Drop {
+            kind,
+            name,
+            if_exists,
+        } => {
+            let name = planner.name(&name)?;
+            if !if_exists || transaction.kind(&name).is_some() {
+                transaction.drop(&name, kind).lift()?;
+            }
+            Ok(if kind == Kind::View {
+                "DROP VIEW"
+            } else {
+                "DROP TABLE"
+            })
+        }
+        Definition::Alter {
+            kind,
+            name,
+            if_exists,
+            changes,
+        } => {
+            let name = planner.name(&name)?;
+            match transaction.kind(&name) {
+                None if if_exists => {}
+                None => return plan_err!("there is no {kind} {name}"),
+                Some(found) if found != kind => {
+                    return plan_err!("{name} is a {found}, not a {kind}");
+                }
+                Some(_) => {
+                    for change in changes {
+                        alter(planner, &name, change).await?;
+                    }
+                }
+            }
+            Ok(if kind == Kind::View {
+                "ALTER VIEW"
+            } else {
+                "ALTER TABLE"
+            })
+        }
+    }
+}
+
+async fn create_view(
+    planner: &Planner,
+    name: &ObjectName,
+    existing: Existing,
+    names: &[Ident],
+    query: Box<Query>,
+    mut sql: String,
+) -> Result<()> {
+    let name = planner.name(name)?;
+    if existing == Existing::Keep && planner.transaction.kind(&name).is_some() {
+        return Ok(());
+    }
+    // It is planned as it will be read, so it cannot depend on this session or on itself.
+    let namespace = planner
+        .own_schema(&ObjectName(Vec::new()))?
+        .unwrap_or_else(|| name.namespace.clone());
+    let plan = planner
+        .within_view(&name, namespace.clone())?
+        .query(query)
+        .await?;
+    if !plan.get_parameter_names()?.is_empty() {
+        return plan_err!("a view cannot have parameters");
+    }
+    let mut columns = planner.columns_of(&plan)?;
+    if !names.is_empty() {
+        if names.len() != columns.len() {
+            return plan_err!(
+                "the view has {} columns, but its query gives {}",
+                names.len(),
+                columns.len()
+            );
+        }
+        columns = columns
+            .iter()
+            .zip(names)
+            .map(|(column, name)| (**column).clone().with_name(&name.value))
+            .collect();
+        let list: Vec<_> = names
+            .iter()
+            .map(|name| syntax::quoted(&name.value))
+            .collect();
+        sql = format!("SELECT * FROM (\n{sql}\n) AS v ({})", list.join(", "));
+    }
+    let definition = ViewDefinition {
+        sql,
+        namespace,
+        columns,
+    };
+    planner
+        .transaction
+        .create_view(&name, definition, existing == Existing::Replace)
+        .await
+        .lift()
+}

@@ -1,0 +1,147 @@
+//! Carries out one statement within a transaction.
+
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::common::format::ExplainStatementOptions;
+use datafusion::common::{ScalarValue, exec_err, plan_err};
+use datafusion::dataframe::DataFrame;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::SessionContext;
+use datafusion::sql::sqlparser::ast::ObjectName;
+
+use super::{define, procedures, show};
+use crate::error::unsupported;
+use crate::plan::Planner;
+use crate::syntax::ast::Statement;
+use crate::{Result, WriteReport};
+
+pub(super) enum Executed {
+    Rows(Box<DataFrame>),
+    Written(WriteReport),
+    Done(&'static str),
+}
+
+pub(super) async fn execute(
+    context: &SessionContext,
+    planner: Planner,
+    statement: Statement,
+    sql: &str,
+) -> Result<Executed> {
+    let rows = |batch: RecordBatch| Ok(Executed::Rows(Box::new(context.read_batch(batch)?)));
+    if !is_ours(&planner, &statement)? {
+        return foreign(context, &planner, sql).await;
+    }
+    match statement {
+        Statement::Query(query) => Ok(Executed::Rows(Box::new(frame(
+            &planner,
+            planner.query(query).await?,
+        )))),
+        Statement::Write(write) => Ok(match planner.write(*write).await? {
+            Some(write) => Executed::Written(write.run(&planner.state).await?.report),
+            None => Executed::Done("CREATE TABLE"),
+        }),
+        Statement::Copy(copy) => {
+            let counts = frame(&planner, planner.copy(copy).await?).collect().await?;
+            let rows = counts
+                .iter()
+                .flat_map(|batch| batch.column(0).as_primitive::<UInt64Type>().values())
+                .sum();
+            Ok(Executed::Written(WriteReport {
+                verb: "COPY",
+                rows,
+                ..WriteReport::default()
+            }))
+        }
+        Statement::Explain(options, statement) => {
+            let batches = explain(planner, options, *statement).await?;
+            Ok(Executed::Rows(Box::new(context.read_batches(batches)?)))
+        }
+        Statement::Define(definition) => define::define(&planner, definition)
+            .await
+            .map(Executed::Done),
+        Statement::Call {
+            procedure,
+            arguments,
+        } => rows(procedures::call(&planner, &procedure, arguments).await?),
+        Statement::Show(what) => rows(show::show(&planner, what).await?),
+        Statement::Assert { condition, message } => {
+            match planner.constant((*condition).clone()).await? {
+                ScalarValue::Boolean(Some(true)) => Ok(Executed::Done("ASSERT")),
+                ScalarValue::Boolean(_) | ScalarValue::Null => exec_err!(
+                    "assertion failed: {}",
+                    message.unwrap_or(condition.to_string())
+                ),
+                other => plan_err!(
+                    "ASSERT needs a condition, not a value of type {}",
+                    other.data_type()
+                ),
+            }
+        }
+        Statement::Use(name) => {
+            use_schema(context, &planner, &name).map(|()| Executed::Done("USE"))
+        }
+        Statement::Begin | Statement::Commit | Statement::Rollback => {
+            plan_err!("a transaction is already open")
+        }
+        Statement::Foreign { .. } => foreign(context, &planner, sql).await,
+    }
+}
+
+/// A statement that changes something in another catalog of the context is DataFusion's.
+fn is_ours(planner: &Planner, statement: &Statement) -> Result<bool> {
+    match statement {
+        Statement::Write(write) => planner.is_own_target(&write.table),
+        Statement::Define(definition) => define::is_ours(planner, definition),
+        Statement::Explain(_, statement) => is_ours(planner, statement),
+        _ => Ok(true),
+    }
+}
+
+async fn foreign(context: &SessionContext, planner: &Planner, sql: &str) -> Result<Executed> {
+    let plan = planner.bind_parameters(planner.state.create_logical_plan(sql).await?)?;
+    let is_write = matches!(plan, LogicalPlan::Dml(_));
+    let result = context.execute_logical_plan(plan).await?;
+    Ok(match result.schema().fields().is_empty() {
+        true => Executed::Done("OK"),
+        false if is_write => {
+            Executed::Rows(Box::new(context.read_batches(result.collect().await?)?))
+        }
+        false => Executed::Rows(Box::new(result)),
+    })
+}
+
+fn frame(planner: &Planner, plan: LogicalPlan) -> DataFrame {
+    DataFrame::new((*planner.state).clone(), plan)
+}
+
+async fn explain(
+    mut planner: Planner,
+    options: ExplainStatementOptions,
+    statement: Statement,
+) -> Result<Vec<RecordBatch>> {
+    if !options.analyze {
+        // Planning CREATE TABLE AS already stages the table.
+        planner.transaction = planner.transaction.scratch();
+    }
+    let plan = match statement {
+        Statement::Query(query) => planner.query(query).await?,
+        Statement::Copy(copy) => planner.copy(copy).await?,
+        Statement::Write(write) => match planner.write(*write).await? {
+            Some(write) => write.into_plan()?,
+            None => return plan_err!("the table already exists, so there is nothing to explain"),
+        },
+        _ => return unsupported("EXPLAIN of a statement that is not a query or a write"),
+    };
+    frame(&planner, planner.explain(options, plan)?)
+        .collect()
+        .await
+}
+
+fn use_schema(context: &SessionContext, planner: &Planner, name: &ObjectName) -> Result<()> {
+    let (catalog, schema) = planner.existing_schema(name)?;
+    let shared = context.state_ref();
+    let mut state = shared.write();
+    let defaults = &mut state.config_mut().options_mut().catalog;
+    (defaults.default_catalog, defaults.default_schema) = (catalog, schema);
+    Ok(())
+}

@@ -1,0 +1,221 @@
+//! Inlay's statements, with their names still as they were written.
+
+use std::collections::HashMap;
+
+use datafusion::common::format::ExplainStatementOptions;
+use datafusion::sql::parser::CopyToStatement;
+use datafusion::sql::sqlparser::ast::{
+    DataType, Expr, Ident, ObjectName, Query, TableWithJoins, With,
+};
+use iceberg::spec::Transform;
+use inlay_iceberg::RefKind;
+use inlay_iceberg::catalog::Kind;
+
+use crate::write::lower::When;
+
+/// A column, or a field inside one.
+pub(crate) type Path = Vec<Ident>;
+
+#[derive(Debug, Clone)]
+pub(crate) enum Statement {
+    Query(Box<Query>),
+    Copy(CopyToStatement),
+    Write(Box<Write>),
+    Explain(ExplainStatementOptions, Box<Statement>),
+    Define(Definition),
+    Call {
+        procedure: ObjectName,
+        arguments: Vec<(Option<Ident>, Expr)>,
+    },
+    Show(Show),
+    Assert {
+        condition: Box<Expr>,
+        message: Option<String>,
+    },
+    Use(ObjectName),
+    Begin,
+    Commit,
+    Rollback,
+    /// Something that only DataFusion knows. The flag tells whether it is about a setting.
+    Foreign {
+        is_setting: bool,
+    },
+}
+
+/// A statement that writes rows.
+#[derive(Debug, Clone)]
+pub(crate) struct Write {
+    pub(crate) with: Option<With>,
+    pub(crate) table: ObjectName,
+    pub(crate) kind: WriteKind,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum WriteKind {
+    Create(CreateTable, Box<Query>),
+    Insert {
+        columns: Vec<Ident>,
+        overwrite: Overwrite,
+        rows: Box<Query>,
+    },
+    Change(Box<Change>),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Overwrite {
+    Nothing,
+    /// The partitions that are written to.
+    Dynamic,
+    /// `PARTITION (column = value, ...)`
+    Static(Vec<(Ident, Expr)>),
+    /// `REPLACE WHERE`
+    Where(Box<Expr>),
+}
+
+/// UPDATE, DELETE, TRUNCATE and MERGE, all in the form of a MERGE.
+#[derive(Debug, Clone)]
+pub(crate) struct Change {
+    pub(crate) verb: &'static str,
+    pub(crate) alias: Option<Ident>,
+    pub(crate) sources: Vec<TableWithJoins>,
+    pub(crate) condition: Option<Expr>,
+    pub(crate) clauses: Vec<Clause>,
+    pub(crate) evolve_schema: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Clause {
+    pub(crate) when: When,
+    pub(crate) condition: Option<Expr>,
+    pub(crate) action: Action,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Action {
+    Delete,
+    Update(Vec<(Path, Expr)>),
+    UpdateAll,
+    Insert(Vec<Path>, Vec<Expr>),
+    InsertAll,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Definition {
+    CreateSchema {
+        name: ObjectName,
+        if_not_exists: bool,
+    },
+    DropSchema {
+        name: ObjectName,
+        if_exists: bool,
+    },
+    CreateTable(ObjectName, CreateTable),
+    CreateView {
+        name: ObjectName,
+        existing: Existing,
+        columns: Vec<Ident>,
+        query: Box<Query>,
+        sql: String,
+    },
+    Drop {
+        kind: Kind,
+        name: ObjectName,
+        if_exists: bool,
+    },
+    Alter {
+        kind: Kind,
+        name: ObjectName,
+        if_exists: bool,
+        changes: Vec<Alter>,
+    },
+}
+
+/// What a CREATE does if its name is taken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Existing {
+    Fail,
+    Keep,
+    Replace,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct CreateTable {
+    pub(crate) existing: Existing,
+    pub(crate) columns: Vec<ColumnDefinition>,
+    pub(crate) partitioning: Vec<Term>,
+    pub(crate) properties: HashMap<String, String>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct ColumnDefinition {
+    pub(crate) path: Path,
+    pub(crate) data_type: DataType,
+    pub(crate) required: bool,
+    pub(crate) comment: Option<String>,
+}
+
+/// A column or a transform of one, perhaps with a name.
+#[derive(Debug, Clone)]
+pub(crate) struct Term {
+    pub(crate) column: Path,
+    pub(crate) transform: Transform,
+    pub(crate) name: Option<Ident>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Place {
+    First,
+    After(Ident),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Alter {
+    RenameTo(ObjectName),
+    SwapWith(ObjectName),
+    AddColumn {
+        column: ColumnDefinition,
+        place: Option<Place>,
+        if_not_exists: bool,
+    },
+    DropColumn {
+        path: Path,
+        if_exists: bool,
+    },
+    RenameColumn(Path, Ident),
+    SetType(Path, DataType),
+    DropNotNull(Path),
+    Move(Path, Place),
+    Comment(Path, String),
+    Partitioning {
+        drop: Option<Term>,
+        add: Option<Term>,
+    },
+    /// Each key with whether it descends, and whether nulls come first.
+    OrderBy(Vec<(Term, bool, bool)>),
+    SetProperties(HashMap<String, String>),
+    UnsetProperties {
+        keys: Vec<String>,
+        if_exists: bool,
+    },
+    CreateRef {
+        kind: RefKind,
+        name: String,
+        existing: Existing,
+        version: Option<Box<Expr>>,
+    },
+    DropRef {
+        kind: RefKind,
+        name: String,
+        if_exists: bool,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Show {
+    Schemas,
+    /// Those of one kind, or all.
+    Tables(Option<Kind>, Option<ObjectName>),
+    Columns(Box<Query>),
+    Create(ObjectName),
+    Properties(ObjectName),
+}

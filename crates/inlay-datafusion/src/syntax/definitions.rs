@@ -1,0 +1,250 @@
+//! CREATE and DROP.
+
+use std::collections::HashMap;
+
+use datafusion::common::plan_err;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Token;
+use iceberg::spec::Transform;
+use inlay_iceberg::catalog::Kind;
+
+use super::ast::{
+    ColumnDefinition, CreateTable, Definition, Existing, Statement, Term, Write, WriteKind,
+};
+use super::script::Cursor;
+use super::words::{Parsed, Words};
+use crate::Result;
+use crate::error::unsupported;
+
+pub(super) fn definition(parser: &mut Parser<'_>, sql: &str) -> Result<Option<Statement>> {
+    let mut schema = |verb| {
+        ["SCHEMA", "NAMESPACE"]
+            .iter()
+            .any(|noun| parser.takes(&format!("{verb} {noun}")))
+    };
+    let definition = if schema("CREATE") {
+        Definition::CreateSchema {
+            if_not_exists: parser.takes("IF NOT EXISTS"),
+            name: parser.name()?,
+        }
+    } else if schema("DROP") {
+        let definition = Definition::DropSchema {
+            if_exists: parser.takes("IF EXISTS"),
+            name: parser.name()?,
+        };
+        parser.takes("RESTRICT");
+        definition
+    } else if let Some(existing) = create(parser, "TABLE")? {
+        return create_table(parser, existing).map(Some);
+    } else if let Some(existing) = create(parser, "VIEW")? {
+        let name = parser.name()?;
+        let columns = if parser.sees("AS") {
+            Vec::new()
+        } else {
+            parser.list(Parser::parse_identifier)?
+        };
+        parser.needs("AS")?;
+        let (mut cursor, start) = (Cursor::new(sql), parser.peek_token_ref().span.start);
+        let (query, next) = (parser.parse_query()?, parser.peek_token_ref());
+        let text = cursor.seek(start)..if next.token == Token::EOF {
+            sql.len()
+        } else {
+            cursor.seek(next.span.start)
+        };
+        Definition::CreateView {
+            name,
+            existing,
+            columns,
+            query,
+            sql: sql[text].trim_end().to_owned(),
+        }
+    } else if let Some(kind) = [Kind::Table, Kind::View]
+        .into_iter()
+        .find(|kind| parser.takes(&format!("DROP {kind}")))
+    {
+        Definition::Drop {
+            kind,
+            if_exists: parser.takes("IF EXISTS"),
+            name: parser.name()?,
+        }
+    } else {
+        return Ok(None);
+    };
+    match ["PURGE", "CASCADE"]
+        .into_iter()
+        .find(|word| parser.sees(word))
+    {
+        Some(word) => unsupported(format!("DROP with {word}")),
+        None => Ok(Some(Statement::Define(definition))),
+    }
+}
+
+/// Takes `CREATE [OR REPLACE] noun [IF NOT EXISTS]`, if that comes next.
+pub(super) fn create(parser: &mut Parser<'_>, noun: &str) -> Result<Option<Existing>> {
+    let replace = parser.takes(&format!("CREATE OR REPLACE {noun}"));
+    if !replace && !parser.takes(&format!("CREATE {noun}")) {
+        return Ok(None);
+    }
+    match (replace, parser.takes("IF NOT EXISTS")) {
+        (true, true) => plan_err!("OR REPLACE and IF NOT EXISTS contradict each other"),
+        (true, false) => Ok(Some(Existing::Replace)),
+        (false, true) => Ok(Some(Existing::Keep)),
+        (false, false) => Ok(Some(Existing::Fail)),
+    }
+}
+
+fn create_table(parser: &mut Parser<'_>, existing: Existing) -> Result<Statement> {
+    let name = parser.name()?;
+    let mut table = CreateTable {
+        existing,
+        columns: Vec::new(),
+        partitioning: Vec::new(),
+        properties: HashMap::new(),
+    };
+    if parser.consume_token(&Token::LParen) {
+        while table.columns.is_empty() || parser.consume_token(&Token::Comma) {
+            table.columns.push(column(parser)?);
+        }
+        parser.expect_token(&Token::RParen)?;
+    }
+    if parser.takes("USING") && !parser.takes("ICEBERG") {
+        return unsupported(format!(
+            "USING {} (every table is an Iceberg table)",
+            parser.peek_token_ref()
+        ));
+    }
+    loop {
+        if table.partitioning.is_empty() && parser.takes("PARTITIONED BY") {
+            table.partitioning = parser.list(named_term)?;
+        } else if parser.takes("TBLPROPERTIES") {
+            table.properties.extend(parser.properties()?);
+        } else if parser.takes("COMMENT") {
+            table.properties.insert("comment".into(), parser.string()?);
+        } else if let Some(clause) = ["LOCATION", "CLUSTERED BY", "WITH", "LIKE"]
+            .into_iter()
+            .find(|words| parser.sees(words))
+        {
+            return unsupported(format!("{clause} in CREATE TABLE"));
+        } else if parser.takes("AS") {
+            let kind = WriteKind::Create(table, parser.parse_query()?);
+            return Ok(Statement::Write(Box::new(Write {
+                with: None,
+                table: name,
+                kind,
+            })));
+        } else if table.columns.is_empty() {
+            return Ok(parser.wanted("a list of columns, or AS and a query")?);
+        } else {
+            return Ok(Statement::Define(Definition::CreateTable(name, table)));
+        }
+    }
+}
+
+pub(super) fn column(parser: &mut Parser<'_>) -> Result<ColumnDefinition> {
+    let refuse = |parser: &Parser<'_>, clauses: &[&str]| match clauses
+        .iter()
+        .find(|words| parser.sees(words))
+    {
+        Some(clause) => unsupported(format!("{clause} in a table's definition")),
+        None => Ok(()),
+    };
+    refuse(
+        parser,
+        &[
+            "PRIMARY KEY",
+            "FOREIGN KEY",
+            "CONSTRAINT",
+            "UNIQUE",
+            "CHECK",
+        ],
+    )?;
+    let mut column = ColumnDefinition {
+        path: parser.path()?,
+        data_type: parser.parse_data_type()?,
+        required: false,
+        comment: None,
+    };
+    loop {
+        refuse(
+            parser,
+            &[
+                "PRIMARY KEY",
+                "REFERENCES",
+                "CONSTRAINT",
+                "UNIQUE",
+                "CHECK",
+                "DEFAULT",
+                "GENERATED",
+                "COLLATE",
+            ],
+        )?;
+        if parser.takes("NOT NULL") {
+            column.required = true;
+        } else if parser.takes("COMMENT") {
+            column.comment = Some(parser.string()?);
+        } else if column.required || !parser.takes("NULL") {
+            return Ok(column);
+        }
+    }
+}
+
+pub(super) fn named_term(parser: &mut Parser<'_>) -> Parsed<Term> {
+    let term = term(parser)?;
+    Ok(Term {
+        name: parser
+            .takes("AS")
+            .then(|| parser.parse_identifier())
+            .transpose()?,
+        ..term
+    })
+}
+
+pub(super) fn term(parser: &mut Parser<'_>) -> Parsed<Term> {
+    const TRANSFORMS: &str = "a column, or one of year, month, day, hour, bucket and truncate";
+    if parser.peek_nth_token_ref(1).token != Token::LParen {
+        return Ok(Term {
+            column: parser.path()?,
+            transform: Transform::Identity,
+            name: None,
+        });
+    }
+    let function = parser.peek_token_ref().token.to_string().to_lowercase();
+    type Sized = fn(u32) -> Transform;
+    let (plain, sized): (_, Option<Sized>) = match function.trim_end_matches('s') {
+        "identity" => (Transform::Identity, None),
+        "year" => (Transform::Year, None),
+        "month" => (Transform::Month, None),
+        "day" | "date" => (Transform::Day, None),
+        "hour" => (Transform::Hour, None),
+        "bucket" => (Transform::Unknown, Some(Transform::Bucket)),
+        "truncate" => (Transform::Unknown, Some(Transform::Truncate)),
+        _ => return parser.wanted(TRANSFORMS),
+    };
+    parser.advance_token();
+    parser.advance_token();
+    let size =
+        |parser: &mut Parser<'_>| match parser.peek_token_ref().token.to_string().parse::<i32>() {
+            Ok(size @ 1..) => parser.parse_literal_uint().map(|_| size as u32),
+            _ => parser.wanted("a whole number from 1 to 2147483647"),
+        };
+    let (column, transform) = match sized {
+        None => (parser.path()?, plain),
+        // Trino has the column first, and Spark the number.
+        Some(sized) if matches!(parser.peek_token_ref().token, Token::Word(_)) => {
+            let column = parser.path()?;
+            parser.expect_token(&Token::Comma)?;
+            (column, sized(size(parser)?))
+        }
+        Some(sized) => {
+            let transform = sized(size(parser)?);
+            parser.expect_token(&Token::Comma)?;
+            (parser.path()?, transform)
+        }
+    };
+    parser.expect_token(&Token::RParen)?;
+    Ok(Term {
+        column,
+        transform,
+        name: None,
+    })
+}

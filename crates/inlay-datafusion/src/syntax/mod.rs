@@ -1,0 +1,119 @@
+//! From text to [`ast::Statement`].
+//!
+//! Queries, expressions and types are sqlparser's. The statements around them are parsed here, word
+//! by word, so a clause that Inlay does not know is a syntax error and cannot be ignored.
+
+mod alter;
+pub(crate) mod ast;
+mod definitions;
+mod dialect;
+mod script;
+mod statement;
+mod words;
+mod writes;
+
+use datafusion::common::plan_err;
+use datafusion::sql::parser::DFParserBuilder;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use self::ast::Statement;
+use self::dialect::InlayDialect;
+pub use self::script::{ScriptStatement, split_statements};
+pub(crate) use self::statement::{all_of, name_in, select};
+use self::words::is_word;
+use crate::Result;
+
+/// Parses exactly one statement.
+pub(crate) fn parse(sql: &str, recursion_limit: usize) -> Result<Statement> {
+    let tokens = Tokenizer::new(&InlayDialect, sql)
+        .tokenize_with_location()
+        .map_err(ParserError::from)?;
+    let mut parser = DFParserBuilder::new(respell_versions(tokens))
+        .with_dialect(&InlayDialect)
+        .with_recursion_limit(recursion_limit)
+        .build()?;
+    let statement = statement::statement(&mut parser, sql)?;
+    let mut ended = false;
+    while parser.parser.consume_token(&Token::SemiColon) {
+        ended = true;
+    }
+    match parser.parser.peek_token() {
+        next if next.token == Token::EOF => Ok(statement),
+        _ if ended => {
+            plan_err!("this is more than one statement; split_statements takes a script apart")
+        }
+        next => Ok(parser.parser.expected("end of statement", next)?),
+    }
+}
+
+/// sqlparser reads only two spellings of a version with a free expression. All spellings of a
+/// time become `TIMESTAMP AS OF`, and `FOR SYSTEM_TIME AS OF` stands in for a snapshot or a ref.
+fn respell_versions(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut out: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    for token in tokens {
+        // The last three tokens that are not blank, nearest first.
+        let mut before = out
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|(_, token)| !matches!(token.token, Token::Whitespace(_)));
+        if is_word(&token.token, "OF")
+            && before
+                .next()
+                .is_some_and(|(_, word)| is_word(&word.token, "AS"))
+            && let Some((start, kind)) = before.next()
+        {
+            let is = |words: [&str; 2]| words.iter().any(|word| is_word(&kind.token, word));
+            let words: &[&str] = match (
+                is(["VERSION", "SYSTEM_VERSION"]),
+                is(["TIMESTAMP", "SYSTEM_TIME"]),
+            ) {
+                (true, _) => &["FOR", "SYSTEM_TIME", "AS"],
+                (_, true) => &["TIMESTAMP", "AS"],
+                _ => &[],
+            };
+            if !words.is_empty() {
+                let span = kind.span;
+                let start = before
+                    .next()
+                    .filter(|(_, word)| is_word(&word.token, "FOR"))
+                    .map_or(start, |(at, _)| at);
+                out.truncate(start);
+                out.extend(
+                    words
+                        .iter()
+                        .map(|word| TokenWithSpan::new(Token::make_keyword(word), span)),
+                );
+            }
+        }
+        out.push(token);
+    }
+    out
+}
+
+/// A name as it has to be written to mean exactly itself.
+pub(crate) fn quoted(name: &str) -> String {
+    const RESERVED: [&str; 12] = [
+        "CHECK",
+        "CONSTRAINT",
+        "FOREIGN",
+        "FROM",
+        "GROUP",
+        "IF",
+        "ORDER",
+        "PRIMARY",
+        "SELECT",
+        "TABLE",
+        "UNIQUE",
+        "WHERE",
+    ];
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_reserved = RESERVED.iter().any(|word| word.eq_ignore_ascii_case(name));
+    if is_plain && !is_reserved {
+        name.to_owned()
+    } else {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+}

@@ -1,0 +1,232 @@
+//! Tells statements apart by their first words, and parses the small ones.
+
+use std::str::FromStr;
+
+use datafusion::common::format::{ExplainFormat, ExplainStatementOptions};
+use datafusion::sql::parser::{DFParser, Statement as DataFusion};
+use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
+use datafusion::sql::sqlparser::ast::{
+    self, Expr, Ident, ObjectName, Query, SelectItem, SetExpr, TableFactor, TableWithJoins, With,
+};
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Token;
+use inlay_iceberg::catalog::Kind;
+
+use super::ast::{Show, Statement};
+use super::dialect::InlayDialect;
+use super::words::{Parsed, Words};
+use super::{alter, definitions, writes};
+use crate::Result;
+use crate::error::unsupported;
+
+pub(super) fn statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement> {
+    if outer.parser.takes("EXPLAIN") {
+        let options = explain_options(outer)?;
+        if outer.parser.sees("EXPLAIN") {
+            return unsupported("EXPLAIN of an EXPLAIN");
+        }
+        return Ok(Statement::Explain(
+            options,
+            Box::new(statement(outer, sql)?),
+        ));
+    }
+    let parser = &mut outer.parser;
+    let with = parser.maybe_parse(with_before_write)?;
+    if let Some(write) = writes::write(parser, with)? {
+        return Ok(Statement::Write(Box::new(write)));
+    }
+    if let Some(statement) = definitions::definition(parser, sql)? {
+        return Ok(statement);
+    }
+    if let Some(definition) = alter::alter(parser)? {
+        return Ok(Statement::Define(definition));
+    }
+    if let Some(statement) = control(parser)? {
+        return Ok(statement);
+    }
+    if let Some(show) = show(parser)? {
+        return Ok(Statement::Show(show));
+    }
+    for words in [
+        "CREATE INDEX",
+        "DROP INDEX",
+        "SHOW INDEXES",
+        "OPTIMIZE",
+        "SAVEPOINT",
+    ] {
+        if parser.sees(words) {
+            return unsupported(words);
+        }
+    }
+    let is_setting = ["SET", "RESET", "SHOW"]
+        .iter()
+        .any(|word| parser.sees(word));
+    Ok(match outer.parse_statement()? {
+        DataFusion::CopyTo(copy) => Statement::Copy(copy),
+        DataFusion::Statement(statement) => match *statement {
+            ast::Statement::Query(query) => Statement::Query(query),
+            _ => Statement::Foreign { is_setting },
+        },
+        _ => Statement::Foreign { is_setting },
+    })
+}
+
+fn explain_options(outer: &mut DFParser<'_>) -> Result<ExplainStatementOptions> {
+    let parser = &mut outer.parser;
+    let is_option = |word| super::words::is_word(&parser.peek_nth_token_ref(1).token, word);
+    if parser.peek_token_ref().token == Token::LParen
+        && ["ANALYZE", "VERBOSE", "FORMAT"].into_iter().any(is_option)
+    {
+        return ExplainStatementOptions::from_utility_options(&parser.parse_utility_options()?);
+    }
+    let (analyze, verbose) = (parser.takes("ANALYZE"), parser.takes("VERBOSE"));
+    let format = outer
+        .parse_explain_format()?
+        .map(|format| ExplainFormat::from_str(&format))
+        .transpose()?;
+    Ok(ExplainStatementOptions {
+        analyze,
+        verbose,
+        format,
+        ..Default::default()
+    })
+}
+
+fn with_before_write(parser: &mut Parser<'_>) -> Parsed<With> {
+    parser.needs("WITH")?;
+    let recursive = parser.takes("RECURSIVE");
+    let cte_tables = parser.items(Parser::parse_cte)?;
+    if !["INSERT", "UPDATE", "DELETE", "MERGE"]
+        .iter()
+        .any(|verb| parser.sees(verb))
+    {
+        return parser.wanted("a write");
+    }
+    Ok(With {
+        with_token: AttachedToken::empty(),
+        recursive,
+        cte_tables,
+    })
+}
+
+fn control(parser: &mut Parser<'_>) -> Parsed<Option<Statement>> {
+    let mut takes = |word: &str| {
+        ["TRANSACTION", "WORK"]
+            .iter()
+            .any(|noun| parser.takes(&format!("{word} {noun}")))
+            || parser.takes(word)
+    };
+    Ok(Some(if takes("BEGIN") || takes("START TRANSACTION") {
+        Statement::Begin
+    } else if takes("COMMIT") {
+        Statement::Commit
+    } else if takes("ROLLBACK") {
+        Statement::Rollback
+    } else if parser.takes("USE") {
+        let _ = parser.takes("SCHEMA") || parser.takes("NAMESPACE");
+        Statement::Use(parser.name()?)
+    } else if parser.takes("ASSERT") {
+        let condition = Box::new(parser.parse_expr()?);
+        Statement::Assert {
+            condition,
+            message: parser.takes("AS").then(|| parser.string()).transpose()?,
+        }
+    } else if parser.takes("CALL") {
+        let procedure = parser.name()?;
+        let none = parser.consume_tokens(&[Token::LParen, Token::RParen]);
+        Statement::Call {
+            procedure,
+            arguments: if none {
+                Vec::new()
+            } else {
+                parser.list(argument)?
+            },
+        }
+    } else {
+        return Ok(None);
+    }))
+}
+
+fn argument(parser: &mut Parser<'_>) -> Parsed<(Option<Ident>, Expr)> {
+    let mut name = None;
+    if parser.peek_nth_token_ref(1).token == Token::RArrow {
+        name = Some(parser.parse_identifier()?);
+        parser.advance_token();
+    }
+    Ok((name, parser.parse_expr()?))
+}
+
+fn show(parser: &mut Parser<'_>) -> Parsed<Option<Show>> {
+    let schema = |parser: &mut Parser<'_>| {
+        (parser.takes("IN") || parser.takes("FROM"))
+            .then(|| parser.name())
+            .transpose()
+    };
+    let mut takes_any = |choices: &[&str]| choices.iter().any(|words| parser.takes(words));
+    Ok(Some(
+        if takes_any(&["SHOW SCHEMAS", "SHOW NAMESPACES", "SHOW DATABASES"]) {
+            Show::Schemas
+        } else if takes_any(&["SHOW CREATE TABLE", "SHOW CREATE VIEW"]) {
+            Show::Create(parser.name()?)
+        } else if takes_any(&[
+            "DESCRIBE TABLE",
+            "DESCRIBE",
+            "DESC",
+            "SHOW COLUMNS FROM",
+            "SHOW COLUMNS IN",
+        ]) {
+            let is_query = ["SELECT", "WITH", "VALUES"]
+                .iter()
+                .any(|word| parser.sees(word));
+            Show::Columns(if is_query {
+                parser.parse_query()?
+            } else {
+                all_of(&parser.parse_table_factor()?)?
+            })
+        } else if parser.takes("SHOW TABLES") {
+            Show::Tables(None, schema(parser)?)
+        } else if parser.takes("SHOW VIEWS") {
+            Show::Tables(Some(Kind::View), schema(parser)?)
+        } else if parser.takes("SHOW TBLPROPERTIES") {
+            Show::Properties(parser.name()?)
+        } else {
+            return Ok(None);
+        },
+    ))
+}
+
+/// `SELECT * FROM` a relation.
+pub(crate) fn all_of(relation: &TableFactor) -> Parsed<Box<Query>> {
+    let from = TableWithJoins {
+        relation: relation.clone(),
+        joins: Vec::new(),
+    };
+    select(None, None, vec![from])
+}
+
+/// A SELECT of one value, or else of `*`.
+pub(crate) fn select(
+    with: Option<With>,
+    value: Option<Expr>,
+    from: Vec<TableWithJoins>,
+) -> Parsed<Box<Query>> {
+    // The parser fills in the two dozen clauses that are absent.
+    let mut query = Parser::new(&InlayDialect)
+        .try_with_sql("SELECT *")?
+        .parse_query()?;
+    query.with = with;
+    if let SetExpr::Select(select) = &mut *query.body {
+        select.from = from;
+        if let Some(value) = value {
+            select.projection = vec![SelectItem::UnnamedExpr(value)];
+        }
+    }
+    Ok(query)
+}
+
+/// The parts of a name that was given as a string, as the argument of a procedure is.
+pub(crate) fn name_in(text: &str) -> Parsed<ObjectName> {
+    let mut parser = Parser::new(&InlayDialect).try_with_sql(text)?;
+    let name = parser.name()?;
+    parser.expect_token(&Token::EOF).map(|_| name)
+}

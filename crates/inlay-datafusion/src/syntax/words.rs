@@ -1,0 +1,129 @@
+//! Small steps of parsing. They go by a word's text, since sqlparser lacks some of our keywords.
+
+use std::collections::HashMap;
+
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::ast::Path;
+
+pub(super) type Parsed<T> = Result<T, ParserError>;
+
+pub(super) fn is_word(token: &Token, text: &str) -> bool {
+    matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(text))
+}
+
+pub(super) trait Words: Sized {
+    /// Whether the next words are these, which are separated by spaces.
+    fn sees(&self, words: &str) -> bool;
+    /// Takes these words if they come next.
+    fn takes(&mut self, words: &str) -> bool;
+    fn needs(&mut self, words: &str) -> Parsed<()>;
+    fn wanted<T>(&self, what: &str) -> Parsed<T>;
+    fn path(&mut self) -> Parsed<Path>;
+    /// Items between parentheses, with commas between them.
+    fn list<T>(&mut self, item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>>;
+    /// Items with commas between them.
+    fn items<T>(&mut self, item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>>;
+    fn string(&mut self) -> Parsed<String>;
+
+    fn name(&mut self) -> Parsed<ObjectName> {
+        self.path().map(ObjectName::from)
+    }
+
+    fn property_key(&mut self) -> Parsed<String> {
+        Ok(self
+            .path()?
+            .into_iter()
+            .map(|part: Ident| part.value)
+            .collect::<Vec<_>>()
+            .join("."))
+    }
+
+    fn properties(&mut self) -> Parsed<HashMap<String, String>>;
+}
+
+impl Words for Parser<'_> {
+    fn sees(&self, words: &str) -> bool {
+        words
+            .split(' ')
+            .enumerate()
+            .all(|(i, word)| is_word(&self.peek_nth_token_ref(i).token, word))
+    }
+
+    fn takes(&mut self, words: &str) -> bool {
+        let seen = self.sees(words);
+        if seen {
+            words.split(' ').for_each(|_| self.advance_token());
+        }
+        seen
+    }
+
+    fn needs(&mut self, words: &str) -> Parsed<()> {
+        words.split(' ').try_for_each(|word| {
+            if self.takes(word) {
+                Ok(())
+            } else {
+                self.wanted(word)
+            }
+        })
+    }
+
+    fn wanted<T>(&self, what: &str) -> Parsed<T> {
+        self.expected_ref(what, self.peek_token_ref())
+    }
+
+    fn path(&mut self) -> Parsed<Path> {
+        let mut parts = vec![self.parse_identifier()?];
+        while self.consume_token(&Token::Period) {
+            parts.push(self.parse_identifier()?);
+        }
+        Ok(parts)
+    }
+
+    fn list<T>(&mut self, item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        self.expect_token(&Token::LParen)?;
+        let items = self.items(item)?;
+        self.expect_token(&Token::RParen)?;
+        Ok(items)
+    }
+
+    fn items<T>(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.consume_token(&Token::Comma) {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    fn string(&mut self) -> Parsed<String> {
+        match self.peek_token_ref().token {
+            Token::SingleQuotedString(_) => self.parse_literal_string(),
+            _ => self.wanted("a string in single quotes"),
+        }
+    }
+
+    fn properties(&mut self) -> Parsed<HashMap<String, String>> {
+        let mut properties = HashMap::new();
+        self.list(|parser| {
+            let key = parser.property_key()?;
+            parser.expect_token(&Token::Eq)?;
+            let value = match parser.next_token().token {
+                Token::SingleQuotedString(text) | Token::Number(text, _) => text,
+                Token::Word(word) => word.value,
+                _ => {
+                    return parser
+                        .expected_ref("the value of a property", parser.get_current_token());
+                }
+            };
+            match properties.insert(key.clone(), value) {
+                Some(_) => Err(ParserError::ParserError(format!(
+                    "the property {key} is given twice"
+                ))),
+                None => Ok(()),
+            }
+        })?;
+        Ok(properties)
+    }
+}

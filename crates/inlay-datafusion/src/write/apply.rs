@@ -1,0 +1,363 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::arrow::compute::{
+    filter_record_batch, is_not_null, is_null, partition, sort_to_indices, take_record_batch,
+};
+use datafusion::arrow::datatypes::{Schema, SchemaRef, UInt32Type};
+use datafusion::common::internal_datafusion_err;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::{
+    ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
+};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PlanProperties,
+};
+use futures::channel::mpsc::{self, Sender};
+use futures::{SinkExt, StreamExt, TryStreamExt};
+use inlay_iceberg::{Spliced, Writer};
+
+use super::descriptor::{self, Descriptor};
+use super::edit::{blocking, in_order};
+use super::insert::insert;
+use super::lower::HEAD;
+use super::{Changes, Effect};
+use crate::Result;
+use crate::error::Lift;
+use crate::scan::target::TargetFiles;
+
+/// Writes the files for a stream of changes or of new rows, and returns their descriptors.
+///
+/// All changes to one file must arrive in the same partition. It commits nothing.
+#[derive(Debug, Clone)]
+pub(super) struct ApplyChangesExec {
+    input: Arc<dyn ExecutionPlan>,
+    /// Absent if the input is only new rows.
+    changes: Option<Arc<Changes>>,
+    files: Arc<TargetFiles>,
+    writer: Writer,
+    /// The table's columns, all nullable: the encoder reports a NULL in a required one by name.
+    rows: SchemaRef,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl ApplyChangesExec {
+    pub(super) fn new(
+        input: Arc<dyn ExecutionPlan>,
+        changes: Option<Changes>,
+        files: Arc<TargetFiles>,
+        writer: Writer,
+        columns: &Schema,
+    ) -> Self {
+        let fields: Vec<_> = columns
+            .fields()
+            .iter()
+            .map(|field| (**field).clone().with_nullable(true))
+            .collect();
+        Self {
+            properties: final_properties(
+                descriptor::SCHEMA.clone(),
+                input.output_partitioning().partition_count(),
+            ),
+            input,
+            changes: changes.map(Arc::new),
+            files,
+            writer,
+            rows: Arc::new(Schema::new(fields)),
+            metrics: ExecutionPlanMetricsSet::new(),
+        }
+    }
+
+    fn count(&self, name: &'static str, count: u64) {
+        MetricBuilder::new(&self.metrics)
+            .with_type(MetricType::Summary)
+            .global_counter(name)
+            .add(count as usize);
+    }
+
+    async fn run(self, partition: usize, context: Arc<TaskContext>) -> Result<RecordBatch> {
+        let (sender, receiver) = mpsc::channel(1);
+        let new_rows = Box::pin(RecordBatchStreamAdapter::new(
+            self.rows.clone(),
+            receiver.map(Ok),
+        ));
+        let input = self.input.execute(partition, context.clone())?;
+        // If the changes fail, the insert is dropped with them, and never takes its rows for complete.
+        let ((mut descriptors, inserted), new_files) = futures::try_join!(
+            self.consume(input, sender, &context),
+            insert(&self.writer, new_rows, context.clone())
+        )?;
+        self.count("files_added", new_files.len() as u64);
+        self.count(
+            "bytes_written",
+            new_files
+                .iter()
+                .map(|file| file.data.file_size_in_bytes())
+                .sum(),
+        );
+        descriptors.extend(new_files.into_iter().map(|file| Descriptor {
+            new: Some(file),
+            ..Descriptor::default()
+        }));
+        descriptors.push(Descriptor {
+            rows: inserted,
+            ..Descriptor::default()
+        });
+        descriptor::to_rows(&descriptors, self.writer.table())
+    }
+
+    /// Passes on the new rows as they come, and then edits the files. Also counts the new rows.
+    async fn consume(
+        &self,
+        mut input: SendableRecordBatchStream,
+        mut new_rows: Sender<RecordBatch>,
+        context: &TaskContext,
+    ) -> Result<(Vec<Descriptor>, u64)> {
+        let memory = MemoryConsumer::new("the changes of a write").register(context.memory_pool());
+        let (mut by_file, mut inserted) = (BTreeMap::new(), 0);
+        while let Some(batch) = input.try_next().await? {
+            let (new, old) = match self.changes {
+                None => (Some(batch.columns().to_vec()), None),
+                Some(_) => separate(batch)?,
+            };
+            if let Some(columns) = new.filter(|columns| !columns[0].is_empty()) {
+                inserted += columns[0].len() as u64;
+                send(
+                    &mut new_rows,
+                    RecordBatch::try_new(self.rows.clone(), columns)?,
+                )
+                .await?;
+            }
+            if let Some(changes) = old {
+                memory.try_grow(memory_size(&changes))?;
+                group_by_file(changes, &mut by_file)?;
+            }
+        }
+        let Some(changes) = &self.changes else {
+            return Ok((Vec::new(), inserted));
+        };
+        let threads = context.session_config().target_partitions();
+        let edits = futures::stream::iter(by_file)
+            .map(|(id, batches)| self.edit(changes, id, batches, new_rows.clone(), threads));
+        // More files than threads, since a small file spends its time waiting for a sync.
+        Ok((
+            edits.buffer_unordered(4 * threads).try_collect().await?,
+            inserted,
+        ))
+    }
+
+    async fn edit(
+        &self,
+        changes: &Arc<Changes>,
+        id: u32,
+        batches: Vec<RecordBatch>,
+        mut new_rows: Sender<RecordBatch>,
+        threads: usize,
+    ) -> Result<Descriptor> {
+        let (file, table) = (self.files.get(id)?, self.writer.table());
+        let batches = in_order(batches, changes.repeats_allowed, threads).await?;
+        let owned = (changes.clone(), self.writer.clone(), file.clone());
+        let found = blocking(move || owned.0.edits(owned.1.table(), &owned.2, &batches)).await?;
+        if !found.moved.is_empty() {
+            let mut moved = std::pin::pin!(
+                changes
+                    .moved_rows(table, file.clone(), &found.moved, self.rows.clone())
+                    .await?
+            );
+            while let Some(rows) = moved.try_next().await? {
+                self.count("rows_moved", rows.num_rows() as u64);
+                send(&mut new_rows, rows).await?;
+            }
+        }
+        let counted = Descriptor {
+            rows: found.rows,
+            ..Descriptor::default()
+        };
+        Ok(match self.writer.splice(&file, found.edits).await.lift()? {
+            Spliced::Unchanged => counted,
+            Spliced::Emptied => {
+                self.count("files_emptied", 1);
+                Descriptor {
+                    old: Some(id),
+                    ..counted
+                }
+            }
+            Spliced::Replaced(new, tally) => {
+                self.count("files_spliced", 1);
+                self.count("pages_copied", tally.pages_copied);
+                self.count("pages_rewritten", tally.pages_rewritten);
+                self.count("dictionaries_rewritten", tally.dictionaries_rewritten);
+                self.count("chunks_rewritten", tally.chunks_rewritten);
+                self.count("bytes_copied", tally.bytes_copied);
+                self.count("bytes_written", tally.bytes_written);
+                let (pages_copied, pages_rewritten) = (tally.pages_copied, tally.pages_rewritten);
+                Descriptor {
+                    old: Some(id),
+                    new: Some(*new),
+                    pages_copied,
+                    pages_rewritten,
+                    ..counted
+                }
+            }
+        })
+    }
+}
+
+async fn send(new_rows: &mut Sender<RecordBatch>, rows: RecordBatch) -> Result<()> {
+    new_rows
+        .send(rows)
+        .await
+        .map_err(|_| internal_datafusion_err!("the writer of new rows stopped"))
+}
+
+type Columns = Vec<datafusion::arrow::array::ArrayRef>;
+
+/// Splits changes into the columns of new rows, which have no file, and the changes to old rows.
+fn separate(changes: RecordBatch) -> Result<(Option<Columns>, Option<RecordBatch>)> {
+    let files = changes.column(0).clone();
+    Ok(match files.null_count() {
+        _ if files.is_empty() => (None, None),
+        0 => (None, Some(changes)),
+        nulls => {
+            let new = filter_record_batch(&changes, &is_null(&files)?)?.columns()[HEAD..].to_vec();
+            let old =
+                (nulls < files.len()).then(|| filter_record_batch(&changes, &is_not_null(&files)?));
+            (Some(new), old.transpose()?)
+        }
+    })
+}
+
+fn group_by_file(
+    mut changes: RecordBatch,
+    by_file: &mut BTreeMap<u32, Vec<RecordBatch>>,
+) -> Result<()> {
+    if !changes
+        .column(0)
+        .as_primitive::<UInt32Type>()
+        .values()
+        .is_sorted()
+    {
+        changes = take_record_batch(&changes, &sort_to_indices(changes.column(0), None, None)?)?;
+    }
+    for rows in partition(&changes.columns()[..1])?.ranges() {
+        let file = changes
+            .column(0)
+            .as_primitive::<UInt32Type>()
+            .value(rows.start);
+        by_file
+            .entry(file)
+            .or_default()
+            .push(changes.slice(rows.start, rows.len()));
+    }
+    Ok(())
+}
+
+/// The bytes of a batch's own rows, without the rest of any buffer that it is a slice of.
+pub(super) fn memory_size(batch: &RecordBatch) -> usize {
+    batch
+        .columns()
+        .iter()
+        .map(|column| inlay_iceberg::values::size_of(column))
+        .sum()
+}
+
+/// The properties of a node that gives its rows only when all its work is done.
+pub(super) fn final_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
+    let partitioning = Partitioning::UnknownPartitioning(partitions);
+    Arc::new(PlanProperties::new(
+        EquivalenceProperties::new(schema),
+        partitioning,
+        EmissionType::Final,
+        Boundedness::Bounded,
+    ))
+}
+
+impl DisplayAs for ApplyChangesExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let effects = self
+            .changes
+            .as_ref()
+            .map_or(&[Effect::Insert][..], |changes| &changes.effects);
+        let effects = effects.iter().map(|effect| match effect {
+            Effect::Delete => "delete".to_owned(),
+            Effect::Insert => "insert".to_owned(),
+            Effect::Update(columns) => {
+                let names: Vec<_> = columns
+                    .iter()
+                    .map(|&column| self.rows.field(column).name().as_str())
+                    .collect();
+                format!("update({})", names.join(", "))
+            }
+        });
+        let name = if format == DisplayFormatType::TreeRender {
+            ""
+        } else {
+            "ApplyChangesExec: "
+        };
+        write!(
+            f,
+            "{name}clauses=[{}]",
+            effects.collect::<Vec<_>>().join(", ")
+        )
+    }
+}
+
+impl ExecutionPlan for ApplyChangesExec {
+    fn name(&self) -> &str {
+        "ApplyChangesExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let changes = self.changes.as_deref().cloned();
+        Ok(Arc::new(Self::new(
+            children.swap_remove(0),
+            changes,
+            self.files.clone(),
+            self.writer.clone(),
+            &self.rows,
+        )))
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let descriptors = futures::stream::once(self.clone().run(partition, context));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            descriptors,
+        )))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+}

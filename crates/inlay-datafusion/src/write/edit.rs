@@ -1,0 +1,253 @@
+//! Turns the changes to one file into edits for the splicer, and rows that move to another partition.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use datafusion::arrow::buffer::{BooleanBuffer, ScalarBuffer};
+use datafusion::arrow::compute::kernels::cmp::distinct;
+use datafusion::arrow::compute::kernels::zip::zip;
+use datafusion::arrow::compute::{
+    FilterBuilder, cast, concat_batches, filter_record_batch, interleave_record_batch,
+};
+use datafusion::arrow::datatypes::{Int32Type, Int64Type, SchemaRef};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, ScalarValue, exec_err};
+use futures::{Stream, StreamExt, TryStreamExt};
+use inlay_iceberg::partition::{Derived, value_of};
+use inlay_iceberg::{LiveFile, Table, values};
+use inlay_parquet::Edits;
+
+use super::lower::HEAD;
+use super::{Changes, Effect};
+use crate::Result;
+use crate::error::Lift;
+use crate::semantics::convert::convert;
+
+/// The rows of each batch that a sort makes.
+const SORTED_ROWS: usize = 1 << 15;
+
+/// All that a statement does to one file.
+#[derive(Debug, Default)]
+pub(super) struct FileEdits {
+    pub(super) edits: Edits,
+    /// The changes whose rows leave the file for another partition. The edits delete them.
+    pub(super) moved: Vec<RecordBatch>,
+    pub(super) rows: u64,
+}
+
+fn positions(changes: &RecordBatch) -> ScalarBuffer<u64> {
+    changes
+        .column(1)
+        .as_primitive::<Int64Type>()
+        .values()
+        .inner()
+        .clone()
+        .into()
+}
+
+/// Sorts changes by position, and makes sure that no row has two.
+pub(super) async fn in_order(
+    mut batches: Vec<RecordBatch>,
+    repeats_allowed: bool,
+    threads: usize,
+) -> Result<Vec<RecordBatch>> {
+    // A scan of the target, or a source in the target's order, only shuffles whole batches.
+    batches.sort_by_cached_key(|batch| positions(batch)[0]);
+    let all: Vec<_> = batches.iter().map(positions).collect();
+    if all
+        .iter()
+        .flat_map(|batch| batch.iter())
+        .is_sorted_by(|a, b| a < b)
+    {
+        return Ok(batches);
+    }
+    let mut order = Vec::with_capacity(all.iter().map(|batch| batch.len()).sum());
+    for (batch, positions) in (0u32..).zip(&all) {
+        order.extend(
+            (0u32..)
+                .zip(positions)
+                .map(|(row, &position)| (position, batch, row)),
+        );
+    }
+    // This sort is quick on sorted runs, which is what a join mostly gives.
+    let mut order = blocking(move || {
+        order.sort_by_key(|change| change.0);
+        Ok(order)
+    })
+    .await?;
+    let changes = order.len();
+    order.dedup_by_key(|change| change.0);
+    if order.len() < changes && !repeats_allowed {
+        return exec_err!(
+            "two source rows would change the same row of the target; make the source's key unique"
+        );
+    }
+    let (batches, order) = (Arc::new(batches), Arc::new(order));
+    let sorted = futures::stream::iter((0..order.len()).step_by(SORTED_ROWS)).map(|start| {
+        let (batches, order) = (batches.clone(), order.clone());
+        blocking(move || {
+            let picks: Vec<_> = order[start..]
+                .iter()
+                .take(SORTED_ROWS)
+                .map(|&(_, batch, row)| (batch as usize, row as usize))
+                .collect();
+            Ok(interleave_record_batch(
+                &batches.iter().collect::<Vec<_>>(),
+                &picks,
+            )?)
+        })
+    });
+    sorted.buffered(threads).try_collect().await
+}
+
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    SpawnedTask::spawn_blocking(work)
+        .join_unwind()
+        .await
+        .map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?
+}
+
+impl Changes {
+    /// The rows whose clause has an effect that passes the test.
+    fn rows_where(&self, changes: &RecordBatch, test: impl Fn(&Effect) -> bool) -> BooleanBuffer {
+        let passes: Vec<_> = self.effects.iter().map(test).collect();
+        let clauses = changes.column(2).as_primitive::<Int32Type>().values();
+        BooleanBuffer::collect_bool(clauses.len(), |row| passes[clauses[row] as usize])
+    }
+
+    fn assigning(&self, changes: &RecordBatch, column: usize) -> BooleanBuffer {
+        self.rows_where(changes, |effect| effect.assigns(column))
+    }
+
+    fn values<'a>(&self, changes: &'a RecordBatch, column: usize) -> Option<&'a ArrayRef> {
+        Some(changes.column(HEAD + self.columns.binary_search(&column).ok()?))
+    }
+
+    /// The changes must be [`in_order`].
+    pub(super) fn edits(
+        &self,
+        table: &Table,
+        file: &LiveFile,
+        batches: &[RecordBatch],
+    ) -> Result<FileEdits> {
+        let mut out = FileEdits::default();
+        for changes in batches {
+            let (at, moved) = (positions(changes), self.leaving(table, file, changes)?);
+            let gone = &self.rows_where(changes, |effect| *effect == Effect::Delete) | &moved;
+            out.rows += changes.num_rows() as u64;
+            out.edits.delete(gone.set_indices().map(|row| at[row]));
+            if moved.count_set_bits() > 0 {
+                out.moved.push(filter_record_batch(changes, &moved.into())?);
+            }
+            // Columns that the same clauses assign share one selection of rows.
+            let mut selections = HashMap::new();
+            for (&column, values) in self.columns.iter().zip(&changes.columns()[HEAD..]) {
+                let clauses: Vec<_> = self
+                    .effects
+                    .iter()
+                    .map(|effect| effect.assigns(column))
+                    .collect();
+                let (filter, rows) = selections.entry(clauses).or_insert_with(|| {
+                    let assigned = self.assigning(changes, column);
+                    let rows: ScalarBuffer<u64> =
+                        assigned.set_indices().map(|row| at[row]).collect();
+                    (
+                        FilterBuilder::new(&assigned.into()).optimize().build(),
+                        rows,
+                    )
+                });
+                out.edits
+                    .update(column, rows.clone(), filter.filter(values)?)
+                    .lift()?;
+            }
+        }
+        Ok(out)
+    }
+
+    /// The rows whose new values belong to another partition than the file's.
+    fn leaving(
+        &self,
+        table: &Table,
+        file: &LiveFile,
+        changes: &RecordBatch,
+    ) -> Result<BooleanBuffer> {
+        let mut leaving = BooleanBuffer::new_unset(changes.num_rows());
+        for (i, field) in table
+            .spec(file.spec_id)
+            .lift()?
+            .0
+            .fields()
+            .iter()
+            .enumerate()
+        {
+            if let Some(derived) = Derived::new(
+                table.metadata().current_schema(),
+                field.source_id,
+                field.transform,
+            )
+            .lift()?
+                && let Some(new) = self.values(changes, derived.column())
+            {
+                let assigned = self.assigning(changes, derived.column());
+                // The values of the other rows are arbitrary, and a transform could fail on them.
+                let new = datafusion::arrow::compute::nullif(new, &(!&assigned).into())?;
+                let new = derived.evaluate(&new).lift()?;
+                let old = values::to_array(
+                    derived.result_type(),
+                    [value_of(file.data.partition(), i)].into_iter(),
+                )
+                .lift()?;
+                let old =
+                    ScalarValue::try_from_array(&cast(&old, new.data_type())?, 0)?.to_scalar()?;
+                leaving = &leaving | &(distinct(&new, &old)?.values() & &assigned);
+            }
+        }
+        Ok(leaving)
+    }
+
+    /// The whole new rows for changes that move. Their other columns are read from the file.
+    pub(super) async fn moved_rows(
+        &self,
+        table: &Table,
+        file: Arc<LiveFile>,
+        moved: &[RecordBatch],
+        schema: SchemaRef,
+    ) -> Result<impl Stream<Item = Result<RecordBatch>>> {
+        let mut moved = concat_batches(moved[0].schema_ref(), moved)?;
+        let old_rows = table.read_rows(file, &positions(&moved)).await.lift()?;
+        Ok(old_rows.map(move |old| {
+            let old = old.lift()?;
+            let count = old[0].len();
+            let changes = moved.slice(0, count);
+            moved = moved.slice(count, moved.num_rows() - count);
+            let columns =
+                old.iter()
+                    .zip(schema.fields())
+                    .enumerate()
+                    .map(|(column, (old, field))| {
+                        let old = convert(old, field, field)?;
+                        match self.values(&changes, column) {
+                            Some(new) => Ok(zip(
+                                &BooleanArray::from(self.assigning(&changes, column)),
+                                new,
+                                &old,
+                            )?),
+                            None => Ok(old),
+                        }
+                    });
+            Ok(RecordBatch::try_new(
+                schema.clone(),
+                columns.collect::<Result<_>>()?,
+            )?)
+        }))
+    }
+}
+
+impl Effect {
+    fn assigns(&self, column: usize) -> bool {
+        matches!(self, Self::Update(columns) if columns.binary_search(&column).is_ok())
+    }
+}

@@ -1,0 +1,153 @@
+//! Writes new rows, grouped by partition and in the table's sort order.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt64Array, new_empty_array};
+use datafusion::arrow::compute::SortOptions;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::internal_datafusion_err;
+use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::stream::{EmptyRecordBatchStream, RecordBatchStreamAdapter};
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::{StreamExt, TryStreamExt};
+use iceberg::spec::{NullOrder, SortDirection};
+use inlay_iceberg::partition::{Derived, Partitioner};
+use inlay_iceberg::{LiveFile, Table, Writer};
+
+use crate::Result;
+use crate::error::Lift;
+
+/// The rows must have the table's columns.
+pub(super) async fn insert(
+    writer: &Writer,
+    rows: SendableRecordBatchStream,
+    context: Arc<TaskContext>,
+) -> Result<Vec<LiveFile>> {
+    let memory = MemoryConsumer::new("the row groups of new files").register(context.memory_pool());
+    let columns: Vec<_> = (0..rows.schema().fields().len()).collect();
+    let (mut rows, mut files) = (
+        in_order(writer.table(), rows, context)?,
+        writer.rows().lift()?,
+    );
+    while let Some(batch) = rows.try_next().await? {
+        files.write(&batch.project(&columns)?).await.lift()?;
+        memory.try_resize(files.memory_size())?;
+    }
+    files.finish().await.lift()
+}
+
+/// The keys to sort by. A sort spills, so any number of partitions fits in the memory limit.
+fn sort_keys(table: &Table) -> Result<Vec<(Derived, SortOptions)>> {
+    let (metadata, schema) = (table.metadata(), table.metadata().current_schema());
+    let partitioner = Partitioner::new(metadata.default_partition_spec(), schema).lift()?;
+    let mut keys: Vec<_> = partitioner
+        .fields()
+        .iter()
+        .map(|field| (field.clone(), SortOptions::default()))
+        .collect();
+    for key in &metadata.default_sort_order().fields {
+        let options = SortOptions::new(
+            key.direction == SortDirection::Descending,
+            key.null_order == NullOrder::First,
+        );
+        keys.extend(
+            Derived::new(schema, key.source_id, key.transform)
+                .lift()?
+                .map(|derived| (derived, options)),
+        );
+    }
+    Ok(keys)
+}
+
+/// The rows sorted, with their keys as further columns. Rows with equal keys keep their order.
+fn in_order(
+    table: &Table,
+    rows: SendableRecordBatchStream,
+    context: Arc<TaskContext>,
+) -> Result<SendableRecordBatchStream> {
+    let (keys, mut fields) = (sort_keys(table)?, rows.schema().fields().to_vec());
+    if keys.is_empty() {
+        return Ok(rows);
+    }
+    let mut ordering = Vec::new();
+    let mut add_key = |fields: &mut Vec<_>, data_type, options| {
+        let name = format!("__inlay_sort_{}", fields.len());
+        ordering.push(PhysicalSortExpr::new(
+            Arc::new(Column::new(&name, fields.len())),
+            options,
+        ));
+        fields.push(Arc::new(Field::new(name, data_type, true)));
+    };
+    for (key, options) in &keys {
+        let sample = key
+            .evaluate(&new_empty_array(fields[key.column()].data_type()))
+            .lift()?;
+        add_key(&mut fields, sample.data_type().clone(), *options);
+    }
+    add_key(&mut fields, DataType::UInt64, SortOptions::default());
+
+    let schema = Arc::new(Schema::new(fields));
+    let (keyed_schema, mut seen) = (schema.clone(), 0);
+    let keyed = rows.map(move |batch| {
+        let batch = batch?;
+        let derived = keys
+            .iter()
+            .map(|(key, _)| key.evaluate(batch.column(key.column())).lift());
+        let arrival: ArrayRef = Arc::new(UInt64Array::from_iter_values(
+            seen..seen + batch.num_rows() as u64,
+        ));
+        seen += batch.num_rows() as u64;
+        let columns = batch
+            .columns()
+            .iter()
+            .cloned()
+            .map(Ok)
+            .chain(derived)
+            .chain([Ok(arrival)]);
+        Ok(RecordBatch::try_new(
+            keyed_schema.clone(),
+            columns.collect::<Result<_>>()?,
+        )?)
+    });
+    let keyed = Box::pin(RecordBatchStreamAdapter::new(schema.clone(), keyed));
+    let once = Arc::new(Once {
+        schema: schema.clone(),
+        stream: Mutex::new(Some(keyed)),
+    });
+    let input = StreamingTableExec::try_new(schema, vec![once], None, [], false, None)?;
+    let ordering =
+        LexOrdering::new(ordering).ok_or_else(|| internal_datafusion_err!("a sort has no key"))?;
+    SortExec::new(ordering, Arc::new(input)).execute(0, context)
+}
+
+/// A stream as the input of a plan that runs once.
+struct Once {
+    schema: SchemaRef,
+    stream: Mutex<Option<SendableRecordBatchStream>>,
+}
+
+impl PartitionStream for Once {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let stream = self
+            .stream
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
+        stream.unwrap_or_else(|| Box::pin(EmptyRecordBatchStream::new(self.schema.clone())))
+    }
+}
+
+impl std::fmt::Debug for Once {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("new rows")
+    }
+}

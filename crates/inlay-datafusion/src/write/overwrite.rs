@@ -1,0 +1,236 @@
+//! The rows that an overwrite takes the place of.
+
+use std::collections::HashSet;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, BooleanArray};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::exec_err;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, LogicalPlanBuilder, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, Volatility, lit,
+};
+use iceberg::spec::{ManifestFile, Struct, StructType};
+use inlay_iceberg::partition::{Partitioner, promoted};
+use inlay_iceberg::{FileFilter, LiveFile};
+
+use super::lower::Target;
+use super::run::Attempt;
+use super::{Kind, Replace, Write};
+use crate::Result;
+use crate::error::Lift;
+use crate::scan::target::TargetFiles;
+
+impl Write {
+    /// Makes an insert replace the partitions that it writes to, or all of an unpartitioned table.
+    pub(crate) fn overwriting(self) -> Result<Self> {
+        let replace = match self
+            .target
+            .version
+            .table()
+            .metadata()
+            .default_partition_spec()
+            .is_unpartitioned()
+        {
+            true => Replace::Rows(Box::new(
+                Target::new(self.target.clone(), "target".into())?.delete(self.verb, lit(true))?,
+            )),
+            false => Replace::Partitions,
+        };
+        Ok(Self {
+            kind: Kind::Insert(replace),
+            ..self
+        })
+    }
+
+    /// Makes an insert replace the rows that meet a condition, which its own rows must meet too.
+    ///
+    /// The condition refers to the columns of `target`.
+    pub(crate) fn replacing(self, target: Target, condition: Expr) -> Result<Self> {
+        let name = target
+            .scan
+            .schema()
+            .qualified_field(0)
+            .0
+            .cloned()
+            .unwrap_or("target".into());
+        let check = ScalarUDF::new_from_impl(Require(Signature::any(1, Volatility::Volatile)))
+            .call(vec![condition.clone()]);
+        let input = LogicalPlanBuilder::from(self.input)
+            .alias(name)?
+            .filter(check)?
+            .build()?;
+        let delete = target.delete(self.verb, condition)?;
+        Ok(Self {
+            input,
+            kind: Kind::Insert(Replace::Rows(Box::new(delete))),
+            ..self
+        })
+    }
+
+    /// Removes the old rows of the partitions that the attempt has added files to.
+    pub(super) async fn replace_partitions(
+        &self,
+        state: &SessionState,
+        attempt: &mut Attempt,
+    ) -> Result<()> {
+        let (version, metadata) = (&self.target.version, self.target.version.table().metadata());
+        let written = Arc::new(Partitions {
+            spec_id: metadata.default_partition_spec_id(),
+            of_type: metadata.default_partition_type().clone(),
+            values: attempt
+                .changes
+                .added()
+                .map(|file| file.data.partition().clone())
+                .collect(),
+        });
+        if written.values.is_empty() {
+            return Ok(());
+        }
+        self.target
+            .transaction
+            .record_read(version, Some(written.clone()));
+        let listing = version.files(Some(&*written)).await.lift()?;
+        let (inside, older): (Vec<_>, Vec<_>) = listing
+            .files
+            .into_iter()
+            .partition(|file| file.spec_id == written.spec_id);
+        inside
+            .into_iter()
+            .for_each(|file| attempt.changes.remove(file));
+
+        // A file of an older spec can hold rows of these partitions and of others.
+        if !older.is_empty() {
+            let target = Target::new(self.target.clone(), "target".into())?;
+            let partitioner =
+                Partitioner::new(metadata.default_partition_spec(), version.schema()).lift()?;
+            let columns: Vec<_> = partitioner
+                .fields()
+                .iter()
+                .map(|field| target.column(field.column()))
+                .collect();
+            let files = TargetFiles {
+                skip_spec: Some(written.spec_id),
+                ..TargetFiles::default()
+            };
+            let signature = Signature::any(columns.len(), Volatility::Immutable);
+            let condition = ScalarUDF::new_from_impl(InPartitions {
+                partitioner,
+                written,
+                signature,
+            })
+            .call(columns);
+            target
+                .delete(self.verb, condition)?
+                .write_files(state, files, attempt)
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+/// Some partitions of one spec.
+#[derive(Debug)]
+struct Partitions {
+    spec_id: i32,
+    of_type: StructType,
+    values: HashSet<Struct>,
+}
+
+impl FileFilter for Partitions {
+    fn manifests(&self, manifests: &[ManifestFile]) -> Vec<bool> {
+        vec![true; manifests.len()]
+    }
+
+    fn files(&self, files: &[Arc<LiveFile>]) -> Vec<bool> {
+        let is_inside = |file: &LiveFile| {
+            self.values
+                .contains(&promoted(file.data.partition(), &self.of_type))
+        };
+        files
+            .iter()
+            .map(|file| file.spec_id != self.spec_id || is_inside(file))
+            .collect()
+    }
+}
+
+/// Whether a row is in one of some partitions, given the source column of each partition field.
+#[derive(Debug)]
+struct InPartitions {
+    partitioner: Partitioner,
+    written: Arc<Partitions>,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for InPartitions {
+    fn name(&self) -> &str {
+        "in_written_partitions"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Boolean)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let sources = call
+            .args
+            .iter()
+            .map(|source| source.to_array(call.number_rows))
+            .collect::<Result<Vec<_>>>()?;
+        let runs = self.partitioner.runs_of(&sources).lift()?.into_iter();
+        let inside = runs.flat_map(|(partition, rows)| {
+            std::iter::repeat_n(self.written.values.contains(&partition), rows.len())
+        });
+        Ok(ColumnarValue::Array(Arc::new(BooleanArray::from(
+            inside.collect::<Vec<_>>(),
+        ))))
+    }
+}
+
+impl PartialEq for InPartitions {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.written, &other.written)
+    }
+}
+
+impl Eq for InPartitions {}
+
+impl Hash for InPartitions {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.written).hash(state);
+    }
+}
+
+/// True, or an error. It is volatile so that no optimiser moves it to rows that are not inserted.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Require(Signature);
+
+impl ScalarUDFImpl for Require {
+    fn name(&self) -> &str {
+        "require"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Boolean)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let met = call.args[0].to_array(call.number_rows)?;
+        if datafusion::common::cast::as_boolean_array(&met)?.true_count() < met.len() {
+            return exec_err!(
+                "a new row does not meet the condition for the rows that it replaces"
+            );
+        }
+        Ok(ColumnarValue::Array(met))
+    }
+}

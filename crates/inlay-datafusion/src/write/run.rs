@@ -1,0 +1,303 @@
+//! One attempt at a write: complete its plan, run it, and stage the files in the transaction.
+
+use std::sync::Arc;
+
+use datafusion::common::Column;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, collect};
+use inlay_iceberg::{FileChanges, Isolation, Settings, Writer, append_only};
+
+use super::apply::ApplyChangesExec;
+use super::source::{self, Evaluated};
+use super::{Effect, Kind, Replace, Write, WriteReport, descriptor};
+use crate::Result;
+use crate::error::Lift;
+use crate::scan::predicate::unless;
+use crate::scan::provider::IcebergTable;
+use crate::scan::target::TargetFiles;
+use crate::semantics::overflow::fail_on_overflow;
+use crate::semantics::subqueries::refuse_correlation;
+
+/// Gathers what the parts of a write do.
+#[derive(Debug, Default)]
+pub(crate) struct Attempt {
+    pub(super) changes: FileChanges,
+    /// The plans that ran, with their metrics.
+    pub(super) plans: Vec<Arc<dyn ExecutionPlan>>,
+    pub(crate) report: WriteReport,
+}
+
+impl Write {
+    /// Writes the files, and stages them in the target's transaction.
+    pub(crate) async fn run(&self, state: &SessionState) -> Result<Attempt> {
+        let IcebergTable {
+            version,
+            transaction,
+            ..
+        } = &self.target;
+        let settings = version.table().settings().lift()?;
+        self.check(&settings)?;
+        let mut attempt = Attempt::default();
+        let rows = self
+            .write_files(state, TargetFiles::default(), &mut attempt)
+            .await?;
+        let written = attempt.changes.added().len();
+        match &self.kind {
+            Kind::Insert(Replace::Rows(delete)) => drop(
+                delete
+                    .write_files(state, TargetFiles::default(), &mut attempt)
+                    .await?,
+            ),
+            Kind::Insert(Replace::Partitions) => {
+                self.replace_partitions(state, &mut attempt).await?
+            }
+            _ => {}
+        }
+        let tally = attempt.changes.tally;
+        let files = if matches!(self.kind, Kind::Insert(_)) {
+            written as u64
+        } else {
+            attempt.report.files
+        };
+        attempt.report = WriteReport {
+            verb: self.verb,
+            rows,
+            files,
+            pages_rewritten: tally.pages_rewritten,
+            pages_copied: tally.pages_copied,
+        };
+        transaction
+            .change_files(
+                version,
+                std::mem::take(&mut attempt.changes),
+                self.isolation(&settings),
+            )
+            .await
+            .lift()?;
+        Ok(attempt)
+    }
+
+    /// The logical and the physical plans that [`Write::run`] would have, but for the source's keys.
+    pub(super) async fn explain(
+        &self,
+        state: &SessionState,
+    ) -> Result<Vec<(LogicalPlan, Arc<dyn ExecutionPlan>)>> {
+        let delete = if let Kind::Insert(Replace::Rows(delete)) = &self.kind {
+            Some(&**delete)
+        } else {
+            None
+        };
+        let mut plans = Vec::new();
+        for write in [Some(self), delete].into_iter().flatten() {
+            let input = match source::find(&write.input)? {
+                Some(source) => source::replace(write.input.clone(), &source)?,
+                None => write.input.clone(),
+            };
+            plans.push(
+                write
+                    .plan(&write.tuned(state)?, input, Arc::default())
+                    .await?,
+            );
+        }
+        Ok(plans)
+    }
+
+    fn check(&self, settings: &Settings) -> Result<()> {
+        self.target.version.branch().lift()?;
+        let only_adds = match &self.kind {
+            Kind::Insert(replace) => matches!(replace, Replace::Nothing),
+            Kind::Change(changes) => changes
+                .effects
+                .iter()
+                .all(|effect| *effect == Effect::Insert),
+        };
+        if settings.append_only && !only_adds {
+            return Err(append_only(self.target.version.table().name())).lift();
+        }
+        Ok(())
+    }
+
+    fn isolation(&self, settings: &Settings) -> Isolation {
+        match self.verb {
+            "UPDATE" => settings.update_isolation,
+            "DELETE" => settings.delete_isolation,
+            "MERGE" => settings.merge_isolation,
+            _ => settings.isolation(),
+        }
+    }
+
+    /// Runs the plan, adds its files to the attempt, and returns the number of rows it affected.
+    pub(super) async fn write_files(
+        &self,
+        state: &SessionState,
+        mut files: TargetFiles,
+        attempt: &mut Attempt,
+    ) -> Result<u64> {
+        let (state, table) = (&self.tuned(state)?, self.target.version.table());
+        let (mut input, mut evaluated, mut source_plan) = (self.input.clone(), None, None);
+        if let (Some(source), Kind::Change(changes)) = (source::find(&input)?, &self.kind) {
+            let plan = state
+                .query_planner()
+                .create_physical_plan(&optimise(state, source.clone())?, state)
+                .await?;
+            let rows = evaluated.insert(Evaluated::run(plan.clone(), state.task_ctx()).await?);
+            let keys: Vec<_> = changes
+                .keys
+                .iter()
+                .map(|&column| self.target.columns.field(column))
+                .collect();
+            files.hints = rows.key_conditions(&keys)?;
+            input = source::replace(
+                input,
+                &rows.plan(&source, state.config().target_partitions())?,
+            )?;
+            source_plan = Some(plan);
+        }
+        let files = Arc::new(files);
+        let (_, plan) = self.plan(state, input, files.clone()).await?;
+        let results = collect(plan.clone(), state.task_ctx()).await?;
+        attempt.plans.extend([plan].into_iter().chain(source_plan));
+
+        let mut rows = 0;
+        for file in files.dropped() {
+            rows += file.data.record_count();
+            attempt.report.files += 1;
+            attempt.changes.remove(file);
+        }
+        for batch in results {
+            for done in descriptor::from_rows(&batch, table)? {
+                rows += done.rows;
+                attempt.report.files += u64::from(done.old.is_some() || done.new.is_some());
+                attempt.changes.tally.pages_copied += done.pages_copied;
+                attempt.changes.tally.pages_rewritten += done.pages_rewritten;
+                if let Some(old) = done.old {
+                    attempt.changes.remove(files.get(old)?);
+                }
+                if let Some(new) = done.new {
+                    attempt.changes.add(Arc::new(new));
+                }
+            }
+        }
+        Ok(rows)
+    }
+
+    async fn plan(
+        &self,
+        state: &SessionState,
+        input: LogicalPlan,
+        files: Arc<TargetFiles>,
+    ) -> Result<(LogicalPlan, Arc<dyn ExecutionPlan>)> {
+        let has_source = source::find(&self.input)?.is_some();
+        let input = IcebergTable::replace_in(input, |table| {
+            table.target.is_some().then(|| table.for_run(files.clone()))
+        })?;
+        let logical = optimise(state, input)?;
+        let changes = match &self.kind {
+            Kind::Change(changes) => Some(changes.clone()),
+            Kind::Insert(_) => None,
+        };
+        if changes
+            .as_ref()
+            .is_some_and(|changes| changes.effects == [Effect::Delete] && !has_source)
+            && let Some(kept) = whole_condition(&logical).as_ref().and_then(unless)
+        {
+            files.kept_rows.get_or_init(|| kept);
+        }
+        let mut physical = state
+            .query_planner()
+            .create_physical_plan(&logical, state)
+            .await?;
+        if physical.output_partitioning().partition_count() != 1 {
+            physical = Arc::new(CoalescePartitionsExec::new(physical));
+        }
+        let IcebergTable {
+            version,
+            transaction,
+            columns,
+            ..
+        } = &self.target;
+        let writer = Writer::new(
+            version.table().clone(),
+            transaction.ledger(),
+            state.config().target_partitions(),
+        )
+        .lift()?;
+        Ok((
+            logical,
+            Arc::new(ApplyChangesExec::new(
+                physical, changes, files, writer, columns,
+            )),
+        ))
+    }
+
+    /// The session with the settings that suit a write.
+    fn tuned(&self, state: &SessionState) -> Result<SessionState> {
+        let mut state = state.clone();
+        let options = state.config_mut().options_mut();
+        match self.kind {
+            // One shared hash table leaves the probing side in order, and copies none of its columns.
+            Kind::Change(_) => {
+                options.optimizer.hash_join_single_partition_threshold = usize::MAX;
+                options.optimizer.hash_join_single_partition_threshold_rows = usize::MAX;
+                options.optimizer.enable_round_robin_repartition = false;
+            }
+            // A load keeps the order of its input, since that is what makes bounds worth having.
+            Kind::Insert(_) if is_pipeline(&self.input)? => {
+                options.optimizer.enable_round_robin_repartition = false;
+                options.optimizer.repartition_file_scans = false;
+            }
+            Kind::Insert(_) => {}
+        }
+        Ok(state)
+    }
+}
+
+fn optimise(state: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
+    let analysed = state
+        .analyzer()
+        .execute_and_check(plan, state.config_options(), |_, _| {})?;
+    let optimised = state
+        .optimizer()
+        .optimize(fail_on_overflow(analysed)?, state, |_, _| {})?;
+    refuse_correlation(&optimised).map(|()| optimised)
+}
+
+fn is_pipeline(plan: &LogicalPlan) -> Result<bool> {
+    use LogicalPlan::{Filter, Limit, Projection, SubqueryAlias, TableScan, Values};
+    Ok(!plan.exists(|node| {
+        Ok(!matches!(
+            node,
+            Projection(_) | Filter(_) | SubqueryAlias(_) | Limit(_) | TableScan(_) | Values(_)
+        ))
+    })?)
+}
+
+/// The condition on the table's own columns, if the plan only filters a scan of the target.
+fn whole_condition(plan: &LogicalPlan) -> Option<Expr> {
+    match plan {
+        LogicalPlan::TableScan(scan) => IcebergTable::of(&scan.source)?
+            .target
+            .as_ref()
+            .map(|_| lit(true)),
+        // What a projection computes has a name of its own, which no file has bounds for.
+        LogicalPlan::Projection(projection) => whole_condition(&projection.input),
+        LogicalPlan::Filter(filter) => {
+            let unqualified = filter
+                .predicate
+                .clone()
+                .unalias_nested()
+                .data
+                .transform_up(|expr| match expr {
+                    Expr::Column(column) => Ok(Transformed::yes(Expr::Column(
+                        Column::new_unqualified(column.name),
+                    ))),
+                    other => Ok(Transformed::no(other)),
+                });
+            Some(whole_condition(&filter.input)?.and(unqualified.ok()?.data))
+        }
+        _ => None,
+    }
+}
