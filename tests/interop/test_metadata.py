@@ -75,7 +75,8 @@ def check_metrics(data_file, field, values):
     assert (data_file.nan_value_counts or {}).get(key, nans) == nans, field.name
     if nans:
         # Readers disagree on whether a bound speaks for NaN, so such a column has none.
-        assert key not in data_file.lower_bounds and key not in data_file.upper_bounds, field.name
+        assert key not in data_file.lower_bounds, field.name
+        assert key not in data_file.upper_bounds, field.name
     if nans or not ordered:
         return
     assert from_bytes(field.field_type, data_file.lower_bounds[key]) <= min(ordered), field.name
