@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import tpch
 from .engines import ENGINES
 from .engines.engine import Engine
 from .suites import SUITES
@@ -29,7 +30,13 @@ def parse() -> Options:
     """Exits with code 2 on wrong usage."""
     parser = _parser()
     given = parser.parse_args()
-    workloads = {workload.name: workload for workload in SUITES[given.suite].workloads}
+    if given.suite == tpch.NAME:
+        if given.workloads or given.engines:
+            parser.error(f"{tpch.NAME} takes neither --workloads nor --engines")
+        workloads, engines = {}, []
+    else:
+        workloads = {workload.name: workload for workload in SUITES[given.suite].workloads}
+        engines = [engine for name, engine in ENGINES.items() if name in (given.engines or ENGINES)]
     for name in given.workloads or ():
         if name not in workloads:
             parser.error(f"{given.suite} has no workload {name}; it has {', '.join(workloads)}")
@@ -40,7 +47,7 @@ def parse() -> Options:
     return Options(
         suite=given.suite,
         workloads=[w for name, w in workloads.items() if name in (given.workloads or workloads)],
-        engines=[engine for name, engine in ENGINES.items() if name in given.engines],
+        engines=engines,
         scale=given.scale,
         runs=given.runs,
         inlay=given.inlay and given.inlay.resolve(),
@@ -59,19 +66,29 @@ def _parser() -> argparse.ArgumentParser:
         f"{name} has {', '.join(workload.name for workload in suite.workloads)}"
         for name, suite in SUITES.items()
     )
-    add("--suite", choices=SUITES, default="store_sales")
+    add(
+        "--suite",
+        choices=[*SUITES, tpch.NAME],
+        default="store_sales",
+        help=f"store_sales (the default) changes rows; {tpch.NAME} runs queries on Inlay tables "
+        "and in plain DataFusion",
+    )
     add("--workloads", nargs="+", metavar="NAME", help=f"default: all. {workloads}")
     add(
         "--engines",
         nargs="+",
         metavar="NAME",
         choices=ENGINES,
-        default=ENGINES,
         help=f"default: all of {', '.join(ENGINES)}",
     )
     add("--scale", type=float, default=1.0, help="the scale factor of the data (default: 1)")
     add("--runs", type=int, default=3, help="report the best of this many runs (default: 3)")
-    add("--inlay", type=Path, metavar="PATH", help="a binary to use instead of a release build")
+    add(
+        "--inlay",
+        type=Path,
+        metavar="PATH",
+        help="a binary to use instead of a release build; tpch needs examples/tpch beside it",
+    )
     add(
         "--table-property",
         type=_property,

@@ -6,6 +6,7 @@ from .engines.delta_rs import DeltaRs
 from .engines.engine import Engine
 from .engines.inlay import Inlay
 from .measure import Results
+from .tpch import TARGET, Timing
 from .workload import Workload
 
 
@@ -35,6 +36,22 @@ def speedups(results: Results, workloads: Sequence[Workload]) -> str:
         rows.append([workload.title, speedup, target, verdict, inlay.account or ""])
     header = ["", "Speed-up over delta-rs", "Target", "Met", "Inlay's status line"]
     return _table(header, ["---", "---:", "---:", "---", "---"], rows) if rows else ""
+
+
+def queries(timings: Sequence[Timing]) -> str:
+    """Each query, then the totals against their target."""
+
+    def cells(inlay: float, plain: float) -> list[str]:
+        return [f"{inlay * 1000:,.0f}", f"{plain * 1000:,.0f}", f"{inlay / plain:.2f}x"]
+
+    rows = [
+        [t.query.upper(), f"{t.rows:,}", *cells(t.inlay, t.datafusion), "", ""] for t in timings
+    ]
+    inlay, plain = sum(t.inlay for t in timings), sum(t.datafusion for t in timings)
+    verdict = "yes" if inlay <= TARGET * plain else "**no**"
+    rows.append(["Total", "", *cells(inlay, plain), f"at most {TARGET:g}x", verdict])
+    header = ["", "Rows", "Inlay", "DataFusion", "Ratio", "Target", "Met"]
+    return _table(header, ["---", *["---:"] * 5, "---"], rows)
 
 
 def versions(engines: Sequence[Engine]) -> str:
