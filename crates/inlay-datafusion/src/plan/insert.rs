@@ -9,6 +9,8 @@ use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Values, binary_expr, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, SetExpr, With};
 
+use iceberg::spec::{PartitionField, Transform};
+
 use super::Planner;
 use super::binder::Binder;
 use super::create::follow;
@@ -52,6 +54,18 @@ impl Planner {
                     index(&column)?,
                     binder.value(value, &scope, &DFSchema::empty())?,
                 );
+                let (metadata, id) = (
+                    table.version.table().metadata(),
+                    table.version.schema().as_struct().fields()[index].id,
+                );
+                let is_it = |field: &PartitionField| {
+                    (field.source_id, field.transform) == (id, Transform::Identity)
+                };
+                if !metadata.default_partition_spec().fields().iter().any(is_it) {
+                    return plan_err!(
+                        "the table is not partitioned by {column} itself; use INSERT INTO ... REPLACE WHERE"
+                    );
+                }
                 if value.is_volatile()
                     || values.insert(index, store(value, &fields[index])).is_some()
                 {

@@ -17,6 +17,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::expressions::{CastExpr, Column, lit};
 use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr, conjunction_opt};
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation, PushedDown,
@@ -195,6 +196,16 @@ fn source(
         .ok_or_else(|| internal_datafusion_err!("a projection was refused"))
 }
 
+fn is_flat(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> bool {
+    let is_flat = |column: &Column| {
+        schema
+            .fields()
+            .get(column.index())
+            .is_some_and(|field| !field.data_type().is_nested())
+    };
+    collect_columns(expr).iter().all(is_flat)
+}
+
 impl DisplayAs for IcebergScanExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names: Vec<_> = self
@@ -306,12 +317,12 @@ impl ExecutionPlan for IcebergScanExec {
         &self,
         projection: &ProjectionExec,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
-        // A cast that moved in here would reach the pruning of later filters unchecked.
-        if !projection
-            .expr()
-            .iter()
-            .all(|item| prunes_soundly(&item.expr, &self.schema()))
-        {
+        // What moved in here would reach later filters unchecked.
+        let schema = self.schema();
+        let is_safe = |expr: &Arc<dyn PhysicalExpr>| {
+            expr.is::<Column>() || is_flat(expr, &schema) && prunes_soundly(expr, &schema)
+        };
+        if !projection.expr().iter().all(|item| is_safe(&item.expr)) {
             return Ok(None);
         }
         Ok(self
@@ -335,10 +346,14 @@ impl ExecutionPlan for IcebergScanExec {
         mut pushed: ChildPushdownResult,
         config: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
+        // The source would accept a filter on a nested column, and drop it once that is read by id.
+        let schema = self.schema();
         let sound: Vec<_> = pushed
             .parent_filters
             .iter()
-            .map(|parent| prunes_soundly(&parent.filter, &self.schema()))
+            .map(|parent| {
+                is_flat(&parent.filter, &schema) && prunes_soundly(&parent.filter, &schema)
+            })
             .collect();
         for (parent, _) in pushed
             .parent_filters

@@ -5,6 +5,7 @@
 //! which prunes row groups and pages. [`reader`] and [`nested`] make that source, which matches
 //! columns by name, match them by field id.
 
+pub(crate) mod counts;
 mod exec;
 mod facts;
 mod nested;

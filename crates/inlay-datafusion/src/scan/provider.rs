@@ -16,7 +16,7 @@ use inlay_iceberg::types::{Form, arrow_schema};
 use inlay_iceberg::{Error, FileFilter, Listing, Selector, Transaction, Version};
 
 use super::exec::IcebergScanExec;
-use super::predicate::without_date_trunc;
+use super::predicate::{unless, without_date_trunc};
 use super::prune::Pruner;
 use super::target::{FILE_ID, ROW, TargetFiles};
 use crate::Result;
@@ -172,16 +172,46 @@ impl IcebergTable {
             .collect()
     }
 
+    /// Tells which files may hold a row that meets all conditions, or `None` if any file may.
+    fn pruner(&self, state: &dyn Session, conditions: &[Expr]) -> Option<Pruner> {
+        Pruner::new(
+            state,
+            &self.version,
+            &self.columns,
+            &[conditions, &self.implied(conditions)].concat(),
+        )
+    }
+
+    /// Whether every row of the files that a scan with these filters opens meets the condition.
+    pub(super) async fn finds_only(
+        &self,
+        state: &dyn Session,
+        filters: &[Expr],
+        condition: &Expr,
+    ) -> Result<bool> {
+        let Some(others) = unless(condition).and_then(|others| self.pruner(state, &[others]))
+        else {
+            return Ok(false);
+        };
+        let pruner = self.pruner(state, filters);
+        let listing = self
+            .version
+            .files(pruner.as_ref().map(|pruner| pruner as _))
+            .await
+            .lift()?;
+        Ok(!others.files(&listing.files).contains(&true))
+    }
+
     /// Takes the files that the write needs no rows of out of the listing.
     fn set_aside(&self, state: &dyn Session, target: &TargetFiles, listing: &mut Listing) {
         listing
             .files
             .retain(|file| Some(file.spec_id) != target.skip_spec);
-        let Some(kept) = target.kept_rows.get().map(std::slice::from_ref) else {
-            return;
-        };
-        let conditions = [kept, &self.implied(kept)].concat();
-        if let Some(pruner) = Pruner::new(state, &self.version, &self.columns, &conditions) {
+        if let Some(pruner) = target
+            .kept_rows
+            .get()
+            .and_then(|kept| self.pruner(state, std::slice::from_ref(kept)))
+        {
             let mut keeps_rows = pruner.files(&listing.files).into_iter();
             target.set_dropped(
                 listing

@@ -1,77 +1,137 @@
 //! Chooses the type in which values meet, where DataFusion's choice would lose something.
 //!
-//! It would compare a timestamp with a string or a date in nanoseconds, which end in 2262, and a
-//! float with a decimal as decimals, which have no NaN and few digits. It knows nothing of UUIDs.
+//! It would bring a timestamp together with a string or a date in nanoseconds, which end in 2262,
+//! and a float with a decimal as decimals, which have no NaN and few digits. It knows nothing of
+//! UUIDs. [`aligned`] decides, for every place where values meet.
+
+use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, Operator, cast};
-use datafusion::optimizer::AnalyzerRule;
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, Union, Values, cast,
+};
 use inlay_iceberg::types::is_uuid;
 
-use super::convert::convert;
-use super::rewrite_expressions;
 use super::store::convert_to;
 use super::types::WRITTEN;
 use crate::Result;
 
-/// Runs before DataFusion's type coercion, and leaves it nothing to decide in these cases.
-#[derive(Debug)]
-pub(crate) struct LosslessCoercion;
+/// An operand with its type, unless that is not known yet.
+type Peer = (Expr, Option<FieldRef>);
 
-impl AnalyzerRule for LosslessCoercion {
-    fn name(&self) -> &str {
-        "inlay_lossless_coercion"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        rewrite_expressions(plan, |mut expr, schema| {
-            let mut changed = false;
-            for peers in peers(&mut expr) {
-                changed |= align(peers, schema);
-            }
-            Ok(match &expr {
-                Expr::Cast(cast) => exact_cast(cast, schema).map_or(
-                    Transformed::new_transformed(expr, changed),
-                    Transformed::yes,
-                ),
-                _ => Transformed::new_transformed(expr, changed),
-            })
-        })
-    }
+fn peer(expr: &Expr, schema: &DFSchema) -> Peer {
+    (
+        expr.clone(),
+        expr.to_field(schema).ok().map(|(_, field)| field),
+    )
 }
 
-/// The groups of an expression's operands that must come to one type.
-fn peers(expr: &mut Expr) -> Vec<Vec<&mut Expr>> {
-    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
-    match expr {
+/// For each of some operands that must come to one type, its replacement if it needs one.
+fn aligned(peers: Vec<Peer>) -> Vec<Option<Expr>> {
+    use DataType::{Date32, Float64, Timestamp};
+    let find = |is: &dyn Fn(&Field) -> bool| {
+        peers
+            .iter()
+            .flat_map(|peer| &peer.1)
+            .find(|field| is(field))
+            .cloned()
+    };
+    let float = find(&|field| *field.data_type() == Float64)
+        .or(find(&|field| field.data_type().is_floating()));
+    let uuid = find(&is_uuid);
+    let may_be_late = find(&|field| {
+        matches!(
+            field.data_type(),
+            Date32 | Timestamp(TimeUnit::Microsecond, _)
+        )
+    })
+    .is_some();
+    let timestamp = find(&|field| may_be_late && matches!(field.data_type(), Timestamp(..)));
+    let micros = |like: &DataType| match like {
+        Timestamp(_, zone) => Timestamp(TimeUnit::Microsecond, zone.clone()),
+        other => other.clone(),
+    };
+    let align = |(expr, field): Peer| {
+        let field = field?;
+        Some(match (field.data_type(), &float, &timestamp, &uuid) {
+            (of, Some(float), ..) if of.is_decimal() && matches!(expr, Expr::Literal(..)) => {
+                convert_to(expr, float)
+            }
+            (of, Some(_), ..) if of.is_decimal() => {
+                convert_to(expr, &Field::new("", Float64, true))
+            }
+            (of, _, Some(timestamp), _) if of.is_string() || *of == Date32 => {
+                cast(expr, micros(timestamp.data_type()))
+            }
+            (of @ Timestamp(TimeUnit::Nanosecond, _), _, Some(_), _) => cast(expr, micros(of)),
+            (of, .., Some(uuid)) if of.is_string() => convert_to(expr, uuid),
+            _ => return None,
+        })
+    };
+    peers.into_iter().map(align).collect()
+}
+
+/// Replaces the operands that need it, and returns whether any did.
+fn align(operands: Vec<&mut Expr>, schema: &DFSchema) -> bool {
+    let new = aligned(
+        operands
+            .iter()
+            .map(|operand| peer(operand, schema))
+            .collect(),
+    );
+    let changed = new.iter().any(Option::is_some);
+    operands
+        .into_iter()
+        .zip(new)
+        .filter_map(|(old, new)| Some((old, new?)))
+        .for_each(|(old, new)| *old = new);
+    changed
+}
+
+pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, Minus, NotEq};
+    let is_instant = |operand: &Expr| {
+        matches!(
+            operand.get_type(schema),
+            Ok(DataType::Date32 | DataType::Timestamp(..))
+        )
+    };
+    let changed = match &mut expr {
         Expr::BinaryExpr(binary)
             if matches!(
                 binary.op,
                 Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
-            ) =>
+            ) || binary.op == Minus && is_instant(&binary.right) =>
         {
-            vec![vec![&mut binary.left, &mut binary.right]]
+            align(vec![&mut binary.left, &mut binary.right], schema)
         }
-        Expr::Between(between) => {
-            vec![vec![&mut between.expr, &mut between.low, &mut between.high]]
-        }
-        Expr::InList(within) => vec![
+        Expr::Between(between) => align(
+            vec![&mut between.expr, &mut between.low, &mut between.high],
+            schema,
+        ),
+        Expr::InList(within) => align(
             std::iter::once(&mut *within.expr)
                 .chain(&mut within.list)
                 .collect(),
-        ],
+            schema,
+        ),
+        Expr::InSubquery(within) => with_subquery(&mut within.expr, &mut within.subquery, schema)?,
+        Expr::SetComparison(all) => with_subquery(&mut all.expr, &mut all.subquery, schema)?,
         Expr::Case(case) => {
             let (mut whens, mut thens): (Vec<_>, Vec<_>) = case
                 .when_then_expr
                 .iter_mut()
                 .map(|(w, t)| (&mut **w, &mut **t))
                 .unzip();
-            whens.extend(case.expr.as_deref_mut());
             thens.extend(case.else_expr.as_deref_mut());
-            vec![whens, thens]
+            let compared = case.expr.as_deref_mut().is_some_and(|value| {
+                whens.push(value);
+                align(whens, schema)
+            });
+            align(thens, schema) || compared
         }
         Expr::ScalarFunction(call)
             if [
@@ -84,77 +144,146 @@ fn peers(expr: &mut Expr) -> Vec<Vec<&mut Expr>> {
             ]
             .contains(&call.name()) =>
         {
-            vec![call.args.iter_mut().collect()]
+            align(call.args.iter_mut().collect(), schema)
         }
-        _ => Vec::new(),
-    }
+        _ => false,
+    };
+    Ok(Transformed::new_transformed(expr, changed))
 }
 
-fn align(peers: Vec<&mut Expr>, schema: &DFSchema) -> bool {
-    // An operand whose type is not known yet is left to DataFusion.
-    let fields: Vec<Option<FieldRef>> = peers
-        .iter()
-        .map(|peer| Some(peer.to_field(schema).ok()?.1))
-        .collect();
-    let find =
-        |is: &dyn Fn(&Field) -> bool| fields.iter().flatten().find(|field| is(field)).cloned();
-    let float = find(&|field| *field.data_type() == DataType::Float64)
-        .or(find(&|field| field.data_type().is_floating()));
-    let timestamp = find(&|field| {
-        matches!(
-            field.data_type(),
-            DataType::Timestamp(TimeUnit::Microsecond, _)
-        )
-    });
-    let uuid = find(&is_uuid);
-
-    let mut changed = false;
-    for (peer, field) in peers.into_iter().zip(&fields) {
-        let Some(of_type) = field.as_ref().map(|field| field.data_type()) else {
-            continue;
-        };
-        let is_literal = matches!(peer, Expr::Literal(..));
-        *peer = match (&float, &timestamp, &uuid) {
-            (Some(float), ..) if of_type.is_decimal() && is_literal => {
-                convert_to(peer.clone(), float)
-            }
-            (Some(_), ..) if of_type.is_decimal() => {
-                convert_to(peer.clone(), &Field::new("", DataType::Float64, true))
-            }
-            (_, Some(timestamp), _) if of_type.is_string() || *of_type == DataType::Date32 => {
-                cast(peer.clone(), timestamp.data_type().clone())
-            }
-            (.., Some(uuid)) if of_type.is_string() => convert_to(peer.clone(), uuid),
-            _ => continue,
-        };
-        changed = true;
-    }
-    changed
+fn column(plan: &LogicalPlan, index: usize) -> Peer {
+    (
+        Expr::Column(Column::from(plan.schema().qualified_field(index))),
+        Some(plan.schema().field(index).clone()),
+    )
 }
 
-fn exact_cast(Cast { expr, field: to }: &Cast, schema: &DFSchema) -> Option<Expr> {
-    let (_, from) = expr.to_field(schema).ok()?;
-    match (from.data_type(), to.data_type()) {
-        (text, _) if text.is_string() && is_uuid(to) => Some(convert_to(*expr.clone(), to)),
-        (_, text) if text.is_string() && is_uuid(&from) => Some(convert_to(*expr.clone(), to)),
-        (decimal, float) if decimal.is_decimal() && float.is_floating() => {
-            let Expr::Literal(value, _) = &**expr else {
-                return None;
-            };
-            let exact = convert(&value.to_array().ok()?, &from, to).ok()?;
-            Some(Expr::Literal(
-                ScalarValue::try_from_array(&exact, 0).ok()?,
-                None,
+/// The plan with some of its columns replaced, under their old names.
+fn with_columns(plan: &Arc<LogicalPlan>, new: Vec<Option<Expr>>) -> Result<Arc<LogicalPlan>> {
+    if new.iter().all(Option::is_none) {
+        return Ok(plan.clone());
+    }
+    let columns = plan
+        .schema()
+        .columns()
+        .into_iter()
+        .zip(new)
+        .map(|(old, new)| match new {
+            Some(new) => new.alias_qualified(old.relation, old.name),
+            None => Expr::Column(old),
+        });
+    Ok(Arc::new(
+        LogicalPlanBuilder::from(plan.clone())
+            .project(columns)?
+            .build()?,
+    ))
+}
+
+fn with_subquery(value: &mut Expr, subquery: &mut Subquery, schema: &DFSchema) -> Result<bool> {
+    if subquery.subquery.schema().fields().len() != 1 {
+        return Ok(false);
+    }
+    let mut new = aligned(vec![column(&subquery.subquery, 0), peer(value, schema)]);
+    let changed = new.iter().any(Option::is_some);
+    if let Some(new) = new.pop().flatten() {
+        *value = new;
+    }
+    subquery.subquery = with_columns(&subquery.subquery, new)?;
+    Ok(changed)
+}
+
+/// The places where values meet outside an expression.
+pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    match node {
+        LogicalPlan::Values(values) => in_values(values),
+        LogicalPlan::Union(union) => {
+            let mut new = vec![Vec::new(); union.inputs.len()];
+            for index in 0..union.schema.fields().len() {
+                let across = aligned(
+                    union
+                        .inputs
+                        .iter()
+                        .map(|input| column(input, index))
+                        .collect(),
+                );
+                new.iter_mut()
+                    .zip(across)
+                    .for_each(|(of_input, new)| of_input.push(new));
+            }
+            if new.iter().flatten().all(Option::is_none) {
+                return Ok(Transformed::no(LogicalPlan::Union(union)));
+            }
+            let inputs = union
+                .inputs
+                .iter()
+                .zip(new)
+                .map(|(input, new)| with_columns(input, new));
+            Ok(Transformed::yes(LogicalPlan::Union(
+                Union::try_new_with_loose_types(inputs.collect::<Result<_>>()?)?,
+            )))
+        }
+        // The keys of USING, INTERSECT and EXCEPT.
+        LogicalPlan::Join(mut join) if !join.on.is_empty() => {
+            let schema = merge_schema(&[&join.left, &join.right]);
+            let changed = join.on.iter_mut().fold(false, |changed, (left, right)| {
+                align(vec![left, right], &schema) || changed
+            });
+            Ok(Transformed::new_transformed(
+                LogicalPlan::Join(join),
+                changed,
             ))
         }
-        // In DataFusion's SQL such a number counts seconds, whatever the unit of TIMESTAMP is.
-        (DataType::Int64, DataType::Timestamp(_, zone)) if to.name() == WRITTEN => Some(cast(
-            cast(
-                *expr.clone(),
-                DataType::Timestamp(TimeUnit::Second, zone.clone()),
-            ),
-            to.data_type().clone(),
-        )),
-        _ => None,
+        other => Ok(Transformed::no(other)),
     }
+}
+
+/// DataFusion has already cast the cells of a VALUES to its choice, so this takes those casts off.
+fn in_values(Values { schema, mut values }: Values) -> Result<Transformed<LogicalPlan>> {
+    let (nothing, mut fields, mut changed) = (DFSchema::empty(), schema.fields().to_vec(), false);
+    for (index, field) in fields.iter_mut().enumerate() {
+        if !field.data_type().is_decimal()
+            && !matches!(
+                field.data_type(),
+                DataType::Timestamp(TimeUnit::Nanosecond, _)
+            )
+        {
+            continue;
+        }
+        let written = values.iter().map(|row| match &row[index] {
+            Expr::Cast(cast) if cast.field.name() != WRITTEN => peer(&cast.expr, &nothing),
+            other => peer(other, &nothing),
+        });
+        let written: Vec<_> = written.collect();
+        let common = match field.data_type() {
+            DataType::Timestamp(_, zone) => {
+                DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+            }
+            _ => DataType::Float64,
+        };
+        if aligned(written.clone()).iter().any(Option::is_some)
+            || written
+                .iter()
+                .flat_map(|cell| &cell.1)
+                .any(|cell| cell.data_type().is_floating())
+        {
+            *field = Arc::new((**field).clone().with_data_type(common).with_nullable(true));
+            values
+                .iter_mut()
+                .zip(written)
+                .for_each(|(row, (cell, _))| row[index] = convert_to(cell, field));
+            changed = true;
+        }
+    }
+    let schema = if changed {
+        Arc::new(DFSchema::from_unqualified_fields(
+            fields.into(),
+            Default::default(),
+        )?)
+    } else {
+        schema
+    };
+    Ok(Transformed::new_transformed(
+        LogicalPlan::Values(Values { schema, values }),
+        changed,
+    ))
 }

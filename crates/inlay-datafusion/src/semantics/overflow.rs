@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, Projection,
@@ -12,38 +12,44 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply;
 
-use super::rewrite_expressions;
+use super::rewrite;
 use crate::Result;
 
 /// Rewrites a plan whose types are already coerced.
 pub(crate) fn fail_on_overflow(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let plan = rewrite_expressions(plan, |expr, schema| {
-        let integer = |operand: &Expr| operand.get_type(schema).ok().filter(DataType::is_integer);
-        let checked = |op, args| {
-            let signature = Signature::any(2, Volatility::Immutable);
-            Ok(Transformed::yes(
-                ScalarUDF::new_from_impl(Checked { op, signature }).call(args),
-            ))
-        };
-        match expr {
-            Expr::BinaryExpr(BinaryExpr {
-                left,
-                op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
-                right,
-            }) if integer(&left).is_some() && integer(&left) == integer(&right) => {
-                checked(op, vec![*left, *right])
-            }
-            Expr::Negative(operand) => match integer(&operand) {
-                Some(of_type) => checked(
-                    Operator::Minus,
-                    vec![lit(ScalarValue::new_zero(&of_type)?), *operand],
-                ),
-                None => Ok(Transformed::no(Expr::Negative(operand))),
-            },
-            other => Ok(Transformed::no(other)),
-        }
-    })?;
+    let plan = rewrite(
+        plan,
+        |node| Ok(Transformed::no(node)),
+        |expr, schema| expr.transform_up(|part| checked(part, schema)),
+    )?;
     Ok(plan.transform_up_with_subqueries(widen_sums)?.data)
+}
+
+fn checked(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let integer = |operand: &Expr| operand.get_type(schema).ok().filter(DataType::is_integer);
+    let call = |op, args| {
+        let signature = Signature::any(2, Volatility::Immutable);
+        Ok(Transformed::yes(
+            ScalarUDF::new_from_impl(Checked { op, signature }).call(args),
+        ))
+    };
+    match expr {
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
+            right,
+        }) if integer(&left).is_some() && integer(&left) == integer(&right) => {
+            call(op, vec![*left, *right])
+        }
+        Expr::Negative(operand) => match integer(&operand) {
+            Some(of_type) => call(
+                Operator::Minus,
+                vec![lit(ScalarValue::new_zero(&of_type)?), *operand],
+            ),
+            None => Ok(Transformed::no(Expr::Negative(operand))),
+        },
+        other => Ok(Transformed::no(other)),
+    }
 }
 
 /// Sums integers as decimals, which have room for any number of rows, and casts the results back.

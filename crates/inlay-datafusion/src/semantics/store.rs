@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type};
 use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
@@ -42,6 +43,10 @@ struct Convert {
 }
 
 impl Convert {
+    fn stores_floats(&self) -> bool {
+        self.column.is_some() && self.to.data_type().is_floating()
+    }
+
     fn blame(&self, error: DataFusionError) -> DataFusionError {
         let Some(column) = &self.column else {
             return error;
@@ -77,7 +82,7 @@ impl ScalarUDFImpl for Convert {
         context: &SimplifyContext,
     ) -> Result<ExprSimplifyResult> {
         let (_, from) = args[0].to_field(context.schema())?;
-        if from.data_type() == self.to.data_type() {
+        if from.data_type() == self.to.data_type() && !self.stores_floats() {
             return Ok(ExprSimplifyResult::Simplified(args.swap_remove(0)));
         }
         check(&from, &self.to).map_err(|error| self.blame(error))?;
@@ -86,13 +91,39 @@ impl ScalarUDFImpl for Convert {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let convert = |values| {
-            convert(&values, &call.arg_fields[0], &self.to).map_err(|error| self.blame(error))
+            let converted = convert(&values, &call.arg_fields[0], &self.to)
+                .map_err(|error| self.blame(error))?;
+            Result::<_>::Ok(if self.stores_floats() {
+                with_one_nan(converted)
+            } else {
+                converted
+            })
         };
         Ok(match &call.args[0] {
             ColumnarValue::Array(values) => convert(values.clone())?.into(),
             ColumnarValue::Scalar(value) => {
-                ScalarValue::try_from_array(&convert(value.to_array()?)?, 0)?.into()
+                let one = convert(value.to_array()?)?;
+                // DataFusion's own way to a scalar drops the mark of a list's UUIDs.
+                match one.as_list_opt::<i32>() {
+                    Some(list) => ScalarValue::List(Arc::new(list.clone())).into(),
+                    None => ScalarValue::try_from_array(&one, 0)?.into(),
+                }
             }
         })
+    }
+}
+
+/// `0 / 0` gives a NaN with its sign bit set, which would sort below every number, not above.
+fn with_one_nan(floats: ArrayRef) -> ArrayRef {
+    if let Some(doubles) = floats.as_primitive_opt::<Float64Type>() {
+        Arc::new(
+            doubles.unary::<_, Float64Type>(|value| if value.is_nan() { f64::NAN } else { value }),
+        )
+    } else if let Some(singles) = floats.as_primitive_opt::<Float32Type>() {
+        Arc::new(
+            singles.unary::<_, Float32Type>(|value| if value.is_nan() { f32::NAN } else { value }),
+        )
+    } else {
+        floats
     }
 }

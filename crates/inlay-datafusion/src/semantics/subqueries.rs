@@ -5,9 +5,9 @@ use std::sync::Arc;
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::compute::max;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Int64Type};
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, ScalarValue, exec_err};
-use datafusion::config::ConfigOptions;
+
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::functions_aggregate::expr_fn::first_value;
 use datafusion::logical_expr::expr::{Exists, InSubquery};
@@ -18,71 +18,69 @@ use datafusion::logical_expr::{
     ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Subquery, Volatility, binary_expr,
     lit, when,
 };
-use datafusion::optimizer::AnalyzerRule;
 
+use super::correlation;
 use crate::Result;
-use crate::error::unsupported;
 
-#[derive(Debug)]
-pub(crate) struct SoundSubqueries;
-
-impl AnalyzerRule for SoundSubqueries {
-    fn name(&self) -> &str {
-        "inlay_sound_subqueries"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let rewritten = plan.transform_up_with_subqueries(|node| {
-            let (names, is_filter) = (
-                NamePreserver::new(&node),
-                matches!(node, LogicalPlan::Filter(_)),
-            );
-            let (is_condition, schema) = (
-                is_filter || matches!(node, LogicalPlan::Join(_)),
-                merge_schema(&node.inputs()),
-            );
-            node.map_expressions(|expr| {
-                let has_subquery = |expr: &Expr| {
-                    Ok(matches!(
-                        expr,
-                        Expr::InSubquery(_) | Expr::Exists(_) | Expr::ScalarSubquery(_)
-                    ))
-                };
-                if !expr.exists(has_subquery)? {
-                    return Ok(Transformed::no(expr));
-                }
-                let name = names.save(&expr);
-                let expr = if is_condition {
-                    in_condition(expr, is_filter)?
-                } else {
-                    in_value(expr)?
-                };
-                let mut expr = expr.transform_up(single_row)?.data;
-                if !is_filter {
-                    expr = expr.transform_up(|expr| as_count(expr, &schema))?.data;
-                }
-                Ok(Transformed::yes(name.restore(expr)))
-            })
-        });
-        Ok(rewritten?.data)
-    }
+pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let rewritten = plan.transform_up_with_subqueries(|node| {
+        let (names, is_filter) = (
+            NamePreserver::new(&node),
+            matches!(node, LogicalPlan::Filter(_)),
+        );
+        let (is_condition, schema) = (
+            is_filter || matches!(node, LogicalPlan::Join(_)),
+            merge_schema(&node.inputs()),
+        );
+        node.map_expressions(|expr| {
+            let is_subquery = |expr: &Expr| {
+                Ok(matches!(
+                    expr,
+                    Expr::InSubquery(_)
+                        | Expr::Exists(_)
+                        | Expr::ScalarSubquery(_)
+                        | Expr::SetComparison(_)
+                ))
+            };
+            if !expr.exists(is_subquery)? {
+                return Ok(Transformed::no(expr));
+            }
+            correlation::check(&expr)?;
+            let name = names.save(&expr);
+            let expr = expr.transform_up(with_own_name)?.data;
+            let expr = if is_condition {
+                in_condition(expr, is_filter)?
+            } else {
+                in_value(expr)?
+            };
+            let mut expr = expr.transform_up(single_row)?.data;
+            if !is_filter {
+                expr = expr.transform_up(|expr| as_count(expr, &schema))?.data;
+            }
+            Ok(Transformed::yes(name.restore(expr)))
+        })
+    });
+    Ok(rewritten?.data)
 }
 
-/// Names the cause if the optimiser could not turn a correlated subquery into a join.
-pub(crate) fn refuse_correlation(optimised: &LogicalPlan) -> Result<()> {
-    let walk = optimised.apply_with_subqueries(|node| match node.contains_outer_reference() {
-        true => unsupported(
-            "this correlated subquery (compare a column of its own to the outer value with =, or join in the source)",
-        ),
-        false => Ok(TreeNodeRecursion::Continue),
-    });
-    walk.map(drop)
+/// DataFusion moves the left side of ANY or ALL into the subquery, where a table of the same name
+/// would capture its columns.
+fn with_own_name(expr: Expr) -> Result<Transformed<Expr>> {
+    let Expr::SetComparison(mut all) = expr else {
+        return Ok(Transformed::no(expr));
+    };
+    all.subquery.subquery = Arc::new(
+        LogicalPlanBuilder::from(all.subquery.subquery)
+            .alias("__inlay_set")?
+            .build()?,
+    );
+    Ok(Transformed::yes(Expr::SetComparison(all)))
 }
 
 /// Rewrites an expression for which false and NULL have the same effect.
 ///
 /// DataFusion's IN gives false where it should give NULL, which is harmless here. Its NOT IN is
-/// right only as a whole conjunct of a filter, and without correlation.
+/// right only for a column, as a whole conjunct of a filter, and without correlation.
 fn in_condition(expr: Expr, is_conjunct: bool) -> Result<Expr> {
     match expr {
         Expr::BinaryExpr(BinaryExpr {
@@ -98,7 +96,10 @@ fn in_condition(expr: Expr, is_conjunct: bool) -> Result<Expr> {
             ))
         }
         Expr::InSubquery(test)
-            if !test.negated || is_conjunct && test.subquery.outer_ref_columns.is_empty() =>
+            if !test.negated
+                || is_conjunct
+                    && matches!(*test.expr, Expr::Column(_))
+                    && test.subquery.outer_ref_columns.is_empty() =>
         {
             Ok(Expr::InSubquery(test))
         }

@@ -10,9 +10,9 @@ use inlay_iceberg::Warehouse;
 
 use crate::Result;
 use crate::catalog::InlayCatalog;
-use crate::semantics::coercion::LosslessCoercion;
+use crate::semantics::Corrections;
 use crate::semantics::relations::NoIgnoredClause;
-use crate::semantics::subqueries::SoundSubqueries;
+
 use crate::semantics::types::Types;
 use crate::write::dml::{RefusePrepare, TakeOverWrites};
 use crate::write::planner::InlayQueryPlanner;
@@ -42,11 +42,8 @@ pub(super) fn attach(context: &SessionContext, warehouse: &Warehouse) -> Result<
 }
 
 fn extend(state: SessionState) -> SessionState {
-    let first: [Arc<dyn AnalyzerRule + Send + Sync>; 3] = [
-        Arc::new(TakeOverWrites),
-        Arc::new(SoundSubqueries),
-        Arc::new(LosslessCoercion),
-    ];
+    let first: [Arc<dyn AnalyzerRule + Send + Sync>; 2] =
+        [Arc::new(TakeOverWrites), Arc::new(Corrections)];
     let analyzer_rules = first
         .into_iter()
         .chain(state.analyzer().rules.iter().cloned())

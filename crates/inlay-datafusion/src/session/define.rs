@@ -1,5 +1,7 @@
 //! CREATE, DROP and ALTER.
 
+use std::collections::HashSet;
+
 use datafusion::arrow::datatypes::Fields;
 use datafusion::catalog::information_schema::INFORMATION_SCHEMA;
 use datafusion::common::plan_err;
@@ -139,16 +141,31 @@ async fn create_view(
                 columns.len()
             );
         }
+        let list = names.iter().map(|name| syntax::quoted(&name.value));
+        let own: HashSet<_> = columns
+            .iter()
+            .map(|column| column.name())
+            .filter(|name| syntax::quoted(name) == **name)
+            .collect();
+        // By name where that is possible, since the columns of a `*` can move.
+        sql = if own.len() == columns.len() {
+            let items: Vec<_> = columns
+                .iter()
+                .zip(list)
+                .map(|(column, name)| format!("\"{}\" AS {name}", column.name()))
+                .collect();
+            format!("SELECT {} FROM (\n{sql}\n) AS v", items.join(", "))
+        } else {
+            format!(
+                "SELECT * FROM (\n{sql}\n) AS v ({})",
+                list.collect::<Vec<_>>().join(", ")
+            )
+        };
         columns = columns
             .iter()
             .zip(names)
             .map(|(column, name)| (**column).clone().with_name(&name.value))
             .collect();
-        let list: Vec<_> = names
-            .iter()
-            .map(|name| syntax::quoted(&name.value))
-            .collect();
-        sql = format!("SELECT * FROM (\n{sql}\n) AS v ({})", list.join(", "));
     }
     let definition = ViewDefinition {
         sql,

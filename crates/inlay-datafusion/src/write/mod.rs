@@ -11,6 +11,7 @@
 //! `Write` of what plain DataFusion planned, and [`overwrite`] works out what an INSERT replaces.
 
 mod apply;
+mod buffer;
 mod descriptor;
 pub(crate) mod dml;
 pub(crate) mod driver;

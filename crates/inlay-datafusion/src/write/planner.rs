@@ -25,7 +25,9 @@ use super::Write;
 use super::driver::{WriteDriverExec, count_schema, repin};
 use crate::Result;
 use crate::error::unsupported;
+use crate::scan::counts::without_settled_filters;
 use crate::scan::provider::IcebergTable;
+use crate::semantics::correlation::explain_failure;
 
 /// A leaf, so that the optimiser leaves the write's own plan alone.
 #[derive(Debug, Clone)]
@@ -79,18 +81,21 @@ impl QueryPlanner for InlayQueryPlanner {
             .into_iter()
             .filter(|table| table.loose)
             .collect();
-        match loose
+        let repinned = match loose
             .iter()
             .map(|table| &table.transaction)
             .max_by_key(|transaction| transaction.began())
         {
-            Some(latest) if loose.len() > 1 => {
-                self.0
-                    .create_physical_plan(&repin(plan.clone(), latest).await?, session)
-                    .await
-            }
-            _ => self.0.create_physical_plan(plan, session).await,
-        }
+            Some(latest) if loose.len() > 1 => Some(repin(plan.clone(), latest).await?),
+            _ => None,
+        };
+        let plan = repinned.as_ref().unwrap_or(plan);
+        let unfiltered = without_settled_filters(plan, session).await?;
+        let physical = self
+            .0
+            .create_physical_plan(unfiltered.as_ref().unwrap_or(plan), session)
+            .await;
+        physical.or_else(|error| explain_failure(plan, error))
     }
 }
 

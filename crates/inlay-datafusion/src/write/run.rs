@@ -19,7 +19,6 @@ use crate::scan::predicate::unless;
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
 use crate::semantics::overflow::fail_on_overflow;
-use crate::semantics::subqueries::refuse_correlation;
 
 /// Gathers what the parts of a write do.
 #[derive(Debug, Default)]
@@ -137,13 +136,13 @@ impl Write {
         attempt: &mut Attempt,
     ) -> Result<u64> {
         let (state, table) = (&self.tuned(state)?, self.target.version.table());
-        let (mut input, mut evaluated, mut source_plan) = (self.input.clone(), None, None);
+        let (mut input, mut source_plan) = (self.input.clone(), None);
         if let (Some(source), Kind::Change(changes)) = (source::find(&input)?, &self.kind) {
             let plan = state
                 .query_planner()
                 .create_physical_plan(&optimise(state, source.clone())?, state)
                 .await?;
-            let rows = evaluated.insert(Evaluated::run(plan.clone(), state.task_ctx()).await?);
+            let rows = Evaluated::run(plan.clone(), state.task_ctx()).await?;
             let keys: Vec<_> = changes
                 .keys
                 .iter()
@@ -152,7 +151,7 @@ impl Write {
             files.hints = rows.key_conditions(&keys)?;
             input = source::replace(
                 input,
-                &rows.plan(&source, state.config().target_partitions())?,
+                &rows.into_plan(&source, state.config().target_partitions())?,
             )?;
             source_plan = Some(plan);
         }
@@ -259,10 +258,9 @@ fn optimise(state: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
     let analysed = state
         .analyzer()
         .execute_and_check(plan, state.config_options(), |_, _| {})?;
-    let optimised = state
+    state
         .optimizer()
-        .optimize(fail_on_overflow(analysed)?, state, |_, _| {})?;
-    refuse_correlation(&optimised).map(|()| optimised)
+        .optimize(fail_on_overflow(analysed)?, state, |_, _| {})
 }
 
 fn is_pipeline(plan: &LogicalPlan) -> Result<bool> {

@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchemaRef, ScalarValue};
-use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::datasource::provider_as_source;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
@@ -24,6 +24,7 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 
+use super::buffer::Buffer;
 use crate::Result;
 
 /// A column that is NULL only where a join found no source row.
@@ -40,7 +41,7 @@ struct Source(LogicalPlan);
 pub(super) struct Evaluated {
     batches: Vec<RecordBatch>,
     schema: Arc<Schema>,
-    _memory: MemoryReservation,
+    memory: MemoryReservation,
 }
 
 pub(super) fn mark(source: LogicalPlan, keys: Vec<Expr>) -> Result<LogicalPlan> {
@@ -120,19 +121,18 @@ impl Evaluated {
         Ok(Self {
             batches,
             schema,
-            _memory: memory,
+            memory,
         })
     }
 
     /// A scan of the rows, under the names that they have in `source`.
-    pub(super) fn plan(&self, source: &LogicalPlan, partitions: usize) -> Result<LogicalPlan> {
-        let mut parts: Vec<_> = self
-            .batches
-            .chunks(self.batches.len().div_ceil(partitions).max(1))
-            .map(<[_]>::to_vec)
-            .collect();
-        parts.resize_with(parts.len().max(1), Vec::new);
-        let table = provider_as_source(Arc::new(MemTable::try_new(self.schema.clone(), parts)?));
+    pub(super) fn into_plan(self, source: &LogicalPlan, partitions: usize) -> Result<LogicalPlan> {
+        let table = provider_as_source(Arc::new(Buffer::new(
+            self.schema.clone(),
+            self.batches,
+            self.memory,
+            partitions,
+        )));
         let names = (source.schema().iter().zip(self.schema.fields())).map(
             |((qualifier, named), field)| {
                 ident(field.name()).alias_qualified(qualifier.cloned(), named.name())
@@ -169,7 +169,7 @@ fn compares_alike(key: &DataType, column: &DataType) -> bool {
         || key.is_string() && column.is_string()
         || is_naive(key)
             && is_naive(column)
-            && !matches!(key, DataType::Timestamp(unit, _) if *unit < datafusion::arrow::datatypes::TimeUnit::Microsecond)
+            && !matches!(key, DataType::Timestamp(unit, _) if *unit < TimeUnit::Microsecond)
 }
 
 fn summarise(column: &Field, keys: &[ArrayRef]) -> Result<Vec<Expr>> {

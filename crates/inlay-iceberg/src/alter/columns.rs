@@ -12,7 +12,7 @@ use iceberg::spec::{
 use crate::table::LAST_ADDED;
 use crate::table::settings::{BLOOM_FILTER_PREFIX, METRICS_PREFIX};
 use crate::types::{FieldIds, can_promote};
-use crate::{Error, Result, Table};
+use crate::{Error, Result, Table, append_only};
 
 /// A change to one column or nested field, which is given by its id.
 #[derive(Debug, Clone)]
@@ -89,6 +89,9 @@ impl ColumnChange {
                         Ok(())
                     })?,
                 }
+            }
+            Self::Drop(_) if table.settings()?.append_only => {
+                return Err(append_only(table.name()));
             }
             Self::Drop(id) => among_siblings(&mut fields, id, &|siblings, at| {
                 if siblings.len() == 1 {

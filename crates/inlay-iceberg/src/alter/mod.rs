@@ -39,7 +39,7 @@ impl Transaction {
             Alteration::Column(change) => change.updates(&table).await?,
             Alteration::Partitioning(change) => change.updates(&table)?,
             Alteration::SortOrder(keys) => layout::sort_order(&table, &keys)?,
-            Alteration::Ref(change) => change.updates(&table)?,
+            Alteration::Ref(change) => change.updates(&table).await?,
             Alteration::SetProperties(updates) => {
                 let schema = table.metadata().current_schema();
                 Settings::check_new(&updates, schema)?;

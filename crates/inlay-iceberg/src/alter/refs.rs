@@ -1,9 +1,9 @@
 //! Creating, moving and dropping branches and tags.
 
 use iceberg::TableUpdate;
-use iceberg::spec::{SnapshotReference, SnapshotRetention};
+use iceberg::spec::{SnapshotReference, SnapshotRetention, SortOrder, UnboundPartitionSpec};
 
-use crate::table::branch_at;
+use crate::table::{LAST_ADDED, REDEFINED, branch_at};
 use crate::{Error, MAIN, Result, Table, append_only};
 
 /// Whether a reference moves with writes.
@@ -40,7 +40,7 @@ pub enum RefChange {
 }
 
 impl RefChange {
-    pub(super) fn updates(self, table: &Table) -> Result<Vec<TableUpdate>> {
+    pub(super) async fn updates(self, table: &Table) -> Result<Vec<TableUpdate>> {
         let of = table.name();
         if table.pending.values().any(|changes| !changes.is_empty()) {
             return Err(Error::Invalid(format!(
@@ -125,11 +125,72 @@ impl RefChange {
                 },
             ),
         };
-        Ok(vec![TableUpdate::SetSnapshotRef {
+        let mut updates = if name == MAIN {
+            definition_at(table, snapshot_id).await?
+        } else {
+            Vec::new()
+        };
+        updates.push(TableUpdate::SetSnapshotRef {
             ref_name: name,
             reference,
-        }])
+        });
+        Ok(updates)
     }
+}
+
+/// Brings back the columns and the partitioning of a snapshot if the table was replaced between it
+/// and the current one. Its files could otherwise have none of the table's columns.
+async fn definition_at(table: &Table, snapshot_id: i64) -> Result<Vec<TableUpdate>> {
+    let last_replacement = |head| {
+        let mut ancestors = table.ancestors(head);
+        ancestors
+            .find(|snapshot| {
+                snapshot
+                    .summary()
+                    .additional_properties
+                    .contains_key(REDEFINED)
+            })
+            .map(|found| found.snapshot_id())
+    };
+    let (metadata, snapshot) = (table.metadata(), table.find_snapshot(snapshot_id)?);
+    if last_replacement(Some(snapshot_id)) == last_replacement(metadata.current_snapshot_id()) {
+        return Ok(Vec::new());
+    }
+    let (schema, manifests) = (
+        snapshot.schema(metadata)?,
+        table.manifests(Some(snapshot)).await?,
+    );
+    let mut updates = vec![
+        TableUpdate::SetCurrentSchema {
+            schema_id: schema.schema_id(),
+        },
+        TableUpdate::AddSortOrder {
+            sort_order: SortOrder::unsorted_order(),
+        },
+        TableUpdate::SetDefaultSortOrder {
+            sort_order_id: LAST_ADDED.into(),
+        },
+    ];
+    let newest = manifests
+        .iter()
+        .filter(|manifest| manifest.has_added_files())
+        .max_by_key(|manifest| manifest.sequence_number);
+    let spec =
+        newest.and_then(|manifest| metadata.partition_spec_by_id(manifest.partition_spec_id));
+    match spec.filter(|spec| spec.partition_type(&schema).is_ok()) {
+        Some(spec) => updates.push(TableUpdate::SetDefaultSpec {
+            spec_id: spec.spec_id(),
+        }),
+        None => updates.extend([
+            TableUpdate::AddSpec {
+                spec: UnboundPartitionSpec::builder().build(),
+            },
+            TableUpdate::SetDefaultSpec {
+                spec_id: LAST_ADDED,
+            },
+        ]),
+    }
+    Ok(updates)
 }
 
 /// Whether `to` is `from` and more rows.

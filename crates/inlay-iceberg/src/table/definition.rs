@@ -19,6 +19,9 @@ use crate::{Error, Result, Warehouse};
 /// Stands for the schema, spec or sort order that the update before it added.
 pub(crate) const LAST_ADDED: i32 = -1;
 
+/// The key in the summary of a snapshot that came with a new definition of its table.
+pub(crate) const REDEFINED: &str = "inlay.table-replaced";
+
 /// What CREATE TABLE says about a table.
 #[derive(Debug, Clone, Default)]
 pub struct TableDefinition {

@@ -15,7 +15,7 @@ use iceberg::TableUpdate;
 use iceberg::spec::{FormatVersion, PartitionSpecRef, SchemaRef, SnapshotReference, TableMetadata};
 use serde::Deserialize;
 
-pub(crate) use self::definition::LAST_ADDED;
+pub(crate) use self::definition::{LAST_ADDED, REDEFINED};
 pub use self::definition::{PartitionBy, TableDefinition};
 pub use self::files::{FileChanges, FileFilter, LiveFile};
 pub use self::settings::{Isolation, Retry, Settings};

@@ -345,7 +345,17 @@ async fn next_metadata(
     {
         // Only the last head of a branch goes into the history, never one in between.
         updates.retain(|update| !matches!(update, TableUpdate::SetSnapshotRef { ref_name, .. } if ref_name == branch));
-        updates.extend(add_snapshot(attempt, altered, branch, changes, sequence_number).await?);
+        updates.extend(
+            add_snapshot(
+                attempt,
+                altered,
+                branch,
+                changes,
+                sequence_number,
+                staged.exclusive,
+            )
+            .await?,
+        );
     }
     let next = current.updated(&updates, current.loaded_from.clone())?;
     let version = current

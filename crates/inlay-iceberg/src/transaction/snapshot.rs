@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::commit::Attempt;
 use super::manifests::next_manifests;
-use crate::table::branch_at;
+use crate::table::{REDEFINED, branch_at};
 use crate::{FileChanges, LiveFile, Result, Table};
 
 /// Writes the manifests of a snapshot, and returns the updates that make it the branch's head.
@@ -20,6 +20,7 @@ pub(super) async fn add_snapshot(
     branch: &str,
     changes: &FileChanges,
     sequence_number: i64,
+    redefined: bool,
 ) -> Result<[TableUpdate; 2]> {
     let metadata = table.metadata();
     let parent = metadata.snapshot_for_ref(branch).map(|parent| &**parent);
@@ -42,6 +43,10 @@ pub(super) async fn add_snapshot(
     list.close().await?;
     attempt.write(&location, memory.new_input(&location)?.read().await?);
 
+    let mut summary = summary(changes, parent);
+    summary
+        .additional_properties
+        .extend(redefined.then(|| (REDEFINED.into(), "true".into())));
     // Time travel needs the log in order, also when a clock is behind or commits share a millisecond.
     let last_logged = metadata
         .history()
@@ -53,7 +58,7 @@ pub(super) async fn add_snapshot(
         .with_sequence_number(sequence_number)
         .with_timestamp_ms(chrono::Utc::now().timestamp_millis().max(last_logged + 1))
         .with_manifest_list(location)
-        .with_summary(summary(changes, parent))
+        .with_summary(summary)
         .with_schema_id(metadata.current_schema_id())
         .build();
     let reference = match table.refs.get(branch) {

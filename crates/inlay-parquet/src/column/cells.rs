@@ -128,6 +128,15 @@ impl RowMap {
         }
     }
 
+    /// The place of a cell's value, if it has one.
+    #[inline(always)]
+    pub(crate) fn value_in(&self, cell: usize) -> Option<usize> {
+        match self.value_of_cell.get(cell..cell + 2) {
+            Some(&[value, next]) => (next > value).then_some(value),
+            _ => Some(cell),
+        }
+    }
+
     #[inline]
     pub(crate) fn row(&self, row: usize) -> Span {
         self.span(row..row + 1)

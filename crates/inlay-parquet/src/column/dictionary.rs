@@ -4,14 +4,16 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
-use super::values::{Store, Values, same_bits};
+use super::values::{Store, Values};
 
 /// The dictionary of a column chunk. It grows at its end, so the indices in old pages stay valid.
 #[derive(Debug)]
 pub(crate) struct Dictionary {
     values: Values,
-    /// Filled on the first search: comparing and deleting never need it.
-    table: HashTable<u32>,
+    /// Each value's key and index. Filled on the first search: comparing and deleting need none.
+    ///
+    /// A number is its own key, so a search for it touches nothing else. Other keys are hashes.
+    table: HashTable<(u64, u32)>,
     hasher: RandomState,
 }
 
@@ -32,46 +34,54 @@ impl Dictionary {
     ///
     /// Returns `None`, and adds nothing, if that would take the dictionary past `limit` bytes.
     pub(crate) fn intern(&mut self, new: &Values, limit: usize) -> Option<Vec<u32>> {
-        let before = self.values.count();
+        let (before, hasher) = (self.values.count(), self.hasher.clone());
         let indices = match new.width() {
-            Some(4) => self.intern_each(new.words::<4>().iter().map(|word| &word[..]), limit),
-            Some(8) => self.intern_each(new.words::<8>().iter().map(|word| &word[..]), limit),
-            _ => self.intern_each((0..new.count()).map(|i| new.get(i)), limit),
+            Some(4) => self.intern_by::<true>(new, limit, |all, i| {
+                u32::from_le_bytes(all.words()[i]).into()
+            }),
+            Some(8) => {
+                self.intern_by::<true>(new, limit, |all, i| u64::from_le_bytes(all.words()[i]))
+            }
+            _ => self.intern_by::<false>(new, limit, |all, i| hasher.hash_one(all.get(i))),
         };
         if indices.is_none() {
             self.values.truncate(before);
-            self.table.retain(|index| (*index as usize) < before);
+            self.table.retain(|(_, index)| (*index as usize) < before);
         }
         indices
     }
 
-    fn intern_each<'a>(
+    fn intern_by<const KEY_IS_VALUE: bool>(
         &mut self,
-        new: impl ExactSizeIterator<Item = &'a [u8]>,
+        new: &Values,
         limit: usize,
+        key_of: impl Fn(&Values, usize) -> u64,
     ) -> Option<Vec<u32>> {
         let Self {
             values,
             table,
             hasher,
         } = self;
-        let hash_at = |values: &Values, index: u32| hasher.hash_one(values.get(index as usize));
+        let hash = |(key, _): &(u64, u32)| hasher.hash_one(key);
         let mut count = u32::try_from(values.count()).ok()?;
-        if table.is_empty() && new.len() > 0 {
-            table.reserve(count as usize, |&i| hash_at(values, i));
-            for index in 0..count {
-                table.insert_unique(hash_at(values, index), index, |&i| hash_at(values, i));
+        if table.is_empty() && new.count() > 0 {
+            table.reserve(count as usize, hash);
+            for entry in (0..count).map(|index| (key_of(values, index as usize), index)) {
+                table.insert_unique(hash(&entry), entry, hash);
             }
         }
-        let mut indices = Vec::with_capacity(new.len());
-        for value in new {
-            let is_it = |&index: &u32| same_bits(values.get(index as usize), value);
-            match table.entry(hasher.hash_one(value), is_it, |&i| hash_at(values, i)) {
-                Entry::Occupied(entry) => indices.push(*entry.get()),
+        let mut indices = Vec::with_capacity(new.count());
+        for i in 0..new.count() {
+            let wanted = (key_of(new, i), count);
+            let is_it = |&(key, index): &(u64, u32)| {
+                key == wanted.0 && (KEY_IS_VALUE || values.get(index as usize) == new.get(i))
+            };
+            match table.entry(hash(&wanted), is_it, hash) {
+                Entry::Occupied(entry) => indices.push(entry.get().1),
                 Entry::Vacant(entry) => {
-                    entry.insert(count);
+                    entry.insert(wanted);
                     indices.push(count);
-                    values.push(value);
+                    values.push(new.get(i));
                     count = count.checked_add(1)?;
                     if values.plain_size(0..count as usize) > limit {
                         return None;

@@ -30,7 +30,11 @@ fn shred_flat(leaf: &Leaf, array: &dyn Array, cells: &mut Cells<Values>) -> Resu
     match array.nulls().filter(|nulls| nulls.null_count() > 0) {
         Some(_) if leaf.max_definition == 0 => Err(null_in_required(leaf)),
         Some(nulls) => {
-            levels.definition.extend(nulls.iter().map(u8::from));
+            levels.definition.resize(levels.cells, 1);
+            let added = &mut levels.definition[levels.cells - nulls.len()..];
+            (!nulls.inner())
+                .set_indices()
+                .for_each(|row| added[row] = 0);
             let count = nulls.len() - nulls.null_count();
             push_values(leaf, array, count, nulls.valid_indices(), &mut cells.values)
         }

@@ -148,15 +148,3 @@ impl Store for Vec<u32> {
         self.extend_from_slice(&other[range]);
     }
 }
-
-/// Equality of two values, without a call to `memcmp` for the usual widths.
-#[inline]
-pub(crate) fn same_bits(a: &[u8], b: &[u8]) -> bool {
-    if let (Ok(a), Ok(b)) = (<[u8; 4]>::try_from(a), <[u8; 4]>::try_from(b)) {
-        a == b
-    } else if let (Ok(a), Ok(b)) = (<[u8; 8]>::try_from(a), <[u8; 8]>::try_from(b)) {
-        a == b
-    } else {
-        a == b
-    }
-}

@@ -6,7 +6,7 @@ use super::edits::{GroupEdits, indices_within};
 use crate::Result;
 use crate::column::cells::{Cells, Levels, RowMap};
 use crate::column::shred::shred;
-use crate::column::values::{Store, Values, same_bits};
+use crate::column::values::{Store, Values};
 use crate::layout::Leaf;
 use crate::page::decode::Decoded;
 
@@ -57,12 +57,15 @@ impl<'a> LeafEdits<'a> {
     ) -> Patch {
         let rows = first..first + map.rows;
         let updates = indices_within(&self.rows, &rows);
-        let levels = old.levels();
+        let within = Within {
+            updates,
+            levels: old.levels(),
+            map,
+            first,
+        };
         let changed = match old {
-            Decoded::Plain(old) => self.changed(updates, levels, map, first, |i| old.values.get(i)),
-            Decoded::Indexed(old) => self.changed(updates, levels, map, first, |i| {
-                dictionary.get(old.values[i] as usize)
-            }),
+            Decoded::Plain(old) => self.changed(within, &old.values, |i| i),
+            Decoded::Indexed(old) => self.changed(within, dictionary, |i| old.values[i] as usize),
         };
 
         let mut patch = Patch {
@@ -95,28 +98,71 @@ impl<'a> LeafEdits<'a> {
     }
 
     /// The updates whose row differs from the old one in a level or in a bit of a value.
-    fn changed<'v>(
+    ///
+    /// The `i`th value of the old rows is at `place(i)` in `old`.
+    fn changed(
         &self,
-        updates: Range<usize>,
-        levels: &Levels,
-        map: &RowMap,
-        first: usize,
-        old_value: impl Fn(usize) -> &'v [u8],
+        within: Within<'_>,
+        old: &Values,
+        place: impl Fn(usize) -> usize,
     ) -> Vec<usize> {
-        let new = &self.new;
-        // With one cell a row and one kind of null, the number of values tells the levels.
-        let is_flat = self.leaf.max_repetition == 0 && self.leaf.max_definition <= 1;
-        let is_same = |update: usize| {
-            let (was, now) = (map.row(self.rows[update] - first), self.map.row(update));
-            was.values.len() == now.values.len()
-                && (is_flat
-                    || levels.definition(&was.cells) == new.levels.definition(&now.cells)
-                        && levels.repetition(&was.cells) == new.levels.repetition(&now.cells))
-                && (was.values.zip(now.values))
-                    .all(|(a, b)| same_bits(old_value(a), new.values.get(b)))
-        };
-        updates.filter(|&update| !is_same(update)).collect()
+        let new = &self.new.values;
+        match new.width() {
+            Some(4) => {
+                let (old, new) = (old.words::<4>(), new.words::<4>());
+                self.changed_by(within, |was, now| old[place(was)] == new[now])
+            }
+            Some(8) => {
+                let (old, new) = (old.words::<8>(), new.words::<8>());
+                self.changed_by(within, |was, now| old[place(was)] == new[now])
+            }
+            _ => self.changed_by(within, |was, now| old.get(place(was)) == new.get(now)),
+        }
     }
+
+    fn changed_by(
+        &self,
+        within: Within<'_>,
+        same_value: impl Fn(usize, usize) -> bool,
+    ) -> Vec<usize> {
+        let Within {
+            updates,
+            levels,
+            map,
+            first,
+        } = within;
+        let mut changed = Vec::new();
+        // With one cell a row and one kind of null, whether there is a value tells the levels.
+        if self.leaf.max_repetition == 0 && self.leaf.max_definition <= 1 {
+            for (update, row) in updates.clone().zip(&self.rows[updates]) {
+                match (map.value_in(row - first), self.map.value_in(update)) {
+                    (Some(was), Some(now)) if same_value(was, now) => {}
+                    (None, None) => {}
+                    _ => changed.push(update),
+                }
+            }
+            return changed;
+        }
+        let new = &self.new.levels;
+        changed.extend(updates.filter(|&update| {
+            let (was, now) = (map.row(self.rows[update] - first), self.map.row(update));
+            levels.definition(&was.cells) != new.definition(&now.cells)
+                || levels.repetition(&was.cells) != new.repetition(&now.cells)
+                || !was
+                    .values
+                    .zip(now.values)
+                    .all(|(was, now)| same_value(was, now))
+        }));
+        changed
+    }
+}
+
+/// Some updates, and the run of old rows that they fall in.
+struct Within<'a> {
+    updates: Range<usize>,
+    levels: &'a Levels,
+    map: &'a RowMap,
+    first: usize,
 }
 
 impl Patch {

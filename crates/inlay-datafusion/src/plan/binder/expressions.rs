@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     ValueWithSpan, VisitMut, VisitorMut,
 };
 
-use super::Binder;
+use super::{Binder, ignored};
 use crate::Result;
 use crate::plan::scope::{Scope, exact, find};
 
@@ -54,6 +54,7 @@ impl Walk<'_, '_, '_> {
     }
 
     fn bind(&mut self, expr: &mut Expr) -> Result<()> {
+        ignored::in_expression(expr, &self.binder.context)?;
         match expr {
             Expr::Identifier(name) => {
                 *name = self

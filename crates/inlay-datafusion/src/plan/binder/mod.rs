@@ -4,6 +4,7 @@
 //! that is not found here is left as it is, for DataFusion to report.
 
 mod expressions;
+mod ignored;
 mod relations;
 mod select;
 mod writes;
@@ -71,6 +72,7 @@ impl<'a> Binder<'a> {
 
     /// Binds a query, and returns the names of its columns. One without a name has an empty one.
     pub(super) fn query(&mut self, query: &mut Query, outer: &Scope<'_>) -> Result<Vec<String>> {
+        ignored::in_query(query)?;
         let ctes = self.with(query.with.as_mut(), outer)?;
         let (columns, relations) = self.body(&mut query.body, &ctes)?;
         let scope = Scope {
@@ -123,7 +125,14 @@ impl<'a> Binder<'a> {
             SetExpr::SetOperation { .. } => {
                 // A long UNION leans to the left, so this walks it in a loop.
                 let mut first = body;
-                while let SetExpr::SetOperation { left, right, .. } = first {
+                while let SetExpr::SetOperation {
+                    left,
+                    op,
+                    set_quantifier,
+                    right,
+                } = first
+                {
+                    ignored::in_set_operation(*op, *set_quantifier)?;
                     self.body(right, outer)?;
                     first = left;
                 }

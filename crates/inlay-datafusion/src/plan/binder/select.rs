@@ -1,11 +1,13 @@
 //! The names within a SELECT, and the columns that it gives.
 
+use std::collections::HashMap;
+
 use datafusion::sql::sqlparser::ast::{
     ExcludeSelectItem, Expr, Ident, ObjectName, ObjectNamePart, Select, SelectItem,
     SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 
-use super::Binder;
+use super::{Binder, ignored};
 use crate::Result;
 use crate::error::unsupported;
 use crate::plan::scope::{Relation, Scope, exact, find};
@@ -17,14 +19,7 @@ impl Binder<'_> {
         select: &mut Select,
         outer: &Scope<'_>,
     ) -> Result<(Vec<String>, Vec<Relation>)> {
-        let ignored = [
-            (select.prewhere.is_some(), "PREWHERE"),
-            (!select.connect_by.is_empty(), "CONNECT BY"),
-            (select.into.is_some(), "SELECT INTO (use CREATE TABLE AS)"),
-        ];
-        if let Some((_, clause)) = ignored.into_iter().find(|(is_there, _)| *is_there) {
-            return unsupported(clause);
-        }
+        ignored::in_select(select)?;
         let (mut scope, mut from) = (Scope::within(outer), std::mem::take(&mut select.from));
         self.from(&mut from, &mut scope)?;
         for item in &mut select.projection {
@@ -39,6 +34,7 @@ impl Binder<'_> {
         );
         self.expressions(&mut items, &scope)?;
         self.expressions(&mut selection, &scope)?;
+        name_repeats(&mut items);
         let (mut columns, mut bound) = (Vec::new(), Vec::new());
         for item in items {
             expand(item, &scope, &mut columns, &mut bound)?;
@@ -47,6 +43,32 @@ impl Binder<'_> {
         self.expressions(select, &scope)?;
         (select.from, select.projection, select.selection) = (from, bound, selection);
         Ok((columns, scope.relations))
+    }
+}
+
+/// DataFusion refuses two items with one name, as `NULL, NULL` or `a, CAST(a AS INT)` have.
+fn name_repeats(items: &mut [SelectItem]) {
+    let mut seen = HashMap::new();
+    for item in items {
+        let SelectItem::UnnamedExpr(expr) = item else {
+            continue;
+        };
+        let mut named = &*expr;
+        while let Expr::Cast { expr: inner, .. } | Expr::Nested(inner) = named {
+            named = inner;
+        }
+        let name = named.to_string();
+        let repeats = seen
+            .entry(name.clone())
+            .and_modify(|repeats| *repeats += 1)
+            .or_insert(0);
+        if *repeats > 0 {
+            let name = column_name(named).map_or(name, |column| column.value.clone());
+            *item = SelectItem::ExprWithAlias {
+                expr: expr.clone(),
+                alias: exact(&format!("{name}_{repeats}")),
+            };
+        }
     }
 }
 

@@ -1,0 +1,97 @@
+//! Which correlated subqueries may run.
+//!
+//! DataFusion turns one into a join by pulling the correlated condition up to the top. That is
+//! only right through some kinds of node, and it does not check them all. The rest are refused.
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{DataFusionError, JoinType};
+use datafusion::logical_expr::{Distinct, Expr, FetchType, LogicalPlan, SkipType, Subquery};
+
+use crate::Result;
+use crate::error::unsupported;
+
+fn subquery(expr: &Expr) -> Option<&Subquery> {
+    match expr {
+        Expr::Exists(exists) => Some(&exists.subquery),
+        Expr::InSubquery(within) => Some(&within.subquery),
+        Expr::SetComparison(all) => Some(&all.subquery),
+        Expr::ScalarSubquery(subquery) => Some(subquery),
+        _ => None,
+    }
+}
+
+/// Refuses the subqueries of an expression that would come out wrong.
+pub(super) fn check(expr: &Expr) -> Result<()> {
+    let walk =
+        expr.apply(
+            |part| match subquery(part).and_then(|found| obstacle(&found.subquery, part)) {
+                Some(what) => unsupported(format!("a correlated subquery with {what}")),
+                None => Ok(TreeNodeRecursion::Continue),
+            },
+        );
+    walk.map(drop)
+}
+
+/// What stands above a reference to the outer query that it cannot be pulled through.
+fn obstacle(node: &LogicalPlan, used_as: &Expr) -> Option<&'static str> {
+    use LogicalPlan as P;
+    let is_correlated = |plan: &LogicalPlan| !plan.all_out_ref_exprs().is_empty();
+    let below: Vec<_> = node
+        .inputs()
+        .into_iter()
+        .filter(|input| is_correlated(input))
+        .collect();
+    let here = match node {
+        _ if below.is_empty() => None,
+        P::Projection(_)
+        | P::Filter(_)
+        | P::SubqueryAlias(_)
+        | P::Sort(_)
+        | P::Distinct(Distinct::All(_)) => None,
+        P::Aggregate(_) if matches!(used_as, Expr::ScalarSubquery(_)) => None,
+        P::Aggregate(aggregate) => aggregate
+            .group_expr
+            .is_empty()
+            .then_some("an aggregate and no GROUP BY, in EXISTS or IN,"),
+        P::Limit(limit) => {
+            let keeps_first = matches!(
+                (limit.get_skip_type(), limit.get_fetch_type()),
+                (Ok(SkipType::Literal(0)), Ok(FetchType::Literal(Some(1..))))
+            );
+            (!keeps_first || !matches!(used_as, Expr::Exists(_))).then_some("LIMIT or OFFSET")
+        }
+        P::Join(join) => match join.join_type {
+            JoinType::Inner => None,
+            JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti
+                if !is_correlated(&join.right) =>
+            {
+                None
+            }
+            JoinType::Right if !is_correlated(&join.left) => None,
+            _ => Some("its condition inside an outer join"),
+        },
+        P::Window(_) => Some("a window function"),
+        _ => Some("UNION, DISTINCT ON or UNNEST"),
+    };
+    here.or_else(|| below.into_iter().find_map(|input| obstacle(input, used_as)))
+}
+
+/// Names the cause if physical planning failed because a subquery did not become a join.
+pub(crate) fn explain_failure<T>(optimised: &LogicalPlan, error: DataFusionError) -> Result<T> {
+    let is_left =
+        |expr: &Expr| Ok(subquery(expr).is_some_and(|found| !found.outer_ref_columns.is_empty()));
+    let mut found = false;
+    optimised.apply_with_subqueries(|node| {
+        found |= node
+            .expressions()
+            .iter()
+            .any(|expr| matches!(expr.exists(is_left), Ok(true)));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    match error.find_root() {
+        DataFusionError::NotImplemented(_) if found => unsupported(
+            "this correlated subquery (compare a column of its own to the outer value with =, or use a join)",
+        ),
+        _ => Err(error),
+    }
+}

@@ -1,0 +1,157 @@
+//! Casts and quotients that keep their digits.
+
+use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
+use datafusion::arrow::error::ArrowError;
+use datafusion::common::cast::as_float64_array;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, TryCast, Volatility, cast,
+};
+use inlay_iceberg::types::is_uuid;
+
+use super::convert::convert;
+use super::store::convert_to;
+use super::types::WRITTEN;
+use crate::Result;
+
+pub(super) fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let new = match &expr {
+        Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })
+            if drops_digits(value, field, schema) =>
+        {
+            Some(
+                ScalarUDF::new_from_impl(Opaque(Signature::any(1, Volatility::Immutable)))
+                    .call(vec![expr.clone()]),
+            )
+        }
+        Expr::Cast(cast) => exact_cast(cast, schema),
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: Operator::Divide,
+            right,
+        }) => quotient(left, right, schema),
+        _ => None,
+    };
+    Ok(new.map_or(Transformed::no(expr), Transformed::yes))
+}
+
+/// DataFusion turns `CAST(x AS T) = 1` into `x = 1`, which is wrong if the cast rounds or cuts.
+fn drops_digits(value: &Expr, to: &Field, schema: &DFSchema) -> bool {
+    let scale = |of: &DataType| match *of {
+        DataType::Decimal32(_, s)
+        | DataType::Decimal64(_, s)
+        | DataType::Decimal128(_, s)
+        | DataType::Decimal256(_, s) => Some(s),
+        _ => of.is_integer().then_some(0),
+    };
+    value.any_column_refs()
+        && match (value.get_type(schema), to.data_type()) {
+            (Ok(DataType::Timestamp(from, _)), DataType::Timestamp(to, _)) => from > *to,
+            (Ok(from), to) => scale(&from)
+                .zip(scale(to))
+                .is_some_and(|(from, to)| from > to),
+            _ => false,
+        }
+}
+
+fn exact_cast(Cast { expr, field: to }: &Cast, schema: &DFSchema) -> Option<Expr> {
+    let (_, from) = expr.to_field(schema).ok()?;
+    match (from.data_type(), to.data_type()) {
+        (text, _) if text.is_string() && is_uuid(to) => Some(convert_to(*expr.clone(), to)),
+        (_, text) if text.is_string() && is_uuid(&from) => Some(convert_to(*expr.clone(), to)),
+        (decimal, float) if decimal.is_decimal() && float.is_floating() => {
+            let Expr::Literal(value, _) = &**expr else {
+                return None;
+            };
+            let exact = convert(&value.to_array().ok()?, &from, to).ok()?;
+            Some(Expr::Literal(
+                ScalarValue::try_from_array(&exact, 0).ok()?,
+                None,
+            ))
+        }
+        // In DataFusion's SQL such a number counts seconds, whatever the unit of TIMESTAMP is.
+        (DataType::Int64, DataType::Timestamp(_, zone)) if to.name() == WRITTEN => Some(cast(
+            cast(
+                *expr.clone(),
+                DataType::Timestamp(TimeUnit::Second, zone.clone()),
+            ),
+            to.data_type().clone(),
+        )),
+        _ => None,
+    }
+}
+
+/// A decimal quotient has only four more digits than its dividend. That suits an amount of money,
+/// but not `n / 3.0`, where a literal is all that makes it a decimal. That is worked out in DOUBLE.
+fn quotient(dividend: &Expr, divisor: &Expr, schema: &DFSchema) -> Option<Expr> {
+    let types = [
+        dividend.get_type(schema).ok()?,
+        divisor.get_type(schema).ok()?,
+    ];
+    let is_declared = |part: &Expr| {
+        let is_source = !matches!(
+            part,
+            Expr::Literal(..) | Expr::BinaryExpr(_) | Expr::Negative(_) | Expr::Case(_)
+        );
+        Ok(is_source && part.get_type(schema)?.is_decimal())
+    };
+    let is_exact = types.iter().all(|of| of.is_decimal() || of.is_integer())
+        && types.iter().any(DataType::is_decimal);
+    let double = |value: &Expr| convert_to(value.clone(), &Field::new("", DataType::Float64, true));
+    // A division by zero stays an error.
+    let checked = ScalarUDF::new_from_impl(NotZero(Signature::any(1, Volatility::Immutable)))
+        .call(vec![double(divisor)]);
+    (is_exact && !dividend.exists(is_declared).ok()?).then(|| double(dividend) / checked)
+}
+
+/// Its argument, of which no optimiser knows anything.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Opaque(Signature);
+
+impl ScalarUDFImpl for Opaque {
+    fn name(&self) -> &str {
+        "opaque"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, args: &[DataType]) -> Result<DataType> {
+        Ok(args[0].clone())
+    }
+
+    fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        Ok(call.args.swap_remove(0))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct NotZero(Signature);
+
+impl ScalarUDFImpl for NotZero {
+    fn name(&self) -> &str {
+        "not_zero"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Float64)
+    }
+
+    fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let divisors = call.args[0].to_array(call.number_rows.min(1))?;
+        if as_float64_array(&divisors)?
+            .iter()
+            .any(|divisor| divisor == Some(0.0))
+        {
+            return Err(ArrowError::DivideByZero.into());
+        }
+        Ok(call.args.swap_remove(0))
+    }
+}

@@ -1,0 +1,16 @@
+//! What the SQL tests cannot show: embedding, the reads that reach storage, races and faults.
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "a test fails by panicking"
+)]
+
+mod conflicts;
+mod embedding;
+mod explain;
+mod faults;
+mod fixture;
+mod probe;
+mod pruning;
+mod random_filters;
+mod writer;
