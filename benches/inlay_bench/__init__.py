@@ -3,6 +3,10 @@
 - `workload` says what a table, a change and a suite are; `suites` holds the suites.
 - `engines` applies a change, each engine through its own API.
 - `measure` times the runs, `oracle` checks their rows, and `report` prints the tables.
+  `targets` judges a figure, and `chart` draws the times.
+- `shell` runs the `inlay` binary, through `launcher`.
+- `ageing` scans a table after many changes, and `scale` changes very large tables. Their
+  workloads have many steps, so each is a function that returns its part of the report.
 - `tpch` is the suite of queries. It changes no row, so it has no workloads or engines.
 
 A new workload is an entry in a suite. A new suite or engine is a module, and an entry in `SUITES`

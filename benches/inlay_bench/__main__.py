@@ -7,31 +7,28 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import machine, report, tpch
-from .engines.engine import InlaySettings
-from .engines.inlay import Inlay
+from . import ageing, chart, machine, report, scale, tpch
 from .errors import BenchmarkError
 from .measure import measure, progress
 from .options import REPOSITORY, Options, parse
-from .suites import SUITES
+from .shell import HOW_TIMED, InlaySettings
+from .suites import SUITES, store_sales
 
 
 def run(options: Options) -> str:
-    is_tpch = options.suite == tpch.NAME
     binary = options.inlay
     if binary is None:
         binary = REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "inlay"
-        if is_tpch:
+        if options.suite == tpch.NAME:
             _build("--bins", "--examples")
-        elif any(engine.needs_inlay for engine in options.engines):
+        elif options.suite == scale.NAME or any(engine.needs_inlay for engine in options.engines):
             _build()
     inlay = InlaySettings(binary, options.table_properties)
 
-    data = options.work / "data" / f"{options.suite}-{options.scale:g}"
-    data.mkdir(parents=True, exist_ok=True)
-    progress(f"Preparing the data in {data}")
+    options.work.mkdir(parents=True, exist_ok=True)
     tables = Path(tempfile.mkdtemp(prefix="tables-", dir=options.work))
-    results, versions = (_queries if is_tpch else _changes)(options, inlay, data, tables)
+    others = {ageing.NAME: _ageing, scale.NAME: _scale, tpch.NAME: _queries}
+    results, versions = others.get(options.suite, _changes)(options, inlay, tables)
     # A run that fails leaves its tables behind as evidence.
     shutil.rmtree(tables)
 
@@ -45,30 +42,52 @@ def run(options: Options) -> str:
     return "\n\n".join(section for section in sections if section)
 
 
-def _changes(
-    options: Options, inlay: InlaySettings, data: Path, tables: Path
-) -> tuple[list[str], str]:
+def _changes(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
     """Returns sections of the report, and the versions of what ran."""
     suite = SUITES[options.suite]
-    table = suite.table(data, options.scale)
+    table = suite.table(_data_folder(options, options.suite), options.scale)
+    workloads = [workload for workload in suite.workloads if workload.name in options.workloads]
     engines = [engine(tables / engine.name, inlay) for engine in options.engines]
-    results = measure(table, options.workloads, engines, options.runs)
+    results = measure(table, workloads, engines, options.runs)
+    title = f"{suite.title} at scale {options.scale:g}: {results.table_rows:,} rows in one file"
+    if options.chart:
+        drawing = chart.draw(title.replace("`", ""), results, workloads, engines)
+        options.chart.write_text(drawing, encoding="utf-8")
     sections = [
-        f"{suite.title} at scale {options.scale:g}: {results.table_rows:,} rows in one file. "
-        f"Best of {options.runs}, in ms. The rows of every run were checked.",
-        report.times(results, options.workloads, engines),
-        report.speedups(results, options.workloads),
-        "Inlay's times are those of its whole process, with fsync. "
-        "The peers' times start with the table open.",
+        f"{title}. Best of {options.runs}, in ms. The rows of every run were checked.",
+        report.times(results, workloads, engines),
+        report.ratios(results, workloads),
+        report.peer_wins(results, workloads, engines),
+        report.inlay_times(results, workloads),
+        f"{HOW_TIMED} The peers' times start with the table open.",
     ]
     return sections, report.versions(engines)
 
 
-def _queries(
-    options: Options, inlay: InlaySettings, data: Path, tables: Path
-) -> tuple[list[str], str]:
-    """Like `_changes`, for TPC-H."""
-    runner = tpch.find_runner(inlay.binary)
+def _ageing(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
+    table = store_sales.SUITE.table(_data_folder(options, "store_sales"), options.scale)
+    engines = [engine for engine in ageing.ENGINES if engine in options.engines]
+    setup = ageing.Setup(table, engines, inlay, tables, options.scale, options.runs)
+    sections = [
+        f"{store_sales.SUITE.title} at scale {options.scale:g}, as it ages.",
+        *ageing.run(setup, options.workloads),
+        HOW_TIMED,
+    ]
+    return sections, report.versions([engine(tables, inlay) for engine in engines])
+
+
+def _scale(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
+    sections = [
+        f"Large tables at scale {options.scale:g}. Inlay generates the rows, and DuckDB checks "
+        f"them. Times are in ms, and those of one-row changes are the best of {options.runs}.",
+        *scale.run(scale.Setup(inlay, tables, options.scale, options.runs), options.workloads),
+        HOW_TIMED,
+    ]
+    return sections, inlay.version()
+
+
+def _queries(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
+    runner, data = tpch.find_runner(inlay.binary), _data_folder(options, tpch.NAME)
     tpch.generate(data, options.scale)
     progress("Loading the tables into Inlay")
     tpch.load(inlay, data, tables)
@@ -79,7 +98,14 @@ def _queries(
         "DataFusion reads the data files of Inlay's tables as folders of Parquet, in the same "
         "process. Both times include planning.",
     ]
-    return sections, f"{Inlay(tables, inlay).version()}, and the DataFusion in its build"
+    return sections, f"{inlay.version()}, and the DataFusion in its build"
+
+
+def _data_folder(options: Options, name: str) -> Path:
+    data = options.work / "data" / f"{name}-{options.scale:g}"
+    data.mkdir(parents=True, exist_ok=True)
+    progress(f"Preparing the data in {data}")
+    return data
 
 
 def _build(*targets: str) -> None:

@@ -27,6 +27,12 @@ def one_row(connection: duckdb.DuckDBPyConnection, query: str) -> tuple[Any, ...
     return row
 
 
+def columns(connection: duckdb.DuckDBPyConnection, path: Path) -> dict[str, str]:
+    """The names and types of a Parquet file's columns."""
+    described = connection.execute(f"DESCRIBE FROM {literal(path)}").fetchall()
+    return {name: sql_type for name, sql_type, *_ in described}
+
+
 def export(connection: duckdb.DuckDBPyConnection, query: str, path: Path) -> None:
     """Writes a Parquet file whole or not at all, since a file that exists counts as cached."""
     partial = path.with_suffix(".partial")

@@ -4,7 +4,6 @@ import gc
 import os
 import shutil
 import sys
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,13 +11,8 @@ from pathlib import Path
 from . import oracle
 from .engines.engine import Engine
 from .errors import BenchmarkError
+from .timing import Run, best
 from .workload import Change, Table, Workload
-
-
-@dataclass(frozen=True)
-class Run:
-    seconds: float
-    account: str | None
 
 
 @dataclass
@@ -58,9 +52,8 @@ def measure(
                     f"found {actual}. The table is in {engine.folder}"
                 )
             progress(f"{workload.title}: {engine.title} took {run.seconds * 1000:,.0f} ms")
-            best = results.best.get((workload.name, engine.name))
-            if best is None or run.seconds < best.seconds:
-                results.best[workload.name, engine.name] = run
+            earlier = results.best.get((workload.name, engine.name), run)
+            results.best[workload.name, engine.name] = best([earlier, run])
     return results
 
 
@@ -81,6 +74,4 @@ def _run(engine: Engine, change: Change) -> Run:
         gc.collect()
         # Otherwise an engine that calls fsync pays for writing out the copy made above.
         os.sync()
-        started = time.perf_counter()
-        account = apply(change)
-        return Run(time.perf_counter() - started, account)
+        return apply(change)

@@ -2,57 +2,84 @@
 
 import argparse
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import tpch
+from . import ageing, scale, tpch
 from .engines import ENGINES
 from .engines.engine import Engine
 from .suites import SUITES
-from .workload import Workload
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+
+WORKLOADS: Mapping[str, Sequence[str]] = {
+    **{name: [workload.name for workload in suite.workloads] for name, suite in SUITES.items()},
+    ageing.NAME: list(ageing.WORKLOADS),
+    scale.NAME: list(scale.WORKLOADS),
+    tpch.NAME: [],
+}
+"""What `--workloads` may name, by suite."""
+
+SUITE_ENGINES: Mapping[str, Sequence[str]] = {
+    **{name: list(ENGINES) for name in SUITES},
+    ageing.NAME: [engine.name for engine in ageing.ENGINES],
+}
+"""What `--engines` may name, by suite. The other suites offer no choice."""
 
 
 @dataclass(frozen=True)
 class Options:
     suite: str
-    workloads: list[Workload]
+    workloads: list[str]
     engines: list[type[Engine]]
     scale: float
     runs: int
     inlay: Path | None
     table_properties: dict[str, str]
     work: Path
+    chart: Path | None
 
 
-def parse() -> Options:
+def parse(arguments: Sequence[str] | None = None) -> Options:
     """Exits with code 2 on wrong usage."""
     parser = _parser()
-    given = parser.parse_args()
-    if given.suite == tpch.NAME:
-        if given.workloads or given.engines:
-            parser.error(f"{tpch.NAME} takes neither --workloads nor --engines")
-        workloads, engines = {}, []
-    else:
-        workloads = {workload.name: workload for workload in SUITES[given.suite].workloads}
-        engines = [engine for name, engine in ENGINES.items() if name in (given.engines or ENGINES)]
-    for name in given.workloads or ():
-        if name not in workloads:
-            parser.error(f"{given.suite} has no workload {name}; it has {', '.join(workloads)}")
+    given = parser.parse_args(arguments)
+
+    def choose(noun: str, offered: Sequence[str], named: Sequence[str] | None) -> list[str]:
+        for name in named or ():
+            if name not in offered:
+                choices = ", ".join(offered) or "no choice of them"
+                parser.error(f"{given.suite} has no {noun} {name}; it has {choices}")
+        return [name for name in offered if name in (named or offered)]
+
+    workloads = choose("workload", WORKLOADS[given.suite], given.workloads)
+    engines = choose("engine", SUITE_ENGINES.get(given.suite, []), given.engines)
+    if given.billion and given.suite != scale.NAME:
+        parser.error(f"--billion needs --suite {scale.NAME}")
+    if given.suite == scale.NAME:
+        if scale.BILLION in (given.workloads or ()) and not given.billion:
+            parser.error(f"the workload {scale.BILLION} needs --billion")
+        workloads = [name for name in workloads if name != scale.BILLION]
+        workloads += [scale.BILLION] if given.billion else []
+    if given.chart is not None and given.suite not in SUITES:
+        parser.error(f"{given.suite} has no chart")
+    if given.chart is not None and not given.chart.parent.is_dir():
+        parser.error(f"--chart names a file in {given.chart.parent}, which is not a folder")
     if given.runs < 1 or not 0 < given.scale < math.inf:
         parser.error("--runs and --scale must be positive")
     if given.inlay is not None and not given.inlay.is_file():
         parser.error(f"--inlay names {given.inlay}, which is not a file")
     return Options(
         suite=given.suite,
-        workloads=[w for name, w in workloads.items() if name in (given.workloads or workloads)],
-        engines=engines,
+        workloads=workloads,
+        engines=[ENGINES[name] for name in engines],
         scale=given.scale,
         runs=given.runs,
         inlay=given.inlay and given.inlay.resolve(),
         table_properties=dict(given.table_property),
         work=given.work.resolve(),
+        chart=given.chart,
     )
 
 
@@ -62,25 +89,22 @@ def _parser() -> argparse.ArgumentParser:
         description="Times Inlay beside its peers, checks every result, and prints Markdown.",
     )
     add = parser.add_argument
-    workloads = "; ".join(
-        f"{name} has {', '.join(workload.name for workload in suite.workloads)}"
-        for name, suite in SUITES.items()
-    )
     add(
         "--suite",
-        choices=[*SUITES, tpch.NAME],
+        choices=WORKLOADS,
         default="store_sales",
-        help=f"store_sales (the default) changes rows; {tpch.NAME} runs queries on Inlay tables "
-        "and in plain DataFusion",
+        help=f"store_sales (the default) changes rows; {ageing.NAME} scans that table after many "
+        f"changes; {scale.NAME} changes very large tables; {tpch.NAME} runs queries on Inlay "
+        "tables and in plain DataFusion",
     )
-    add("--workloads", nargs="+", metavar="NAME", help=f"default: all. {workloads}")
+    add("--workloads", nargs="+", metavar="NAME", help=f"default: all. {_by_suite(WORKLOADS)}")
+    add("--engines", nargs="+", metavar="NAME", help=f"default: all. {_by_suite(SUITE_ENGINES)}")
     add(
-        "--engines",
-        nargs="+",
-        metavar="NAME",
-        choices=ENGINES,
-        help=f"default: all of {', '.join(ENGINES)}",
+        "--billion",
+        action="store_true",
+        help=f"add the workload {scale.BILLION} to {scale.NAME}; it writes 1,000,000,000 rows",
     )
+    add("--chart", type=Path, metavar="FILE.svg", help="draw the times of store_sales")
     add("--scale", type=float, default=1.0, help="the scale factor of the data (default: 1)")
     add("--runs", type=int, default=3, help="report the best of this many runs (default: 3)")
     add(
@@ -105,6 +129,10 @@ def _parser() -> argparse.ArgumentParser:
         help="where the data is cached and the tables are written (default: benches/.work)",
     )
     return parser
+
+
+def _by_suite(names: Mapping[str, Sequence[str]]) -> str:
+    return "; ".join(f"{suite} has {', '.join(each)}" for suite, each in names.items() if each)
 
 
 def _property(text: str) -> tuple[str, str]:

@@ -1,62 +1,82 @@
-"""The results as Markdown."""
+"""The results of the row changes and of TPC-H, as Markdown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
+from . import markdown, targets, timing
 from .engines.delta_rs import DeltaRs
 from .engines.engine import Engine
+from .engines.file_copy import FileCopy
 from .engines.inlay import Inlay
+from .markdown import LEFT, RIGHT, megabytes, milliseconds
 from .measure import Results
+from .targets import AtLeast, AtMost, Figure
 from .tpch import TARGET, Timing
 from .workload import Workload
 
 
 def times(results: Results, workloads: Sequence[Workload], engines: Sequence[Engine]) -> str:
-    def milliseconds(workload: Workload, engine: Engine) -> str:
+    def cell(workload: Workload, engine: Engine) -> str:
         run = results.best.get((workload.name, engine.name))
-        return "" if run is None else f"{run.seconds * 1000:,.0f}"
+        return "" if run is None else milliseconds(run.seconds)
 
-    rows = [[w.title, *(milliseconds(w, engine) for engine in engines)] for w in workloads]
-    sizes = ["Table size, MB", *(f"{results.file_bytes[e.name] / 1e6:,.1f}" for e in engines)]
+    rows = [[w.title, *(cell(w, engine) for engine in engines)] for w in workloads]
+    sizes = ["Table size, MB", *(megabytes(results.file_bytes[e.name]) for e in engines)]
     header = ["", *(engine.title for engine in engines)]
-    return _table(header, ["---"] + ["---:"] * len(engines), [*rows, sizes])
+    return markdown.table(header, [LEFT] + [RIGHT] * len(engines), [*rows, sizes])
 
 
-def speedups(results: Results, workloads: Sequence[Workload]) -> str:
-    """Inlay against its targets, with its own account of the pages. Empty if Inlay did not run."""
-    rows = []
-    for workload in workloads:
-        inlay = results.best.get((workload.name, Inlay.name))
-        if inlay is None:
-            continue
-        speedup = verdict = ""
-        if delta := results.best.get((workload.name, DeltaRs.name)):
-            ratio = delta.seconds / inlay.seconds
-            speedup, verdict = f"{ratio:.1f}x", "yes" if ratio >= workload.target else "**no**"
-        target = f"{workload.target:g}x"
-        rows.append([workload.title, speedup, target, verdict, inlay.account or ""])
-    header = ["", "Speed-up over delta-rs", "Target", "Met", "Inlay's status line"]
-    return _table(header, ["---", "---:", "---:", "---", "---"], rows) if rows else ""
+def inlay_times(results: Results, workloads: Sequence[Workload]) -> str:
+    return timing.table(
+        {w.title: run for w in workloads if (run := results.best.get((w.name, Inlay.name)))}
+    )
+
+
+def ratios(results: Results, workloads: Sequence[Workload]) -> str:
+    """Inlay against each target whose two sides ran."""
+    return targets.table(figure for each in workloads for figure in _ratios(results, each))
+
+
+def _ratios(results: Results, workload: Workload) -> Iterator[Figure]:
+    inlay, delta, copy = (
+        results.best.get((workload.name, engine.name)) for engine in (Inlay, DeltaRs, FileCopy)
+    )
+    if inlay and delta:
+        title = f"{workload.title}: speed-up over delta-rs"
+        yield Figure(title, delta.seconds / inlay.seconds, AtLeast(workload.target))
+    if inlay and copy and workload.copy_target:
+        title = f"{workload.title}: time against the file copy"
+        yield Figure(title, inlay.seconds / copy.seconds, AtMost(workload.copy_target))
+
+
+def peer_wins(results: Results, workloads: Sequence[Workload], engines: Sequence[Engine]) -> str:
+    """Empty unless Inlay and a peer both ran."""
+    pairs = [
+        (workload, engine, inlay.seconds / peer.seconds)
+        for workload in workloads
+        for engine in engines
+        if engine.is_peer
+        and (inlay := results.best.get((workload.name, Inlay.name)))
+        and (peer := results.best.get((workload.name, engine.name)))
+    ]
+    wins = [f"- {w.title}: {e.title}, {ratio:.2f}x as fast" for w, e, ratio in pairs if ratio > 1]
+    if wins:
+        return "\n".join(["A peer wins these rows:", "", *wins])
+    return "No peer that ran wins a row." if pairs else ""
 
 
 def queries(timings: Sequence[Timing]) -> str:
     """Each query, then the totals against their target."""
 
-    def cells(inlay: float, plain: float) -> list[str]:
-        return [f"{inlay * 1000:,.0f}", f"{plain * 1000:,.0f}", f"{inlay / plain:.2f}x"]
+    def cells(inlay: float, plain: float, target: AtMost | None) -> list[str]:
+        ratio = Figure("", inlay / plain, target)
+        return [milliseconds(inlay), milliseconds(plain), *ratio.cells()]
 
-    rows = [
-        [t.query.upper(), f"{t.rows:,}", *cells(t.inlay, t.datafusion), "", ""] for t in timings
-    ]
+    rows = [[t.query.upper(), f"{t.rows:,}", *cells(t.inlay, t.datafusion, None)] for t in timings]
     inlay, plain = sum(t.inlay for t in timings), sum(t.datafusion for t in timings)
-    verdict = "yes" if inlay <= TARGET * plain else "**no**"
-    rows.append(["Total", "", *cells(inlay, plain), f"at most {TARGET:g}x", verdict])
-    header = ["", "Rows", "Inlay", "DataFusion", "Ratio", "Target", "Met"]
-    return _table(header, ["---", *["---:"] * 5, "---"], rows)
+    rows.append(["Total", "", *cells(inlay, plain, AtMost(TARGET))])
+    header = ["", "Rows", "Inlay", "DataFusion", "Ratio", "Target", "Result"]
+    return markdown.table(header, [LEFT, *[RIGHT] * 5, LEFT], rows)
 
 
 def versions(engines: Sequence[Engine]) -> str:
     return ", ".join(dict.fromkeys(engine.version() for engine in engines))
-
-
-def _table(header: Sequence[str], rules: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rules, *rows))

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import duck
-from .engines.engine import InlaySettings
 from .errors import BenchmarkError
 from .measure import progress
-from .sql import literal
+from .shell import InlaySettings, Shell
+from .sql import literal, table_properties
 
 NAME = "tpch"
 TARGET = 1.1
@@ -55,16 +55,12 @@ def generate(folder: Path, scale: float) -> None:
 
 
 def load(inlay: InlaySettings, data: Path, warehouse: Path) -> None:
-    pairs = ", ".join(f"{literal(k)} = {literal(v)}" for k, v in inlay.table_properties.items())
-    properties = pairs and f"TBLPROPERTIES ({pairs})"
-    script = ";".join(
+    properties = table_properties(inlay.table_properties)
+    statements = (
         f"CREATE TABLE {table} {properties} AS SELECT * FROM {literal(data / f'{table}.parquet')}"
         for table in TABLES
     )
-    command = [str(inlay.binary), str(warehouse), "-c", script]
-    process = subprocess.run(command, capture_output=True, encoding="utf-8")
-    if process.returncode != 0:
-        raise BenchmarkError(f"loading the tables into Inlay failed:\n{process.stderr}")
+    Shell(inlay, warehouse).execute(*statements)
 
 
 def measure(runner: Path, warehouse: Path, queries: Path, runs: int) -> list[Timing]:

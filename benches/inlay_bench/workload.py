@@ -28,7 +28,21 @@ class Merge:
     key: Sequence[str]
 
 
-Change = Update | Delete | Merge
+@dataclass(frozen=True)
+class Recompute:
+    """Assigns SQL expressions, which keep their columns' types, in every row."""
+
+    expressions: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Append:
+    """Adds the rows of a Parquet file."""
+
+    source: Path
+
+
+Change = Update | Delete | Merge | Recompute | Append
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,8 @@ class Workload:
     """Works out the change, and writes its source file beside the table's unless it is there."""
     target: float
     """How many times faster than delta-rs Inlay is meant to be."""
+    copy_target: float | None = None
+    """How many times as long as a durable copy of its file Inlay may take."""
 
 
 @dataclass(frozen=True)

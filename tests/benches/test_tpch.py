@@ -9,10 +9,8 @@ from decimal import Decimal
 import pytest
 
 from inlay_bench import duck, report, tpch
-from inlay_bench.__main__ import run
-from inlay_bench.engines.engine import InlaySettings
 from inlay_bench.errors import BenchmarkError
-from inlay_bench.options import Options
+from inlay_bench.shell import InlaySettings
 
 SCALE = 0.02
 QUERIES = [f"q{number:02}" for number in range(1, 23)]
@@ -58,18 +56,9 @@ def test_inlay_agrees_with_duckdb(query, inlay_binary, data, warehouse, oracle):
     assert found == [[as_expected(value) for value in row] for row in expected]
 
 
-def test_the_suite_reports_every_query_and_the_total(inlay_binary, tmp_path):
-    options = Options(
-        suite="tpch",
-        workloads=[],
-        engines=[],
-        scale=0.001,
-        runs=1,
-        inlay=inlay_binary,
-        table_properties={},
-        work=tmp_path,
-    )
-    names = [line.split()[1] for line in run(options).splitlines() if line.startswith("|")]
+def test_the_suite_reports_every_query_and_the_total(benchmark):
+    lines = benchmark("--suite tpch --scale 0.001").splitlines()
+    names = [line.split()[1] for line in lines if line.startswith("|")]
     assert names[2:] == [*map(str.upper, QUERIES), "Total"]
 
 
@@ -89,8 +78,8 @@ def test_different_rows_stop_the_suite(inlay_binary, warehouse, tmp_path, capfd)
 @pytest.mark.parametrize(
     ("seconds", "total"),
     [
-        (0.3, "| Total |  | 1,300 | 1,200 | 1.08x | at most 1.1x | yes |"),
-        (0.4, "| Total |  | 1,400 | 1,200 | 1.17x | at most 1.1x | **no** |"),
+        (0.3, "| Total |  | 1,300 | 1,200 | 1.08x | at most 1.1x | met |"),
+        (0.4, "| Total |  | 1,400 | 1,200 | 1.17x | at most 1.1x | **missed** |"),
     ],
 )
 def test_the_target_is_for_the_total(seconds, total):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from importlib.metadata import version
 from typing import assert_never
 
@@ -10,7 +9,8 @@ import pyarrow.parquet as pq
 from deltalake import DeltaTable, WriterProperties, write_deltalake
 
 from .. import duck, oracle, sql
-from ..workload import Change, Delete, Merge, Table, Update
+from ..timing import timed
+from ..workload import Append, Change, Delete, Merge, Recompute, Table, Update
 from .engine import ONE_FILE_BYTES, Apply, Engine
 
 ZSTD = WriterProperties(compression="ZSTD")
@@ -19,6 +19,7 @@ ZSTD = WriterProperties(compression="ZSTD")
 class DeltaRs(Engine):
     name = "delta-rs"
     title = "delta-rs"
+    is_peer = True
 
     def version(self) -> str:
         return f"deltalake {version('deltalake')}"
@@ -34,7 +35,8 @@ class DeltaRs(Engine):
 
     @contextmanager
     def open(self) -> Iterator[Apply]:
-        yield partial(_apply, DeltaTable(self.folder))
+        table = DeltaTable(self.folder)
+        yield lambda change: timed(lambda: _apply(table, change))
 
     def fingerprint(self) -> oracle.Fingerprint:
         with duck.connect() as connection:
@@ -58,5 +60,15 @@ def _apply(table: DeltaTable, change: Change) -> None:
                 writer_properties=ZSTD,
             )
             merge.when_matched_update_all().when_not_matched_insert_all().execute()
+        case Recompute(expressions):
+            table.update(dict(expressions), writer_properties=ZSTD)
+        case Append(source):
+            write_deltalake(
+                table,
+                pq.read_table(source),
+                mode="append",
+                target_file_size=ONE_FILE_BYTES,
+                writer_properties=ZSTD,
+            )
         case _:
             assert_never(change)

@@ -1,27 +1,22 @@
 """What the benchmark needs of an engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ..errors import BenchmarkError
 from ..oracle import Fingerprint
+from ..shell import InlaySettings
+from ..timing import Run
 from ..workload import Change, Table
 
 ONE_FILE_BYTES = 1 << 36
 """A target file size that no table here reaches, so that every engine starts from one file."""
 
-Apply = Callable[[Change], str | None]
-"""Commits a change, and returns the engine's own account of it if it gives one."""
-
-
-@dataclass(frozen=True)
-class InlaySettings:
-    binary: Path
-    table_properties: Mapping[str, str]
+Apply = Callable[[Change], Run]
+"""Commits a change, and returns the time that it took."""
 
 
 class Engine(ABC):
@@ -30,6 +25,7 @@ class Engine(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     needs_inlay: ClassVar[bool] = False
+    is_peer: ClassVar[bool] = False
     changes_rows: ClassVar[bool] = True
 
     def __init__(self, folder: Path, inlay: InlaySettings) -> None:
@@ -45,7 +41,7 @@ class Engine(ABC):
 
     @abstractmethod
     def open(self) -> AbstractContextManager[Apply]:
-        """Opens the table. Only the call of the function that it gives is timed."""
+        """Opens the table. Only the function that it gives is timed."""
 
     @abstractmethod
     def fingerprint(self) -> Fingerprint:
@@ -60,3 +56,13 @@ class Engine(ABC):
         if len(files) != 1:
             raise BenchmarkError(f"{self.title} loaded the table as {len(files)} files, not one")
         return files[0]
+
+
+class SqlEngine(Engine):
+    """An engine that also answers queries."""
+
+    table_name: ClassVar[str]
+
+    @abstractmethod
+    def query(self, text: str) -> tuple[Run, tuple[Any, ...]]:
+        """Times a query of one row, with nothing cached by an earlier one, and returns the row."""

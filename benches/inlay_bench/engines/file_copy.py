@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 from .. import duck, oracle
 from ..sql import literal
-from ..workload import Change
+from ..timing import timed
+from ..workload import Change, Delete, Update
 from .engine import Apply
 from .inlay import Inlay
 
@@ -19,16 +20,19 @@ class FileCopy(Inlay):
     title = "File copy with fsync"
     changes_rows = False
 
+    def supports(self, change: Change) -> bool:
+        return isinstance(change, Update | Delete)
+
     @contextmanager
     def open(self) -> Iterator[Apply]:
         original = self.data_file()
 
-        def copy(_: Change) -> None:
+        def copy() -> None:
             target = shutil.copyfile(original, self.folder / COPY_NAME)
             with target.open("rb+") as file:
                 os.fsync(file)
 
-        yield copy
+        yield lambda _: timed(copy)
 
     def fingerprint(self) -> oracle.Fingerprint:
         with duck.connect() as connection:

@@ -1,25 +1,31 @@
-"""Inlay, timed as a whole process: starting, opening the catalog and every fsync count."""
+"""Inlay, with a new shell for each statement, so that no earlier one has filled its caches."""
 
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from .. import sql
-from ..errors import BenchmarkError
 from ..oracle import Fingerprint
+from ..shell import Shell
+from ..timing import Run
 from ..workload import Table
 from . import iceberg_catalog
-from .engine import ONE_FILE_BYTES, Apply, Engine
+from .engine import ONE_FILE_BYTES, Apply, SqlEngine
 
 
-class Inlay(Engine):
+class Inlay(SqlEngine):
     name = "inlay"
     title = "Inlay"
     needs_inlay = True
+    table_name = "bench"
     rewrite = "pages"
 
+    @property
+    def shell(self) -> Shell:
+        return Shell(self.inlay, self.folder)
+
     def version(self) -> str:
-        return self._run("--version").stdout.strip()
+        return self.inlay.version()
 
     def load(self, table: Table) -> None:
         properties = {
@@ -27,29 +33,28 @@ class Inlay(Engine):
             **self.inlay.table_properties,
             "inlay.rewrite": self.rewrite,
         }
-        pairs = ", ".join(f"{sql.literal(k)} = {sql.literal(v)}" for k, v in properties.items())
-        self._execute(
-            f"CREATE TABLE bench TBLPROPERTIES ({pairs}) AS "
+        self.shell.execute(
+            f"CREATE TABLE {self.table_name} {sql.table_properties(properties)} AS "
             f"SELECT * FROM {sql.literal(table.rows)} ORDER BY {', '.join(table.key)}"
         )
 
     @contextmanager
     def open(self) -> Iterator[Apply]:
-        yield lambda change: self._execute(sql.statement("bench", change))
+        yield lambda change: self.shell.execute(sql.statement(self.table_name, change)).run
+
+    def query(self, text: str) -> tuple[Run, tuple[Any, ...]]:
+        outcome = self.shell.execute(text)
+        return outcome.run, tuple(outcome.rows[0].values())
 
     def fingerprint(self) -> Fingerprint:
         return iceberg_catalog.fingerprint(self.folder / "catalog.db")
 
-    def _execute(self, statement: str) -> str:
-        """Returns the statement's status line."""
-        return self._run(str(self.folder), "-c", statement).stderr.strip().rpartition("\n")[2]
-
-    def _run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        command = [str(self.inlay.binary), *arguments]
-        process = subprocess.run(command, capture_output=True, encoding="utf-8")
-        if process.returncode != 0:
-            raise BenchmarkError(f"{command} exited with {process.returncode}:\n{process.stderr}")
-        return process
+    def unlink_superseded_files(self) -> None:
+        """Frees the disk. The snapshots stay in the metadata, but only the last can be read."""
+        live = {file.name for file in self.shell.live_files(self.table_name)}
+        for file in list(self.folder.rglob("data/*.parquet")):
+            if file.name not in live:
+                file.unlink()
 
 
 class InlayWholeFiles(Inlay):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from importlib.metadata import version
 
 import pyarrow as pa
@@ -13,7 +12,8 @@ from pyiceberg.table import Table as IcebergTable
 from .. import sql
 from ..errors import BenchmarkError
 from ..oracle import Fingerprint
-from ..workload import Change, Delete, Table, Update
+from ..timing import timed
+from ..workload import Append, Change, Delete, Table, Update
 from . import iceberg_catalog
 from .engine import ONE_FILE_BYTES, Apply, Engine
 
@@ -21,14 +21,15 @@ from .engine import ONE_FILE_BYTES, Apply, Engine
 class PyIceberg(Engine):
     name = "pyiceberg"
     title = "PyIceberg"
+    is_peer = True
 
     def version(self) -> str:
         return f"pyiceberg {version('pyiceberg')}"
 
     def supports(self, change: Change) -> bool:
         # Its `upsert` builds a filter with a term for each source row, which does not reach the
-        # sizes merged here.
-        return isinstance(change, Update | Delete)
+        # sizes merged here. It evaluates no expressions.
+        return isinstance(change, Update | Delete | Append)
 
     def load(self, table: Table) -> None:
         rows = pq.read_table(table.rows)
@@ -43,7 +44,8 @@ class PyIceberg(Engine):
     @contextmanager
     def open(self) -> Iterator[Apply]:
         with self._catalog() as catalog:
-            yield partial(_apply, catalog.load_table("default.bench"))
+            table = catalog.load_table("default.bench")
+            yield lambda change: timed(lambda: _apply(table, change))
 
     def fingerprint(self) -> Fingerprint:
         return iceberg_catalog.fingerprint(self.folder / "catalog.db")
@@ -70,5 +72,7 @@ def _apply(table: IcebergTable, change: Change) -> None:
             table.overwrite(rows, overwrite_filter=sql.condition(where))
         case Delete(where):
             table.delete(sql.condition(where))
+        case Append(source):
+            table.append(pq.read_table(source))
         case _:
             raise BenchmarkError(f"PyIceberg cannot apply {change}")

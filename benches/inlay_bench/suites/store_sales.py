@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .. import duck
 from ..sql import literal
-from ..workload import Change, Delete, Merge, Suite, Table, Update, Workload
+from ..workload import Append, Change, Delete, Merge, Recompute, Suite, Table, Update, Workload
 
 KEY = ("ss_ticket_number", "ss_item_sk")
 KEY_LIST = ", ".join(KEY)
@@ -50,9 +50,24 @@ def _clustered(percent: int) -> Callable[[Table], Change]:
 
 
 def _scattered(percent: int) -> Callable[[Table], Change]:
-    return lambda table: _merge(
-        table, f"scattered-{percent}", f"hash({KEY_LIST}) % 100 < {percent}"
-    )
+    return lambda table: scattered_merge(table, 0, percent)
+
+
+def scattered_merge(table: Table, start: int, end: int) -> Merge:
+    """Changes the rows whose key hashes to a percentile from `start` up to `end`."""
+    picked = f"hash({KEY_LIST}) % 100 BETWEEN {start} AND {end - 1}"
+    return _merge(table, f"scattered-{start}-{end}", picked)
+
+
+def _every_value(table: Table) -> Change:
+    """Leaves no page to copy, not even of the key."""
+    with duck.connect() as connection:
+        columns = duck.columns(connection, table.rows)
+    return Recompute({name: f"CAST({name} + 1 AS {of})" for name, of in columns.items()})
+
+
+def _bulk_load(table: Table) -> Change:
+    return Append(table.rows)
 
 
 def _merge(table: Table, name: str, picked: str) -> Merge:
@@ -73,10 +88,14 @@ SUITE = Suite(
     title="TPC-DS `store_sales`",
     table=_table,
     workloads=(
-        Workload("update-one", "UPDATE one row", _update_one, target=8),
-        Workload("delete-one", "DELETE one row", _delete_one, target=8),
-        Workload("merge-5-clustered", "MERGE 5% clustered", _clustered(5), target=6),
-        Workload("merge-5-scattered", "MERGE 5% scattered", _scattered(5), target=3),
-        Workload("merge-50-scattered", "MERGE 50% scattered", _scattered(50), target=1.5),
+        Workload("update-one", "UPDATE one row", _update_one, target=12, copy_target=1.3),
+        Workload("delete-one", "DELETE one row", _delete_one, target=12, copy_target=1.3),
+        Workload("merge-5-clustered", "MERGE 5% clustered", _clustered(5), target=12),
+        Workload("merge-5-scattered", "MERGE 5% scattered", _scattered(5), target=6),
+        Workload("merge-10-scattered", "MERGE 10% scattered", _scattered(10), target=5),
+        Workload("merge-25-scattered", "MERGE 25% scattered", _scattered(25), target=4),
+        Workload("merge-50-scattered", "MERGE 50% scattered", _scattered(50), target=3),
+        Workload("worst-case", "UPDATE every value", _every_value, target=1),
+        Workload("bulk-load", "Bulk load", _bulk_load, target=1),
     ),
 )
