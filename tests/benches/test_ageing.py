@@ -6,12 +6,18 @@ from pathlib import Path
 import pytest
 
 from inlay_bench import sql
+from inlay_bench.ageing import scans
 from inlay_bench.engines.inlay import Inlay
 from inlay_bench.errors import BenchmarkError
 from inlay_bench.shell import InlaySettings
 from inlay_bench.workload import Change, Update
 
 Benchmark = Callable[..., str]
+
+
+@pytest.fixture(autouse=True)
+def _one_scan(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(scans, "SCANS_PER_RUN", 1)
 
 
 def test_merges_show_ducklake_beside_inlay(benchmark: Benchmark) -> None:

@@ -7,7 +7,7 @@ import pytest
 
 from inlay_bench import scale
 from inlay_bench.errors import BenchmarkError
-from inlay_bench.scale import orders
+from inlay_bench.scale import billion, many_files, orders
 from inlay_bench.scale.generated import Generated
 from inlay_bench.shell import InlaySettings, Shell
 
@@ -17,14 +17,23 @@ Benchmark = Callable[..., str]
 @pytest.mark.parametrize(
     ("words", "sizes", "targets"),
     [
-        ("billion --billion --scale 0.00001", "10,000 orders take", ["at most 1.5x"]),
-        ("uuid-key --scale 0.002", "One row of 200,000", ["at least 10x", "at most 2x"]),
-        ("many-files --scale 0.01", "1,000 files and 10 snapshots", ["at most 3x"] * 2),
+        ("billion --billion --scale 0.00001", "300 orders take", ["at most 1.5x"]),
+        ("uuid-key --scale 0.001", "One row of 100,000", ["at least 10x", "at most 2x"]),
+        ("many-files --scale 0.01", "50 files and 10 snapshots", ["at most 3x"] * 2),
         ("bounded-merge --scale 0.0001", "2,000 shuffled rows into 20,000", ["at most 1.5 GB"]),
     ],
     ids=["billion", "uuid-key", "many-files", "bounded-merge"],
 )
-def test_workload(benchmark: Benchmark, words: str, sizes: str, targets: list[str]) -> None:
+def test_workload(
+    benchmark: Benchmark,
+    monkeypatch: pytest.MonkeyPatch,
+    words: str,
+    sizes: str,
+    targets: list[str],
+) -> None:
+    # These two counts do not shrink with the scale.
+    monkeypatch.setattr(billion, "TIMES_LARGER", 3)
+    monkeypatch.setattr(many_files, "FILES_PER_SNAPSHOT", 5)
     report = benchmark(f"--suite scale --workloads {words}")
     assert sizes in report
     judged = [line for line in report.splitlines() if line.endswith((" met |", " **missed** |"))]

@@ -70,8 +70,10 @@ class Generated:
                 columns[name] = Column(columns[name].sql_type, formula)
         where = "true" if ids is None else f"id >= {ids.start} AND id < {ids.stop}"
         ids = range(self.rows) if ids is None else ids
-        query = f"SELECT {selection(columns)} FROM range({ids.start}, {ids.stop}) numbers(id)"
-        self.check_against([query], where)
+        # DuckDB gives each range one thread.
+        cores = os.cpu_count() or 1
+        ranges = (f"range({ids.start + n}, {ids.stop}, {cores}) numbers(id)" for n in range(cores))
+        self.check_against([f"SELECT {selection(columns)} FROM {each}" for each in ranges], where)
 
     def check_against(self, queries: Sequence[str], where: str = "true") -> None:
         """The rows that meet `where` must be those of DuckDB's queries together."""
