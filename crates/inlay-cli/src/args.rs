@@ -8,6 +8,9 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand,
 use crate::output::Format;
 use crate::script::Source;
 
+/// Below this, a few batches of rows would already be too many.
+const LEAST_MEMORY: f64 = (32 << 20) as f64;
+
 /// What the user asked for.
 pub(crate) enum Invocation {
     Shell(ShellOptions),
@@ -20,6 +23,7 @@ pub(crate) struct ShellOptions {
     pub(crate) sources: Vec<Source>,
     pub(crate) format: Format,
     pub(crate) threads: Option<usize>,
+    pub(crate) memory_limit: Option<usize>,
 }
 
 #[derive(Args)]
@@ -49,6 +53,7 @@ impl Invocation {
                 sources: in_given_order(&matches, line.commands, line.files),
                 format: line.format,
                 threads: line.threads.map(usize::from),
+                memory_limit: line.memory_limit,
             }),
         }
     }
@@ -99,6 +104,10 @@ struct CommandLine {
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 
+    /// The memory for the rows of a statement, such as 512MB or 2GB; the rest spills to disk
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory_limit: Option<usize>,
+
     #[command(subcommand)]
     tool: Option<Tool>,
 }
@@ -121,6 +130,22 @@ fn in_given_order(matches: &ArgMatches, commands: Vec<String>, files: Vec<PathBu
         .collect();
     sources.sort_by_key(|(position, _)| *position);
     sources.into_iter().map(|(_, source)| source).collect()
+}
+
+fn parse_size(text: &str) -> Result<usize, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let shift = match unit.trim().to_uppercase().as_str() {
+        "M" | "MB" | "MIB" => Some(20),
+        "G" | "GB" | "GIB" => Some(30),
+        "T" | "TB" | "TIB" => Some(40),
+        _ => None,
+    };
+    match shift.zip(number.trim().parse::<f64>().ok()) {
+        Some((shift, number)) if number * 2f64.powi(shift) >= LEAST_MEMORY => {
+            Ok((number * 2f64.powi(shift)) as usize)
+        }
+        _ => Err("expected a size of at least 32MB, such as 512MB or 1.5GB".to_owned()),
+    }
 }
 
 fn parse_property(text: &str) -> Result<(String, String), String> {

@@ -2,7 +2,8 @@
 //!
 //! - [`args`] reads the command line, and [`script`] the SQL that it names.
 //! - [`shell`] runs statements, from scripts or from the [`prompt`].
-//! - [`output`] writes rows to standard output; [`status`] writes all else to standard error.
+//! - [`output`] writes rows to standard output; [`status`] writes all else to standard error,
+//!   [`warnings`] included.
 //! - [`slt`] is `inlay test`.
 //! - [`failure`] decides the exit code.
 
@@ -16,6 +17,7 @@ mod script;
 mod shell;
 mod slt;
 mod status;
+mod warnings;
 
 use std::process::ExitCode;
 use std::thread;
@@ -35,6 +37,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 fn main() -> ExitCode {
     let invocation = Invocation::from_command_line();
+    warnings::show();
     // Planning runs on the thread that calls `block_on`, and the main thread's stack is not ours
     // to size.
     let spawned = thread::Builder::new()

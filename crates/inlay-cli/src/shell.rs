@@ -1,8 +1,11 @@
 //! Runs statements and reports each one's outcome.
 
 use std::io::{self, IsTerminal};
+use std::sync::Arc;
 use std::time::Instant;
 
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::SessionConfig;
 use inlay_datafusion::{Outcome, Session, Warehouse, split_statements};
 
@@ -40,9 +43,16 @@ pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
     if let Some(threads) = options.threads {
         config = config.with_target_partitions(threads);
     }
+    let mut runtime = RuntimeEnvBuilder::new();
+    if let Some(limit) = options.memory_limit {
+        // Sorts that run side by side each get their turn in this pool.
+        runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
+        let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+        *for_merging = (*for_merging).min(limit / 64);
+    }
     let warehouse = Warehouse::open(location).await?;
     let shell = Shell {
-        session: Session::new(warehouse.clone(), config)?,
+        session: Session::with_runtime(warehouse.clone(), config, runtime.build_arc()?)?,
         format: options.format,
     };
 

@@ -10,6 +10,7 @@
 mod alter;
 pub mod catalog;
 mod error;
+mod index;
 mod inspect;
 pub mod partition;
 mod read;
@@ -25,6 +26,7 @@ mod write;
 
 pub use alter::{Alteration, ColumnChange, PartitionChange, Position, RefChange, RefKind, SortBy};
 pub use error::{Error, Result};
+pub use index::{Found, Index, IndexStatus};
 pub use inspect::METADATA_TABLES;
 pub use read::FileReader;
 pub use table::{

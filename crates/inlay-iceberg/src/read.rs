@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::datatypes::Fields;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt};
 use inlay_parquet::{conform, field_id};
-use parquet::arrow::ParquetRecordBatchStreamBuilder;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, RowSelection};
 use parquet::arrow::async_reader::AsyncFileReader;
+use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 
@@ -41,23 +42,38 @@ impl Table {
         positions: &[u64],
     ) -> Result<impl Stream<Item = Result<Vec<ArrayRef>>> + Unpin + use<>> {
         let schema = arrow_schema(self.metadata.current_schema(), Form::Stored)?;
-        let ranges = positions.iter().map(|&row| row as usize..row as usize + 1);
-        let selection =
-            RowSelection::from_consecutive_ranges(ranges, file.data.record_count() as usize);
+        self.read_columns(file, schema.fields().clone(), Some(positions))
+            .await
+    }
+
+    /// Reads some top-level columns, in their stored form, at these positions or at all.
+    pub(crate) async fn read_columns(
+        &self,
+        file: Arc<LiveFile>,
+        columns: Fields,
+        positions: Option<&[u64]>,
+    ) -> Result<impl Stream<Item = Result<Vec<ArrayRef>>> + Unpin + use<>> {
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let builder =
             ParquetRecordBatchStreamBuilder::new_with_options(self.reader(file.clone()), options)
                 .await;
-        let batches = builder.and_then(|builder| {
+        let batches = builder.and_then(|mut builder| {
+            if let Some(positions) = positions {
+                builder = builder.with_row_selection(file.selection(positions));
+            }
+            let wanted = (builder.schema().fields().iter().enumerate())
+                .filter(|(_, old)| columns.iter().any(|new| field_id(new) == field_id(old)))
+                .map(|(root, _)| root);
+            let wanted = ProjectionMask::roots(builder.parquet_schema(), wanted);
             builder
-                .with_row_selection(selection)
+                .with_projection(wanted)
                 .with_batch_size(8192)
                 .build()
         });
         let batches = batches.map_err(|cause| Error::file(file.location(), cause))?;
         Ok(batches.map(move |batch| {
             let batch: RecordBatch = batch.map_err(|cause| Error::file(file.location(), cause))?;
-            let columns = schema.fields().iter().map(|field| {
+            let columns = columns.iter().map(|field| {
                 match batch
                     .schema_ref()
                     .fields()
@@ -70,6 +86,14 @@ impl Table {
             });
             columns.collect()
         }))
+    }
+}
+
+impl LiveFile {
+    /// The rows at these ascending positions, for a Parquet reader.
+    pub fn selection(&self, positions: &[u64]) -> RowSelection {
+        let ranges = positions.iter().map(|&row| row as usize..row as usize + 1);
+        RowSelection::from_consecutive_ranges(ranges, self.data.record_count() as usize)
     }
 }
 

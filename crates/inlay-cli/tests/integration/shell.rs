@@ -83,6 +83,8 @@ fn wrong_usage_exits_with_2_before_anything_runs() {
         (&["--frobnicate"], "--frobnicate"),
         (&["--format", "xml"], "xml"),
         (&["--threads", "0"], "--threads"),
+        (&["--memory-limit", "2"], "such as 512MB"),
+        (&["--memory-limit", "1MB"], "at least 32MB"),
         (&[""], "WAREHOUSE"),
         (
             &["-c", "SELECT 1", "-f", "absent.sql"],
@@ -93,6 +95,41 @@ fn wrong_usage_exits_with_2_before_anything_runs() {
     for (args, cause) in cases {
         inlay(args).exits_with(2).prints("").says(cause);
     }
+}
+
+#[test]
+fn the_memory_limit_reaches_a_write() {
+    let merge = "CREATE TABLE t AS SELECT 1 AS id, '' AS text;
+        EXPLAIN ANALYZE MERGE INTO t USING (SELECT value AS id, repeat('x', 100) AS text FROM range(100000)) s
+        ON t.id = s.id WHEN MATCHED THEN UPDATE SET *";
+    for (limit, spills) in [("32mb", true), ("0.5 GB", false)] {
+        let finished =
+            inlay(&["--memory-limit", limit, "--format", "csv", "-c", merge]).exits_with(0);
+        assert_eq!(finished.stdout.contains("passes="), spills, "{finished:?}");
+    }
+}
+
+#[test]
+fn a_lost_index_file_is_a_warning() {
+    let folder = tempdir().unwrap();
+    let run = |sql| {
+        inlay(&[
+            folder.path().to_str().unwrap(),
+            "--format",
+            "csv",
+            "-c",
+            sql,
+        ])
+        .exits_with(0)
+    };
+    run("CREATE TABLE t AS SELECT 1 AS id; CREATE INDEX ON t (id)");
+    let table = std::fs::read_dir(folder.path().join("default"))
+        .unwrap()
+        .next();
+    std::fs::remove_dir_all(table.unwrap().unwrap().path().join("_inlay")).unwrap();
+    run("SELECT id FROM t WHERE id = 1")
+        .prints("id\n1\n")
+        .says("warning: a part of an index of default.t cannot be read");
 }
 
 #[test]

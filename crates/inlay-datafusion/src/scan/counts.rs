@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::expr_rewriter::{unnormalize_col, unnormalize_cols};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 
 use super::provider::IcebergTable;
@@ -37,9 +37,10 @@ pub(crate) async fn without_settled_filters(
     })?;
     let mut settled = Vec::new();
     for (condition, scan) in counted {
+        let filters = unnormalize_cols(scan.filters.iter().cloned());
         if let Some(table) = IcebergTable::of(&scan.source)
             && table
-                .finds_only(state, &scan.filters, &unnormalize_col(condition.clone()))
+                .finds_only(state, &filters, &unnormalize_col(condition.clone()))
                 .await?
         {
             settled.push((condition, scan));
@@ -59,7 +60,9 @@ pub(crate) async fn without_settled_filters(
         plan.clone()
             .transform_down_with_subqueries(|node| match filtered_scan(&node) {
                 Some(found) if is_settled(found) => {
-                    Ok(Transformed::yes(LogicalPlan::TableScan(found.1.clone())))
+                    let scan = LogicalPlan::TableScan(found.1.clone());
+                    IcebergTable::replace_in(scan, |table| Some(table.for_whole_files()))
+                        .map(Transformed::yes)
                 }
                 _ => Ok(Transformed::no(node)),
             });

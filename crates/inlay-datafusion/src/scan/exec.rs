@@ -7,6 +7,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DFSchema, ScalarValue, Statistics, internal_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
 use datafusion::datasource::physical_plan::{
     FileGroup, FileScanConfigBuilder, FileSource, ParquetSource,
 };
@@ -34,11 +35,12 @@ use inlay_iceberg::Listing;
 use inlay_iceberg::types::{Form, arrow_schema};
 use parquet::arrow::RowNumber;
 
+use super::keys::Narrowed;
 use super::nested::Adapters;
 use super::predicate::prunes_soundly;
 use super::provider::{FILE, IcebergTable};
 use super::reader::Readers;
-use super::statistics::statistics;
+use super::statistics::{fewer_rows, statistics};
 use super::target::{FILE_ID, ROW};
 use crate::Result;
 use crate::error::Lift;
@@ -62,6 +64,7 @@ impl IcebergScanExec {
         state: &dyn Session,
         table: &IcebergTable,
         listing: Listing,
+        narrowed: Option<Narrowed>,
         output: &Schema,
         implied: &[Expr],
         limit: Option<usize>,
@@ -72,16 +75,29 @@ impl IcebergScanExec {
             source.table_schema().table_schema().fields().len(),
             Default::default,
         );
-        let files: Vec<_> = (listing.files.iter().zip(each))
-            .map(|(file, statistics)| {
+        let positions = |file: usize| narrowed.as_ref()?.positions[file].as_deref();
+        if narrowed.is_some() {
+            let rows = listing.files.iter().enumerate().map(|(i, file)| {
+                positions(i).map_or(file.data.record_count() as usize, <[u64]>::len)
+            });
+            all = fewer_rows(all, rows.sum());
+        }
+        let files: Vec<_> = (listing.files.iter().zip(each).enumerate())
+            .map(|(i, (file, statistics))| {
                 let id = table.target.as_ref().map(|target| target.id_of(file));
-                PartitionedFile::new(file.location(), file.data.file_size_in_bytes())
+                let whole = PartitionedFile::new(file.location(), file.data.file_size_in_bytes())
                     .with_partition_values(vec![
                         ScalarValue::Utf8View(Some(file.location().into())),
                         ScalarValue::UInt32(id),
                     ])
                     .with_statistics(Arc::new(statistics))
-                    .with_extension(file.clone())
+                    .with_extension(file.clone());
+                match positions(i) {
+                    Some(rows) => {
+                        whole.with_extension(ParquetRowSelection::new(file.selection(rows)))
+                    }
+                    None => whole,
+                }
             })
             .collect();
         let group_size = files
@@ -120,9 +136,11 @@ impl IcebergScanExec {
             .map_or("none".to_owned(), |snapshot| {
                 snapshot.snapshot_id().to_string()
             });
+        let index = narrowed.map(|narrowed| format!(", index={}", narrowed.index));
         let title = format!(
-            "table={}, files={scanned} of {}, snapshot={snapshot}",
+            "table={}{}, files={scanned} of {}, snapshot={snapshot}",
             table.version.table().name(),
+            index.unwrap_or_default(),
             scanned + pruned
         );
         Ok(Self {

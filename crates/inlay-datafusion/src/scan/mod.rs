@@ -3,11 +3,12 @@
 //! [`provider::IcebergTable`] is one version of a table. Its scan asks [`prune`] which manifests
 //! and files to open, and [`exec::IcebergScanExec`] reads those through DataFusion's Parquet source,
 //! which prunes row groups and pages. [`reader`] and [`nested`] make that source, which matches
-//! columns by name, match them by field id.
+//! columns by name, match them by field id. [`keys`] asks a row index for the rows to read.
 
 pub(crate) mod counts;
 mod exec;
 mod facts;
+pub(crate) mod keys;
 mod nested;
 pub(crate) mod predicate;
 pub(crate) mod provider;

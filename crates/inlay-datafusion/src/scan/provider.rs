@@ -40,6 +40,8 @@ pub(crate) struct IcebergTable {
     pub(crate) loose: bool,
     /// Present if this is the target of a write.
     pub(crate) target: Option<Arc<TargetFiles>>,
+    /// Whether every row of a file that is not pruned is known to be wanted.
+    whole_files: bool,
 }
 
 impl IcebergTable {
@@ -52,6 +54,7 @@ impl IcebergTable {
             columns,
             loose: false,
             target: None,
+            whole_files: false,
         })
     }
 
@@ -72,6 +75,13 @@ impl IcebergTable {
     pub(crate) fn for_run(&self, files: Arc<TargetFiles>) -> Self {
         Self {
             target: Some(files),
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn for_whole_files(&self) -> Self {
+        Self {
+            whole_files: true,
             ..self.clone()
         }
     }
@@ -265,12 +275,17 @@ impl TableProvider for IcebergTable {
         if let Some(target) = &self.target {
             self.set_aside(state, target, &mut listing);
         }
+        // Anything that narrows a file makes its count of rows an estimate.
+        let (narrowed, implied) = match self.whole_files {
+            true => (None, Vec::new()),
+            false => (self.narrow(filters, &mut listing).await?, implied),
+        };
         let output = Arc::new(match projection {
             Some(columns) => self.schema.project(columns)?,
             None => (*self.schema).clone(),
         });
         Ok(Arc::new(IcebergScanExec::new(
-            state, self, listing, &output, &implied, limit,
+            state, self, listing, narrowed, &output, &implied, limit,
         )?))
     }
 

@@ -111,3 +111,16 @@ pub(super) fn statistics(
         .sum();
     (each, all.with_total_byte_size(Precision::Inexact(bytes)))
 }
+
+/// The statistics of a scan that reads only this many of the rows.
+pub(super) fn fewer_rows(all: Statistics, rows: usize) -> Statistics {
+    let before = all.num_rows.get_value().copied().unwrap_or(rows).max(1);
+    let share = rows as f64 / before as f64;
+    let mut all = all.to_inexact().with_num_rows(Precision::Inexact(rows));
+    all.total_byte_size = all.total_byte_size.with_estimated_selectivity(share);
+    for column in &mut all.column_statistics {
+        column.byte_size = column.byte_size.with_estimated_selectivity(share);
+        column.null_count = column.null_count.with_estimated_selectivity(share);
+    }
+    all
+}

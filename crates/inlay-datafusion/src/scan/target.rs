@@ -5,6 +5,7 @@ use datafusion::common::internal_datafusion_err;
 use datafusion::logical_expr::Expr;
 use inlay_iceberg::LiveFile;
 
+use super::keys::Keys;
 use crate::Result;
 
 /// The number of a row's file in [`TargetFiles`]. Only the scan of a write's target has it.
@@ -16,22 +17,42 @@ pub(crate) const ROW: &str = "__inlay_row";
 #[derive(Debug, Default)]
 pub(crate) struct TargetFiles {
     /// Conditions that each row which the write changes is known to meet.
-    pub(crate) hints: Vec<Expr>,
+    pub(super) hints: Vec<Expr>,
+    /// The keys of the source, for an index.
+    pub(super) keys: Keys,
     /// The files of this partition spec are not scanned.
-    pub(crate) skip_spec: Option<i32>,
+    pub(super) skip_spec: Option<i32>,
     /// Holds for each row that a DELETE keeps. A file that has no such row is dropped unread.
     pub(crate) kept_rows: OnceLock<Expr>,
-    pub(crate) found: Mutex<Found>,
+    found: Arc<Mutex<Found>>,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Found {
+struct Found {
     scanned: Vec<Arc<LiveFile>>,
     ids: HashMap<String, u32>,
     dropped: Vec<Arc<LiveFile>>,
 }
 
 impl TargetFiles {
+    pub(crate) fn without_spec(spec_id: i32) -> Self {
+        Self {
+            skip_spec: Some(spec_id),
+            ..Self::default()
+        }
+    }
+
+    /// The same files, under the same numbers, for a scan that is joined to these keys.
+    pub(crate) fn knowing(&self, hints: Vec<Expr>, keys: Keys) -> Self {
+        Self {
+            hints,
+            keys,
+            skip_spec: self.skip_spec,
+            kept_rows: OnceLock::new(),
+            found: self.found.clone(),
+        }
+    }
+
     fn found(&self) -> MutexGuard<'_, Found> {
         self.found.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -10,6 +10,7 @@ use inlay_iceberg::ViewDefinition;
 use inlay_iceberg::catalog::Kind;
 
 use super::alter::alter;
+use super::index;
 use crate::error::Lift;
 use crate::plan::Planner;
 use crate::syntax::ast::{Definition, Existing};
@@ -23,6 +24,8 @@ pub(super) fn is_ours(planner: &Planner, definition: &Definition) -> Result<bool
         }
         D::CreateTable(name, _)
         | D::CreateView { name, .. }
+        | D::CreateIndex { table: name, .. }
+        | D::DropIndex { table: name, .. }
         | D::Drop { name, .. }
         | D::Alter { name, .. } => planner.is_own_target(name),
     }
@@ -66,6 +69,21 @@ pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<
         } => create_view(planner, &name, existing, &columns, query, sql)
             .await
             .map(|()| "CREATE VIEW"),
+        Definition::CreateIndex {
+            name,
+            if_not_exists,
+            table,
+            columns,
+        } => index::create(planner, &table, name, &columns, if_not_exists)
+            .await
+            .map(|()| "CREATE INDEX"),
+        Definition::DropIndex {
+            name,
+            if_exists,
+            table,
+        } => index::drop(planner, &table, &name, if_exists)
+            .await
+            .map(|()| "DROP INDEX"),
         Definition::Drop {
             kind,
             name,

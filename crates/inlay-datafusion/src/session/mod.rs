@@ -1,18 +1,23 @@
 //! Inlay's own entry point.
 //!
 //! [`Session`] keeps the open transaction, and gives any other statement one of its own.
-//! [`execute`] carries a statement out, with [`define`], [`alter`], [`procedures`] and [`show`].
+//! [`execute`] carries a statement out, with [`define`], [`alter`], [`index`], [`procedures`]
+//! and [`show`].
 
 mod alter;
 mod attach;
 mod define;
 mod execute;
+mod index;
 mod procedures;
 mod show;
+
+use std::sync::Arc;
 
 use datafusion::common::{ParamValues, plan_err};
 use datafusion::dataframe::DataFrame;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use inlay_iceberg::Transaction;
 use inlay_iceberg::catalog::DEFAULT_NAMESPACE;
@@ -59,11 +64,23 @@ struct Context(SessionContext);
 impl Session {
     /// A session in a new context, whose default catalog is the warehouse.
     pub fn new(warehouse: Warehouse, config: SessionConfig) -> Result<Self> {
+        Self::with_runtime(warehouse, config, Arc::default())
+    }
+
+    /// Like [`Session::new`], with your own memory pool and folder for spilling.
+    pub fn with_runtime(
+        warehouse: Warehouse,
+        config: SessionConfig,
+        runtime: Arc<RuntimeEnv>,
+    ) -> Result<Self> {
         let config = config
             .with_information_schema(true)
             .with_create_default_catalog_and_schema(false)
             .with_default_catalog_and_schema(warehouse.0.name(), DEFAULT_NAMESPACE);
-        Self::attach(&SessionContext::new_with_config(config), warehouse)
+        Self::attach(
+            &SessionContext::new_with_config_rt(config, runtime),
+            warehouse,
+        )
     }
 
     /// Adds the warehouse to your own context, as the catalog `inlay`.

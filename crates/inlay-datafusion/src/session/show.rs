@@ -7,10 +7,11 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::common::plan_datafusion_err;
 use datafusion::sql::sqlparser::ast::ObjectName;
 use iceberg::spec::{NullOrder, SortDirection, Transform};
-use inlay_iceberg::Table;
 use inlay_iceberg::catalog::{Kind, Name};
 use inlay_iceberg::types::{Form, arrow_schema};
+use inlay_iceberg::{Index, Table};
 
+use super::index;
 use crate::Result;
 use crate::error::Lift;
 use crate::plan::Planner;
@@ -65,6 +66,7 @@ pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
                     .map(|(key, value)| [key.clone(), value.clone()]),
             )
         }
+        Show::Indexes(name) => index::show(planner, &name).await,
         Show::Create(name) => {
             let name = planner.name(&name)?;
             let text = match transaction.kind(&name) {
@@ -163,6 +165,7 @@ fn create_table(table: &Table) -> Result<String> {
     lines.extend((!fields.is_empty()).then(|| format!("PARTITIONED BY ({})", fields.join(", "))));
     let pairs: Vec<_> = properties(table)
         .into_iter()
+        .filter(|(key, _)| !Index::is_property(key))
         .map(|(key, value)| format!("  {} = {}", string(key), string(value)))
         .collect();
     lines.extend((!pairs.is_empty()).then(|| format!("TBLPROPERTIES (\n{}\n)", pairs.join(",\n"))));
@@ -176,12 +179,14 @@ fn create_table(table: &Table) -> Result<String> {
         };
         format!("{}{order}", term(key.source_id, key.transform))
     });
-    Ok(match keys.collect::<Vec<_>>().join(", ") {
-        keys if keys.is_empty() => lines.join("\n"),
-        keys => format!(
-            "{};\nALTER TABLE {} WRITE ORDERED BY {keys}",
-            lines.join("\n"),
-            full(table.name())
-        ),
-    })
+    let (name, keys) = (full(table.name()), keys.collect::<Vec<_>>().join(", "));
+    let mut statements = vec![lines.join("\n")];
+    if !keys.is_empty() {
+        statements.push(format!("ALTER TABLE {name} WRITE ORDERED BY {keys}"));
+    }
+    for index in table.indexes() {
+        let (own, columns) = (quoted(&index.name), index::columns(table, &index));
+        statements.push(format!("CREATE INDEX {own} ON {name} ({columns})"));
+    }
+    Ok(statements.join(";\n"))
 }

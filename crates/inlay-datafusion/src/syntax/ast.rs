@@ -117,6 +117,17 @@ pub(crate) enum Definition {
         query: Box<Query>,
         sql: String,
     },
+    CreateIndex {
+        name: Option<Ident>,
+        if_not_exists: bool,
+        table: ObjectName,
+        columns: Vec<Ident>,
+    },
+    DropIndex {
+        name: Ident,
+        if_exists: bool,
+        table: ObjectName,
+    },
     Drop {
         kind: Kind,
         name: ObjectName,
@@ -218,4 +229,5 @@ pub(crate) enum Show {
     Columns(Box<Query>),
     Create(ObjectName),
     Properties(ObjectName),
+    Indexes(ObjectName),
 }

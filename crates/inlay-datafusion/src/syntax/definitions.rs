@@ -58,6 +58,21 @@ pub(super) fn definition(parser: &mut Parser<'_>, sql: &str) -> Result<Option<St
             query,
             sql: sql[text].trim_end().to_owned(),
         }
+    } else if parser.takes("CREATE INDEX") {
+        Definition::CreateIndex {
+            if_not_exists: parser.takes("IF NOT EXISTS"),
+            name: (!parser.sees("ON"))
+                .then(|| parser.parse_identifier())
+                .transpose()?,
+            table: parser.needs("ON").and_then(|()| parser.name())?,
+            columns: parser.list(Parser::parse_identifier)?,
+        }
+    } else if parser.takes("DROP INDEX") {
+        Definition::DropIndex {
+            if_exists: parser.takes("IF EXISTS"),
+            name: parser.parse_identifier()?,
+            table: parser.needs("ON").and_then(|()| parser.name())?,
+        }
     } else if let Some(kind) = [Kind::Table, Kind::View]
         .into_iter()
         .find(|kind| parser.takes(&format!("DROP {kind}")))

@@ -1,6 +1,8 @@
 use std::any::TypeId;
 
-use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
+use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 /// DataFusion's usual dialect, with versions of tables and `MAP<...>`.
 #[derive(Debug)]
@@ -18,6 +20,12 @@ impl Dialect for InlayDialect {
     /// The parser also asks for dialects by type.
     fn dialect(&self) -> TypeId {
         TypeId::of::<GenericDialect>()
+    }
+
+    /// As in PostgreSQL and DuckDB, arithmetic binds more tightly than `||`.
+    fn get_next_precedence(&self, parser: &Parser<'_>) -> Option<Result<u8, ParserError>> {
+        (parser.peek_token_ref().token == Token::StringConcat)
+            .then(|| Ok(self.prec_value(Precedence::PlusMinus) - 1))
     }
 
     fn supports_table_versioning(&self) -> bool {

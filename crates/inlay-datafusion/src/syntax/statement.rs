@@ -47,13 +47,7 @@ pub(super) fn statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement
     if let Some(show) = show(parser)? {
         return Ok(Statement::Show(show));
     }
-    for words in [
-        "CREATE INDEX",
-        "DROP INDEX",
-        "SHOW INDEXES",
-        "OPTIMIZE",
-        "SAVEPOINT",
-    ] {
+    for words in ["CREATE UNIQUE INDEX", "OPTIMIZE", "SAVEPOINT"] {
         if parser.sees(words) {
             return unsupported(words);
         }
@@ -183,6 +177,11 @@ fn show(parser: &mut Parser<'_>) -> Parsed<Option<Show>> {
             } else {
                 all_of(&parser.parse_table_factor()?)?
             })
+        } else if takes_any(&["SHOW INDEXES", "SHOW INDEX"]) {
+            if !parser.takes("IN") && !parser.takes("ON") {
+                parser.needs("FROM")?;
+            }
+            Show::Indexes(parser.name()?)
         } else if parser.takes("SHOW TABLES") {
             Show::Tables(None, schema(parser)?)
         } else if parser.takes("SHOW VIEWS") {

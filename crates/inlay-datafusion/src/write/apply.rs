@@ -1,15 +1,11 @@
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray, RecordBatch};
-use datafusion::arrow::compute::{
-    filter_record_batch, is_not_null, is_null, partition, sort_to_indices, take_record_batch,
-};
-use datafusion::arrow::datatypes::{Schema, SchemaRef, UInt32Type};
+use datafusion::arrow::array::{Array, RecordBatch};
+use datafusion::arrow::compute::{filter_record_batch, is_not_null, is_null};
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::internal_datafusion_err;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -27,6 +23,7 @@ use inlay_iceberg::{Spliced, Writer};
 
 use super::descriptor::{self, Descriptor};
 use super::edit::{blocking, in_order};
+use super::held::{Held, OfFile};
 use super::insert::insert;
 use super::lower::HEAD;
 use super::{Changes, Effect};
@@ -120,10 +117,9 @@ impl ApplyChangesExec {
         &self,
         mut input: SendableRecordBatchStream,
         mut new_rows: Sender<RecordBatch>,
-        context: &TaskContext,
+        context: &Arc<TaskContext>,
     ) -> Result<(Vec<Descriptor>, u64)> {
-        let memory = MemoryConsumer::new("the changes of a write").register(context.memory_pool());
-        let (mut by_file, mut inserted) = (BTreeMap::new(), 0);
+        let (mut held, mut inserted) = (Held::new(context.clone()), 0);
         while let Some(batch) = input.try_next().await? {
             let (new, old) = match self.changes {
                 None => (Some(batch.columns().to_vec()), None),
@@ -138,19 +134,26 @@ impl ApplyChangesExec {
                 .await?;
             }
             if let Some(changes) = old {
-                memory.try_grow(memory_size(&changes))?;
-                group_by_file(changes, &mut by_file)?;
+                held.add(changes).await?;
             }
         }
+        // The join may still hold its table.
+        drop(input);
         let Some(changes) = &self.changes else {
             return Ok((Vec::new(), inserted));
         };
         let threads = context.session_config().target_partitions();
-        let edits = futures::stream::iter(by_file)
-            .map(|(id, batches)| self.edit(changes, id, batches, new_rows.clone(), threads));
+        if held.spills() > 0 {
+            self.count("changes_spilled", held.spills() as u64);
+        }
+        let files = held.finish().await?;
+        let edits = files.map_ok(|file| self.edit(changes, file, new_rows.clone(), threads));
         // More files than threads, since a small file spends its time waiting for a sync.
         Ok((
-            edits.buffer_unordered(4 * threads).try_collect().await?,
+            edits
+                .try_buffer_unordered(4 * threads)
+                .try_collect()
+                .await?,
             inserted,
         ))
     }
@@ -158,11 +161,15 @@ impl ApplyChangesExec {
     async fn edit(
         &self,
         changes: &Arc<Changes>,
-        id: u32,
-        batches: Vec<RecordBatch>,
+        held: OfFile,
         mut new_rows: Sender<RecordBatch>,
         threads: usize,
     ) -> Result<Descriptor> {
+        let OfFile {
+            id,
+            batches,
+            room: _room,
+        } = held;
         let (file, table) = (self.files.get(id)?, self.writer.table());
         let batches = in_order(batches, changes.repeats_allowed, threads).await?;
         let owned = (changes.clone(), self.writer.clone(), file.clone());
@@ -234,40 +241,6 @@ fn separate(changes: RecordBatch) -> Result<(Option<Columns>, Option<RecordBatch
             (Some(new), old.transpose()?)
         }
     })
-}
-
-fn group_by_file(
-    mut changes: RecordBatch,
-    by_file: &mut BTreeMap<u32, Vec<RecordBatch>>,
-) -> Result<()> {
-    if !changes
-        .column(0)
-        .as_primitive::<UInt32Type>()
-        .values()
-        .is_sorted()
-    {
-        changes = take_record_batch(&changes, &sort_to_indices(changes.column(0), None, None)?)?;
-    }
-    for rows in partition(&changes.columns()[..1])?.ranges() {
-        let file = changes
-            .column(0)
-            .as_primitive::<UInt32Type>()
-            .value(rows.start);
-        by_file
-            .entry(file)
-            .or_default()
-            .push(changes.slice(rows.start, rows.len()));
-    }
-    Ok(())
-}
-
-/// The bytes of a batch's own rows, without the rest of any buffer that it is a slice of.
-pub(super) fn memory_size(batch: &RecordBatch) -> usize {
-    batch
-        .columns()
-        .iter()
-        .map(|column| inlay_iceberg::values::size_of(column))
-        .sum()
 }
 
 /// The properties of a node that gives its rows only when all its work is done.

@@ -1,10 +1,10 @@
 //! Writes new rows, grouped by partition and in the table's sort order.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt64Array, new_empty_array};
 use datafusion::arrow::compute::SortOptions;
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::internal_datafusion_err;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -12,13 +12,13 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::stream::{EmptyRecordBatchStream, RecordBatchStreamAdapter};
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt};
 use iceberg::spec::{NullOrder, SortDirection};
 use inlay_iceberg::partition::{Derived, Partitioner};
 use inlay_iceberg::{LiveFile, Table, Writer};
 
+use super::memory::{Part, compact, for_sorting};
+use super::streams::Streams;
 use crate::Result;
 use crate::error::Lift;
 
@@ -30,10 +30,8 @@ pub(super) async fn insert(
 ) -> Result<Vec<LiveFile>> {
     let memory = MemoryConsumer::new("the row groups of new files").register(context.memory_pool());
     let columns: Vec<_> = (0..rows.schema().fields().len()).collect();
-    let (mut rows, mut files) = (
-        in_order(writer.table(), rows, context)?,
-        writer.rows().lift()?,
-    );
+    let mut files = writer.rows(Part::RowGroup.share(&context)).lift()?;
+    let mut rows = in_order(writer.table(), rows, context)?;
     while let Some(batch) = rows.try_next().await? {
         files.write(&batch.project(&columns)?).await.lift()?;
         memory.try_resize(files.memory_size())?;
@@ -93,8 +91,14 @@ fn in_order(
 
     let schema = Arc::new(Schema::new(fields));
     let (keyed_schema, mut seen) = (schema.clone(), 0);
+    let is_limited = Part::Sort.share(&context).is_some();
     let keyed = rows.map(move |batch| {
-        let batch = batch?;
+        // The sort counts all of each buffer that a batch refers to.
+        let batch = if is_limited {
+            compact(&batch?)?
+        } else {
+            batch?
+        };
         let derived = keys
             .iter()
             .map(|(key, _)| key.evaluate(batch.column(key.column())).lift());
@@ -114,40 +118,8 @@ fn in_order(
             columns.collect::<Result<_>>()?,
         )?)
     });
-    let keyed = Box::pin(RecordBatchStreamAdapter::new(schema.clone(), keyed));
-    let once = Arc::new(Once {
-        schema: schema.clone(),
-        stream: Mutex::new(Some(keyed)),
-    });
-    let input = StreamingTableExec::try_new(schema, vec![once], None, [], false, None)?;
+    let input = Streams::new("new rows".into(), schema, vec![keyed.boxed()], None).plan(None)?;
     let ordering =
         LexOrdering::new(ordering).ok_or_else(|| internal_datafusion_err!("a sort has no key"))?;
-    SortExec::new(ordering, Arc::new(input)).execute(0, context)
-}
-
-/// A stream as the input of a plan that runs once.
-struct Once {
-    schema: SchemaRef,
-    stream: Mutex<Option<SendableRecordBatchStream>>,
-}
-
-impl PartitionStream for Once {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let stream = self
-            .stream
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
-        stream.unwrap_or_else(|| Box::pin(EmptyRecordBatchStream::new(self.schema.clone())))
-    }
-}
-
-impl std::fmt::Debug for Once {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("new rows")
-    }
+    SortExec::new(ordering, input).execute(0, for_sorting(Part::Sort, context))
 }

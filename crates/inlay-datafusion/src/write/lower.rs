@@ -162,6 +162,7 @@ impl RowChange {
             effects,
             columns,
             keys,
+            needs_whole_source: self.has(When::NotMatchedBySource),
             repeats_allowed,
         });
         Ok(Write {

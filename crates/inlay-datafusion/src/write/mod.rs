@@ -6,22 +6,28 @@
 //!   └ changes            lower: scan with (file, row), join the source, pick the WHEN clause
 //! ```
 //!
-//! A [`Write`] keeps its plan unoptimised, since [`run`] completes it anew for each attempt: it
-//! evaluates the [`source`] of a MERGE first, and prunes the target by its keys. [`dml`] makes a
+//! A [`Write`] keeps its plan unoptimised, since each [`run`] completes it anew in [`join`]: the
+//! [`source`] of a MERGE is [`evaluated`] first, and its keys prune the target. [`dml`] makes a
 //! `Write` of what plain DataFusion planned, and [`overwrite`] works out what an INSERT replaces.
+//! The source and the [`held`] changes [`spill`] at their shares of the [`memory`].
 
 mod apply;
-mod buffer;
 mod descriptor;
 pub(crate) mod dml;
 pub(crate) mod driver;
 mod edit;
+mod evaluated;
+mod held;
 mod insert;
+mod join;
 pub(crate) mod lower;
+mod memory;
 mod overwrite;
 pub(crate) mod planner;
 mod run;
 mod source;
+mod spill;
+mod streams;
 
 use datafusion::logical_expr::LogicalPlan;
 
@@ -83,6 +89,8 @@ pub(crate) struct Changes {
     columns: Vec<usize>,
     /// The table's columns that must equal the keys of the source.
     keys: Vec<usize>,
+    /// Whether a clause is about the rows that no source row matches.
+    needs_whole_source: bool,
     /// Whether several source rows may delete one row.
     repeats_allowed: bool,
 }

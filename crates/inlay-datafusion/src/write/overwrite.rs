@@ -111,10 +111,7 @@ impl Write {
                 .iter()
                 .map(|field| target.column(field.column()))
                 .collect();
-            let files = TargetFiles {
-                skip_spec: Some(written.spec_id),
-                ..TargetFiles::default()
-            };
+            let files = TargetFiles::without_spec(written.spec_id);
             let signature = Signature::any(columns.len(), Volatility::Immutable);
             let condition = ScalarUDF::new_from_impl(InPartitions {
                 partitioner,

@@ -2,23 +2,18 @@
 
 use std::sync::Arc;
 
-use datafusion::common::Column;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, lit};
-use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, collect};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::{ExecutionPlan, collect};
 use inlay_iceberg::{FileChanges, Isolation, Settings, Writer, append_only};
 
 use super::apply::ApplyChangesExec;
-use super::source::{self, Evaluated};
-use super::{Effect, Kind, Replace, Write, WriteReport, descriptor};
+use super::{Effect, Kind, Replace, Write, WriteReport, descriptor, source};
 use crate::Result;
 use crate::error::Lift;
-use crate::scan::predicate::unless;
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
-use crate::semantics::overflow::fail_on_overflow;
 
 /// Gathers what the parts of a write do.
 #[derive(Debug, Default)]
@@ -91,15 +86,10 @@ impl Write {
         };
         let mut plans = Vec::new();
         for write in [Some(self), delete].into_iter().flatten() {
-            let input = match source::find(&write.input)? {
-                Some(source) => source::replace(write.input.clone(), &source)?,
-                None => write.input.clone(),
-            };
-            plans.push(
-                write
-                    .plan(&write.tuned(state)?, input, Arc::default())
-                    .await?,
-            );
+            let (state, files) = (write.tuned(state)?, Arc::default());
+            let input = source::replace(write.input.clone(), |source| Ok(source.clone()))?;
+            let (logical, physical) = write.plan(&state, input, &files).await?;
+            plans.push((logical, write.applying(&state, physical, files)?));
         }
         Ok(plans)
     }
@@ -132,31 +122,13 @@ impl Write {
     pub(super) async fn write_files(
         &self,
         state: &SessionState,
-        mut files: TargetFiles,
+        files: TargetFiles,
         attempt: &mut Attempt,
     ) -> Result<u64> {
         let (state, table) = (&self.tuned(state)?, self.target.version.table());
-        let (mut input, mut source_plan) = (self.input.clone(), None);
-        if let (Some(source), Kind::Change(changes)) = (source::find(&input)?, &self.kind) {
-            let plan = state
-                .query_planner()
-                .create_physical_plan(&optimise(state, source.clone())?, state)
-                .await?;
-            let rows = Evaluated::run(plan.clone(), state.task_ctx()).await?;
-            let keys: Vec<_> = changes
-                .keys
-                .iter()
-                .map(|&column| self.target.columns.field(column))
-                .collect();
-            files.hints = rows.key_conditions(&keys)?;
-            input = source::replace(
-                input,
-                &rows.into_plan(&source, state.config().target_partitions())?,
-            )?;
-            source_plan = Some(plan);
-        }
         let files = Arc::new(files);
-        let (_, plan) = self.plan(state, input, files.clone()).await?;
+        let (input, source_plan) = self.joined(state, &files).await?;
+        let plan = self.applying(state, input, files.clone())?;
         let results = collect(plan.clone(), state.task_ctx()).await?;
         attempt.plans.extend([plan].into_iter().chain(source_plan));
 
@@ -183,35 +155,17 @@ impl Write {
         Ok(rows)
     }
 
-    async fn plan(
+    /// Puts the node that writes the files on top of the changes or the new rows.
+    fn applying(
         &self,
         state: &SessionState,
-        input: LogicalPlan,
+        input: Arc<dyn ExecutionPlan>,
         files: Arc<TargetFiles>,
-    ) -> Result<(LogicalPlan, Arc<dyn ExecutionPlan>)> {
-        let has_source = source::find(&self.input)?.is_some();
-        let input = IcebergTable::replace_in(input, |table| {
-            table.target.is_some().then(|| table.for_run(files.clone()))
-        })?;
-        let logical = optimise(state, input)?;
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let changes = match &self.kind {
             Kind::Change(changes) => Some(changes.clone()),
             Kind::Insert(_) => None,
         };
-        if changes
-            .as_ref()
-            .is_some_and(|changes| changes.effects == [Effect::Delete] && !has_source)
-            && let Some(kept) = whole_condition(&logical).as_ref().and_then(unless)
-        {
-            files.kept_rows.get_or_init(|| kept);
-        }
-        let mut physical = state
-            .query_planner()
-            .create_physical_plan(&logical, state)
-            .await?;
-        if physical.output_partitioning().partition_count() != 1 {
-            physical = Arc::new(CoalescePartitionsExec::new(physical));
-        }
         let IcebergTable {
             version,
             transaction,
@@ -224,12 +178,9 @@ impl Write {
             state.config().target_partitions(),
         )
         .lift()?;
-        Ok((
-            logical,
-            Arc::new(ApplyChangesExec::new(
-                physical, changes, files, writer, columns,
-            )),
-        ))
+        Ok(Arc::new(ApplyChangesExec::new(
+            input, changes, files, writer, columns,
+        )))
     }
 
     /// The session with the settings that suit a write.
@@ -254,15 +205,6 @@ impl Write {
     }
 }
 
-fn optimise(state: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
-    let analysed = state
-        .analyzer()
-        .execute_and_check(plan, state.config_options(), |_, _| {})?;
-    state
-        .optimizer()
-        .optimize(fail_on_overflow(analysed)?, state, |_, _| {})
-}
-
 fn is_pipeline(plan: &LogicalPlan) -> Result<bool> {
     use LogicalPlan::{Filter, Limit, Projection, SubqueryAlias, TableScan, Values};
     Ok(!plan.exists(|node| {
@@ -271,31 +213,4 @@ fn is_pipeline(plan: &LogicalPlan) -> Result<bool> {
             Projection(_) | Filter(_) | SubqueryAlias(_) | Limit(_) | TableScan(_) | Values(_)
         ))
     })?)
-}
-
-/// The condition on the table's own columns, if the plan only filters a scan of the target.
-fn whole_condition(plan: &LogicalPlan) -> Option<Expr> {
-    match plan {
-        LogicalPlan::TableScan(scan) => IcebergTable::of(&scan.source)?
-            .target
-            .as_ref()
-            .map(|_| lit(true)),
-        // What a projection computes has a name of its own, which no file has bounds for.
-        LogicalPlan::Projection(projection) => whole_condition(&projection.input),
-        LogicalPlan::Filter(filter) => {
-            let unqualified = filter
-                .predicate
-                .clone()
-                .unalias_nested()
-                .data
-                .transform_up(|expr| match expr {
-                    Expr::Column(column) => Ok(Transformed::yes(Expr::Column(
-                        Column::new_unqualified(column.name),
-                    ))),
-                    other => Ok(Transformed::no(other)),
-                });
-            Some(whole_condition(&filter.input)?.and(unqualified.ok()?.data))
-        }
-        _ => None,
-    }
 }

@@ -14,8 +14,19 @@ const START: &str = "
     DELETE FROM t.branch_audit WHERE k = 2;
     CREATE TABLE u AS SELECT 9 AS k, 90 AS v";
 
+/// The next commit merges the layers of the index.
+const INDEXED: &str = "
+    CREATE TABLE t AS SELECT 1 AS k, 10 AS v;
+    CREATE INDEX ON t (v);
+    INSERT INTO t VALUES (2, 20), (3, 30);
+    DELETE FROM t WHERE k = 2";
+
 /// All that a write may change.
-async fn contents(fixture: &Fixture) -> String {
+async fn contents(fixture: &Fixture, start: &str) -> String {
+    if start == INDEXED {
+        let rows = "SELECT * FROM t WHERE v IN (10, 20, 30, 31) ORDER BY 1, 2";
+        return fixture.rows(rows).await + &fixture.rows("SHOW TBLPROPERTIES t").await;
+    }
     let mut all = String::new();
     for listed in fixture.rows("SHOW TABLES").await.split("; ") {
         let name = listed.split(' ').nth(1).unwrap();
@@ -59,13 +70,13 @@ impl Saved {
     }
 }
 
-async fn sweep(write: &str) {
-    let start = Fixture::new(START).await;
-    let (old, saved) = (contents(&start).await, Saved::of(&start));
+async fn sweep(script: &str, write: &str) {
+    let start = Fixture::new(script).await;
+    let (old, saved) = (contents(&start, script).await, Saved::of(&start));
     let clean = saved.restore(&start).await;
     clean.run(write).await;
     let calls = clean.probe.take().len();
-    let new = contents(&clean).await;
+    let new = contents(&clean, script).await;
     assert_ne!(old, new);
 
     let mut outcomes = [0; 3];
@@ -83,7 +94,7 @@ async fn sweep(write: &str) {
             "{fault:?} at {:?}: {result:?}",
             fixture.probe.take().get(call)
         );
-        let now = contents(&fixture.other().await).await;
+        let now = contents(&fixture.other().await, script).await;
         match result {
             Ok(()) => assert_eq!(now, new, "{case}"),
             Err(ErrorKind::Unknown) => assert!(now == old || now == new, "{case}"),
@@ -112,7 +123,7 @@ macro_rules! sweeps {
     ($($name:ident: $write:literal,)*) => {
         $(#[tokio::test]
         async fn $name() {
-            sweep($write).await;
+            sweep(START, $write).await;
         })*
     };
 }
@@ -131,6 +142,12 @@ sweeps! {
     drop_table: "DROP TABLE u",
     fast_forward: "CALL system.fast_forward('t', 'main', 'audit')",
     transaction: "BEGIN; DELETE FROM t WHERE k = 2; UPDATE u SET v = 0; COMMIT",
+}
+
+#[tokio::test]
+async fn building_and_merging_an_index() {
+    sweep(INDEXED, "CREATE INDEX ON t (k)").await;
+    sweep(INDEXED, "UPDATE t SET v = 31 WHERE v = 30").await;
 }
 
 #[tokio::test]

@@ -10,6 +10,8 @@ mod embedding;
 mod explain;
 mod faults;
 mod fixture;
+mod index;
+mod memory;
 mod probe;
 mod pruning;
 mod random_filters;

@@ -106,6 +106,9 @@ async fn one_day_of_a_year_opens_one_file() {
         .await,
         (0, "744".into())
     );
+    let april =
+        "SELECT count(*) FROM silver.events WHERE date_trunc('month', event_ts) = '2026-04-01'";
+    assert_eq!(opened(&fixture, april).await, (0, "720".into()));
     assert_eq!(
         opened(
             &fixture,

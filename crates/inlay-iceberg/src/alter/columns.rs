@@ -288,6 +288,14 @@ async fn check_still_there(table: &Table, new: &Schema) -> Result<()> {
             "the table is ordered by it; change that with WRITE ORDERED BY or WRITE UNORDERED",
         );
     }
+    for index in table.indexes() {
+        if let Some(name) = index.field_ids.into_iter().find_map(dropped) {
+            return Err(Error::Invalid(format!(
+                "{name} cannot be dropped, since the index {} has it; use DROP INDEX first",
+                index.name
+            )));
+        }
+    }
     for spec in metadata.partition_specs_iter() {
         let Some(name) = spec
             .fields()

@@ -74,23 +74,22 @@ impl Io {
         location: &str,
         load: impl Future<Output = Result<(usize, T)>>,
     ) -> Result<Arc<T>> {
-        if let Some(found) = self
-            .cache
-            .get(location)
+        let (mut load, mut failure) = (Some(load), None);
+        // Those who ask at the same time wait for one load. If it fails, each tries its own.
+        let shared = self.cache.optionally_get_with_by_ref(location, async {
+            let loaded = load.take()?.await.map_err(|error| failure = Some(error));
+            let (size, value) = loaded.ok()?;
+            Some((Arc::new(value) as _, size.try_into().unwrap_or(u32::MAX)))
+        });
+        let found = Box::pin(shared)
             .await
-            .and_then(|parsed| parsed.0.downcast().ok())
-        {
-            return Ok(found);
+            .and_then(|parsed| parsed.0.downcast().ok());
+        match (found, failure, load) {
+            (Some(found), ..) => Ok(found),
+            (_, Some(failure), _) => Err(failure),
+            (_, _, Some(load)) => Ok(Arc::new(load.await?.1)),
+            _ => Err(Error::Internal("the cache lost what was loaded".into())),
         }
-        let (size, value) = load.await?;
-        let value = Arc::new(value);
-        self.cache
-            .insert(
-                location.to_owned(),
-                (value.clone(), size.try_into().unwrap_or(u32::MAX)),
-            )
-            .await;
-        Ok(value)
     }
 
     /// Writes a small file, durably.

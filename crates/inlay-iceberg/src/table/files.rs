@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use iceberg::spec::{DataFile, ManifestFile, read_data_files_from_avro, write_dat
 use inlay_parquet::Tally;
 
 use super::Table;
+use crate::index::Origin;
 use crate::{Error, Result};
 
 /// A data file of a table.
@@ -17,6 +18,8 @@ pub struct LiveFile {
     pub spec_id: i32,
     /// Absent until the file is committed.
     pub(crate) entry: Option<Entry>,
+    /// Present if it was spliced in a table with an index, until it is committed.
+    pub(crate) origin: Option<Arc<Origin>>,
 }
 
 /// Where and when a file entered the table.
@@ -42,6 +45,8 @@ pub trait FileFilter: Debug + Send + Sync {
 pub struct FileChanges {
     pub(crate) added: BTreeMap<String, Arc<LiveFile>>,
     pub(crate) removed: BTreeMap<String, Arc<LiveFile>>,
+    /// The states of the indexes that are built anew.
+    pub(crate) reindexed: BTreeSet<String>,
     /// How the added files that replace others were made.
     pub tally: Tally,
 }
@@ -55,7 +60,8 @@ impl LiveFile {
     /// Describes a file that is not committed yet, for another thread or machine.
     pub fn to_bytes(&self, table: &Table) -> Result<Vec<u8>> {
         let (spec, schema) = table.spec(self.spec_id)?;
-        let mut bytes = self.spec_id.to_le_bytes().to_vec();
+        let head = (self.spec_id, self.origin.as_deref());
+        let mut bytes = serde_json::to_vec(&head).map_err(|e| Error::Internal(e.into()))?;
         let version = table.metadata.format_version();
         write_data_files_to_avro(
             &mut bytes,
@@ -69,8 +75,10 @@ impl LiveFile {
     /// Reads what [`LiveFile::to_bytes`] wrote.
     pub fn from_bytes(bytes: &[u8], table: &Table) -> Result<Self> {
         let empty = || Error::Internal("a file descriptor is empty".into());
-        let (spec_id, mut avro) = bytes.split_first_chunk().ok_or_else(empty)?;
-        let spec_id = i32::from_le_bytes(*spec_id);
+        let mut json = serde_json::Deserializer::from_slice(bytes).into_iter();
+        let head = json.next().ok_or_else(empty)?;
+        let (spec_id, origin): (_, Option<_>) = head.map_err(|e| Error::Internal(e.into()))?;
+        let mut avro = &bytes[json.byte_offset()..];
         let (spec, schema) = table.spec(spec_id)?;
         let (partition_type, metadata) = (spec.partition_type(schema)?, table.metadata());
         let (schema, version) = (metadata.current_schema(), metadata.format_version());
@@ -80,6 +88,7 @@ impl LiveFile {
             data: files.pop().ok_or_else(empty)?,
             spec_id,
             entry: None,
+            origin: origin.map(Arc::new),
         })
     }
 }
@@ -109,11 +118,20 @@ impl FileChanges {
 
     /// Whether nothing changes.
     pub fn is_empty(&self) -> bool {
-        self.added.is_empty() && self.removed.is_empty()
+        self.added.is_empty() && self.removed.is_empty() && self.reindexed.is_empty()
     }
 
     /// Folds in the changes of a later statement.
-    pub(crate) fn then(&mut self, later: Self) {
+    pub(crate) fn then(&mut self, mut later: Self) {
+        for file in later.added.values_mut() {
+            if let Some(last) = file.origin.clone()
+                && let Some(between) = self.added.get(&last.from)
+            {
+                let first = between.origin.as_ref();
+                Arc::make_mut(file).origin = first.map(|first| Arc::new(first.then(&last)));
+            }
+        }
+        self.reindexed.extend(later.reindexed);
         later
             .removed
             .into_values()

@@ -78,6 +78,7 @@ impl Table {
                                 .file_sequence_number
                                 .unwrap_or(manifest.sequence_number),
                         }),
+                        origin: None,
                         data: entry.data_file,
                     })
                 });

@@ -8,7 +8,7 @@ use iceberg::spec::Schema;
 use inlay_parquet::{Rewrite, WriteOptions};
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 
-use crate::{Error, Result};
+use crate::{Error, Index, Result};
 
 pub(crate) const BLOOM_FILTER_PREFIX: &str = "write.parquet.bloom-filter-enabled.column.";
 pub(crate) const METRICS_PREFIX: &str = "write.metadata.metrics.column.";
@@ -118,6 +118,11 @@ impl Settings {
     /// Refuses properties that a user sets and that could not take effect.
     pub(crate) fn check_new(properties: &HashMap<String, String>, schema: &Schema) -> Result<()> {
         for key in properties.keys() {
+            if Index::is_property(key) {
+                return Err(Error::Invalid(format!(
+                    "{key} cannot be set; use CREATE INDEX"
+                )));
+            }
             if key.starts_with("inlay.") && !OWN.contains(&key.as_str()) {
                 let own = OWN.join(" and ");
                 return Err(Error::Invalid(format!(

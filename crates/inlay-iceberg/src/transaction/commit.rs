@@ -1,6 +1,6 @@
 //! The one commit loop: load, check, write, swap.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -12,7 +12,9 @@ use super::conflicts::Divergence;
 use super::snapshot::add_snapshot;
 use super::{Object, Staged, StagedTable, Transaction, finished};
 use crate::catalog::{CatalogChange, CatalogState, Kind, Name, Pointer, Swap};
+use crate::index::Upkeep;
 use crate::storage::Ledger;
+use crate::table::REDEFINED;
 use crate::{Error, Isolation, Result, Table};
 
 const CONCURRENT_WRITES: usize = 16;
@@ -23,6 +25,8 @@ pub(super) struct Attempt {
     change: CatalogChange,
     /// The metadata files and manifests that it needs.
     files: Vec<(String, Bytes)>,
+    /// The files of the transaction's ledger that it needs.
+    needs: HashSet<String>,
 }
 
 impl Attempt {
@@ -44,15 +48,21 @@ impl Attempt {
 impl Transaction {
     /// Applies all changes in one transaction of the catalog, or none.
     ///
-    /// A commit that others got ahead of is tried again, unless their changes conflict. Once this
-    /// is polled it runs to its end, even if the caller is cancelled.
+    /// A commit that others got ahead of is tried again, unless their changes conflict. Once the
+    /// keys for any indexes are read, it runs to its end, even if the caller is cancelled.
     pub async fn commit(&self) -> Result<()> {
         let (transaction, staged) = (self.clone(), self.take());
         if staged.finished {
             return Err(finished());
         }
+        let mut upkeep = Upkeep::new(self.ledger());
+        // This can take long, so it comes before the race for the catalog and can be cancelled.
+        let built = build_indexes(&staged, &mut upkeep).await;
         let commit = self.0.warehouse.io.detach(async move {
-            let outcome = transaction.commit_staged(&staged).await;
+            let outcome = match built {
+                Ok(()) => transaction.commit_staged(&staged, &mut upkeep).await,
+                failed => failed,
+            };
             // What is still listed is in no snapshot: a later statement replaced it, or all failed.
             transaction.0.ledger.remove_all().await;
             outcome
@@ -62,15 +72,17 @@ impl Transaction {
             .await?
     }
 
-    async fn commit_staged(&self, staged: &Staged) -> Result<()> {
+    async fn commit_staged(&self, staged: &Staged, upkeep: &mut Upkeep) -> Result<()> {
         if staged.objects.is_empty() && staged.namespaces.is_empty() {
             return Ok(());
         }
         let (catalog, started) = (&self.0.warehouse.catalog, Instant::now());
         let mut failures = 0;
         loop {
-            let attempt = self.prepare(staged, &catalog.state().await?).await?;
-            let Some(lost) = self.publish(staged, &attempt).await? else {
+            let attempt = self
+                .prepare(staged, &catalog.state().await?, upkeep)
+                .await?;
+            let Some(lost) = self.publish(&attempt).await? else {
                 return Ok(());
             };
             failures += 1;
@@ -86,7 +98,7 @@ impl Transaction {
     }
 
     /// Writes an attempt's files and swaps the pointers. Returns the conflict if it lost the race.
-    async fn publish(&self, staged: &Staged, attempt: &Attempt) -> Result<Option<Error>> {
+    async fn publish(&self, attempt: &Attempt) -> Result<Option<Error>> {
         let io = &self.0.warehouse.io;
         let metadata_files = Ledger::new(io.clone());
         let writes = futures::stream::iter(attempt.files.clone()).map(async |(location, bytes)| {
@@ -100,18 +112,8 @@ impl Transaction {
         }
 
         // From here the files may be live. They leave the ledgers until it is certain that they are not.
-        let live: HashSet<_> = tables(staged)
-            .flat_map(|table| {
-                table
-                    .table
-                    .pending
-                    .values()
-                    .flat_map(|changes| changes.added.keys())
-            })
-            .map(String::as_str)
-            .collect();
         let (data, metadata) = (
-            self.0.ledger.keep(|file| live.contains(file)),
+            self.0.ledger.keep(|file| attempt.needs.contains(file)),
             metadata_files.keep(|_| true),
         );
         match self.0.warehouse.catalog.commit(&attempt.change).await {
@@ -163,7 +165,12 @@ impl Transaction {
     }
 
     /// Checks the transaction against the catalog as it is `now`, and works out what to write.
-    async fn prepare(&self, staged: &Staged, now: &CatalogState) -> Result<Attempt> {
+    async fn prepare(
+        &self,
+        staged: &Staged,
+        now: &CatalogState,
+        upkeep: &mut Upkeep,
+    ) -> Result<Attempt> {
         let mut attempt = Attempt::default();
         let serializable = staged.isolation != Some(Isolation::Snapshot);
         let used = staged.names_used.iter().filter(|_| serializable);
@@ -201,7 +208,7 @@ impl Transaction {
                     let now = table.base.as_ref().and_then(|base| moved.get(&base.name));
                     Some(Pointer {
                         kind: Kind::Table,
-                        location: next_metadata(&mut attempt, table, now).await?,
+                        location: next_metadata(&mut attempt, upkeep, table, now).await?,
                     })
                 }
                 Some(Object::View(view)) => {
@@ -300,17 +307,22 @@ impl Transaction {
     }
 }
 
-fn tables(staged: &Staged) -> impl Iterator<Item = &StagedTable> {
-    staged.objects.values().filter_map(|object| match object {
-        Some(Object::Table(table)) => Some(&**table),
-        _ => None,
-    })
+async fn build_indexes(staged: &Staged, upkeep: &mut Upkeep) -> Result<()> {
+    for object in staged.objects.values() {
+        if let Some(Object::Table(staged)) = object {
+            for (branch, changes) in &staged.table.pending {
+                upkeep.states(&staged.table, branch, changes).await?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Returns the metadata file that a table's name is to point to. `moved` is the table as it is
 /// now, if others have committed to it.
 async fn next_metadata(
     attempt: &mut Attempt,
+    upkeep: &mut Upkeep,
     staged: &StagedTable,
     moved: Option<&Table>,
 ) -> Result<String> {
@@ -345,17 +357,16 @@ async fn next_metadata(
     {
         // Only the last head of a branch goes into the history, never one in between.
         updates.retain(|update| !matches!(update, TableUpdate::SetSnapshotRef { ref_name, .. } if ref_name == branch));
-        updates.extend(
-            add_snapshot(
-                attempt,
-                altered,
-                branch,
-                changes,
-                sequence_number,
-                staged.exclusive,
-            )
-            .await?,
-        );
+        attempt.needs.extend(changes.added.keys().cloned());
+        let mut notes =
+            HashMap::from_iter(staged.exclusive.then(|| (REDEFINED.into(), "true".into())));
+        for state in upkeep.states(altered, branch, changes).await? {
+            attempt.write(&state.location, state.bytes);
+            attempt.needs.extend(state.needs);
+            notes.insert(state.name, state.location);
+        }
+        updates
+            .extend(add_snapshot(attempt, altered, branch, changes, sequence_number, notes).await?);
     }
     let next = current.updated(&updates, current.loaded_from.clone())?;
     let version = current

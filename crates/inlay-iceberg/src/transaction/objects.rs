@@ -49,7 +49,8 @@ impl Transaction {
         })
     }
 
-    /// Empties a table and gives it a new definition. Its history stays.
+    /// Empties a table and gives it a new definition. Its history stays, and so does each index
+    /// whose columns do.
     pub async fn replace_table(&self, name: &Name, definition: TableDefinition) -> Result<Table> {
         let old = self.table(name).await?;
         if old.settings()?.append_only {
@@ -64,7 +65,10 @@ impl Transaction {
             .for_each(|file| changes.remove(file));
         self.change_files(&old.current(), changes, crate::Isolation::Serializable)
             .await?;
-        self.update_table(name, definition.replace(&self.0.warehouse, &old)?, true)
+        let updates = definition.replace(&self.0.warehouse, &old)?;
+        let new = self.update_table(name, updates, true).await?;
+        let lost = new.indexes().into_iter().filter(|index| !index.fits(&new));
+        self.update_table(name, lost.map(|index| index.removal()).collect(), true)
             .await
     }
 

@@ -10,17 +10,19 @@ use uuid::Uuid;
 
 use super::commit::Attempt;
 use super::manifests::next_manifests;
-use crate::table::{REDEFINED, branch_at};
+use crate::table::branch_at;
 use crate::{FileChanges, LiveFile, Result, Table};
 
 /// Writes the manifests of a snapshot, and returns the updates that make it the branch's head.
+///
+/// `notes` are further entries for its summary.
 pub(super) async fn add_snapshot(
     attempt: &mut Attempt,
     table: &Table,
     branch: &str,
     changes: &FileChanges,
     sequence_number: i64,
-    redefined: bool,
+    notes: HashMap<String, String>,
 ) -> Result<[TableUpdate; 2]> {
     let metadata = table.metadata();
     let parent = metadata.snapshot_for_ref(branch).map(|parent| &**parent);
@@ -44,9 +46,7 @@ pub(super) async fn add_snapshot(
     attempt.write(&location, memory.new_input(&location)?.read().await?);
 
     let mut summary = summary(changes, parent);
-    summary
-        .additional_properties
-        .extend(redefined.then(|| (REDEFINED.into(), "true".into())));
+    summary.additional_properties.extend(notes);
     // Time travel needs the log in order, also when a clock is behind or commits share a millisecond.
     let last_logged = metadata
         .history()
@@ -136,7 +136,8 @@ fn summary(changes: &FileChanges, parent: Option<&Snapshot>) -> Summary {
     additional_properties.insert("engine-version".into(), env!("CARGO_PKG_VERSION").into());
     // Other engines skip `delete` and `replace` snapshots when they look for new rows that conflict.
     let operation = match (changes.added.is_empty(), changes.removed.is_empty()) {
-        (_, true) => Operation::Append,
+        (true, true) => Operation::Replace,
+        (false, true) => Operation::Append,
         (true, false) => Operation::Delete,
         (false, false) => Operation::Overwrite,
     };

@@ -34,6 +34,7 @@ pub struct RowWriter {
     closed: Vec<LiveFile>,
     /// The bytes in memory for each byte in a file, as last seen.
     compression: f64,
+    most_waiting_bytes: f64,
 }
 
 #[derive(Default)]
@@ -52,7 +53,9 @@ struct OpenFile {
 
 impl Writer {
     /// Starts to write new rows, which have the table's columns and follow its sort order.
-    pub fn rows(&self) -> Result<RowWriter> {
+    ///
+    /// A row group is closed early if its rows take `most_bytes` of memory.
+    pub fn rows(&self, most_bytes: Option<usize>) -> Result<RowWriter> {
         let metadata = self.table().metadata();
         Ok(RowWriter {
             writer: self.clone(),
@@ -68,6 +71,7 @@ impl Writer {
             closing: VecDeque::new(),
             closed: Vec::new(),
             compression: 4.0,
+            most_waiting_bytes: most_bytes.unwrap_or(usize::MAX) as f64,
         })
     }
 }
@@ -120,7 +124,8 @@ impl RowWriter {
 
     /// The number of rows of this size that the row group still takes; at least one.
     fn room(&self, row_bytes: f64) -> usize {
-        let bytes = self.row_group_bytes() as f64 * self.compression - self.waiting.bytes;
+        let wanted = self.row_group_bytes() as f64 * self.compression;
+        let bytes = wanted.min(self.most_waiting_bytes) - self.waiting.bytes;
         let rows = self.writer.0.settings.parquet.row_group_rows - self.waiting.rows;
         rows.min((bytes / row_bytes) as usize).max(1)
     }

@@ -88,6 +88,7 @@ pub(super) fn describe(
         data,
         spec_id: place.spec_id,
         entry: None,
+        origin: None,
     })
 }
 

@@ -1,8 +1,12 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use futures::{StreamExt, TryStreamExt};
 use inlay_parquet::{Edits, FileSummary, Splice, Tally};
 
 use super::Writer;
 use super::metrics::{Placement, describe};
+use crate::index::Origin;
 use crate::partition::promoted;
 use crate::{Error, LiveFile, Result};
 
@@ -29,6 +33,7 @@ impl Writer {
             .io
             .footer(source, old.data.file_size_in_bytes())
             .await?;
+        let for_indexes = (!table.indexes().is_empty()).then(|| edits.clone());
         let Splice {
             row_groups,
             mut assembler,
@@ -72,13 +77,30 @@ impl Writer {
                 .filter(|&id| self.keeps_order(id, &summary)),
             spliced_from: Some(&old.data),
         };
-        let new = describe(
+        let mut new = describe(
             place,
             &summary,
             table.metadata().current_schema(),
             &self.0.settings,
         )?;
+        new.origin = for_indexes.map(|edits| Arc::new(self.origin(old, &edits, &summary)));
         Ok(Spliced::Replaced(Box::new(new), summary.tally))
+    }
+
+    /// Only top-level columns can be in a key, so only their updates are listed.
+    fn origin(&self, old: &LiveFile, edits: &Edits, new: &FileSummary) -> Origin {
+        let updated = new.columns.iter().filter(|column| column.updated);
+        let ids: BTreeSet<_> = updated.map(|column| column.field_id).collect();
+        let columns = self
+            .table()
+            .metadata()
+            .current_schema()
+            .as_struct()
+            .fields();
+        let updated = (columns.iter().enumerate())
+            .filter(|(_, column)| ids.contains(&column.id))
+            .flat_map(|(column, _)| edits.updated_rows(column));
+        Origin::new(old.location(), edits.deleted_rows(), updated, ids.clone())
     }
 
     fn keeps_order(&self, sort_order_id: i32, file: &FileSummary) -> bool {

@@ -63,6 +63,17 @@ impl Edits {
         Ok(())
     }
 
+    /// The positions that are deleted, as they were given.
+    pub fn deleted_rows(&self) -> impl Iterator<Item = u64> {
+        self.deletes.iter().copied()
+    }
+
+    /// The positions at which a column is given values.
+    pub fn updated_rows(&self, column: usize) -> impl Iterator<Item = u64> {
+        let pieces = self.updates.get(&column).into_iter().flatten();
+        pieces.flat_map(|piece| piece.rows.iter().copied())
+    }
+
     /// Puts the deletes in order, and makes sure that the edits fit the file.
     pub(super) fn prepare(&mut self, layout: &Layout, rows: u64) -> Result<()> {
         self.deletes.sort_unstable();

@@ -1,0 +1,175 @@
+//! Holds the changes to old rows until all are known, and gives them out file by file.
+
+use std::collections::BTreeMap;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::compute::{partition, sort_to_indices, take_record_batch};
+use datafusion::arrow::datatypes::UInt32Type;
+use datafusion::common::resources_err;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use futures::stream::{BoxStream, Peekable};
+use futures::{StreamExt, stream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::memory::{Part, compact, memory_size};
+use super::spill::Spill;
+use super::streams::Batches;
+use crate::Result;
+
+/// The permits that stand for the whole share of memory.
+const TURNS: usize = 1024;
+
+pub(super) struct Held {
+    context: Arc<TaskContext>,
+    share: Option<usize>,
+    memory: MemoryReservation,
+    by_file: BTreeMap<u32, Vec<RecordBatch>>,
+    /// Each is in the order of the files, so all are read once, side by side.
+    spills: Vec<Spill>,
+    /// The bytes of all changes to each file.
+    sizes: BTreeMap<u32, usize>,
+}
+
+/// All changes to one file.
+pub(super) struct OfFile {
+    pub(super) id: u32,
+    pub(super) batches: Vec<RecordBatch>,
+    /// Keep this until the file is edited.
+    pub(super) room: Room,
+}
+
+pub(super) struct Room {
+    _memory: MemoryReservation,
+    _turn: Option<OwnedSemaphorePermit>,
+}
+
+impl Held {
+    pub(super) fn new(context: Arc<TaskContext>) -> Self {
+        Self {
+            share: Part::Changes.share(&context),
+            memory: MemoryConsumer::new("the changes of a write").register(context.memory_pool()),
+            by_file: BTreeMap::new(),
+            spills: Vec::new(),
+            sizes: BTreeMap::new(),
+            context,
+        }
+    }
+
+    pub(super) fn spills(&self) -> usize {
+        self.spills.len()
+    }
+
+    /// The first column holds each row's file.
+    pub(super) async fn add(&mut self, mut changes: RecordBatch) -> Result<()> {
+        if !files(&changes).is_sorted() {
+            let order = sort_to_indices(changes.column(0), None, None)?;
+            changes = take_record_batch(&changes, &order)?;
+        }
+        if self.share.is_some() {
+            changes = compact(&changes)?;
+        }
+        let mut added = 0;
+        for rows in partition(&changes.columns()[..1])?.ranges() {
+            let (file, rows) = (
+                files(&changes)[rows.start],
+                changes.slice(rows.start, rows.len()),
+            );
+            let size = memory_size(&rows);
+            added += size;
+            *self.sizes.entry(file).or_default() += size;
+            self.by_file.entry(file).or_default().push(rows);
+        }
+        let is_over = self
+            .share
+            .is_some_and(|share| self.memory.size() + added > share);
+        if is_over || self.memory.try_grow(added).is_err() {
+            self.spill().await?;
+        }
+        Ok(())
+    }
+
+    async fn spill(&mut self) -> Result<()> {
+        let batches: Vec<_> = std::mem::take(&mut self.by_file)
+            .into_values()
+            .flatten()
+            .collect();
+        if !batches.is_empty() {
+            self.spills
+                .push(Spill::write(batches, &self.context).await?);
+        }
+        self.memory.free();
+        Ok(())
+    }
+
+    /// What was spilled comes back only as fast as the files before it are done with.
+    pub(super) async fn finish(mut self) -> Result<BoxStream<'static, Result<OfFile>>> {
+        if self.spills.is_empty() {
+            let Self { memory, sizes, .. } = self;
+            let files = self.by_file.into_iter().map(move |(id, batches)| {
+                let room = Room {
+                    _memory: memory.split(sizes[&id]),
+                    _turn: None,
+                };
+                Ok(OfFile { id, batches, room })
+            });
+            return Ok(stream::iter(files).boxed());
+        }
+        self.spill().await?;
+        let spills = self
+            .spills
+            .into_iter()
+            .map(|spill| Ok(spill.read()?.peekable()));
+        let reading = Reading {
+            spills: spills.collect::<Result<_>>()?,
+            turns: Arc::new(Semaphore::new(TURNS)),
+            share: self.share.unwrap_or(1).max(1),
+            memory: self.memory,
+        };
+        let next = async |(mut reading, mut sizes): (Reading, BTreeMap<u32, usize>)| {
+            let (id, size) = sizes.pop_first()?;
+            Some((reading.file(id, size).await, (reading, sizes)))
+        };
+        Ok(stream::unfold((reading, self.sizes), next).boxed())
+    }
+}
+
+struct Reading {
+    spills: Vec<Peekable<Batches>>,
+    turns: Arc<Semaphore>,
+    share: usize,
+    memory: MemoryReservation,
+}
+
+impl Reading {
+    async fn file(&mut self, id: u32, size: usize) -> Result<OfFile> {
+        let turns = size.saturating_mul(TURNS).div_ceil(self.share).min(TURNS);
+        let turn = self.turns.clone().acquire_many_owned(turns as u32).await;
+        let memory = self.memory.new_empty();
+        if memory.try_grow(size).is_err() {
+            return resources_err!(
+                "the changes to one data file take {} MB, more than the memory limit leaves; \
+                 raise it, or change fewer rows at a time",
+                size.div_ceil(1 << 20)
+            );
+        }
+        let mut batches = Vec::new();
+        let is_due = |next: &Result<RecordBatch>| next.as_ref().map_or(true, |b| files(b)[0] == id);
+        for spill in &mut self.spills {
+            while let Some(batch) = Pin::new(&mut *spill).next_if(is_due).await {
+                batches.push(batch?);
+            }
+        }
+        let room = Room {
+            _memory: memory,
+            _turn: turn.ok(),
+        };
+        Ok(OfFile { id, batches, room })
+    }
+}
+
+fn files(changes: &RecordBatch) -> &[u32] {
+    changes.column(0).as_primitive::<UInt32Type>().values()
+}

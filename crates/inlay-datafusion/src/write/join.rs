@@ -1,0 +1,183 @@
+//! Completes the plan of a write's changes or new rows, given its source.
+//!
+//! A source that fits in memory is joined at once. A larger one is joined part by part, each with
+//! a scan of the target that its own keys prune. Only if rows without a partner in the whole
+//! source matter are both sides sorted.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, internal_datafusion_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::evaluated::{Evaluated, Rows, Spilled};
+use super::memory::{Part, anonymous, for_sorting};
+use super::streams::Streams;
+use super::{Changes, Effect, Kind, Write, source};
+use crate::Result;
+use crate::scan::predicate::unless;
+use crate::scan::provider::IcebergTable;
+use crate::scan::target::TargetFiles;
+use crate::semantics::overflow::fail_on_overflow;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+impl Write {
+    /// Runs the source, if there is one. Returns the plan that is still to run, and the source's.
+    pub(super) async fn joined(
+        &self,
+        state: &SessionState,
+        files: &Arc<TargetFiles>,
+    ) -> Result<(Plan, Option<Plan>)> {
+        let (Some(source), Kind::Change(changes)) = (source::find(&self.input)?, &self.kind) else {
+            return Ok((self.plan(state, self.input.clone(), files).await?.1, None));
+        };
+        let source = optimise(state, source)?;
+        let source = state
+            .query_planner()
+            .create_physical_plan(&source, state)
+            .await?;
+        let plan = match Evaluated::run(source.clone(), state.task_ctx()).await? {
+            Evaluated::InMemory(rows) => self.with_rows(state, changes, rows, files).await?,
+            Evaluated::Spilled(rows) if !changes.needs_whole_source => {
+                self.in_passes(state, changes, rows, files).await?
+            }
+            Evaluated::Spilled(rows) => {
+                let mut state = state.clone();
+                let options = state.config_mut().options_mut();
+                // DataFusion plans a sort-merge join only under these three settings.
+                options.optimizer.prefer_hash_join = false;
+                options.optimizer.repartition_joins = true;
+                options.execution.target_partitions = 2;
+                let input = source::fill(self.input.clone(), rows.into_table())?;
+                let (_, plan) = self.plan(&state, input, files).await?;
+                let changes = plan.execute(0, for_sorting(Part::JoinSort, state.task_ctx()))?;
+                Streams::new(
+                    "join, sorted".into(),
+                    plan.schema(),
+                    vec![changes.boxed()],
+                    None,
+                )
+                .plan(None)?
+            }
+        };
+        Ok((plan, Some(source)))
+    }
+
+    async fn with_rows(
+        &self,
+        state: &SessionState,
+        changes: &Changes,
+        rows: Rows,
+        files: &TargetFiles,
+    ) -> Result<Plan> {
+        let (hints, keys) = rows.keys(&self.target.columns, &changes.keys)?;
+        let table = rows.into_table(state.config().target_partitions());
+        let input = source::fill(self.input.clone(), table)?;
+        Ok(self
+            .plan(state, input, &Arc::new(files.knowing(hints, keys)))
+            .await?
+            .1)
+    }
+
+    /// Each pass is planned when the last is over, since a plan keeps its hash table.
+    async fn in_passes(
+        &self,
+        state: &SessionState,
+        changes: &Changes,
+        source: Spilled,
+        files: &Arc<TargetFiles>,
+    ) -> Result<Plan> {
+        let title = format!("join, passes={}", source.parts.len());
+        let shared = Arc::new((self.clone(), state.clone(), changes.clone(), files.clone()));
+        let passes = source.into_parts(state.task_ctx()).and_then(move |rows| {
+            let shared = shared.clone();
+            async move {
+                let (write, state, changes, files) = &*shared;
+                let plan = write.with_rows(state, changes, rows, files).await?;
+                plan.execute(0, state.task_ctx())
+            }
+        });
+        let mut passes = passes.boxed();
+        let first = passes.try_next().await?;
+        let first =
+            first.ok_or_else(|| internal_datafusion_err!("a spilled source has no part"))?;
+        let schema = anonymous(&first.schema());
+        let common = schema.clone();
+        let batches = (stream::iter([Ok(first)]).chain(passes).try_flatten()).map(move |batch| {
+            Ok(RecordBatch::try_new(
+                common.clone(),
+                batch?.columns().to_vec(),
+            )?)
+        });
+        Streams::new(title, schema, vec![batches.boxed()], None).plan(None)
+    }
+
+    /// Plans `input`, which is the write's own with something in the place of any source.
+    pub(super) async fn plan(
+        &self,
+        state: &SessionState,
+        input: LogicalPlan,
+        files: &Arc<TargetFiles>,
+    ) -> Result<(LogicalPlan, Plan)> {
+        let input = IcebergTable::replace_in(input, |table| {
+            table.target.is_some().then(|| table.for_run(files.clone()))
+        })?;
+        let logical = optimise(state, input)?;
+        if matches!(&self.kind, Kind::Change(changes) if changes.effects == [Effect::Delete])
+            && source::find(&self.input)?.is_none()
+            && let Some(kept) = whole_condition(&logical).as_ref().and_then(unless)
+        {
+            files.kept_rows.get_or_init(|| kept);
+        }
+        let mut physical = state
+            .query_planner()
+            .create_physical_plan(&logical, state)
+            .await?;
+        if physical.output_partitioning().partition_count() != 1 {
+            physical = Arc::new(CoalescePartitionsExec::new(physical));
+        }
+        Ok((logical, physical))
+    }
+}
+
+fn optimise(state: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
+    let analysed = state
+        .analyzer()
+        .execute_and_check(plan, state.config_options(), |_, _| {})?;
+    state
+        .optimizer()
+        .optimize(fail_on_overflow(analysed)?, state, |_, _| {})
+}
+
+/// The condition on the table's own columns, if the plan only filters a scan of the target.
+fn whole_condition(plan: &LogicalPlan) -> Option<Expr> {
+    match plan {
+        LogicalPlan::TableScan(scan) => IcebergTable::of(&scan.source)?
+            .target
+            .as_ref()
+            .map(|_| lit(true)),
+        // What a projection computes has a name of its own, which no file has bounds for.
+        LogicalPlan::Projection(projection) => whole_condition(&projection.input),
+        LogicalPlan::Filter(filter) => {
+            let unqualified = filter
+                .predicate
+                .clone()
+                .unalias_nested()
+                .data
+                .transform_up(|expr| match expr {
+                    Expr::Column(column) => Ok(Transformed::yes(Expr::Column(
+                        Column::new_unqualified(column.name),
+                    ))),
+                    other => Ok(Transformed::no(other)),
+                });
+            Some(whole_condition(&filter.input)?.and(unqualified.ok()?.data))
+        }
+        _ => None,
+    }
+}

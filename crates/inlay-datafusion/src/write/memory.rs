@@ -1,0 +1,167 @@
+//! How the parts of a write share the memory limit.
+//!
+//! They run at the same time, and a hash join cannot spill. So each part that can spill does so at
+//! its share, before it could leave the join short.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::resources_err;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{
+    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+};
+use datafusion::execution::runtime_env::RuntimeEnv;
+
+use crate::Result;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Part {
+    /// The source rows of one join, with their hash table. The join copies them once.
+    Source,
+    /// The changes to old rows.
+    Changes,
+    /// The sort of new rows.
+    Sort,
+    /// One of the four sorts of a sort-merge join in two partitions.
+    JoinSort,
+    /// One row group of new rows. Another one is being encoded.
+    RowGroup,
+}
+
+impl Part {
+    /// Its bytes, if there is a limit.
+    pub(super) fn share(self, context: &TaskContext) -> Option<usize> {
+        let MemoryLimit::Finite(limit) = context.memory_pool().memory_limit() else {
+            return None;
+        };
+        Some(match self {
+            Self::Source => limit / 5,
+            Self::Changes | Self::Sort => limit / 4,
+            Self::JoinSort | Self::RowGroup => limit / 12,
+        })
+    }
+}
+
+/// A context in which each of DataFusion's sorts, which spill only when refused, keeps to a share.
+pub(super) fn for_sorting(part: Part, context: Arc<TaskContext>) -> Arc<TaskContext> {
+    let Some(limit) = part.share(&context) else {
+        return context;
+    };
+    let mut config = context.session_config().clone();
+    let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+    *for_merging = (*for_merging).min(limit / 8);
+    let runtime = RuntimeEnv {
+        memory_pool: Arc::new(Capped {
+            pool: context.memory_pool().clone(),
+            limit,
+            used: Mutex::default(),
+        }),
+        ..(*context.runtime_env()).clone()
+    };
+    let own = TaskContext::default().with_session_config(config);
+    Arc::new(own.with_runtime(Arc::new(runtime)))
+}
+
+/// The bytes of a batch's own rows, without the rest of any buffer that it is a slice of.
+pub(super) fn memory_size(batch: &RecordBatch) -> usize {
+    let size = |column: &ArrayRef| {
+        let views = matches!(
+            column.data_type(),
+            DataType::Utf8View | DataType::BinaryView
+        );
+        inlay_iceberg::values::size_of(column) + usize::from(views) * 12 * column.len()
+    };
+    batch.columns().iter().map(size).sum()
+}
+
+/// Copies strings out of buffers that hold those of other rows too, so that these can be freed.
+pub(super) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
+    let columns = batch
+        .columns()
+        .iter()
+        .map(|column| match column.data_type() {
+            DataType::Utf8View => Arc::new(column.as_string_view().gc()) as ArrayRef,
+            DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
+            _ => column.clone(),
+        });
+    Ok(RecordBatch::try_new(batch.schema(), columns.collect())?)
+}
+
+/// The same types, with names by place and no column required. The columns of a join can share a name.
+pub(super) fn anonymous(schema: &Schema) -> SchemaRef {
+    let fields = schema.fields().iter().enumerate();
+    let fields = fields.map(|(i, field)| (**field).clone().with_name(format!("c{i}")));
+    Arc::new(Schema::new(Vec::from_iter(
+        fields.map(|f| f.with_nullable(true)),
+    )))
+}
+
+/// Another pool, with a limit for each consumer.
+///
+/// One that can spill gets half of it. A sort needs more memory to spill, under another name.
+#[derive(Debug)]
+struct Capped {
+    pool: Arc<dyn MemoryPool>,
+    limit: usize,
+    /// By the consumer's id.
+    used: Mutex<HashMap<usize, usize>>,
+}
+
+impl Capped {
+    fn used(&self) -> MutexGuard<'_, HashMap<usize, usize>> {
+        self.used.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl MemoryPool for Capped {
+    fn name(&self) -> &str {
+        self.pool.name()
+    }
+
+    fn register(&self, consumer: &MemoryConsumer) {
+        self.pool.register(consumer);
+    }
+
+    fn unregister(&self, consumer: &MemoryConsumer) {
+        self.pool.unregister(consumer);
+    }
+
+    fn grow(&self, reservation: &MemoryReservation, more: usize) {
+        self.pool.grow(reservation, more);
+        *self.used().entry(reservation.consumer().id()).or_default() += more;
+    }
+
+    fn shrink(&self, reservation: &MemoryReservation, less: usize) {
+        self.pool.shrink(reservation, less);
+        *self.used().entry(reservation.consumer().id()).or_default() -= less;
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, more: usize) -> Result<()> {
+        let (consumer, mut all) = (reservation.consumer(), self.used());
+        let used = all.entry(consumer.id()).or_default();
+        if *used + more > self.limit >> u8::from(consumer.can_spill()) {
+            return resources_err!("the memory limit is too low for {}", consumer.name());
+        }
+        self.pool.try_grow(reservation, more)?;
+        *used += more;
+        Ok(())
+    }
+
+    fn reserved(&self) -> usize {
+        self.pool.reserved()
+    }
+
+    fn memory_limit(&self) -> MemoryLimit {
+        self.pool.memory_limit()
+    }
+}
+
+impl fmt::Display for Capped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes each of {}", self.limit, self.pool)
+    }
+}

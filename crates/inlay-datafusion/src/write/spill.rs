@@ -1,0 +1,51 @@
+//! Batches in a temporary file of the session.
+
+use std::io::BufWriter;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::buffer::Buffer;
+use datafusion::arrow::ipc::reader::StreamDecoder;
+use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::execution::{SpillFile, TaskContext};
+use futures::{StreamExt, TryStreamExt};
+
+use super::edit::blocking;
+use super::memory::{anonymous, compact};
+use super::streams::Batches;
+use crate::Result;
+
+/// The file is removed when this and its readers are dropped.
+pub(super) struct Spill(Arc<dyn SpillFile>);
+
+impl Spill {
+    /// There must be a batch. They come back in this order, under an [`anonymous`] schema.
+    pub(super) async fn write(batches: Vec<RecordBatch>, context: &TaskContext) -> Result<Self> {
+        let file =
+            (context.runtime_env().disk_manager).create_tmp_file("holding a write's rows")?;
+        blocking(move || {
+            let out = BufWriter::with_capacity(1 << 18, file.open_writer()?);
+            let mut writer = StreamWriter::try_new(out, &anonymous(batches[0].schema_ref()))?;
+            for batch in batches {
+                writer.write(&compact(&batch)?)?;
+            }
+            let out = writer.into_inner()?.into_inner();
+            out.map_err(|failed| failed.into_error())?.finish()?;
+            Ok(Self(file))
+        })
+        .await
+    }
+
+    pub(super) fn read(self) -> Result<Batches> {
+        let (bytes, mut decoder) = (self.0.read_stream()?, StreamDecoder::new());
+        let batches = bytes.map(move |bytes| {
+            let _kept = &self;
+            let (mut bytes, mut batches) = (Buffer::from(bytes?), Vec::new());
+            while !bytes.is_empty() {
+                batches.extend(decoder.decode(&mut bytes)?.map(Ok));
+            }
+            Result::<_>::Ok(futures::stream::iter(batches))
+        });
+        Ok(batches.try_flatten().boxed())
+    }
+}

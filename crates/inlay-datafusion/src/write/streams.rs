@@ -1,0 +1,181 @@
+//! Streams of rows as a table or as the leaf of a plan, which reads them once.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Statistics, internal_datafusion_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
+};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+
+use super::apply::final_properties;
+use crate::Result;
+
+pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+#[derive(Clone)]
+pub(super) struct Streams {
+    /// What EXPLAIN shows.
+    title: String,
+    schema: SchemaRef,
+    partitions: Arc<Vec<Mutex<Option<Batches>>>>,
+    size: Option<Size>,
+}
+
+/// The size of some rows. It decides which side of a join becomes the hash table.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Size {
+    pub(super) rows: usize,
+    column_bytes: Vec<usize>,
+}
+
+#[derive(Debug)]
+struct StreamsExec {
+    streams: Streams,
+    projection: Vec<usize>,
+    properties: Arc<PlanProperties>,
+}
+
+impl Size {
+    pub(super) fn add(&mut self, batch: &RecordBatch) {
+        self.rows += batch.num_rows();
+        self.column_bytes.resize(batch.num_columns(), 0);
+        for (bytes, column) in self.column_bytes.iter_mut().zip(batch.columns()) {
+            *bytes += inlay_iceberg::values::size_of(column);
+        }
+    }
+}
+
+impl Streams {
+    /// There must be at least one partition.
+    pub(super) fn new(
+        title: String,
+        schema: SchemaRef,
+        partitions: Vec<Batches>,
+        size: Option<Size>,
+    ) -> Self {
+        let partitions = partitions.into_iter().map(Some).map(Mutex::new);
+        Self {
+            title,
+            schema,
+            partitions: Arc::new(partitions.collect()),
+            size,
+        }
+    }
+
+    pub(super) fn plan(&self, projection: Option<&Vec<usize>>) -> Result<Arc<dyn ExecutionPlan>> {
+        let all = || (0..self.schema.fields().len()).collect();
+        let projection = projection.cloned().unwrap_or_else(all);
+        let schema = Arc::new(self.schema.project(&projection)?);
+        Ok(Arc::new(StreamsExec {
+            streams: self.clone(),
+            projection,
+            properties: final_properties(schema, self.partitions.len()),
+        }))
+    }
+}
+
+impl fmt::Debug for Streams {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.title)
+    }
+}
+
+#[async_trait]
+impl TableProvider for Streams {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.plan(projection)
+    }
+}
+
+impl DisplayAs for StreamsExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "StreamsExec: {}", self.streams.title)
+    }
+}
+
+impl ExecutionPlan for StreamsExec {
+    fn name(&self) -> &str {
+        "StreamsExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        _: &[Arc<Statistics>],
+        args: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let mut statistics = Statistics::new_unknown(&self.schema());
+        if let (Some(size), None) = (&self.streams.size, args.partition()) {
+            let bytes = |&column: &usize| size.column_bytes.get(column).copied().unwrap_or(0);
+            let bytes = self.projection.iter().map(bytes);
+            statistics.num_rows = Precision::Inexact(size.rows);
+            statistics.total_byte_size = Precision::Inexact(bytes.clone().sum());
+            for (column, bytes) in statistics.column_statistics.iter_mut().zip(bytes) {
+                column.byte_size = Precision::Inexact(bytes);
+            }
+        }
+        Ok(Arc::new(statistics))
+    }
+
+    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let batches = self.streams.partitions[partition]
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take()
+            .ok_or_else(|| internal_datafusion_err!("{:?} was read twice", self.streams))?;
+        let projection = self.projection.clone();
+        let batches = batches.map(move |batch| Ok(batch?.project(&projection)?));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
+    }
+}

@@ -1,0 +1,109 @@
+//! Writes that are larger than the memory limit give the rows that they give without one.
+
+use std::sync::Arc;
+
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::prelude::SessionConfig;
+use inlay_datafusion::{Session, error_message};
+
+use crate::fixture::Fixture;
+
+const MB: usize = 1 << 20;
+
+/// The source takes over 5 MB, and half of its keys are new.
+const TABLES: &str = "
+    CREATE TABLE t PARTITIONED BY (bucket(16, id)) AS
+      SELECT value AS id, 'old text of row ' || value AS text FROM range(60000);
+    CREATE TABLE free PARTITIONED BY (bucket(16, id)) AS SELECT * FROM t;
+    CREATE TABLE s AS
+      SELECT value * 7919 % 100003 AS id, repeat('new text ', 8) || value AS text FROM range(50000)";
+
+async fn limited(script: &str, limit: usize) -> (Fixture, Fixture) {
+    let free = Fixture::new(script).await;
+    let mut limited = free.other().await;
+    let mut config = SessionConfig::new()
+        .with_target_partitions(2)
+        .with_batch_size(512);
+    config.options_mut().execution.sort_spill_reservation_bytes = limit / 64;
+    let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(limit)));
+    let runtime = runtime.build_arc().unwrap();
+    limited.session = Session::with_runtime(limited.warehouse.clone(), config, runtime).unwrap();
+    (free, limited)
+}
+
+async fn check(write: &str, limit: usize, shown: &[&str]) {
+    let (free, limited) = limited(TABLES, limit).await;
+    free.run(&write.replace("$t", "free")).await;
+    let plan = limited
+        .rows(&format!("EXPLAIN ANALYZE {}", write.replace("$t", "t")))
+        .await;
+    assert!(shown.iter().all(|part| plan.contains(part)), "{plan}");
+    let contents = |table| {
+        format!("SELECT count(*), md5(string_agg(id || text, '' ORDER BY id, text)) FROM {table}")
+    };
+    assert_eq!(
+        free.rows(&contents("t")).await,
+        free.rows(&contents("free")).await
+    );
+    let runtime = limited.session.context().runtime_env();
+    assert_eq!(
+        (
+            runtime.memory_pool.reserved(),
+            runtime.disk_manager.used_disk_space()
+        ),
+        (0, 0)
+    );
+}
+
+#[tokio::test]
+async fn an_upsert_joins_its_source_part_by_part() {
+    let merge = "MERGE INTO $t t USING s ON t.id = s.id WHEN MATCHED AND s.id % 9 = 0 THEN DELETE
+        WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *";
+    check(merge, 8 * MB, &["passes=", "changes_spilled="]).await;
+}
+
+#[tokio::test]
+async fn a_clause_about_the_whole_source_sorts_both_sides() {
+    let merge = "MERGE INTO $t t USING s ON t.id = s.id WHEN MATCHED THEN UPDATE SET *
+        WHEN NOT MATCHED THEN INSERT * WHEN NOT MATCHED BY SOURCE THEN DELETE";
+    check(merge, 24 * MB, &["join, sorted"]).await;
+}
+
+#[tokio::test]
+async fn an_update_of_every_row_spills_its_changes() {
+    check(
+        "UPDATE $t SET text = text || text, id = id + id % 2",
+        8 * MB,
+        &["changes_spilled=", "rows_moved="],
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_repeated_key_is_found_across_the_parts_of_a_source() {
+    let (free, limited) = limited(TABLES, 4 * MB).await;
+    free.run("INSERT INTO s VALUES (0, 'again')").await;
+    let before = free.files();
+    let merge = "MERGE INTO t USING s ON t.id = s.id WHEN MATCHED THEN UPDATE SET *";
+    let error = error_message(&limited.try_run(merge).await.unwrap_err());
+    assert!(error.contains("two source rows"), "{error}");
+    limited.warehouse.settle().await;
+    assert_eq!(free.files(), before);
+}
+
+#[tokio::test]
+async fn changes_to_one_file_that_do_not_fit_are_refused() {
+    let (_, limited) = limited(
+        "CREATE TABLE t AS SELECT '' AS text FROM range(60000)",
+        4 * MB,
+    )
+    .await;
+    let update = "UPDATE t SET text = repeat('x', 100) || _pos";
+    let error = error_message(&limited.try_run(update).await.unwrap_err());
+    assert!(
+        error.contains("the changes to one data file take"),
+        "{error}"
+    );
+    assert_eq!(limited.rows("SELECT max(length(text)) FROM t").await, "0");
+}

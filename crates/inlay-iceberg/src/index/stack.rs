@@ -1,0 +1,85 @@
+//! Finds the state of an index for a snapshot, and works out which files it covers.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::future::join_all;
+use iceberg::spec::SnapshotRef;
+
+use super::key::Key;
+use super::layer::{Layer, LayerRef};
+use crate::{Error, LiveFile, Table};
+
+/// The states that are tried before an index counts as lost.
+const MOST_TRIES: usize = 4;
+
+/// The row count of each file whose keys are all in some layers, by its location.
+pub(super) struct Coverage<'a>(HashMap<&'a str, u64>);
+
+impl Table {
+    /// The layers for a snapshot, bottom first: its own, or else those of the nearest ancestor
+    /// that has some, or else those of the oldest snapshot that has.
+    pub(super) async fn stack(&self, key: &Key, snapshot: Option<&SnapshotRef>) -> Vec<LayerRef> {
+        let (name, mut seen) = (key.state_name(), HashSet::new());
+        let by_age = std::iter::once_with(|| {
+            let mut all: Vec<_> = self.metadata.snapshots().collect();
+            all.sort_by_key(|snapshot| snapshot.sequence_number());
+            all
+        });
+        let tops: Vec<_> = (self.ancestors(snapshot.map(|snapshot| snapshot.snapshot_id())))
+            .chain(by_age.flatten())
+            .filter_map(|snapshot| snapshot.summary().additional_properties.get(&name))
+            .filter(|location| seen.insert(*location))
+            .take(MOST_TRIES)
+            .collect();
+        for location in tops {
+            match Layer::load(&self.io, location).await {
+                Ok(top) => return [&top.below[..], &[top.at(location.clone())]].concat(),
+                Err(error) => self.warn_of_index(&error),
+            }
+        }
+        Vec::new()
+    }
+
+    /// Loads layers. Without one that cannot be read, the others just cover fewer files.
+    pub(super) async fn layers(&self, stack: &[LayerRef]) -> Vec<Arc<Layer>> {
+        let loads = stack
+            .iter()
+            .map(|layer| Layer::load(&self.io, &layer.location));
+        (join_all(loads).await.into_iter())
+            .filter_map(|layer| layer.map_err(|error| self.warn_of_index(&error)).ok())
+            .collect()
+    }
+
+    pub(super) fn warn_of_index(&self, error: &Error) {
+        log::warn!(
+            "a part of an index of {} cannot be read, so more rows are scanned; \
+             if this lasts, drop the index and create it again: {error}",
+            self.name
+        );
+    }
+}
+
+impl<'a> Coverage<'a> {
+    pub(super) fn of(layers: &'a [Arc<Layer>]) -> Self {
+        let mut rows = HashMap::<&str, u64>::new();
+        for layer in layers {
+            for (from, moved) in &layer.moves {
+                if let (Some(before), Some(moved)) = (rows.remove(from.as_str()), moved) {
+                    rows.insert(&moved.to, before.saturating_sub(moved.shift.deleted.len()));
+                }
+            }
+            let whole = layer.files.iter().filter(|file| file.whole);
+            rows.extend(whole.map(|file| (file.location.as_str(), file.rows)));
+        }
+        Self(rows)
+    }
+
+    pub(super) fn has(&self, file: &LiveFile) -> bool {
+        self.0.get(file.location()) == Some(&file.data.record_count())
+    }
+
+    pub(super) fn locations(&self) -> impl Iterator<Item = &'a str> {
+        self.0.keys().copied()
+    }
+}
