@@ -33,8 +33,9 @@ pub(crate) struct RowMap {
     pub(crate) rows: usize,
     /// The first cell of each row and the end of the last; empty if each row is one cell.
     cell_of_row: Vec<usize>,
-    /// The number of values before each cell and before the end; empty if each cell is a value.
-    value_of_cell: Vec<usize>,
+    /// For each 64 cells, up to the end: the number of values before them, and a bit for each that
+    /// is one. Empty if each cell is a value.
+    blocks: Vec<(usize, u64)>,
 }
 
 impl Levels {
@@ -61,6 +62,14 @@ pub(crate) fn count_level(levels: &[u8], level: u8) -> usize {
         .chunks(192)
         .map(|block| usize::from(in_block(block)))
         .sum()
+}
+
+fn bits_at_level(levels: &[u8; 64], level: u8) -> u64 {
+    let flags = levels.map(|own| u8::from(own == level));
+    // The product has the lowest bits of all eight bytes in its top byte.
+    let gather =
+        |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    (flags.as_chunks().0.iter().rev()).fold(0, |bits, flags| bits << 8 | gather(flags))
 }
 
 impl<S: Store> Cells<S> {
@@ -95,7 +104,7 @@ impl RowMap {
         let mut map = Self {
             rows: levels.cells,
             cell_of_row: vec![],
-            value_of_cell: vec![],
+            blocks: vec![],
         };
         if leaf.max_repetition > 0 {
             let starts = (0..levels.cells).filter(|&cell| levels.repetition[cell] == 0);
@@ -103,38 +112,44 @@ impl RowMap {
             map.rows = map.cell_of_row.len() - 1;
         }
         if levels.count_values(leaf) < levels.cells {
-            let (mut values, max) = (0, leaf.max_definition);
-            map.value_of_cell = Vec::with_capacity(levels.cells + 1);
-            map.value_of_cell.push(0);
-            map.value_of_cell
-                .extend(levels.definition.iter().map(move |&level| {
-                    values += usize::from(level == max);
-                    values
-                }));
+            let (whole, rest) = levels.definition.as_chunks::<64>();
+            let (mut last, mut values) = ([0; 64], 0);
+            last[..rest.len()].copy_from_slice(rest);
+            let block = |levels| {
+                let (before, bits) = (values, bits_at_level(levels, leaf.max_definition));
+                values += bits.count_ones() as usize;
+                (before, bits)
+            };
+            map.blocks = whole.iter().chain([&last]).map(block).collect();
         }
         map
     }
 
     #[inline]
     pub(crate) fn span(&self, rows: Range<usize>) -> Span {
-        let through = |table: &[usize], range: Range<usize>| match table {
-            [] => range,
-            _ => table[range.start]..table[range.end],
+        let cells = match &self.cell_of_row[..] {
+            [] => rows,
+            starts => starts[rows.start]..starts[rows.end],
         };
-        let cells = through(&self.cell_of_row, rows);
         Span {
-            values: through(&self.value_of_cell, cells.clone()),
+            values: self.values_before(cells.start)..self.values_before(cells.end),
             cells,
         }
     }
 
-    /// The place of a cell's value, if it has one.
     #[inline(always)]
-    pub(crate) fn value_in(&self, cell: usize) -> Option<usize> {
-        match self.value_of_cell.get(cell..cell + 2) {
-            Some(&[value, next]) => (next > value).then_some(value),
-            _ => Some(cell),
+    pub(crate) fn values_before(&self, cell: usize) -> usize {
+        match self.blocks.get(cell / 64) {
+            Some(&(before, bits)) => {
+                before + (bits & !(u64::MAX << (cell % 64))).count_ones() as usize
+            }
+            None => cell,
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_value(&self, cell: usize) -> bool {
+        (self.blocks.get(cell / 64)).is_none_or(|(_, bits)| bits >> (cell % 64) & 1 == 1)
     }
 
     #[inline]

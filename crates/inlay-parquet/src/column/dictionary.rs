@@ -15,7 +15,19 @@ pub(crate) struct Dictionary {
     /// A number is its own key, so a search for it touches nothing else. Other keys are hashes.
     table: HashTable<(u64, u32)>,
     hasher: RandomState,
+    /// Takes the table's place for numbers that lie close together.
+    direct: Option<Direct>,
 }
+
+/// For each number from `least` on, its index plus one, or zero.
+#[derive(Debug)]
+struct Direct {
+    least: i64,
+    slots: Vec<u32>,
+}
+
+/// Beyond this many slots to each value, clearing them costs more than hashing.
+const SLOTS_PER_VALUE: usize = 4;
 
 impl Dictionary {
     pub(crate) fn new(values: Values) -> Self {
@@ -23,6 +35,7 @@ impl Dictionary {
             values,
             table: HashTable::new(),
             hasher: RandomState::default(),
+            direct: None,
         }
     }
 
@@ -30,11 +43,28 @@ impl Dictionary {
         &self.values
     }
 
+    /// Speeds up [`Dictionary::intern`], which from now on may only be given values among these.
+    pub(crate) fn prepare_for(&mut self, coming: &Values) {
+        self.direct = match coming.width() {
+            Some(4) => Direct::new(&self.values, coming, |word| i32::from_le_bytes(word).into()),
+            Some(8) => Direct::new(&self.values, coming, i64::from_le_bytes),
+            _ => None,
+        };
+    }
+
     /// The index of each value, adding those that are new.
     ///
     /// Returns `None`, and adds nothing, if that would take the dictionary past `limit` bytes.
     pub(crate) fn intern(&mut self, new: &Values, limit: usize) -> Option<Vec<u32>> {
         let (before, hasher) = (self.values.count(), self.hasher.clone());
+        if let Some(direct) = &mut self.direct {
+            return match new.width() {
+                Some(4) => direct.intern(&mut self.values, new, limit, |word| {
+                    i32::from_le_bytes(word).into()
+                }),
+                _ => direct.intern(&mut self.values, new, limit, i64::from_le_bytes),
+            };
+        }
         let indices = match new.width() {
             Some(4) => self.intern_by::<true>(new, limit, |all, i| {
                 u32::from_le_bytes(all.words()[i]).into()
@@ -61,6 +91,7 @@ impl Dictionary {
             values,
             table,
             hasher,
+            ..
         } = self;
         let hash = |(key, _): &(u64, u32)| hasher.hash_one(key);
         let mut count = u32::try_from(values.count()).ok()?;
@@ -89,6 +120,58 @@ impl Dictionary {
                 }
             }
         }
+        Some(indices)
+    }
+}
+
+impl Direct {
+    fn new<const N: usize>(
+        old: &Values,
+        coming: &Values,
+        number: impl Fn([u8; N]) -> i64,
+    ) -> Option<Self> {
+        let all = old
+            .words()
+            .iter()
+            .chain(coming.words())
+            .map(|&word| number(word));
+        let (least, most) = all.fold((i64::MAX, i64::MIN), |(a, b), n| (a.min(n), b.max(n)));
+        let span = usize::try_from(most.checked_sub(least)?).ok()?;
+        let count = u32::try_from(old.count() + coming.count()).ok()?;
+        (span < SLOTS_PER_VALUE * count as usize).then(|| {
+            let mut slots = vec![0; span + 1];
+            for (index, &word) in (1..).zip(old.words()) {
+                slots[(number(word) - least) as usize] = index;
+            }
+            Self { least, slots }
+        })
+    }
+
+    fn intern<const N: usize>(
+        &mut self,
+        values: &mut Values,
+        new: &Values,
+        limit: usize,
+        number: impl Fn([u8; N]) -> i64,
+    ) -> Option<Vec<u32>> {
+        let (before, least) = (values.count(), self.least);
+        let (mut added, room) = (Vec::new(), (limit / N).saturating_sub(before));
+        let mut indices = vec![0; new.count()];
+        for (index, &word) in indices.iter_mut().zip(new.words()) {
+            let slot = &mut self.slots[(number(word) - least) as usize];
+            if *slot == 0 {
+                if added.len() == room {
+                    added
+                        .into_iter()
+                        .for_each(|word| self.slots[(number(word) - least) as usize] = 0);
+                    return None;
+                }
+                added.push(word);
+                *slot = (before + added.len()) as u32;
+            }
+            *index = *slot - 1;
+        }
+        values.extend_words(added.len(), added.into_iter());
         Some(indices)
     }
 }

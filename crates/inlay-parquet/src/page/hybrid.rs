@@ -96,22 +96,24 @@ pub(super) fn encode<T: Code>(values: &[T], width: usize, out: &mut Vec<u8>) {
     // A run that saves only a few bytes costs more to decode than it is worth.
     let shortest_run = (64 / width.max(1)).max(8);
     let (mut packed_from, mut start) = (0, 0);
-    while start < values.len() {
-        let value = values[start];
-        let end = start
-            + values[start..]
-                .iter()
-                .take_while(|&&next| next == value)
-                .count();
-        // Packed values come in eights, so the run gives some of its own to fill the last group.
-        let run_from = packed_from + (start - packed_from).next_multiple_of(8);
-        if end >= run_from + shortest_run {
-            pack(&values[packed_from..run_from], width, out);
-            write_varint(((end - run_from) as u64) << 1, out);
-            out.extend_from_slice(&value.into().to_le_bytes()[..width.div_ceil(8)]);
-            packed_from = end;
+    // Packed values come in eights, so a run can only start after a whole group.
+    while let Some(window) = values.get(start..start + shortest_run) {
+        let value = window[0];
+        if window[shortest_run - 1] != value
+            || window.iter().fold(false, |any, &v| any | (v != value))
+        {
+            start += 8;
+            continue;
         }
-        start = end;
+        let length = values[start..]
+            .iter()
+            .take_while(|&&next| next == value)
+            .count();
+        pack(&values[packed_from..start], width, out);
+        write_varint((length as u64) << 1, out);
+        out.extend_from_slice(&value.into().to_le_bytes()[..width.div_ceil(8)]);
+        start += length;
+        packed_from = start;
     }
     pack(&values[packed_from..], width, out);
 }

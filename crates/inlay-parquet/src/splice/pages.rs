@@ -142,7 +142,11 @@ impl<'a> PageSplicer<'a> {
             return Ok(());
         }
 
-        self.updated |= patch.has_updates();
+        // A chunk in which nothing is updated never searches its dictionary.
+        if !self.updated && patch.has_updates() {
+            self.dictionary.prepare_for(&self.edits.new.values);
+            self.updated = true;
+        }
         let encoder = self.encoder(raw.header.uncompressed_size);
         let pages = if let Decoded::Indexed(old) = &old
             && let Some(indices) = self.intern(&patch.incoming.values)

@@ -72,32 +72,40 @@ impl<'a> LeafEdits<'a> {
             runs: Vec::new(),
             incoming: Cells::new(self.new.values.like()),
         };
-        let mut deletes = self.deletes[indices_within(self.deletes, &rows)]
-            .iter()
-            .peekable();
-        let mut taken = 0..0;
-        for update in changed {
-            let row = self.rows[update];
-            let mut deleted = false;
-            while let Some(&earlier) = deletes.next_if(|&&delete| delete <= row) {
-                patch.mark(earlier - first, false);
-                deleted = earlier == row;
-            }
-            if !deleted {
-                patch.mark(row - first, true);
-                if taken.end != update {
-                    patch.incoming.extend_from(&self.new, self.map.span(taken));
-                    taken = update..update;
+        let mut deletes = &self.deletes[indices_within(self.deletes, &rows)];
+        for mut updates in changed {
+            while !updates.is_empty() {
+                let row = self.rows[updates.start];
+                let (earlier, later) =
+                    deletes.split_at(deletes.partition_point(|&gone| gone < row));
+                earlier
+                    .iter()
+                    .for_each(|gone| patch.mark(gone - first..gone - first + 1, false));
+                deletes = later;
+                // These updates come before the next delete. One of a deleted row is dropped.
+                let count = deletes.first().map_or(updates.len(), |next| {
+                    self.rows[updates.clone()].partition_point(|row| row < next)
+                });
+                let taken = updates.start..updates.start + count;
+                let replaced = &self.rows[taken.clone()];
+                if replaced.last().is_some_and(|last| last - row + 1 == count) {
+                    patch.mark(row - first..row - first + count, true);
+                } else {
+                    replaced
+                        .iter()
+                        .for_each(|row| patch.mark(row - first..row - first + 1, true));
                 }
-                taken.end += 1;
+                patch.incoming.extend_from(&self.new, self.map.span(taken));
+                updates.start += count.max(1);
             }
         }
-        patch.incoming.extend_from(&self.new, self.map.span(taken));
-        deletes.for_each(|row| patch.mark(row - first, false));
+        deletes
+            .iter()
+            .for_each(|gone| patch.mark(gone - first..gone - first + 1, false));
         patch
     }
 
-    /// The updates whose row differs from the old one in a level or in a bit of a value.
+    /// The runs of updates whose row differs from the old one in a level or in a bit of a value.
     ///
     /// The `i`th value of the old rows is at `place(i)` in `old`.
     fn changed(
@@ -105,7 +113,7 @@ impl<'a> LeafEdits<'a> {
         within: Within<'_>,
         old: &Values,
         place: impl Fn(usize) -> usize,
-    ) -> Vec<usize> {
+    ) -> Vec<Range<usize>> {
         let new = &self.new.values;
         match new.width() {
             Some(4) => {
@@ -124,27 +132,32 @@ impl<'a> LeafEdits<'a> {
         &self,
         within: Within<'_>,
         same_value: impl Fn(usize, usize) -> bool,
-    ) -> Vec<usize> {
+    ) -> Vec<Range<usize>> {
         let Within {
             updates,
             levels,
             map,
             first,
         } = within;
-        let mut changed = Vec::new();
+        let mut changed = Vec::<Range<usize>>::new();
+        let mut note = |update: usize| match changed.last_mut() {
+            Some(run) if run.end == update => run.end += 1,
+            _ => changed.push(update..update + 1),
+        };
         // With one cell a row and one kind of null, whether there is a value tells the levels.
         if self.leaf.max_repetition == 0 && self.leaf.max_definition <= 1 {
+            let mut now = self.map.values_before(updates.start);
             for (update, row) in updates.clone().zip(&self.rows[updates]) {
-                match (map.value_in(row - first), self.map.value_in(update)) {
-                    (Some(was), Some(now)) if same_value(was, now) => {}
-                    (None, None) => {}
-                    _ => changed.push(update),
+                let (had, has) = (map.has_value(row - first), self.map.has_value(update));
+                if had != has || has && !same_value(map.values_before(row - first), now) {
+                    note(update);
                 }
+                now += usize::from(has);
             }
             return changed;
         }
         let new = &self.new.levels;
-        changed.extend(updates.filter(|&update| {
+        let differs = |&update: &usize| {
             let (was, now) = (map.row(self.rows[update] - first), self.map.row(update));
             levels.definition(&was.cells) != new.definition(&now.cells)
                 || levels.repetition(&was.cells) != new.repetition(&now.cells)
@@ -152,7 +165,8 @@ impl<'a> LeafEdits<'a> {
                     .values
                     .zip(now.values)
                     .all(|(was, now)| same_value(was, now))
-        }));
+        };
+        updates.filter(differs).for_each(note);
         changed
     }
 }
@@ -174,10 +188,10 @@ impl Patch {
         self.incoming.levels.cells > 0
     }
 
-    fn mark(&mut self, row: usize, replaced: bool) {
+    fn mark(&mut self, rows: Range<usize>, replaced: bool) {
         match self.runs.last_mut() {
-            Some((run, kind)) if run.end == row && *kind == replaced => run.end += 1,
-            _ => self.runs.push((row..row + 1, replaced)),
+            Some((run, kind)) if run.end == rows.start && *kind == replaced => run.end = rows.end,
+            _ => self.runs.push((rows, replaced)),
         }
     }
 
