@@ -37,7 +37,21 @@ pub enum Error {
     Internal(Cause),
 }
 
+/// A fault of a file that trying again will not mend.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Lost(String);
+
 impl Error {
+    /// The file is not there, or is damaged.
+    pub(crate) fn lost(location: &str, cause: impl ToString) -> Self {
+        Self::file(location, Lost(cause.to_string()))
+    }
+
+    pub(crate) fn is_lost(&self) -> bool {
+        matches!(self, Self::File { cause, .. } if cause.is::<Lost>())
+    }
+
     /// Ties a failure to the file that it concerns.
     pub fn file(location: &str, cause: impl Into<Cause>) -> Self {
         Self::File {

@@ -102,6 +102,11 @@ impl Assembler {
         }
     }
 
+    /// Adds an entry to the footer's own keys and values.
+    pub fn add_key_value(&mut self, entry: KeyValue) {
+        self.key_values.get_or_insert_default().push(entry);
+    }
+
     /// The size of the file so far, in bytes.
     pub fn size(&self) -> u64 {
         self.summary.size

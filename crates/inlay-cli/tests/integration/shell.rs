@@ -79,7 +79,7 @@ fn a_query_that_fails_while_it_runs_prints_no_header() {
 fn wrong_usage_exits_with_2_before_anything_runs() {
     let folder = tempdir().unwrap();
     let binary = write_file(folder.path(), "binary.sql", b"\xff\xfe");
-    let cases: [(&[&str], &str); 6] = [
+    let cases: [(&[&str], &str); 8] = [
         (&["--frobnicate"], "--frobnicate"),
         (&["--format", "xml"], "xml"),
         (&["--threads", "0"], "--threads"),

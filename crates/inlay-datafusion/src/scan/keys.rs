@@ -24,6 +24,9 @@ const FEW_ROWS: u64 = 4096;
 pub(crate) const MOST_KEYS: usize = 1 << 17;
 const MOST_ROWS: u64 = 1 << 20;
 
+static TRUE: ScalarValue = ScalarValue::Boolean(Some(true));
+static FALSE: ScalarValue = ScalarValue::Boolean(Some(false));
+
 /// Values that each wanted row has in some columns: all values of one of these keys.
 #[derive(Debug, Default)]
 pub(crate) struct Keys {
@@ -130,8 +133,8 @@ fn listed(filters: &[Expr], key: &[&Field]) -> Option<Vec<ArrayRef>> {
 /// Patterns of which each row that meets the condition matches one.
 fn patterns<'a>(condition: &'a Expr, key: &[&Field]) -> Vec<Pattern<'a>> {
     let anything = || vec![None; key.len()];
-    let equality = |column: &Expr, value: &'a Expr| {
-        let (column, value) = (column.try_as_col()?, value.as_literal()?);
+    let equality = |column: &Expr, value: Option<&'a ScalarValue>| {
+        let (column, value) = (column.try_as_col()?, value?);
         let place = key.iter().position(|field| *field.name() == column.name)?;
         let (wanted, given) = (key[place].data_type(), value.data_type());
         (*wanted == given || wanted.is_string() && given.is_string()).then(|| {
@@ -144,12 +147,20 @@ fn patterns<'a>(condition: &'a Expr, key: &[&Field]) -> Vec<Pattern<'a>> {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
             Operator::And => Some(both(patterns(left, key), patterns(right, key))),
             Operator::Or => Some([patterns(left, key), patterns(right, key)].concat()),
-            Operator::Eq => (equality(left, right).or(equality(right, left))).map(|one| vec![one]),
+            Operator::Eq => (equality(left, right.as_literal())
+                .or(equality(right, left.as_literal())))
+            .map(|one| vec![one]),
             _ => None,
         },
-        Expr::InList(list) if !list.negated => {
-            (list.list.iter().map(|value| equality(&list.expr, value))).collect()
-        }
+        // These are what is left of comparisons with NULL, TRUE and FALSE.
+        Expr::Literal(value, _) if value.is_null() || *value == FALSE => Some(Vec::new()),
+        Expr::Column(_) => equality(condition, Some(&TRUE)).map(|one| vec![one]),
+        Expr::Not(column) => equality(column, Some(&FALSE)).map(|one| vec![one]),
+        Expr::InList(list) if !list.negated => (list
+            .list
+            .iter()
+            .map(|value| equality(&list.expr, value.as_literal())))
+        .collect(),
         _ => None,
     };
     found.unwrap_or_else(|| vec![anything()])

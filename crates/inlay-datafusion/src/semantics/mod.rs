@@ -5,6 +5,7 @@
 //! - [`coercion`] and [`numbers`]: comparisons, casts and quotients that keep range and digits.
 //! - [`lists`] and [`subqueries`]: IN by three-valued logic, and subqueries outside a filter.
 //! - [`correlation`]: the correlated subqueries that would come out wrong.
+//! - [`loops`]: nested-loop joins, which lose rows when they spill.
 //! - [`overflow`]: integer arithmetic that fails rather than wraps.
 //! - [`relations`]: clauses after a table's name that DataFusion parses and then ignores.
 
@@ -12,6 +13,7 @@ mod coercion;
 pub(crate) mod convert;
 pub(crate) mod correlation;
 mod lists;
+pub(crate) mod loops;
 mod numbers;
 pub(crate) mod overflow;
 pub(crate) mod relations;

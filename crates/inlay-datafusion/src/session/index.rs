@@ -12,6 +12,7 @@ use crate::error::Lift;
 use crate::plan::Planner;
 use crate::plan::scope::find;
 use crate::syntax::quoted;
+use crate::write::memory::Part;
 
 pub(super) async fn create(
     planner: &Planner,
@@ -32,6 +33,9 @@ pub(super) async fn create(
         names.push(field.name.as_str());
         ids.push(field.id);
     }
+    planner
+        .transaction
+        .limit_index_memory(Part::Index.share(&planner.state.task_ctx()));
     let name = name.unwrap_or_else(|| Ident::new(format!("{}_idx", names.join("_"))));
     match named(&table, &name)? {
         Some(_) if if_not_exists => Ok(()),

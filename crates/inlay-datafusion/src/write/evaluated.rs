@@ -14,7 +14,7 @@ use datafusion::logical_expr::{Accumulator, Expr, ident, lit};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::memory::{Part, anonymous, compact, memory_size};
+use super::memory::{Part, anonymous, in_small_batches, memory_size};
 use super::spill::Spill;
 use super::streams::{Size, Streams};
 use crate::Result;
@@ -53,13 +53,11 @@ impl Evaluated {
         let (schema, share) = (anonymous(&source.schema()), Part::Source.share(&context));
         let mut rows = Rows::new(schema.clone(), &context);
         let (mut parts, mut size, mut for_join) = (Vec::new(), Size::default(), 0);
-        let mut batches = execute_stream(source, context.clone())?;
+        let batches = execute_stream(source, context.clone())?;
+        let mut batches = in_small_batches(batches, Part::Source, &context);
         while let Some(batch) = batches.try_next().await? {
-            let mut batch = RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?;
-            if share.is_some() {
-                batch = compact(&batch)?;
-                size.add(&batch);
-            }
+            let batch = RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?;
+            size.add(&batch);
             let bytes = memory_size(&batch);
             for_join += bytes + TABLE_BYTES_PER_ROW * batch.num_rows();
             rows.batches.push(batch);
@@ -118,7 +116,8 @@ impl Rows {
     }
 
     /// A table that gives each batch away as it is read, so the join that copies it can reuse its memory.
-    pub(super) fn into_table(self, partitions: usize) -> Streams {
+    pub(super) fn into_table(self, context: &TaskContext) -> Streams {
+        let partitions = context.session_config().target_partitions();
         let (mut size, memory) = (Size::default(), Arc::new(self.memory));
         self.batches.iter().for_each(|batch| size.add(batch));
         let mut parts: Vec<_> = (self.batches)
@@ -134,6 +133,12 @@ impl Rows {
             stream::iter(batches).map(Ok).boxed()
         });
         let title = format!("source, rows={}", size.rows);
+        // Only the source is known to fit a limit. As the smaller side, it becomes the hash table.
+        let size = if Part::Source.share(context).is_some() {
+            Size::default()
+        } else {
+            size
+        };
         Streams::new(title, self.schema, parts.collect(), Some(size))
     }
 

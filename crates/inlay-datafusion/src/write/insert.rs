@@ -17,7 +17,7 @@ use iceberg::spec::{NullOrder, SortDirection};
 use inlay_iceberg::partition::{Derived, Partitioner};
 use inlay_iceberg::{LiveFile, Table, Writer};
 
-use super::memory::{Part, compact, for_sorting};
+use super::memory::{Part, for_sorting, in_small_batches};
 use super::streams::Streams;
 use crate::Result;
 use crate::error::Lift;
@@ -91,14 +91,8 @@ fn in_order(
 
     let schema = Arc::new(Schema::new(fields));
     let (keyed_schema, mut seen) = (schema.clone(), 0);
-    let is_limited = Part::Sort.share(&context).is_some();
-    let keyed = rows.map(move |batch| {
-        // The sort counts all of each buffer that a batch refers to.
-        let batch = if is_limited {
-            compact(&batch?)?
-        } else {
-            batch?
-        };
+    let keyed = in_small_batches(rows, Part::Sort, &context).map(move |batch| {
+        let batch = batch?;
         let derived = keys
             .iter()
             .map(|(key, _)| key.evaluate(batch.column(key.column())).lift());

@@ -1,8 +1,8 @@
 //! Completes the plan of a write's changes or new rows, given its source.
 //!
 //! A source that fits in memory is joined at once. A larger one is joined part by part, each with
-//! a scan of the target that its own keys prune. Only if rows without a partner in the whole
-//! source matter are both sides sorted.
+//! a scan of the target that its own keys prune. Both sides are sorted instead if rows without a
+//! partner in the whole source matter, or if a subquery might give each pass another result.
 
 use std::sync::Arc;
 
@@ -44,7 +44,9 @@ impl Write {
             .await?;
         let plan = match Evaluated::run(source.clone(), state.task_ctx()).await? {
             Evaluated::InMemory(rows) => self.with_rows(state, changes, rows, files).await?,
-            Evaluated::Spilled(rows) if !changes.needs_whole_source => {
+            Evaluated::Spilled(rows)
+                if !changes.needs_whole_source && !source::has_subquery_around(&self.input)? =>
+            {
                 self.in_passes(state, changes, rows, files).await?
             }
             Evaluated::Spilled(rows) => {
@@ -77,7 +79,7 @@ impl Write {
         files: &TargetFiles,
     ) -> Result<Plan> {
         let (hints, keys) = rows.keys(&self.target.columns, &changes.keys)?;
-        let table = rows.into_table(state.config().target_partitions());
+        let table = rows.into_table(&state.task_ctx());
         let input = source::fill(self.input.clone(), table)?;
         Ok(self
             .plan(state, input, &Arc::new(files.knowing(hints, keys)))

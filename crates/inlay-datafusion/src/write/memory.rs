@@ -7,19 +7,24 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, make_array};
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::resources_err;
-use datafusion::execution::TaskContext;
+use datafusion::common::scalar::copy_array_data;
 use datafusion::execution::memory_pool::{
     MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
 use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::prelude::SessionConfig;
+use futures::{StreamExt, TryStreamExt, stream};
+use inlay_iceberg::values::size_of;
 
+use super::streams::Batches;
 use crate::Result;
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Part {
+pub(crate) enum Part {
     /// The source rows of one join, with their hash table. The join copies them once.
     Source,
     /// The changes to old rows.
@@ -30,15 +35,18 @@ pub(super) enum Part {
     JoinSort,
     /// One row group of new rows. Another one is being encoded.
     RowGroup,
+    /// The keys of an index, at the commit.
+    Index,
 }
 
 impl Part {
     /// Its bytes, if there is a limit.
-    pub(super) fn share(self, context: &TaskContext) -> Option<usize> {
+    pub(crate) fn share(self, context: &TaskContext) -> Option<usize> {
         let MemoryLimit::Finite(limit) = context.memory_pool().memory_limit() else {
             return None;
         };
         Some(match self {
+            Self::Index => limit / 2,
             Self::Source => limit / 5,
             Self::Changes | Self::Sort => limit / 4,
             Self::JoinSort | Self::RowGroup => limit / 12,
@@ -52,8 +60,10 @@ pub(super) fn for_sorting(part: Part, context: Arc<TaskContext>) -> Arc<TaskCont
         return context;
     };
     let mut config = context.session_config().clone();
-    let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
-    *for_merging = (*for_merging).min(limit / 8);
+    let options = &mut config.options_mut().execution;
+    options.sort_spill_reservation_bytes = options.sort_spill_reservation_bytes.min(limit / 8);
+    // Sorted in one piece, each batch of the result would count the strings of all the others.
+    options.sort_in_place_threshold_bytes = 0;
     let runtime = RuntimeEnv {
         memory_pool: Arc::new(Capped {
             pool: context.memory_pool().clone(),
@@ -62,8 +72,25 @@ pub(super) fn for_sorting(part: Part, context: Arc<TaskContext>) -> Arc<TaskCont
         }),
         ..(*context.runtime_env()).clone()
     };
-    let own = TaskContext::default().with_session_config(config);
-    Arc::new(own.with_runtime(Arc::new(runtime)))
+    context_with(&context, config, runtime)
+}
+
+/// The same task, with other settings and resources.
+pub(crate) fn context_with(
+    context: &TaskContext,
+    config: SessionConfig,
+    runtime: RuntimeEnv,
+) -> Arc<TaskContext> {
+    Arc::new(TaskContext::new(
+        context.task_id(),
+        context.session_id(),
+        config,
+        context.scalar_functions().clone(),
+        context.higher_order_functions().clone(),
+        context.aggregate_functions().clone(),
+        context.window_functions().clone(),
+        Arc::new(runtime),
+    ))
 }
 
 /// The bytes of a batch's own rows, without the rest of any buffer that it is a slice of.
@@ -73,12 +100,12 @@ pub(super) fn memory_size(batch: &RecordBatch) -> usize {
             column.data_type(),
             DataType::Utf8View | DataType::BinaryView
         );
-        inlay_iceberg::values::size_of(column) + usize::from(views) * 12 * column.len()
+        size_of(column) + usize::from(views) * 12 * column.len()
     };
     batch.columns().iter().map(size).sum()
 }
 
-/// Copies strings out of buffers that hold those of other rows too, so that these can be freed.
+/// Copies the rows out of buffers that hold other rows too, so that those are neither kept nor counted.
 pub(super) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
     let columns = batch
         .columns()
@@ -86,9 +113,34 @@ pub(super) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
         .map(|column| match column.data_type() {
             DataType::Utf8View => Arc::new(column.as_string_view().gc()) as ArrayRef,
             DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
+            _ if column.get_buffer_memory_size() > 2 * size_of(column) => {
+                make_array(copy_array_data(&column.to_data()))
+            }
             _ => column.clone(),
         });
     Ok(RecordBatch::try_new(batch.schema(), columns.collect())?)
+}
+
+/// Under a limit: the rows in [`compact`] batches, each far below the part's share.
+pub(super) fn in_small_batches(
+    rows: SendableRecordBatchStream,
+    part: Part,
+    context: &TaskContext,
+) -> Batches {
+    let (Some(share), most_rows) = (part.share(context), context.session_config().batch_size())
+    else {
+        return rows.boxed();
+    };
+    let cut = move |batch: RecordBatch| {
+        let (all, pieces) = (
+            batch.num_rows(),
+            1 + 16 * memory_size(&batch) / share.max(1),
+        );
+        let each = all.div_ceil(pieces).clamp(1, most_rows.max(1));
+        let firsts = stream::iter((0..all).step_by(each));
+        firsts.map(move |first| compact(&batch.slice(first, each.min(all - first))))
+    };
+    rows.map_ok(cut).try_flatten().boxed()
 }
 
 /// The same types, with names by place and no column required. The columns of a join can share a name.
@@ -103,6 +155,7 @@ pub(super) fn anonymous(schema: &Schema) -> SchemaRef {
 /// Another pool, with a limit for each consumer.
 ///
 /// One that can spill gets half of it. A sort needs more memory to spill, under another name.
+/// A first batch is always let through, since refusing it makes nothing spill.
 #[derive(Debug)]
 struct Capped {
     pool: Arc<dyn MemoryPool>,
@@ -143,7 +196,7 @@ impl MemoryPool for Capped {
     fn try_grow(&self, reservation: &MemoryReservation, more: usize) -> Result<()> {
         let (consumer, mut all) = (reservation.consumer(), self.used());
         let used = all.entry(consumer.id()).or_default();
-        if *used + more > self.limit >> u8::from(consumer.can_spill()) {
+        if *used > 0 && *used + more > self.limit >> u8::from(consumer.can_spill()) {
             return resources_err!("the memory limit is too low for {}", consumer.name());
         }
         self.pool.try_grow(reservation, more)?;

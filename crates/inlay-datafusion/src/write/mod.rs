@@ -21,7 +21,7 @@ mod held;
 mod insert;
 mod join;
 pub(crate) mod lower;
-mod memory;
+pub(crate) mod memory;
 mod overwrite;
 pub(crate) mod planner;
 mod run;

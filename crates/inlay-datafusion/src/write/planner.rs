@@ -28,6 +28,7 @@ use crate::error::unsupported;
 use crate::scan::counts::without_settled_filters;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::correlation::explain_failure;
+use crate::semantics::loops::without_spilling;
 
 /// A leaf, so that the optimiser leaves the write's own plan alone.
 #[derive(Debug, Clone)]
@@ -95,7 +96,8 @@ impl QueryPlanner for InlayQueryPlanner {
             .0
             .create_physical_plan(unfiltered.as_ref().unwrap_or(plan), session)
             .await;
-        physical.or_else(|error| explain_failure(plan, error))
+        let physical = physical.or_else(|error| explain_failure(plan, error))?;
+        without_spilling(physical, session.runtime_env())
     }
 }
 

@@ -9,6 +9,7 @@ use datafusion::physical_plan::{ExecutionPlan, collect};
 use inlay_iceberg::{FileChanges, Isolation, Settings, Writer, append_only};
 
 use super::apply::ApplyChangesExec;
+use super::memory::Part;
 use super::{Effect, Kind, Replace, Write, WriteReport, descriptor, source};
 use crate::Result;
 use crate::error::Lift;
@@ -34,6 +35,7 @@ impl Write {
         } = &self.target;
         let settings = version.table().settings().lift()?;
         self.check(&settings)?;
+        transaction.limit_index_memory(Part::Index.share(&state.task_ctx()));
         let mut attempt = Attempt::default();
         let rows = self
             .write_files(state, TargetFiles::default(), &mut attempt)

@@ -63,6 +63,21 @@ pub(super) fn find(changes: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     Ok(found)
 }
 
+/// Whether a plan of changes has a subquery anywhere but in its source.
+pub(super) fn has_subquery_around(changes: &LogicalPlan) -> Result<bool> {
+    let mut found = false;
+    changes.apply(|node| {
+        if as_source(node).is_some() {
+            return Ok(TreeNodeRecursion::Jump);
+        }
+        node.apply_subqueries(|_| {
+            found = true;
+            Ok(TreeNodeRecursion::Stop)
+        })
+    })?;
+    Ok(found)
+}
+
 /// Puts what `with` makes of the source, which must have the same columns, in its place.
 pub(super) fn replace(
     changes: LogicalPlan,

@@ -7,6 +7,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::buffer::Buffer;
 use datafusion::arrow::ipc::reader::StreamDecoder;
 use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::common::exec_datafusion_err;
 use datafusion::execution::{SpillFile, TaskContext};
 use futures::{StreamExt, TryStreamExt};
 
@@ -16,7 +17,10 @@ use super::streams::Batches;
 use crate::Result;
 
 /// The file is removed when this and its readers are dropped.
-pub(super) struct Spill(Arc<dyn SpillFile>);
+pub(super) struct Spill {
+    file: Arc<dyn SpillFile>,
+    batches: usize,
+}
 
 impl Spill {
     /// There must be a batch. They come back in this order, under an [`anonymous`] schema.
@@ -26,26 +30,39 @@ impl Spill {
         blocking(move || {
             let out = BufWriter::with_capacity(1 << 18, file.open_writer()?);
             let mut writer = StreamWriter::try_new(out, &anonymous(batches[0].schema_ref()))?;
+            let count = batches.len();
             for batch in batches {
                 writer.write(&compact(&batch)?)?;
             }
             let out = writer.into_inner()?.into_inner();
             out.map_err(|failed| failed.into_error())?.finish()?;
-            Ok(Self(file))
+            Ok(Self {
+                file,
+                batches: count,
+            })
         })
         .await
     }
 
     pub(super) fn read(self) -> Result<Batches> {
-        let (bytes, mut decoder) = (self.0.read_stream()?, StreamDecoder::new());
+        let (bytes, mut decoder) = (self.file.read_stream()?, StreamDecoder::new());
         let batches = bytes.map(move |bytes| {
-            let _kept = &self;
             let (mut bytes, mut batches) = (Buffer::from(bytes?), Vec::new());
             while !bytes.is_empty() {
                 batches.extend(decoder.decode(&mut bytes)?.map(Ok));
             }
             Result::<_>::Ok(futures::stream::iter(batches))
         });
-        Ok(batches.try_flatten().boxed())
+        let Self {
+            file,
+            batches: count,
+        } = self;
+        let too_soon = futures::stream::once(async move {
+            Err(exec_datafusion_err!(
+                "the temporary file {:?} was cut short",
+                file.path()
+            ))
+        });
+        Ok(batches.try_flatten().chain(too_soon).take(count).boxed())
     }
 }

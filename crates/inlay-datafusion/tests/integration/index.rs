@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rand::prelude::*;
 
 use crate::fixture::Fixture;
+use crate::probe::Fault;
 
 /// Three files of 20 pages to a column. The keys are shuffled, so bounds rule nothing out.
 async fn shuffled() -> Fixture {
@@ -157,6 +158,8 @@ async fn a_lost_or_damaged_file_costs_no_row() {
             flipped(tail),
             flipped(tail),
             whole[..9].to_vec(),
+            // In a run, this is the encoding in the header of the first page.
+            [&whole[..25], &[0x12], &whole[26..]].concat(),
         ] {
             std::fs::write(&file, bytes).unwrap();
             assert_eq!(
@@ -185,6 +188,37 @@ async fn a_lost_or_damaged_file_costs_no_row() {
         .await;
     assert_eq!(coverage(&fixture).await, "4 4");
     assert_eq!(fixture.rows(&query).await, "-2; 5; 9; 29999");
+}
+
+#[tokio::test]
+async fn a_passing_failure_costs_no_coverage() {
+    for call in 0..30 {
+        let fixture = Fixture::new("CREATE TABLE t AS SELECT 1 AS k; CREATE INDEX ON t (k); INSERT INTO t VALUES (2); INSERT INTO t VALUES (3)").await;
+        let fixture = fixture.other().await;
+        fixture.probe.fail(call, Fault::Once);
+        fixture.try_run("INSERT INTO t VALUES (4)").await.ok();
+        fixture.probe.take();
+        assert!(
+            ["3 3", "4 4"].contains(&&*coverage(&fixture).await),
+            "{call}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn what_the_optimiser_makes_of_booleans_and_nulls_still_settles_a_key() {
+    let fixture = shuffled().await;
+    fixture.run("ALTER TABLE t ADD COLUMN live BOOLEAN; UPDATE t SET live = id > 0; CREATE INDEX pair ON t (v, live)").await;
+    for (filter, index, ids) in [
+        ("v = 0 AND live = false", "pair", "0"),
+        ("v IN (0, 1) AND live = true", "pair", "1"),
+        ("k IN (0, 7919, NULL)", "by_k", "0; 1"),
+    ] {
+        let query = format!("SELECT id FROM t WHERE {filter} ORDER BY id");
+        let plan = fixture.rows(&format!("EXPLAIN {query}")).await;
+        assert!(plan.contains(&format!("index={index}")), "{plan}");
+        assert_eq!(fixture.rows(&query).await, ids);
+    }
 }
 
 #[tokio::test]

@@ -107,3 +107,74 @@ async fn changes_to_one_file_that_do_not_fit_are_refused() {
     );
     assert_eq!(limited.rows("SELECT max(length(text)) FROM t").await, "0");
 }
+
+/// The target takes 12 MB in memory and little on disk.
+const WIDE: &str = "
+    CREATE TABLE t PARTITIONED BY (truncate(250, id)) AS
+      SELECT value AS id, repeat('y', 4000) || value AS text FROM range(3000);
+    CREATE TABLE s TBLPROPERTIES ('write.parquet.compression-codec' = 'uncompressed') AS
+      SELECT value * 20 AS id, repeat('z', 3000) || value AS text FROM range(150)";
+
+#[tokio::test]
+async fn a_nested_loop_that_does_not_fit_fails_and_loses_no_row() {
+    let (_, limited) = limited(WIDE, 4 * MB).await;
+    let on = "t.id + 1 > s.id AND t.id - 1 < s.id AND t.text <> s.text";
+    for statement in [
+        format!("SELECT count(*) FROM t JOIN s ON {on}"),
+        format!("DELETE FROM s WHERE NOT EXISTS (SELECT 1 FROM t WHERE {on})"),
+    ] {
+        let error = error_message(&limited.try_run(&statement).await.unwrap_err());
+        assert!(error.contains("NestedLoopJoin"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn the_hash_table_holds_the_source_however_small_the_target_looks() {
+    let (_, limited) = limited(WIDE, 8 * MB).await;
+    let merge =
+        "MERGE INTO t USING s ON t.id = s.id WHEN MATCHED AND t.text <> s.text THEN UPDATE SET *";
+    assert_eq!(limited.rows(merge).await, "150");
+}
+
+#[tokio::test]
+async fn one_batch_of_a_source_may_be_over_the_limit() {
+    let (_, limited) = limited("CREATE TABLE t AS SELECT 7 AS id, '' AS text", 4 * MB).await;
+    let merge = "MERGE INTO t USING (SELECT value AS id, repeat('z', 10000) || value AS text FROM range(500)) s
+        ON t.id = s.id WHEN MATCHED THEN UPDATE SET *";
+    assert_eq!(limited.rows(merge).await, "1");
+}
+
+#[tokio::test]
+async fn a_subquery_gives_all_parts_of_a_source_one_value() {
+    let (_, limited) = limited(TABLES, 24 * MB).await;
+    limited.run("MERGE INTO t USING s ON t.id = s.id WHEN MATCHED THEN UPDATE SET text = (SELECT uuid()) || left(s.text, 1)").await;
+    assert_eq!(
+        limited
+            .rows("SELECT count(DISTINCT text) FROM t WHERE text NOT LIKE 'old%'")
+            .await,
+        "1"
+    );
+}
+
+#[tokio::test]
+async fn an_index_is_built_in_parts() {
+    let (free, limited) = limited(
+        "CREATE TABLE t AS SELECT value AS id FROM range(40000)",
+        2 * MB,
+    )
+    .await;
+    limited.run("CREATE INDEX ON t (id)").await;
+    let runs = free
+        .files()
+        .into_iter()
+        .filter(|file| file.to_str().unwrap().contains("_inlay/"));
+    assert!(runs.count() > 5);
+    let keys: Vec<_> = (0..200).map(|n| (n * 200).to_string()).collect();
+    let query = format!("SELECT sum(id) FROM t WHERE id IN ({})", keys.join(", "));
+    assert!(
+        free.rows(&format!("EXPLAIN {query}"))
+            .await
+            .contains("index=id_idx")
+    );
+    assert_eq!(free.rows(&query).await, "3980000");
+}

@@ -14,9 +14,11 @@ use crate::storage::Ledger;
 use crate::task::Task;
 use crate::{Error, LiveFile, Result, Table};
 
-/// With the runs that are being encoded, building takes about 100 MB, whatever the table's size.
-const SORTED_ENTRIES: usize = 1 << 21;
-const RUN_ENTRIES: usize = 1 << 19;
+/// The most entries that are sorted at once. More would gain little.
+const MOST_SORTED: usize = 1 << 21;
+
+/// Two buffers of the sorter, and the runs in work, which each hold a quarter of one.
+const BYTES_PER_SORTED: usize = 64;
 const RUNS_IN_WORK: usize = 2;
 
 /// A file, and the positions in it whose keys are wanted, unless all are.
@@ -25,11 +27,23 @@ pub(super) type Wanted = (Arc<LiveFile>, Option<Vec<u64>>);
 pub(super) struct Builder<'a> {
     pub(super) table: &'a Table,
     pub(super) ledger: &'a Ledger,
+    sorted_entries: usize,
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    /// It takes at most `memory` bytes, or 128 MB, whatever the table's size.
+    pub(super) fn new(table: &'a Table, ledger: &'a Ledger, memory: Option<usize>) -> Self {
+        let sorted_entries =
+            (memory.unwrap_or(usize::MAX) / BYTES_PER_SORTED).clamp(1 << 12, MOST_SORTED);
+        Self {
+            table,
+            ledger,
+            sorted_entries,
+        }
+    }
+
     pub(super) fn sorter(&self) -> Sorter {
-        Sorter::new(SORTED_ENTRIES)
+        Sorter::new(self.sorted_entries)
     }
 
     /// A layer with the keys of these rows.
@@ -67,11 +81,12 @@ impl Builder<'_> {
 
     pub(super) async fn runs(&self, sorter: Sorter) -> Result<Vec<Run>> {
         let (mut sorted, mut in_work, mut runs) = (sorter.finish().await?, VecDeque::new(), vec![]);
+        let most = self.sorted_entries / 4;
         loop {
             let entries;
-            (entries, sorted) = spawn_blocking(move || (sorted.take(RUN_ENTRIES), sorted)).await?;
+            (entries, sorted) = spawn_blocking(move || (sorted.take(most), sorted)).await?;
             let entries = entries?;
-            let is_last = entries.len() < RUN_ENTRIES;
+            let is_last = entries.len() < most;
             if !entries.is_empty() {
                 let location = self.table.new_index_location("parquet");
                 self.ledger.add(&location);

@@ -58,13 +58,13 @@ impl Layer {
             let (bytes, mut text) = (io.storage().read(location).await?, Vec::new());
             // Reading to the end is what verifies the checksum.
             (GzDecoder::new(&*bytes).read_to_end(&mut text))
-                .map_err(|cause| Error::file(location, cause))?;
-            match serde_json::from_slice(&text).map_err(|cause| Error::file(location, cause))? {
+                .map_err(|cause| Error::lost(location, cause))?;
+            match serde_json::from_slice(&text).map_err(|cause| Error::lost(location, cause))? {
                 Stored {
                     version: VERSION,
                     layer,
                 } => Ok((2 * text.len(), layer)),
-                _ => Err(Error::file(location, "a later version of Inlay wrote it")),
+                _ => Err(Error::lost(location, "a later version of Inlay wrote it")),
             }
         })
         .await

@@ -86,7 +86,19 @@ impl Version {
 
     /// Tells how much of this version an index covers.
     pub async fn index_status(&self, index: &Index) -> Result<IndexStatus> {
-        let (layers, files) = (self.layers(index).await, self.files(None).await?.files);
+        let (mut layers, files) = (Vec::new(), self.files(None).await?.files);
+        for layer in self.layers(index).await {
+            let footers: Vec<_> = layer
+                .runs
+                .iter()
+                .map(|run| run.footer(self.table().io()))
+                .collect();
+            let footers = futures::stream::iter(footers).buffer_unordered(CONCURRENT_SEARCHES);
+            match footers.try_for_each(|_| std::future::ready(Ok(()))).await {
+                Ok(()) => layers.push(layer.clone()),
+                Err(error) => self.table().warn_of_index(&error),
+            }
+        }
         let coverage = Coverage::of(&layers);
         let covered = || files.iter().filter(|file| coverage.has(file));
         let runs = layers.iter().flat_map(|layer| &layer.runs);
@@ -103,9 +115,15 @@ impl Version {
         let (table, Ok(key)) = (self.table(), Key::new(&index.field_ids, self.schema())) else {
             return Vec::new();
         };
-        table
-            .layers(&table.stack(&key, self.snapshot()).await)
+        let layers = async {
+            table
+                .layers(&table.stack(&key, self.snapshot()).await?)
+                .await
+        };
+        layers
             .await
+            .inspect_err(|error| table.warn_of_index(error))
+            .unwrap_or_default()
     }
 }
 

@@ -25,7 +25,7 @@ pub(super) fn due(stack: &[LayerRef]) -> Option<&[LayerRef]> {
 }
 
 impl Builder<'_> {
-    /// One layer that says what these do. One with a run that cannot be read is left out.
+    /// One layer that says what these do. One with a run that is lost is left out.
     pub(super) async fn merge(&self, mut layers: Vec<Arc<Layer>>) -> Result<Layer> {
         loop {
             match self.try_merge(&layers).await? {
@@ -77,7 +77,7 @@ impl Builder<'_> {
                             .await?
                     }
                     Err(error) => {
-                        self.table.warn_of_index(&error);
+                        self.table.give_up_if_lost(error)?;
                         return Ok(Err(i));
                     }
                 }

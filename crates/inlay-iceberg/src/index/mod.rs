@@ -3,11 +3,12 @@
 //! An [`Index`] is defined by a table property. Its state is a [`stack`] of [`layer`]s, named from
 //! a snapshot's summary. Each commit adds one in [`upkeep`], and some [`merge`] those below. A layer
 //! holds [`run`]s of hashed [`key`]s, which [`build`] makes with [`sort`], and the [`moves`] of
-//! spliced files. [`lookup`] reads it all.
+//! spliced files. [`lookup`] reads it all, and [`blocks`] checks what it reads.
 //!
 //! Everything in a layer is a fact about files, and files never change. So any state is true of
 //! any snapshot, and only covers more or fewer of its files.
 
+mod blocks;
 mod build;
 mod key;
 mod layer;
@@ -125,11 +126,7 @@ impl Transaction {
         let new = self.update_table(table, vec![TableUpdate::SetProperties { updates }], false);
         let version = new.await?.current();
         let changes = FileChanges {
-            reindexed: version
-                .snapshot()
-                .map(|_| key.state_name())
-                .into_iter()
-                .collect(),
+            reindexed: [key.state_name()].into(),
             ..FileChanges::default()
         };
         self.change_files(&version, changes, Isolation::Snapshot)

@@ -18,6 +18,7 @@ use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
+use super::blocks;
 use crate::storage::Io;
 use crate::{Error, Result};
 
@@ -70,20 +71,19 @@ impl Run {
         let chunks = try_join_all(jobs.map(|job| spawn_blocking(|| job.run(Vec::new())))).await?;
         let chunks = chunks.into_iter().collect::<Result<Vec<_>, _>>()?;
         let mut assembler = Assembler::new(layout);
-        let mut segments = assembler.push(chunks.into_iter().flatten().collect())?;
-        let (tail, summary) = assembler.finish()?;
-        let mut crc = crc32fast::Hasher::new();
-        for segment in &tail {
-            if let Segment::Write(bytes) = segment {
-                crc.update(bytes);
-            }
-        }
-        (run.size, run.tail_crc) = (summary.size, crc.finalize());
-        run.tail_size = tail.iter().map(Segment::size).sum();
-        segments.extend(tail);
+        let body = joined(assembler.push(chunks.into_iter().flatten().collect())?);
+        assembler.add_key_value(blocks::checksums(&body));
+        let tail = joined(assembler.finish()?.0);
+        (run.tail_size, run.tail_crc) = (tail.len() as u64, crc32fast::hash(&tail));
+        run.size = body.len() as u64 + run.tail_size;
 
         let mut file = io.storage().create(&run.location, None).await?;
-        file.append(segments).await?;
+        file.append(
+            [body, tail]
+                .map(|bytes| Segment::Write(bytes.into()))
+                .into(),
+        )
+        .await?;
         file.finish().await.map(|()| run)
     }
 
@@ -127,7 +127,7 @@ impl Run {
         Ok(found.map(|(_, row)| row).collect())
     }
 
-    async fn footer(&self, io: &Io) -> Result<Arc<ParquetMetaData>> {
+    pub(super) async fn footer(&self, io: &Io) -> Result<Arc<ParquetMetaData>> {
         io.cached(&self.location, async {
             let tail = self.size.saturating_sub(self.tail_size)..self.size;
             let ranges = vec![tail];
@@ -137,7 +137,7 @@ impl Run {
             }
             let mut decoder = inlay_parquet::footer_decoder(self.size)?;
             let decoded = (decoder.push_ranges(ranges, bytes)).and_then(|()| decoder.try_decode());
-            match decoded.map_err(|cause| Error::file(&self.location, cause))? {
+            match decoded.map_err(|cause| Error::lost(&self.location, cause))? {
                 DecodeResult::Data(footer) => Ok((footer.memory_size(), footer)),
                 _ => Err(self.failed("its footer is incomplete")),
             }
@@ -151,20 +151,23 @@ impl Run {
         footer: Arc<ParquetMetaData>,
         ranges: Vec<Range<usize>>,
     ) -> Result<Vec<Entry>> {
-        let failed = |cause: ParquetError| Error::file(&self.location, cause);
+        let failed = |cause: ParquetError| Error::lost(&self.location, cause);
         let count = ranges.iter().map(Range::len).sum();
         let rows = RowSelection::from_consecutive_ranges(ranges.into_iter(), self.entries as usize);
-        let decoder = ParquetPushDecoderBuilder::try_new_decoder(footer).and_then(|builder| {
-            (builder
-                .with_row_selection(rows)
-                .with_batch_size(PAGE_ENTRIES))
-            .build()
-        });
+        let decoder =
+            ParquetPushDecoderBuilder::try_new_decoder(footer.clone()).and_then(|builder| {
+                (builder
+                    .with_row_selection(rows)
+                    .with_batch_size(PAGE_ENTRIES))
+                .build()
+            });
         let (mut decoder, mut entries) = (decoder.map_err(failed)?, Vec::with_capacity(count));
         loop {
             match decoder.try_decode().map_err(failed)? {
                 DecodeResult::NeedsData(ranges) => {
-                    let bytes = io.storage().read_ranges(&self.location, &ranges).await?;
+                    let body_size = self.size.saturating_sub(self.tail_size);
+                    let bytes =
+                        blocks::read(io, &self.location, &footer, body_size, &ranges).await?;
                     decoder.push_ranges(ranges, bytes).map_err(failed)?;
                 }
                 DecodeResult::Data(batch) => {
@@ -181,6 +184,15 @@ impl Run {
     }
 
     fn failed(&self, cause: &str) -> Error {
-        Error::file(&self.location, cause)
+        Error::lost(&self.location, cause)
     }
+}
+
+/// The bytes of a new file's segments, none of which is a copy.
+fn joined(segments: Vec<Segment>) -> Vec<u8> {
+    let bytes = segments.into_iter().filter_map(|segment| match segment {
+        Segment::Write(bytes) => Some(bytes),
+        Segment::Copy(_) => None,
+    });
+    bytes.collect::<Vec<_>>().concat()
 }

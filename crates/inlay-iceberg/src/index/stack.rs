@@ -8,7 +8,7 @@ use iceberg::spec::SnapshotRef;
 
 use super::key::Key;
 use super::layer::{Layer, LayerRef};
-use crate::{Error, LiveFile, Table};
+use crate::{Error, LiveFile, Result, Table};
 
 /// The states that are tried before an index counts as lost.
 const MOST_TRIES: usize = 4;
@@ -19,7 +19,11 @@ pub(super) struct Coverage<'a>(HashMap<&'a str, u64>);
 impl Table {
     /// The layers for a snapshot, bottom first: its own, or else those of the nearest ancestor
     /// that has some, or else those of the oldest snapshot that has.
-    pub(super) async fn stack(&self, key: &Key, snapshot: Option<&SnapshotRef>) -> Vec<LayerRef> {
+    pub(super) async fn stack(
+        &self,
+        key: &Key,
+        snapshot: Option<&SnapshotRef>,
+    ) -> Result<Vec<LayerRef>> {
         let (name, mut seen) = (key.state_name(), HashSet::new());
         let by_age = std::iter::once_with(|| {
             let mut all: Vec<_> = self.metadata.snapshots().collect();
@@ -34,21 +38,35 @@ impl Table {
             .collect();
         for location in tops {
             match Layer::load(&self.io, location).await {
-                Ok(top) => return [&top.below[..], &[top.at(location.clone())]].concat(),
-                Err(error) => self.warn_of_index(&error),
+                Ok(top) => return Ok([&top.below[..], &[top.at(location.clone())]].concat()),
+                Err(error) => self.give_up_if_lost(error)?,
             }
         }
-        Vec::new()
+        Ok(Vec::new())
     }
 
-    /// Loads layers. Without one that cannot be read, the others just cover fewer files.
-    pub(super) async fn layers(&self, stack: &[LayerRef]) -> Vec<Arc<Layer>> {
+    /// Loads layers. Without one that is lost, the others just cover fewer files.
+    pub(super) async fn layers(&self, stack: &[LayerRef]) -> Result<Vec<Arc<Layer>>> {
         let loads = stack
             .iter()
             .map(|layer| Layer::load(&self.io, &layer.location));
-        (join_all(loads).await.into_iter())
-            .filter_map(|layer| layer.map_err(|error| self.warn_of_index(&error)).ok())
-            .collect()
+        let mut layers = Vec::new();
+        for loaded in join_all(loads).await {
+            match loaded {
+                Ok(layer) => layers.push(layer),
+                Err(error) => self.give_up_if_lost(error)?,
+            }
+        }
+        Ok(layers)
+    }
+
+    /// A passing failure stays one, since a commit would cut the layer out of all later states.
+    pub(super) fn give_up_if_lost(&self, error: Error) -> Result<()> {
+        if !error.is_lost() {
+            return Err(error);
+        }
+        self.warn_of_index(&error);
+        Ok(())
     }
 
     pub(super) fn warn_of_index(&self, error: &Error) {

@@ -19,6 +19,7 @@ use crate::{FileChanges, Result, Selector, Table};
 /// The work on indexes for one commit. What one attempt built, the next one takes over.
 pub(crate) struct Upkeep {
     ledger: Arc<Ledger>,
+    memory: Option<usize>,
     /// By table, branch and the name of the state.
     built: HashMap<(Uuid, String, String), Built>,
 }
@@ -57,9 +58,10 @@ struct Job<'a> {
 }
 
 impl Upkeep {
-    pub(crate) fn new(ledger: Arc<Ledger>) -> Self {
+    pub(crate) fn new(ledger: Arc<Ledger>, memory: Option<usize>) -> Self {
         Self {
             ledger,
+            memory,
             built: HashMap::new(),
         }
     }
@@ -81,7 +83,7 @@ impl Upkeep {
             let id = (table.metadata.uuid(), branch.to_owned(), name.clone());
             let built = self.built.entry(id).or_default();
             let job = Job {
-                builder: Builder { table, ledger },
+                builder: Builder::new(table, ledger, self.memory),
                 key,
                 branch,
                 changes,
@@ -107,7 +109,7 @@ impl Job<'_> {
     async fn extend(&self, built: &mut Built) -> Result<(Layer, Vec<String>)> {
         let table = self.builder.table;
         let head = table.metadata.snapshot_for_ref(self.branch);
-        let mut below = table.stack(&self.key, head).await;
+        let mut below = table.stack(&self.key, head).await?;
         let top = match built.top.take() {
             Some(top) => top,
             None => {
@@ -132,7 +134,7 @@ impl Job<'_> {
         };
         let merged = self
             .builder
-            .merge(self.builder.table.layers(old).await)
+            .merge(self.builder.table.layers(old).await?)
             .await?;
         Ok(Some((old.to_vec(), self.save(merged).await?)))
     }
@@ -142,7 +144,7 @@ impl Job<'_> {
         let FileChanges { added, removed, .. } = self.changes;
         let layers = match removed.is_empty() {
             true => Vec::new(),
-            false => self.builder.table.layers(below).await,
+            false => self.builder.table.layers(below).await?,
         };
         let coverage = Coverage::of(&layers);
         let covered = removed.iter().filter(|(_, file)| coverage.has(file));
@@ -201,7 +203,7 @@ impl Job<'_> {
     }
 
     async fn save(&self, layer: Layer) -> Result<Saved> {
-        let Builder { table, ledger } = self.builder;
+        let Builder { table, ledger, .. } = self.builder;
         let location = table.new_index_location("json.gz");
         ledger.add(&location);
         table.io.write(&location, layer.to_bytes()?).await?;

@@ -37,16 +37,19 @@ impl Storage for LocalStorage {
 
     async fn read_ranges(&self, location: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let parts = self.0.get_ranges(&object_path(location)?, ranges).await;
+        if let Err(object_store::Error::Generic { .. }) = parts
+            && let Ok(file) = self.0.head(&object_path(location)?).await
+            && ranges.iter().any(|range| range.end > file.size)
+        {
+            return Err(too_short(location));
+        }
         let parts = parts.map_err(|cause| failure(location, cause))?;
         if parts
             .iter()
             .zip(ranges)
             .any(|(part, range)| part.len() as u64 != range.end - range.start)
         {
-            return Err(Error::file(
-                location,
-                "the file is shorter than its metadata says",
-            ));
+            return Err(too_short(location));
         }
         Ok(parts)
     }
@@ -115,9 +118,13 @@ fn object_path(location: &str) -> Result<object_store::path::Path> {
     object_store::path::Path::parse(parts.join("/")).map_err(|cause| Error::file(location, cause))
 }
 
+fn too_short(location: &str) -> Error {
+    Error::lost(location, "the file is shorter than its metadata says")
+}
+
 fn failure(location: &str, cause: object_store::Error) -> Error {
     match cause {
-        object_store::Error::NotFound { .. } => Error::file(location, "the file does not exist"),
+        object_store::Error::NotFound { .. } => Error::lost(location, "the file does not exist"),
         other => Error::file(location, other),
     }
 }

@@ -118,7 +118,11 @@ impl FileChanges {
 
     /// Whether nothing changes.
     pub fn is_empty(&self) -> bool {
-        self.added.is_empty() && self.removed.is_empty() && self.reindexed.is_empty()
+        !self.has_files() && self.reindexed.is_empty()
+    }
+
+    pub(crate) fn has_files(&self) -> bool {
+        !self.added.is_empty() || !self.removed.is_empty()
     }
 
     /// Folds in the changes of a later statement.

@@ -55,7 +55,7 @@ impl Transaction {
         if staged.finished {
             return Err(finished());
         }
-        let mut upkeep = Upkeep::new(self.ledger());
+        let mut upkeep = Upkeep::new(self.ledger(), staged.index_memory);
         // This can take long, so it comes before the race for the catalog and can be cancelled.
         let built = build_indexes(&staged, &mut upkeep).await;
         let commit = self.0.warehouse.io.detach(async move {
@@ -337,7 +337,10 @@ async fn next_metadata(
         .table
         .pending
         .iter()
-        .filter(|(_, changes)| !changes.is_empty())
+        // An index of a table that has no snapshot needs none either.
+        .filter(|(branch, changes)| {
+            changes.has_files() || !changes.is_empty() && current.refs.contains_key(*branch)
+        })
         .collect();
     if let Some(unchanged) = current
         .loaded_from

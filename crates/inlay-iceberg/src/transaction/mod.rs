@@ -48,6 +48,7 @@ struct Staged {
     /// The strictest level of any write.
     isolation: Option<Isolation>,
     retry: Option<Retry>,
+    index_memory: Option<usize>,
     finished: bool,
 }
 
@@ -125,6 +126,11 @@ impl Transaction {
     /// How to try again after a conflict, by the properties of the first table written to.
     pub fn retry(&self) -> Retry {
         self.staged().retry.unwrap_or_default()
+    }
+
+    /// Limits the bytes in which the commit builds and merges indexes.
+    pub fn limit_index_memory(&self, bytes: Option<usize>) {
+        self.staged().index_memory = bytes;
     }
 
     /// All namespaces.

@@ -73,7 +73,9 @@ impl<'a> OldChunk<'a> {
     /// The data pages, if the page index tells enough to copy any of them without reading it.
     pub(crate) fn indexed_pages(&self) -> Option<Vec<OldPage>> {
         let locations = self.offset_index?.page_locations();
-        if self.column_index.null_counts()?.len() != locations.len()
+        let nulls = self.column_index.null_counts()?;
+        if nulls.len() != locations.len()
+            || nulls.iter().any(|&count| count < 0)
             || self.column_index.num_pages() != locations.len() as u64
         {
             return None;
