@@ -121,7 +121,7 @@ fn listed(filters: &[Expr], key: &[&Field]) -> Option<Vec<ArrayRef>> {
         let values = patterns.iter().map(|pattern| {
             let value = pattern[i]?;
             // Strings come in several types.
-            let string = value.try_as_str().map(|text| ScalarValue::from(text));
+            let string = value.try_as_str().map(ScalarValue::from);
             Some(string.unwrap_or_else(|| value.clone()))
         });
         let values = ScalarValue::iter_to_array(values.collect::<Option<Vec<_>>>()?).ok()?;

@@ -27,7 +27,7 @@ use crate::Result;
 pub(crate) enum Part {
     /// The source rows of one join, with their hash table. The join copies them once.
     Source,
-    /// The changes to old rows.
+    /// The changes to old rows. Sorting them and splicing them in takes as much again, twice.
     Changes,
     /// The sort of new rows.
     Sort,
@@ -48,7 +48,8 @@ impl Part {
         Some(match self {
             Self::Index => limit / 2,
             Self::Source => limit / 5,
-            Self::Changes | Self::Sort => limit / 4,
+            Self::Sort => limit / 4,
+            Self::Changes => limit / 8,
             Self::JoinSort | Self::RowGroup => limit / 12,
         })
     }
