@@ -1,7 +1,8 @@
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use inlay_parquet::{Edits, FileSummary, Job, Splice, Tally};
+use futures::{StreamExt, TryStreamExt};
+use inlay_parquet::{Edits, FileSummary, Splice, Tally};
 
 use super::Writer;
 use super::metrics::{Placement, describe};
@@ -9,8 +10,7 @@ use crate::index::Origin;
 use crate::partition::promoted;
 use crate::{Error, LiveFile, Result};
 
-/// The edited row groups of one file that are in work, or done and waiting to be written. Those
-/// that are only copied do not count, so an edit is under way while the ones before it are copied.
+/// The row groups of one file that are in work, or done and waiting to be written.
 const ROW_GROUPS_AHEAD: usize = 3;
 
 /// What became of an edited file.
@@ -44,22 +44,12 @@ impl Writer {
             return Ok(Spliced::Emptied);
         }
 
-        let (mut waiting, mut started, mut edited) = (row_groups.into_iter(), VecDeque::new(), 0);
+        let started = futures::stream::iter(row_groups).map(|jobs| self.start(jobs, source));
+        let mut row_groups = started.buffered(ROW_GROUPS_AHEAD);
         // Nothing is written until something is known to change.
         let (mut new, mut segments) = (None, Vec::new());
-        loop {
-            while edited < ROW_GROUPS_AHEAD
-                && let Some(jobs) = waiting.next()
-            {
-                let is_edited = !jobs.iter().all(Job::is_copy);
-                edited += usize::from(is_edited);
-                started.push_back((self.start(jobs, source), is_edited));
-            }
-            let Some((chunks, is_edited)) = started.pop_front() else {
-                break;
-            };
-            edited -= usize::from(is_edited);
-            for segment in assembler.push(chunks.await?).map_err(failed)? {
+        while let Some(chunks) = row_groups.try_next().await? {
+            for segment in assembler.push(chunks).map_err(failed)? {
                 segment.append_to(&mut segments);
             }
             if new.is_none() && (deleted_rows > 0 || assembler.has_updates()) {
