@@ -201,6 +201,14 @@ impl Write {
                 options.optimizer.enable_round_robin_repartition = false;
                 options.optimizer.repartition_file_scans = false;
             }
+            // DataFusion would deal the sorted batches out to threads, to convert their values.
+            Kind::Insert(_)
+                if self
+                    .input
+                    .exists(|node| Ok(matches!(node, LogicalPlan::Sort(_))))? =>
+            {
+                options.optimizer.enable_round_robin_repartition = false;
+            }
             Kind::Insert(_) => {}
         }
         Ok(state)
