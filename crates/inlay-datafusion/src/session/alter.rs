@@ -185,7 +185,7 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
 }
 
 /// The field at a dotted name. Within a list or a map, the steps are `element`, `key` and `value`.
-fn lookup(schema: &Schema, path: &[Ident]) -> Result<Option<NestedFieldRef>> {
+pub(super) fn lookup(schema: &Schema, path: &[Ident]) -> Result<Option<NestedFieldRef>> {
     let (mut fields, mut found) = (schema.as_struct().fields().to_vec(), None);
     for part in path {
         let name = find(part, fields.iter().map(|field| field.name.as_str()))?;

@@ -7,6 +7,7 @@ use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
 use inlay_iceberg::{Index, IndexStatus, Table};
 
+use super::alter::lookup;
 use crate::Result;
 use crate::error::Lift;
 use crate::plan::Planner;
@@ -22,15 +23,14 @@ pub(super) async fn create(
     if_not_exists: bool,
 ) -> Result<()> {
     let table = load(planner, table).await?;
-    let fields = table.metadata().current_schema().as_struct().fields();
     let (mut names, mut ids) = (Vec::new(), Vec::new());
     for column in columns {
-        let found = find(column, fields.iter().map(|field| field.name.as_str()))?;
-        let field = (fields
-            .iter()
-            .find(|field| Some(field.name.as_str()) == found))
+        let field = lookup(
+            table.metadata().current_schema(),
+            std::slice::from_ref(column),
+        )?
         .ok_or_else(|| plan_datafusion_err!("{} has no column {column}", table.name()))?;
-        names.push(field.name.as_str());
+        names.push(field.name.clone());
         ids.push(field.id);
     }
     planner

@@ -53,16 +53,19 @@ impl Evaluated {
         let (schema, share) = (anonymous(&source.schema()), Part::Source.share(&context));
         let mut rows = Rows::new(schema.clone(), &context);
         let (mut parts, mut size, mut for_join) = (Vec::new(), Size::default(), 0);
+        let mut spill = |batches: Vec<RecordBatch>| {
+            batches.iter().for_each(|batch| size.add(batch));
+            Spill::write(batches, &context)
+        };
         let batches = execute_stream(source, context.clone())?;
         let mut batches = in_small_batches(batches, Part::Source, &context);
         while let Some(batch) = batches.try_next().await? {
             let batch = RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?;
-            size.add(&batch);
             let bytes = memory_size(&batch);
             for_join += bytes + TABLE_BYTES_PER_ROW * batch.num_rows();
             rows.batches.push(batch);
             if share.is_some_and(|share| for_join > share) || rows.memory.try_grow(bytes).is_err() {
-                parts.push(Spill::write(std::mem::take(&mut rows.batches), &context).await?);
+                parts.push(spill(std::mem::take(&mut rows.batches)).await?);
                 rows.memory.free();
                 for_join = 0;
             }
@@ -71,7 +74,7 @@ impl Evaluated {
             return Ok(Self::InMemory(rows));
         }
         if !rows.batches.is_empty() {
-            parts.push(Spill::write(rows.batches, &context).await?);
+            parts.push(spill(rows.batches).await?);
         }
         Ok(Self::Spilled(Spilled {
             schema,
