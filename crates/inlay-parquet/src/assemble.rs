@@ -4,7 +4,6 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use parquet::basic::Type as Physical;
 use parquet::file::metadata::{
     FileMetaData, KeyValue, ParquetColumnIndex, ParquetMetaDataBuilder, ParquetMetaDataWriter,
     ParquetOffsetIndex, RowGroupMetaData, SortingColumn,
@@ -12,7 +11,7 @@ use parquet::file::metadata::{
 use parquet::file::writer::TrackedWrite;
 
 use crate::column::bounds::Bounds;
-use crate::{Chunk, Error, Layout, Nans, Result, Segment, Tally};
+use crate::{Chunk, ColumnSummary, Error, FileSummary, Layout, Result, Segment};
 
 pub(crate) const CREATED_BY_PREFIX: &str = "inlay version ";
 
@@ -32,60 +31,10 @@ pub struct Assembler {
     summary: FileSummary,
 }
 
-/// What a table format records about a file.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct FileSummary {
-    /// The size of the file in bytes.
-    pub size: u64,
-    /// The number of rows.
-    pub rows: u64,
-    /// Where each row group starts.
-    pub row_group_offsets: Vec<u64>,
-    /// One entry for each leaf column.
-    pub columns: Vec<ColumnSummary>,
-    /// How the file was made.
-    pub tally: Tally,
-}
-
-/// The statistics of one leaf column over a whole file.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct ColumnSummary {
-    /// The field id of the leaf.
-    pub field_id: i32,
-    /// The type in which `bounds` are PLAIN-encoded.
-    pub physical_type: Physical,
-    /// Whether the leaf is inside a list or a map.
-    pub repeated: bool,
-    /// Its size in the file, in bytes.
-    pub size: u64,
-    /// The number of values, nulls included.
-    pub values: u64,
-    /// The number of nulls, unless a copied chunk does not tell.
-    pub nulls: Option<u64>,
-    /// The NaNs.
-    pub nans: Nans,
-    /// A lower and an upper bound of the values.
-    pub bounds: Option<(Vec<u8>, Vec<u8>)>,
-    /// Whether an update changed one of its values.
-    pub updated: bool,
-}
-
 impl Assembler {
     /// Starts a file whose chunks all come from [`Job::encode`](crate::Job::encode).
     pub fn new(layout: Arc<Layout>) -> Self {
-        let columns = layout.leaves.iter().map(|leaf| ColumnSummary {
-            field_id: leaf.field_id,
-            physical_type: leaf.physical(),
-            repeated: leaf.max_repetition > 0,
-            size: 0,
-            values: 0,
-            nulls: Some(0),
-            nans: Nans::NONE,
-            bounds: None,
-            updated: false,
-        });
+        let columns = layout.leaves.iter().map(ColumnSummary::new);
         Self {
             created_by: Some(format!("{CREATED_BY_PREFIX}{}", env!("CARGO_PKG_VERSION"))),
             key_values: None,
@@ -192,7 +141,7 @@ impl Assembler {
                 columns
                     .iter()
                     .map(|column| column.uncompressed_size())
-                    .sum(),
+                    .fold(0, i64::saturating_add),
             )
             .set_column_metadata(columns);
         if let Ok(ordinal) = i16::try_from(ordinal) {
@@ -234,9 +183,7 @@ impl Assembler {
         self.emit(Segment::Write(tail.bytes.into()), &mut out);
 
         for (column, bounds) in self.summary.columns.iter_mut().zip(self.bounds) {
-            if let Bounds::Known { min, max } = bounds {
-                column.bounds = Some((min.value, max.value));
-            }
+            column.set_bounds(bounds);
         }
         Ok((out, self.summary))
     }
@@ -259,16 +206,13 @@ impl Assembler {
     }
 
     fn summarise(&mut self, leaf: usize, chunk: &Chunk) {
-        let column = &mut self.summary.columns[leaf];
-        let nulls = chunk
-            .metadata
-            .statistics()
-            .and_then(|found| found.null_count_opt());
-        column.size += chunk.metadata.compressed_size() as u64;
-        column.values += chunk.metadata.num_values() as u64;
-        column.nulls = column.nulls.zip(nulls).map(|(before, more)| before + more);
-        column.nans = column.nans.and(chunk.nans);
-        column.updated |= chunk.updated;
+        self.summary.columns[leaf].add(chunk);
+        if let Some(fallback) = chunk.fallback {
+            let column = self.layout.arrow.field(self.layout.leaves[leaf].column);
+            self.summary
+                .fallbacks
+                .insert(column.name().clone(), fallback);
+        }
         let bounds = std::mem::replace(&mut self.bounds[leaf], Bounds::Unknown);
         self.bounds[leaf] = bounds.union(&chunk.bounds, self.layout.leaves[leaf].order);
         self.summary.tally += chunk.tally;

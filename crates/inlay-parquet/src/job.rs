@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 use crate::chunk::encode::encode_chunk;
 use crate::column::shred::shred;
+use crate::fetched::Fetched;
 use crate::splice::Task;
-use crate::splice::fetched::Fetched;
 use crate::{Chunk, Error, Layout, Result};
 
 /// The work on one column of one row group. Jobs share nothing, so any number may run at once.

@@ -5,8 +5,11 @@ use std::sync::Arc;
 use arrow::array::Array;
 use arrow::datatypes::{DataType, Field, SchemaRef, TimeUnit};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
-use parquet::basic::{self, LogicalType, Repetition, Type as Physical};
-use parquet::schema::types::{ColumnDescPtr, SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
+use parquet::basic::{self, ConvertedType, LogicalType, Repetition, Type as Physical};
+use parquet::file::metadata::ParquetMetaData;
+use parquet::schema::types::{
+    ColumnDescPtr, ColumnDescriptor, SchemaDescPtr, SchemaDescriptor, Type, TypePtr,
+};
 
 use crate::column::bounds::Order;
 use crate::{Error, Result, WriteOptions};
@@ -114,22 +117,29 @@ impl Leaf {
             u8::try_from(level).map_err(|_| Error::Unsupported("nesting over 255 deep".into()))
         };
         Ok(Self {
-            field_id: descriptor.self_type().get_basic_info().id(),
+            field_id: id(descriptor.self_type()).unwrap_or(-1),
             column,
             path,
-            width: match descriptor.physical_type() {
-                Physical::BOOLEAN => Some(1),
-                Physical::INT32 | Physical::FLOAT => Some(4),
-                Physical::INT64 | Physical::DOUBLE => Some(8),
-                Physical::INT96 => Some(12),
-                Physical::FIXED_LEN_BYTE_ARRAY => Some(descriptor.type_length() as usize),
-                Physical::BYTE_ARRAY => None,
-            },
+            width: width(&descriptor),
             order: Order::of(&descriptor),
             max_definition: level(descriptor.max_def_level())?,
             max_repetition: level(descriptor.max_rep_level())?,
             descriptor,
         })
+    }
+
+    /// A leaf as an old file has it. It serves to decode pages, but not to shred rows.
+    pub(crate) fn of_file(footer: &ParquetMetaData, leaf: usize) -> Result<Self> {
+        let schema = footer.file_metadata().schema_descr();
+        let leaf = Self::new(
+            schema.column(leaf),
+            schema.get_column_root_idx(leaf),
+            Vec::new(),
+        )?;
+        match leaf.width {
+            Some(0) => Err(Error::damaged("a column has values of no length")),
+            _ => Ok(leaf),
+        }
     }
 
     pub(crate) fn physical(&self) -> Physical {
@@ -138,6 +148,43 @@ impl Leaf {
 
     pub(crate) fn name(&self) -> String {
         self.descriptor.path().string()
+    }
+}
+
+/// The size of a value in memory, unless it varies.
+pub(crate) fn width(column: &ColumnDescriptor) -> Option<usize> {
+    match column.physical_type() {
+        Physical::BOOLEAN => Some(1),
+        Physical::INT32 | Physical::FLOAT => Some(4),
+        Physical::INT64 | Physical::DOUBLE => Some(8),
+        Physical::INT96 => Some(12),
+        Physical::FIXED_LEN_BYTE_ARRAY => Some(column.type_length() as usize),
+        Physical::BYTE_ARRAY => None,
+    }
+}
+
+pub(crate) fn id(node: &Type) -> Option<i32> {
+    let info = node.get_basic_info();
+    info.has_id().then(|| info.id())
+}
+
+pub(crate) fn is_unsigned(leaf: &Type) -> bool {
+    use ConvertedType::{UINT_8, UINT_16, UINT_32, UINT_64};
+    matches!(
+        leaf.get_basic_info().converted_type(),
+        UINT_8 | UINT_16 | UINT_32 | UINT_64
+    )
+}
+
+pub(crate) fn time_unit(leaf: &Type) -> Option<basic::TimeUnit> {
+    use ConvertedType::{TIME_MICROS, TIME_MILLIS, TIMESTAMP_MICROS, TIMESTAMP_MILLIS};
+    let info = leaf.get_basic_info();
+    match (info.logical_type_ref(), info.converted_type()) {
+        (Some(LogicalType::Time(time)), _) => Some(time.unit),
+        (Some(LogicalType::Timestamp(timestamp)), _) => Some(timestamp.unit),
+        (_, TIME_MICROS | TIMESTAMP_MICROS) => Some(basic::TimeUnit::MICROS),
+        (_, TIME_MILLIS | TIMESTAMP_MILLIS) => Some(basic::TimeUnit::MILLIS),
+        _ => None,
     }
 }
 

@@ -4,6 +4,9 @@
 //! they need and may run anywhere. An [`Assembler`] turns their [`Chunk`]s into [`Segment`]s, each
 //! either a range to copy from the old file or new bytes.
 //!
+//! A [`FooterReader`] reads the footer of any writer's file, which goes through [`relabel`]
+//! if it has no field ids. [`check_headers`] and [`Audit`] find damage.
+//!
 //! ```
 //! # use std::sync::Arc;
 //! # use arrow::array::{Int64Array, RecordBatch};
@@ -55,10 +58,13 @@
 //! ```
 
 mod assemble;
+mod check;
 mod chunk;
 mod column;
 mod conform;
 mod error;
+mod fallback;
+mod fetched;
 mod footer;
 mod job;
 mod layout;
@@ -66,17 +72,24 @@ mod options;
 mod page;
 mod segment;
 mod splice;
+mod summary;
 mod tally;
 
-pub use assemble::{Assembler, ColumnSummary, FileSummary};
+pub use assemble::Assembler;
+pub use check::{Audit, Audited, check_headers, range_to_check};
 pub use chunk::{Chunk, Nans};
-pub use conform::conform;
+pub use conform::{Constants, conform};
 pub use error::{Error, Result};
-pub use footer::footer_decoder;
+pub use fallback::Fallback;
+pub use footer::{
+    FooterReader, Label, arrow_metadata, footer_decoder, measure_bloom_filters, relabel,
+    standardise, unmeasured_bloom_filters,
+};
 pub use job::Job;
 pub use layout::{Layout, field_id};
 pub use options::WriteOptions;
 pub use segment::Segment;
 pub use splice::edits::Edits;
 pub use splice::{Rewrite, Splice};
+pub use summary::{ColumnSummary, FileSummary};
 pub use tally::Tally;

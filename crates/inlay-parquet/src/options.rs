@@ -20,6 +20,8 @@ pub struct WriteOptions {
     pub dictionary_bytes: usize,
     /// The field ids of the columns that get a bloom filter.
     pub bloom_filters: HashSet<i32>,
+    /// Whether a value that a splice removes must also leave dictionaries and bloom filters.
+    pub erase_removed: bool,
 }
 
 impl Default for WriteOptions {
@@ -32,6 +34,7 @@ impl Default for WriteOptions {
             page_rows: 20_000,
             dictionary_bytes: 1 << 20,
             bloom_filters: HashSet::new(),
+            erase_removed: false,
         }
     }
 }

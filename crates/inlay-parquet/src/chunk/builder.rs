@@ -108,7 +108,7 @@ impl<'a> ChunkBuilder<'a> {
             .set_total_uncompressed_size(totals.uncompressed_size)
             .set_dictionary_page_offset(self.dictionary.is_some().then_some(0))
             .set_data_page_offset(data_offset)
-            .set_statistics(statistics(leaf, &bounds, nulls))
+            .set_statistics(statistics(leaf.physical(), &bounds, Some(nulls)))
             .set_unencoded_byte_array_data_bytes(value_bytes)
             .set_repetition_level_histogram(repetition)
             .set_definition_level_histogram(definition);
@@ -133,6 +133,7 @@ impl<'a> ChunkBuilder<'a> {
             nans: summaries.iter().map(nans).fold(Nans::NONE, Nans::and),
             updated: false,
             tally: self.tally,
+            fallback: None,
         })
     }
 }
@@ -174,6 +175,17 @@ impl Totals {
         self.count(header, uncompressed_size, -1);
     }
 
+    /// Whether these are no more cells than the other's, and no more pages of any kind.
+    pub(crate) fn is_within(&self, other: &Self) -> bool {
+        let is_listed = |ours: &PageEncodingStats| {
+            other.pages.iter().flatten().any(|theirs| {
+                (theirs.page_type, theirs.encoding) == (ours.page_type, ours.encoding)
+                    && theirs.count >= ours.count
+            })
+        };
+        self.cells <= other.cells && self.pages.iter().flatten().all(is_listed)
+    }
+
     fn count(&mut self, header: &Header, uncompressed_size: usize, count: i32) {
         let (page_type, cells) = match header.kind {
             Kind::Dictionary => (PageType::DICTIONARY_PAGE, 0),
@@ -181,7 +193,8 @@ impl Totals {
             Kind::DataV2 { .. } => (PageType::DATA_PAGE_V2, header.cells),
         };
         self.cells += i64::from(count) * cells as i64;
-        self.uncompressed_size += i64::from(count) * uncompressed_size as i64;
+        self.uncompressed_size =
+            (self.uncompressed_size).saturating_add(i64::from(count) * uncompressed_size as i64);
         let Some(pages) = &mut self.pages else { return };
         let encoding = header.encoding;
         match pages

@@ -6,14 +6,15 @@
 pub(crate) mod builder;
 pub(crate) mod encode;
 pub(crate) mod old;
-mod statistics;
+pub(crate) mod statistics;
+pub(crate) mod walk;
 
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
 
 use crate::column::bounds::Bounds;
-use crate::{Segment, Tally};
+use crate::{Fallback, Segment, Tally};
 
 /// A finished column chunk that has no place in a file yet. Hand it to the [`Assembler`].
 ///
@@ -32,6 +33,8 @@ pub struct Chunk {
     /// Whether an update gave one of its rows another value.
     pub(crate) updated: bool,
     pub(crate) tally: Tally,
+    /// Why a splice encoded it whole, if it did.
+    pub(crate) fallback: Option<Fallback>,
 }
 
 /// What is known of the NaNs in a column. Parquet does not record them, so copies hide theirs.

@@ -6,7 +6,7 @@ use parquet::basic::PageType;
 use parquet::data_type::AsBytes;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
-use parquet::file::page_index::offset_index::OffsetIndexMetaData;
+use parquet::file::page_index::offset_index::{OffsetIndexMetaData, PageLocation};
 
 use super::{Chunk, Nans};
 use crate::assemble::CREATED_BY_PREFIX;
@@ -21,8 +21,10 @@ pub(crate) struct OldChunk<'a> {
     pub(crate) range: Range<u64>,
     pub(crate) rows: usize,
     offset_index: Option<&'a OffsetIndexMetaData>,
-    column_index: &'a ColumnIndexMetaData,
+    pub(crate) column_index: &'a ColumnIndexMetaData,
     written_by_us: bool,
+    /// Whether its writer is known to begin every page that has a page index with a new row.
+    keeps_rows_whole: bool,
 }
 
 /// A data page of the old file.
@@ -40,7 +42,8 @@ impl<'a> OldChunk<'a> {
         column: usize,
     ) -> Result<Self> {
         let group = footer.row_group(row_group);
-        let metadata = group.column(column);
+        let metadata = (group.columns().get(column))
+            .ok_or_else(|| Error::damaged("a row group lacks a column"))?;
         // Writers give 0 for a page that is absent, and some never give the dictionary's offset.
         let offsets = [
             metadata.dictionary_page_offset(),
@@ -54,28 +57,80 @@ impl<'a> OldChunk<'a> {
         let (Some(start), size @ 1..) = (start, metadata.compressed_size()) else {
             return Err(Error::damaged("a column chunk has no place in the file"));
         };
+        if !(0..=metadata.num_values()).contains(&group.num_rows()) {
+            return Err(Error::damaged("a column chunk has fewer values than rows"));
+        }
+        let range = start as u64..start as u64 + size as u64;
+        let offset_index = (footer.offset_index()).and_then(|all| all.get(row_group)?.get(column));
+        let mut pages = offset_index
+            .into_iter()
+            .flat_map(|index| index.page_locations());
+        if !pages.all(|page| range.contains(&(page.offset as u64))) {
+            return Err(Error::damaged(
+                "the offset index leads out of a column chunk",
+            ));
+        }
         let created_by = footer.file_metadata().created_by().unwrap_or_default();
         Ok(Self {
             metadata,
-            range: start as u64..start as u64 + size as u64,
+            range,
             rows: group.num_rows() as usize,
-            offset_index: footer
-                .offset_index()
-                .and_then(|all| all.get(row_group)?.get(column)),
+            offset_index,
             column_index: (footer
                 .column_index()
                 .and_then(|all| all.get(row_group)?.get(column)))
             .unwrap_or(&ColumnIndexMetaData::NONE),
-            written_by_us: created_by.starts_with(CREATED_BY_PREFIX),
+            written_by_us: written_by_us(footer),
+            keeps_rows_whole: written_by_us(footer) || created_by.starts_with("parquet-mr"),
         })
+    }
+
+    pub(crate) fn cells(&self) -> usize {
+        self.metadata.num_values() as usize
+    }
+
+    pub(crate) fn locations(&self) -> Option<&[PageLocation]> {
+        Some(self.offset_index?.page_locations())
+    }
+
+    /// The number and the size of the data page that the offset index has at this offset.
+    pub(crate) fn page_at(&self, offset: u64) -> Option<(usize, usize)> {
+        let pages = self.locations()?;
+        let number = pages
+            .binary_search_by_key(&offset, |page| page.offset as u64)
+            .ok()?;
+        Some((number, pages[number].compressed_page_size as usize))
+    }
+
+    /// The cells of a data page, if the page index tells.
+    pub(crate) fn indexed_cells(&self, page: usize) -> Option<usize> {
+        let pages = self.locations()?;
+        let cells = if self.metadata.column_descr().max_rep_level() == 0 {
+            let end = pages
+                .get(page + 1)
+                .map_or(self.rows as i64, |next| next.first_row_index);
+            end.checked_sub(pages.get(page)?.first_row_index)?
+        } else {
+            let index =
+                Some(self.column_index).filter(|index| index.get_boundary_order().is_some())?;
+            let counts = (index.num_pages() > page as u64)
+                .then(|| index.repetition_level_histogram(page))??;
+            counts
+                .iter()
+                .try_fold(0i64, |sum, count| sum.checked_add(*count))?
+        };
+        cells.try_into().ok()
     }
 
     /// The data pages, if the page index tells enough to copy any of them without reading it.
     pub(crate) fn indexed_pages(&self) -> Option<Vec<OldPage>> {
-        let locations = self.offset_index?.page_locations();
+        if self.metadata.column_descr().max_rep_level() > 0 && !self.keeps_rows_whole {
+            return None;
+        }
+        let locations = self.locations()?;
         let nulls = self.column_index.null_counts()?;
         if nulls.len() != locations.len()
-            || nulls.iter().any(|&count| count < 0)
+            || nulls.iter().any(|&count| count as usize > self.cells())
             || self.column_index.num_pages() != locations.len() as u64
         {
             return None;
@@ -159,13 +214,13 @@ impl<'a> OldChunk<'a> {
         }
     }
 
-    /// A filter of unknown length is left out of the new file, which costs speed and never a row.
+    /// A filter that was not measured is left out of the new file, which costs speed and never a row.
     pub(crate) fn bloom_filter(&self) -> Option<Range<u64>> {
         let start = u64::try_from(self.metadata.bloom_filter_offset()?).ok()?;
         Some(start..start + u64::try_from(self.metadata.bloom_filter_length()?).ok()?)
     }
 
-    fn bounds(&self, leaf: &Leaf) -> Bounds {
+    pub(crate) fn bounds(&self, leaf: &Leaf) -> Bounds {
         let Some(statistics) = self.metadata.statistics() else {
             return Bounds::Unknown;
         };
@@ -199,7 +254,7 @@ impl Chunk {
     /// The old chunk as it is, under the name that `leaf` has now.
     pub(crate) fn copied(old: &OldChunk<'_>, leaf: &Leaf) -> Result<Self> {
         let (from, start) = (old.metadata, old.range.start as i64);
-        let data_offset = (from.data_page_offset() - start).max(0);
+        let data_offset = from.data_page_offset().clamp(start, old.range.end as i64) - start;
         let mut metadata = ColumnChunkMetaData::builder(leaf.descriptor.clone())
             .set_compression(from.compression())
             .set_encodings_mask(*from.encodings_mask())
@@ -244,12 +299,17 @@ impl Chunk {
             bounds: old.bounds(leaf),
             nans: Nans::UNSEEN,
             updated: false,
+            fallback: None,
             tally: Tally {
                 pages_copied,
                 ..Tally::default()
             },
         })
     }
+}
+
+pub(crate) fn written_by_us(footer: &ParquetMetaData) -> bool {
+    (footer.file_metadata().created_by()).is_some_and(|name| name.starts_with(CREATED_BY_PREFIX))
 }
 
 /// Old writers let NaN into bounds, which then say nothing.
@@ -260,7 +320,7 @@ fn known(min: Bound, max: Bound, order: Order) -> Bounds {
     Bounds::Known { min, max }
 }
 
-fn page_range(index: &ColumnIndexMetaData, page: usize) -> Option<(&[u8], &[u8])> {
+pub(crate) fn page_range(index: &ColumnIndexMetaData, page: usize) -> Option<(&[u8], &[u8])> {
     macro_rules! of {
         ($index:expr) => {
             Some((

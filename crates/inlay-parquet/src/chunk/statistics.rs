@@ -13,12 +13,16 @@ use crate::column::bounds::{Bound, Bounds, Order};
 use crate::layout::Leaf;
 use crate::page::summary::Summary;
 
-pub(super) fn statistics(leaf: &Leaf, bounds: &Bounds, nulls: u64) -> Statistics {
-    fn typed<T>(bounds: &Bounds, nulls: u64, read: fn(&[u8]) -> Option<T>) -> ValueStatistics<T> {
+pub(crate) fn statistics(physical: Physical, bounds: &Bounds, nulls: Option<u64>) -> Statistics {
+    fn typed<T>(
+        bounds: &Bounds,
+        nulls: Option<u64>,
+        read: fn(&[u8]) -> Option<T>,
+    ) -> ValueStatistics<T> {
         let Bounds::Known { min, max } = bounds else {
-            return ValueStatistics::new(None, None, None, Some(nulls), false);
+            return ValueStatistics::new(None, None, None, nulls, false);
         };
-        ValueStatistics::new(read(&min.value), read(&max.value), None, Some(nulls), false)
+        ValueStatistics::new(read(&min.value), read(&max.value), None, nulls, false)
             .with_min_is_exact(min.exact)
             .with_max_is_exact(max.exact)
     }
@@ -30,13 +34,13 @@ pub(super) fn statistics(leaf: &Leaf, bounds: &Bounds, nulls: u64) -> Statistics
             .into()
         };
     }
-    match leaf.physical() {
+    match physical {
         Physical::BOOLEAN => typed(bounds, nulls, |bytes| Some(bytes != [0])).into(),
         Physical::INT32 => number!(i32),
         Physical::INT64 => number!(i64),
         Physical::FLOAT => number!(f32),
         Physical::DOUBLE => number!(f64),
-        Physical::INT96 => Statistics::int96(None, None, None, Some(nulls), false),
+        Physical::INT96 => Statistics::int96(None, None, None, nulls, false),
         Physical::BYTE_ARRAY => typed(bounds, nulls, |bytes| Some(ByteArray::from(bytes))).into(),
         Physical::FIXED_LEN_BYTE_ARRAY => typed(bounds, nulls, |bytes| {
             Some(FixedLenByteArray::from(bytes.to_vec()))
@@ -103,9 +107,9 @@ pub(super) fn sum_histograms<'a>(
 ) -> Option<LevelHistogram> {
     let mut sum = pages.next()?.clone()?;
     for page in pages {
-        sum.iter_mut()
-            .zip(page.as_ref()?)
-            .for_each(|(sum, count)| *sum += count);
+        for (sum, count) in sum.iter_mut().zip(page.as_ref()?) {
+            *sum = sum.checked_add(*count)?;
+        }
     }
     Some(sum.into())
 }

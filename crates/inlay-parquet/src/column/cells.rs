@@ -47,6 +47,13 @@ impl Levels {
         self.definition.get(cells.clone()).unwrap_or_default()
     }
 
+    pub(crate) fn count_rows(&self, leaf: &Leaf) -> usize {
+        match leaf.max_repetition {
+            0 => self.cells,
+            _ => count_level(&self.repetition, 0),
+        }
+    }
+
     pub(crate) fn count_values(&self, leaf: &Leaf) -> usize {
         match leaf.max_definition {
             0 => self.cells,

@@ -13,6 +13,13 @@ thread_local! {
     static ZSTD_OUT: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
 }
 
+/// No LZ4 or Snappy block is this many times smaller than its contents, and few zstd frames are.
+const MOST_COMPRESSION: usize = 256;
+
+pub(crate) fn is_usable(codec: Compression) -> bool {
+    !matches!(codec, Compression::LZ4 | Compression::LZO)
+}
+
 pub(super) fn compress(codec: Compression, body: Vec<u8>) -> Result<Vec<u8>> {
     let compressed = match codec {
         Compression::UNCOMPRESSED => Ok(body),
@@ -47,8 +54,14 @@ pub(super) fn decompress(codec: Compression, body: &[u8], size: usize) -> Result
             .read_to_end(&mut out)
             .map(|_| out)
     }
+    // `size` comes from the file, so much memory is only taken as the contents turn out to be there.
+    let is_likely = size <= (body.len() * MOST_COMPRESSION).max(1 << 20);
     let out = match codec {
         _ if size == 0 => Ok(Vec::new()),
+        Compression::ZSTD(_) if !is_likely => {
+            zstd::Decoder::with_buffer(body).and_then(|zstd| read(zstd, size))
+        }
+        Compression::SNAPPY | Compression::LZ4_RAW if !is_likely => Ok(Vec::new()),
         Compression::UNCOMPRESSED => Ok(body.to_vec()),
         Compression::ZSTD(_) => ZSTD_IN.with_borrow_mut(|zstd| zstd.decompress(body, size)),
         Compression::SNAPPY => match snap::raw::decompress_len(body) {

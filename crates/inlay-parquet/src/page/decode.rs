@@ -43,7 +43,12 @@ impl<'a> RawPage<'a> {
         self.header_size + self.header.uncompressed_size
     }
 
-    pub(crate) fn decode_dictionary(&self, leaf: &Leaf, codec: Compression) -> Result<Values> {
+    /// Returns the values, and whether they fill the page.
+    pub(crate) fn decode_dictionary(
+        &self,
+        leaf: &Leaf,
+        codec: Compression,
+    ) -> Result<(Values, bool)> {
         self.verify()?;
         if self.header.kind != Kind::Dictionary {
             return Err(Error::damaged(
@@ -51,10 +56,14 @@ impl<'a> RawPage<'a> {
             ));
         }
         let body = codec::decompress(codec, self.body, self.header.uncompressed_size)?;
-        plain::decode(leaf, &body, self.header.cells)
+        let values = plain::decode(leaf, &body, self.header.cells)?;
+        let fills = values.plain_size(0..values.count()) == body.len();
+        Ok((values, fills))
     }
 
     /// Decodes a data page. Every index of the result is within `dictionary`.
+    ///
+    /// A few bytes can stand for any number of cells, so check that number against the footer first.
     pub(crate) fn decode(
         &self,
         leaf: &Leaf,
@@ -77,7 +86,7 @@ impl<'a> RawPage<'a> {
     }
 
     /// Comes before any decoding, so that damage is never encoded again under a fresh checksum.
-    fn verify(&self) -> Result<()> {
+    pub(crate) fn verify(&self) -> Result<()> {
         match self.header.crc {
             Some(crc) if crc != crc32fast::hash(self.body) => {
                 Err(Error::damaged("the checksum of a page does not match"))

@@ -3,6 +3,7 @@
 use parquet::basic::Encoding;
 
 use super::input::{Input, write_varint};
+use super::thrift::{FALSE, I32, STRUCT, TRUE, next_field, skip};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -31,13 +32,8 @@ pub(crate) enum Kind {
     },
 }
 
-const TRUE: u8 = 1;
-const FALSE: u8 = 2;
-const I32: u8 = 5;
-const STRUCT: u8 = 12;
 const RLE: i64 = 3;
 const BIT_PACKED: i64 = 4;
-const MAX_DEPTH: usize = 8;
 
 /// A struct's integers and booleans by field id, and the last struct directly inside it.
 #[derive(Default)]
@@ -50,7 +46,7 @@ impl Header {
     /// Reads the header at the start of `bytes`, and returns it with its length.
     pub(crate) fn read(bytes: &[u8]) -> Result<(Self, usize)> {
         let mut input = Input(bytes);
-        let page = read_struct(&mut input, 0)?;
+        let page = read_struct(&mut input, true)?;
         let inner = (page.inner.as_ref()).ok_or_else(|| Error::damaged("a page has no header"))?;
         let (kind, encoding_field) = match page.size(1)? {
             0 => {
@@ -91,7 +87,7 @@ impl Header {
     }
 
     /// Writes the header of a dictionary page, or of a v1 data page with RLE levels.
-    pub(super) fn write(&self, out: &mut Vec<u8>) -> Result<()> {
+    pub(crate) fn write(&self, out: &mut Vec<u8>) -> Result<()> {
         let size = |size: usize| match i32::try_from(size) {
             Ok(size) => Ok(i64::from(size)),
             Err(_) => Err(Error::Invalid(
@@ -123,6 +119,12 @@ impl Header {
     }
 }
 
+/// The size of the bloom filter whose header is at the start of `bytes`, that header included.
+pub(crate) fn bloom_filter_size(bytes: &[u8]) -> Result<usize> {
+    let mut input = Input(bytes);
+    Ok(read_struct(&mut input, false)?.size(1)? + bytes.len() - input.0.len())
+}
+
 impl Fields {
     fn size(&self, id: usize) -> Result<usize> {
         (self.numbers[id].filter(|&size| (0..=i64::from(i32::MAX)).contains(&size)))
@@ -131,25 +133,18 @@ impl Fields {
     }
 }
 
-fn read_struct(input: &mut Input<'_>, depth: usize) -> Result<Fields> {
-    let mut fields = Fields::default();
-    let mut id = 0i64;
-    loop {
-        let tag = input.byte()?;
-        id = match tag >> 4 {
-            _ if tag == 0 => return Ok(fields),
-            0 => zigzag(input.varint()?),
-            delta => id.saturating_add(delta.into()),
-        };
-        let number = match tag & 0x0f {
+fn read_struct(input: &mut Input<'_>, is_page: bool) -> Result<Fields> {
+    let (mut fields, mut id) = (Fields::default(), 0);
+    while let Some(of_type) = next_field(input, &mut id)? {
+        let number = match of_type {
             TRUE => Some(1),
             FALSE => Some(0),
-            I32 => Some(zigzag(input.varint()?)),
-            STRUCT if depth == 0 && (5..=8).contains(&id) => {
-                fields.inner = Some(Box::new(read_struct(input, 1)?));
+            I32 => Some(input.zigzag()?),
+            STRUCT if is_page && (5..=8).contains(&id) => {
+                fields.inner = Some(Box::new(read_struct(input, false)?));
                 None
             }
-            other => skip(input, other, depth + 1).map(|()| None)?,
+            other => skip(input, other).map(|()| None)?,
         };
         if let Some(slot) = usize::try_from(id)
             .ok()
@@ -158,32 +153,5 @@ fn read_struct(input: &mut Input<'_>, depth: usize) -> Result<Fields> {
             *slot = number;
         }
     }
-}
-
-fn skip(input: &mut Input<'_>, thrift_type: u8, depth: usize) -> Result<()> {
-    match thrift_type {
-        _ if depth > MAX_DEPTH => Err(Error::damaged("a page header nests too deeply")),
-        1..=3 => input.take(1).map(drop),
-        4..=6 => input.varint().map(drop),
-        7 => input.take(8).map(drop),
-        8 => input
-            .varint()
-            .and_then(|length| input.take(length as usize))
-            .map(drop),
-        9 | 10 => {
-            let tag = input.byte()?;
-            let count = if tag >> 4 == 15 {
-                input.varint()?
-            } else {
-                u64::from(tag >> 4)
-            };
-            (0..count).try_for_each(|_| skip(input, tag & 0x0f, depth + 1))
-        }
-        STRUCT => read_struct(input, depth).map(drop),
-        _ => Err(Error::damaged("a page header is not Thrift")),
-    }
-}
-
-fn zigzag(value: u64) -> i64 {
-    (value >> 1) as i64 ^ -((value & 1) as i64)
+    Ok(fields)
 }

@@ -1,29 +1,29 @@
 use crate::{Error, Result};
 
 /// Bytes that are read from the front, with an error in place of a panic at their end.
-pub(super) struct Input<'a>(pub(super) &'a [u8]);
+pub(crate) struct Input<'a>(pub(crate) &'a [u8]);
 
 impl<'a> Input<'a> {
     #[inline]
-    pub(super) fn take(&mut self, length: usize) -> Result<&'a [u8]> {
+    pub(crate) fn take(&mut self, length: usize) -> Result<&'a [u8]> {
         self.0
             .split_off(..length)
             .ok_or_else(|| Error::damaged("a page ends too early"))
     }
 
     #[inline]
-    pub(super) fn byte(&mut self) -> Result<u8> {
+    pub(crate) fn byte(&mut self) -> Result<u8> {
         Ok(self.take(1)?[0])
     }
 
     /// Takes the bytes that follow a four-byte length.
-    pub(super) fn prefixed(&mut self) -> Result<&'a [u8]> {
+    pub(crate) fn prefixed(&mut self) -> Result<&'a [u8]> {
         let length = self.take(4)?;
         self.take(u32::from_le_bytes([length[0], length[1], length[2], length[3]]) as usize)
     }
 
     #[inline]
-    pub(super) fn varint(&mut self) -> Result<u64> {
+    pub(crate) fn varint(&mut self) -> Result<u64> {
         let mut value = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;
@@ -34,9 +34,14 @@ impl<'a> Input<'a> {
         }
         Err(Error::damaged("a number is too long"))
     }
+
+    pub(crate) fn zigzag(&mut self) -> Result<i64> {
+        self.varint()
+            .map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+    }
 }
 
-pub(super) fn write_varint(mut value: u64, out: &mut Vec<u8>) {
+pub(crate) fn write_varint(mut value: u64, out: &mut Vec<u8>) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;

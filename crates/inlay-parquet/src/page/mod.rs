@@ -2,14 +2,15 @@
 //!
 //! The `parquet` crate keeps its page headers and its RLE coder private, and writes no checksums,
 //! so [`header`], [`hybrid`] and [`plain`] are our own. New pages are always v1 pages, PLAIN or
-//! dictionary-encoded. The rarer encodings are only read, and the `parquet` crate does that.
+//! dictionary-encoded. The [`rare`] encodings are only read.
 
-mod codec;
+pub(crate) mod codec;
 pub(crate) mod decode;
 pub(crate) mod encode;
 pub(crate) mod header;
 mod hybrid;
-mod input;
+pub(crate) mod input;
 mod plain;
 mod rare;
 pub(crate) mod summary;
+pub(crate) mod thrift;

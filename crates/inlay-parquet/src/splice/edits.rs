@@ -4,13 +4,14 @@ use std::ops::Range;
 use arrow::array::ArrayRef;
 use arrow::buffer::ScalarBuffer;
 
-use crate::{Error, Layout, Result};
+use crate::{Constants, Error, Layout, Result};
 
 /// The changes to one file, by row position. A row that is both updated and deleted is deleted.
 #[derive(Debug, Clone, Default)]
 pub struct Edits {
     deletes: Vec<u64>,
     updates: BTreeMap<usize, Vec<Piece>>,
+    pub(super) constants: Constants,
 }
 
 /// New values for some rows of one column.
@@ -61,6 +62,16 @@ impl Edits {
         }
         pieces.push(Piece { rows, values });
         Ok(())
+    }
+
+    /// Says what the rows have in the fields that the old file lacks. The new file stores that.
+    pub fn fill(&mut self, constants: Constants) {
+        self.constants = constants;
+    }
+
+    pub(super) fn sets_null(&self, column: usize) -> bool {
+        let mut pieces = self.updates.get(&column).into_iter().flatten();
+        pieces.any(|piece| piece.values.null_count() > 0)
     }
 
     /// The positions that are deleted, as they were given.

@@ -3,13 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use parquet::basic::{
-    Compression, ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical,
-};
-use parquet::file::metadata::ParquetMetaData;
+use arrow::datatypes::{FieldRef, Schema};
+use parquet::basic::{ConvertedType, Repetition, Type as Physical};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
-use crate::{Error, Layout, Result};
+use super::Rewrite;
+use super::edits::Edits;
+use crate::layout::{id, is_unsigned, time_unit};
+use crate::page::codec::is_usable;
+use crate::{Error, Fallback, Layout, Result, field_id};
 
 /// Where one top-level column of the new file comes from.
 #[derive(Debug, Clone)]
@@ -17,7 +20,7 @@ pub(super) enum Origin {
     /// Each of its leaves has the levels and the physical type of this leaf of the old file.
     Leaves(Vec<usize>),
     /// It is decoded from this top-level column of the old file, or is new.
-    Column(Option<usize>),
+    Column(Option<usize>, Fallback),
 }
 
 /// A leaf's nodes that count towards its levels: optional ones by field id, repeated ones as `None`.
@@ -25,11 +28,13 @@ type Shape = Vec<Option<i32>>;
 
 /// Returns the layout of the new file, and the origin of each of its columns.
 ///
-/// It is `wanted`, except that a decimal stays in the physical type that the old file gave it.
+/// It is `wanted`, except where staying like the old file saves pages or a bloom filter: a decimal
+/// keeps its physical type, and a column stays required or optional unless an edit makes it NULL.
 pub(super) fn match_columns(
     footer: &ParquetMetaData,
     wanted: &Layout,
-    keep_pages: bool,
+    edits: &Edits,
+    rewrite: Rewrite,
 ) -> Result<(Layout, Vec<Origin>)> {
     let old = footer.file_metadata().schema_descr();
     let old_columns = old.root_schema().get_fields();
@@ -38,48 +43,67 @@ pub(super) fn match_columns(
             "editing a file without field ids".into(),
         ));
     }
+    let old_column = |new: Option<i32>| old_columns.iter().position(|old| id(old) == new);
     let old_leaves: HashMap<i32, usize> = (0..old.num_columns())
         .filter_map(|leaf| Some((id(old.column(leaf).self_type())?, leaf)))
-        .filter(|&(_, leaf)| keep_pages && has_usable_codec(footer, leaf))
         .collect();
     let old_leaf = |new: &Type| old_leaves.get(&id(new)?).copied();
+    let in_any_chunk = |leaf: usize, test: fn(&ColumnChunkMetaData) -> bool| {
+        (footer.row_groups().iter()).any(|group| test(group.column(leaf)))
+    };
 
-    let layout = Layout::with_leaf_types(wanted.arrow.clone(), wanted.options.clone(), &|new| {
-        let kept =
-            old_leaf(&new).and_then(|leaf| as_old_decimal(&new, old.column(leaf).self_type()));
+    let keeps_pages = rewrite == Rewrite::Pages;
+    let as_before = |(column, field): (usize, &FieldRef)| match old_column(field_id(field)) {
+        Some(old) if keeps_pages && !edits.sets_null(column) => {
+            let was_optional = old_columns[old].is_optional();
+            (**field).clone().with_nullable(was_optional)
+        }
+        _ => (**field).clone(),
+    };
+    let fields: Vec<_> = wanted
+        .arrow
+        .fields()
+        .iter()
+        .enumerate()
+        .map(as_before)
+        .collect();
+    let mut options = wanted.options.clone();
+    let filtered = (old_leaves.iter())
+        .filter(|(_, leaf)| in_any_chunk(**leaf, |chunk| chunk.bloom_filter_offset().is_some()));
+    options.bloom_filters.extend(filtered.map(|(id, _)| id));
+    let layout = Layout::with_leaf_types(Arc::new(Schema::new(fields)), options, &|new| {
+        let twin = old_leaf(&new).filter(|_| keeps_pages);
+        let kept = twin.and_then(|leaf| as_old_decimal(&new, old.column(leaf).self_type()));
         kept.unwrap_or(new)
     })?;
 
     let (old_shapes, new_shapes) = (shapes(old), shapes(&layout.parquet));
     let twin = |leaf: usize| {
         let new = layout.leaves[leaf].descriptor.self_type();
-        old_leaf(new).filter(|&twin| {
-            old_shapes[twin] == new_shapes[leaf] && stores_alike(old.column(twin).self_type(), new)
-        })
+        match old_leaf(new) {
+            _ if !keeps_pages => Err(Fallback::Requested),
+            None => Err(Fallback::Missing),
+            Some(twin) if !stores_alike(old.column(twin).self_type(), new) => Err(Fallback::Type),
+            Some(twin) if old_shapes[twin] != new_shapes[leaf] => Err(Fallback::Levels),
+            Some(twin) if in_any_chunk(twin, |chunk| !is_usable(chunk.compression())) => {
+                Err(Fallback::Codec)
+            }
+            Some(twin) => Ok(twin),
+        }
     };
-    let origins = (layout.parquet.root_schema().get_fields().iter().enumerate())
-        .map(
-            |(column, new)| match layout.leaves_of(column).map(twin).collect() {
-                Some(leaves) => Origin::Leaves(leaves),
-                None => Origin::Column(old_columns.iter().position(|old| id(old) == id(new))),
-            },
-        )
+    let origin =
+        |(column, new): (usize, &FieldRef)| match layout.leaves_of(column).map(twin).collect() {
+            Ok(leaves) => Origin::Leaves(leaves),
+            Err(fallback) => Origin::Column(old_column(field_id(new)), fallback),
+        };
+    let origins = layout
+        .arrow
+        .fields()
+        .iter()
+        .enumerate()
+        .map(origin)
         .collect();
     Ok((layout, origins))
-}
-
-fn id(node: &Type) -> Option<i32> {
-    let info = node.get_basic_info();
-    info.has_id().then(|| info.id())
-}
-
-fn has_usable_codec(footer: &ParquetMetaData, leaf: usize) -> bool {
-    (footer.row_groups().iter()).all(|group| {
-        !matches!(
-            group.column(leaf).compression(),
-            Compression::LZ4 | Compression::LZO
-        )
-    })
 }
 
 fn shapes(schema: &SchemaDescriptor) -> Vec<Shape> {
@@ -124,37 +148,16 @@ fn decimal(leaf: &Type) -> Option<(i32, i32)> {
 
 /// Whether the same bytes mean the same value, and sort the same way, in both leaves.
 fn stores_alike(old: &Type, new: &Type) -> bool {
-    let unit = |leaf: &Type| {
-        let info = leaf.get_basic_info();
-        match (info.logical_type_ref(), info.converted_type()) {
-            (Some(LogicalType::Time(time)), _) => Some(time.unit),
-            (Some(LogicalType::Timestamp(timestamp)), _) => Some(timestamp.unit),
-            (_, ConvertedType::TIME_MICROS | ConvertedType::TIMESTAMP_MICROS) => {
-                Some(TimeUnit::MICROS)
-            }
-            (_, ConvertedType::TIME_MILLIS | ConvertedType::TIMESTAMP_MILLIS) => {
-                Some(TimeUnit::MILLIS)
-            }
-            _ => None,
-        }
-    };
-    let is_unsigned = matches!(
-        old.get_basic_info().converted_type(),
-        ConvertedType::UINT_8
-            | ConvertedType::UINT_16
-            | ConvertedType::UINT_32
-            | ConvertedType::UINT_64
-    );
     let scale = |leaf| decimal(leaf).map(|(_, scale)| scale);
     let traits = |leaf| {
         (
             Type::get_physical_type(leaf),
             length(leaf),
             scale(leaf),
-            unit(leaf),
+            time_unit(leaf),
         )
     };
-    !is_unsigned && traits(old) == traits(new)
+    !is_unsigned(old) && traits(old) == traits(new)
 }
 
 /// The decimal `new` in the physical type of `old`, if that holds all its digits.

@@ -4,7 +4,6 @@
 //! group. Each [`Task`] then copies a chunk, edits its [`pages`], or encodes it [`whole`].
 
 pub(crate) mod edits;
-pub(crate) mod fetched;
 mod matching;
 mod pages;
 mod patch;
@@ -15,15 +14,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::file::metadata::{ParquetMetaData, SortingColumn};
 
 use self::edits::{Edits, GroupEdits};
-use self::fetched::Fetched;
 use self::matching::{Origin, match_columns};
 use crate::chunk::old::OldChunk;
+use crate::fetched::Fetched;
 use crate::job::Work;
-use crate::{Assembler, Chunk, Error, Job, Layout, Result};
+use crate::{Assembler, Chunk, Constants, Error, Fallback, Job, Layout, Result, arrow_metadata};
 
 /// How much of a file an edit encodes again.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -53,6 +52,7 @@ pub struct Splice {
 struct File {
     old: ArrowReaderMetadata,
     layout: Arc<Layout>,
+    constants: Constants,
 }
 
 #[derive(Debug)]
@@ -76,16 +76,17 @@ enum Step {
     Whole {
         column: usize,
         old_column: Option<usize>,
+        fallback: Fallback,
     },
 }
 
 impl Splice {
     /// Plans a file that has the columns of `layout` and the rows of the old file after `edits`.
     ///
-    /// Columns are matched by field id. Read the footer with [`footer_decoder`], so that it has
+    /// Columns are matched by field id. Read the footer with a [`FooterReader`], so that it has
     /// the page index and the counts of encodings.
     ///
-    /// [`footer_decoder`]: crate::footer_decoder
+    /// [`FooterReader`]: crate::FooterReader
     pub fn plan(
         footer: Arc<ParquetMetaData>,
         layout: &Layout,
@@ -94,11 +95,10 @@ impl Splice {
     ) -> Result<Self> {
         let group_rows = row_ranges(&footer)?;
         edits.prepare(layout, group_rows.last().map_or(0, |rows| rows.end))?;
-        let (layout, origins) = match_columns(&footer, layout, rewrite == Rewrite::Pages)?;
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let old = ArrowReaderMetadata::try_new(footer.clone(), options)?;
+        let (layout, origins) = match_columns(&footer, layout, &edits, rewrite)?;
         let file = Arc::new(File {
-            old,
+            old: arrow_metadata(footer.clone())?,
+            constants: std::mem::take(&mut edits.constants),
             layout: Arc::new(layout),
         });
 
@@ -141,7 +141,8 @@ impl Splice {
 }
 
 /// Footer entries that repeat the old schema, and would contradict the new one.
-const SCHEMA_KEYS: [&str; 4] = [
+const SCHEMA_KEYS: [&str; 5] = [
+    "pandas",
     ARROW_SCHEMA_META_KEY,
     "iceberg.schema",
     "org.apache.spark.sql.parquet.row.metadata",
@@ -192,21 +193,30 @@ impl File {
                     for (leaf, &old_leaf) in self.layout.leaves_of(column).zip(old_leaves) {
                         let old = self.chunk(row_group, old_leaf)?;
                         if edits.touches(column, &(0..old.rows)) {
-                            let ranges = pages::ranges(&old, &self.layout.leaves[leaf], edits);
+                            let ranges = pages::ranges(
+                                &old,
+                                &self.layout.leaves[leaf],
+                                edits,
+                                &self.layout.options,
+                            );
                             add(ranges, Step::Pages { leaf, old_leaf });
                         } else {
                             add(Vec::new(), Step::Copy { leaf, old_leaf });
                         }
                     }
                 }
-                &Origin::Column(old_column) => {
+                &Origin::Column(old_column, fallback) => {
                     let schema = self.old.parquet_schema();
                     let ranges = (0..schema.num_columns())
                         .filter(|&leaf| Some(schema.get_column_root_idx(leaf)) == old_column)
                         .map(|leaf| Ok(self.chunk(row_group, leaf)?.range));
                     add(
                         ranges.collect::<Result<_>>()?,
-                        Step::Whole { column, old_column },
+                        Step::Whole {
+                            column,
+                            old_column,
+                            fallback,
+                        },
                     );
                 }
             }
@@ -264,10 +274,13 @@ impl Task {
                 let chunk = pages::splice_chunk(&old, leaf, &edits, &fetched, &layout.options);
                 Ok(vec![chunk.map_err(|error| error.in_column(&leaf.name()))?])
             }
-            Step::Whole { column, old_column } => {
-                let old =
-                    whole::read_column(&file.old, row_group, old_column, layout, column, fetched)?;
-                whole::rewrite_column(layout, column, &old, &edits)
+            Step::Whole {
+                column,
+                old_column,
+                fallback,
+            } => {
+                let old = whole::read_column(&file, row_group, old_column, column, fetched)?;
+                whole::rewrite_column(layout, column, &old, &edits, fallback)
             }
         }
     }

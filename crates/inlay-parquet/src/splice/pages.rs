@@ -7,26 +7,33 @@ use parquet::basic::Compression;
 use parquet::bloom_filter::Sbbf;
 
 use super::edits::GroupEdits;
-use super::fetched::Fetched;
 use super::patch::LeafEdits;
-use super::survey::{Survey, Surveyed};
+use super::survey::Survey;
 use super::whole::rewrite_chunk;
 use crate::chunk::builder::ChunkBuilder;
 use crate::chunk::encode::extend_bloom_filter;
 use crate::chunk::old::{OldChunk, OldPage};
 use crate::column::cells::{Cells, RowMap};
 use crate::column::dictionary::Dictionary;
-use crate::column::values::{Store, Values};
+use crate::column::values::Store;
+use crate::fetched::Fetched;
 use crate::layout::Leaf;
 use crate::page::decode::{Decoded, RawPage};
 use crate::page::encode::PageEncoder;
 use crate::page::summary::Summary;
-use crate::{Chunk, Error, Result, Segment, WriteOptions};
+use crate::{Chunk, Error, Fallback, Result, Segment, WriteOptions};
 
 /// The bytes that [`splice_chunk`] reads: the dictionary, the touched pages and the bloom filter.
-pub(super) fn ranges(old: &OldChunk<'_>, leaf: &Leaf, edits: &GroupEdits) -> Vec<Range<u64>> {
+pub(super) fn ranges(
+    old: &OldChunk<'_>,
+    leaf: &Leaf,
+    edits: &GroupEdits,
+    options: &WriteOptions,
+) -> Vec<Range<u64>> {
     let mut wanted = vec![old.range.clone()];
-    if let Some(pages) = old.indexed_pages() {
+    if let Some(pages) = old.indexed_pages()
+        && !(options.erase_removed && remembers(old, pages[0].range.start > old.range.start))
+    {
         wanted[0].end = pages[0].range.start;
         for page in pages
             .into_iter()
@@ -43,6 +50,11 @@ pub(super) fn ranges(old: &OldChunk<'_>, leaf: &Leaf, edits: &GroupEdits) -> Vec
     wanted
 }
 
+/// Whether a value stays somewhere in a chunk after the pages that held it are encoded again.
+fn remembers(old: &OldChunk<'_>, has_dictionary: bool) -> bool {
+    has_dictionary || old.bloom_filter().is_some()
+}
+
 pub(super) fn splice_chunk(
     old: &OldChunk<'_>,
     leaf: &Leaf,
@@ -51,9 +63,12 @@ pub(super) fn splice_chunk(
     options: &WriteOptions,
 ) -> Result<Chunk> {
     let edits = LeafEdits::new(leaf, group)?;
-    let survey = match Survey::take(old, leaf, fetched)? {
-        Surveyed::Pages(survey) => survey,
-        Surveyed::Inseparable(cells) => return rewrite_chunk(leaf, cells, &edits, options),
+    let whole = |fallback| {
+        let cells = old.decode(leaf, &fetched.get(&old.range)?)?;
+        rewrite_chunk(leaf, cells, &edits, options, fallback)
+    };
+    let Some(survey) = Survey::take(old, leaf, fetched)? else {
+        return whole(Fallback::RowSpansPages);
     };
     // The footer names the codec but not its level.
     let codec = Some(options.compression)
@@ -66,7 +81,12 @@ pub(super) fn splice_chunk(
         edits: &edits,
         chunk: ChunkBuilder::new(leaf, codec, survey.totals),
         dictionary: Dictionary::new(survey.dictionary),
-        dictionary_limit: options.dictionary_bytes,
+        dictionary_limit: if survey.can_grow && old_entries > 0 {
+            options.dictionary_bytes
+        } else {
+            0
+        },
+        most_cells: old.cells(),
         page_bytes: options.page_bytes,
         updated: false,
     };
@@ -76,6 +96,10 @@ pub(super) fn splice_chunk(
         } else {
             splicer.chunk.copy_page(page.range, summary);
         }
+    }
+    let has_changed = splicer.updated || !group.deletes.is_empty();
+    if options.erase_removed && has_changed && remembers(old, survey.dictionary_page.is_some()) {
+        return whole(Fallback::Erasure);
     }
     if let Some(range) = survey.dictionary_page {
         splicer.finish_dictionary(range, old_entries, fetched)?;
@@ -94,13 +118,19 @@ pub(super) fn splice_chunk(
     })
 }
 
+fn other_rows() -> Error {
+    Error::damaged("a page does not hold the rows that the page index says")
+}
+
 struct PageSplicer<'a> {
     leaf: &'a Leaf,
     codec: Compression,
     edits: &'a LeafEdits<'a>,
     chunk: ChunkBuilder<'a>,
     dictionary: Dictionary,
+    /// Zero if there is no dictionary to grow. A page of nulls can claim one all the same.
     dictionary_limit: usize,
+    most_cells: usize,
     page_bytes: usize,
     updated: bool,
 }
@@ -121,6 +151,14 @@ impl<'a> PageSplicer<'a> {
         let leaf = self.leaf;
         let bytes = fetched.get(&page.range)?;
         let raw = RawPage::read(&bytes)?;
+        let most_cells = if leaf.max_repetition > 0 {
+            self.most_cells
+        } else {
+            page.rows.len()
+        };
+        if !(page.rows.len()..=most_cells).contains(&raw.header.cells) {
+            return Err(other_rows());
+        }
         if self.edits.deletes_all(&page.rows) {
             self.chunk
                 .totals
@@ -130,9 +168,7 @@ impl<'a> PageSplicer<'a> {
         let old = raw.decode(leaf, self.codec, self.dictionary.values())?;
         let map = RowMap::new(old.levels(), leaf);
         if map.rows != page.rows.len() || old.starts_inside_a_row() {
-            return Err(Error::damaged(
-                "a page does not hold the rows that the page index says",
-            ));
+            return Err(other_rows());
         }
         let patch = self
             .edits
@@ -149,7 +185,9 @@ impl<'a> PageSplicer<'a> {
         }
         let encoder = self.encoder(raw.header.uncompressed_size);
         let pages = if let Decoded::Indexed(old) = &old
-            && let Some(indices) = self.intern(&patch.incoming.values)
+            && let Some(indices) = self
+                .dictionary
+                .intern(&patch.incoming.values, self.dictionary_limit)
         {
             let incoming = Cells {
                 levels: patch.incoming.levels.clone(),
@@ -166,16 +204,6 @@ impl<'a> PageSplicer<'a> {
             .remove(&raw.header, raw.uncompressed_size());
         self.chunk.write_pages(pages);
         Ok(())
-    }
-
-    /// A page of nulls can claim a dictionary encoding in a chunk that has no dictionary.
-    fn intern(&mut self, values: &Values) -> Option<Vec<u32>> {
-        let limit = if self.dictionary.values().count() == 0 {
-            0
-        } else {
-            self.dictionary_limit
-        };
-        self.dictionary.intern(values, limit)
     }
 
     fn finish_dictionary(

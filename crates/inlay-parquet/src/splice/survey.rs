@@ -2,112 +2,90 @@
 
 use std::ops::Range;
 
-use super::fetched::Fetched;
+use crate::Result;
 use crate::chunk::builder::Totals;
 use crate::chunk::old::{OldChunk, OldPage};
-use crate::column::cells::Cells;
 use crate::column::values::Values;
+use crate::fetched::Fetched;
 use crate::layout::Leaf;
 use crate::page::decode::{Decoded, RawPage};
-use crate::page::header::Kind;
 use crate::page::summary::Summary;
-use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(super) struct Survey {
     pub(super) dictionary_page: Option<Range<u64>>,
     pub(super) dictionary: Values,
+    /// False if bytes follow its last value. They may be values that a damaged count leaves out.
+    pub(super) can_grow: bool,
     pub(super) pages: Vec<(OldPage, Summary)>,
     pub(super) totals: Totals,
 }
 
-#[derive(Debug)]
-pub(super) enum Surveyed {
-    Pages(Survey),
-    /// A row spans two pages, so the chunk cannot be cut between them. These are all its cells.
-    Inseparable(Cells<Values>),
-}
-
 impl Survey {
     /// Asks the page index. Without one, walks the page headers and decodes every page.
-    pub(super) fn take(old: &OldChunk<'_>, leaf: &Leaf, fetched: &Fetched) -> Result<Surveyed> {
+    ///
+    /// Returns `None` if a row spans two pages, so that the chunk cannot be cut between them.
+    pub(super) fn take(old: &OldChunk<'_>, leaf: &Leaf, fetched: &Fetched) -> Result<Option<Self>> {
         let Some(pages) = old.indexed_pages() else {
             return Self::walk(old, leaf, fetched);
         };
-        let dictionary_page = Some(old.range.start..pages[0].range.start).filter(|r| !r.is_empty());
-        let dictionary = match &dictionary_page {
-            Some(range) => RawPage::read(&fetched.get(range)?)?
-                .decode_dictionary(leaf, old.metadata.compression())?,
-            None => Values::new(leaf.width),
-        };
-        let pages = (pages.into_iter().enumerate())
-            .map(|(i, page)| {
-                let summary = old.summary(leaf, i, page.rows.len());
-                (page, summary)
-            })
-            .collect();
-        Ok(Surveyed::Pages(Self {
-            dictionary_page,
-            dictionary,
-            pages,
-            totals: Totals::of(old.metadata),
-        }))
+        let mut survey = Self::new(leaf, Totals::of(old.metadata));
+        let before = old.range.start..pages[0].range.start;
+        if !before.is_empty() {
+            let bytes = fetched.get(&before)?;
+            survey.set_dictionary(old, leaf, before, &RawPage::read(&bytes)?)?;
+        }
+        for (i, page) in pages.into_iter().enumerate() {
+            let summary = old.summary(leaf, i, page.rows.len());
+            survey.pages.push((page, summary));
+        }
+        Ok(Some(survey))
     }
 
-    fn walk(old: &OldChunk<'_>, leaf: &Leaf, fetched: &Fetched) -> Result<Surveyed> {
-        let (bytes, codec) = (fetched.get(&old.range)?, old.metadata.compression());
-        let mut survey = Self {
+    fn new(leaf: &Leaf, totals: Totals) -> Self {
+        Self {
             dictionary_page: None,
             dictionary: Values::new(leaf.width),
+            can_grow: false,
             pages: Vec::new(),
-            totals: Totals::new(),
-        };
-        let mut data_pages = Vec::new();
-        let (mut at, mut row, mut can_be_cut) = (0, 0, true);
-        let mut cells_left = usize::try_from(old.metadata.num_values()).unwrap_or_default();
-        while cells_left > 0 {
-            let raw = RawPage::read(&bytes[at..])?;
-            let range = old.range.start + at as u64..old.range.start + (at + raw.size()) as u64;
-            let is_dictionary = at == 0 && raw.header.kind == Kind::Dictionary;
-            at += raw.size();
-            if is_dictionary {
-                survey.dictionary = raw.decode_dictionary(leaf, codec)?;
-                survey.dictionary_page = Some(range);
-                survey.totals.add(&raw.header, raw.uncompressed_size());
-            } else if raw.header.cells > 0 {
-                cells_left = (cells_left.checked_sub(raw.header.cells)).ok_or_else(|| {
-                    Error::damaged("the pages hold more values than the footer says")
-                })?;
-                let decoded = raw.decode(leaf, codec, &survey.dictionary)?;
-                can_be_cut &= !decoded.starts_inside_a_row();
-                let summary = match &decoded {
-                    Decoded::Plain(cells) => Summary::of_values(leaf, cells, &cells.all()),
-                    Decoded::Indexed(cells) => {
-                        Summary::of_indices(leaf, cells, &cells.all(), &survey.dictionary)
-                    }
-                };
-                let rows = row..row + summary.rows;
-                row = rows.end;
-                survey.pages.push((OldPage { range, rows }, summary));
-                survey.totals.add(&raw.header, raw.uncompressed_size());
-                data_pages.push(raw);
-            }
+            totals,
         }
-        if row != old.rows {
-            return Err(Error::damaged(
-                "the pages do not hold the rows that the footer says",
-            ));
+    }
+
+    fn set_dictionary(
+        &mut self,
+        old: &OldChunk<'_>,
+        leaf: &Leaf,
+        range: Range<u64>,
+        page: &RawPage<'_>,
+    ) -> Result<()> {
+        (self.dictionary, self.can_grow) =
+            page.decode_dictionary(leaf, old.metadata.compression())?;
+        self.dictionary_page = Some(range);
+        Ok(())
+    }
+
+    fn walk(old: &OldChunk<'_>, leaf: &Leaf, fetched: &Fetched) -> Result<Option<Self>> {
+        let bytes = fetched.get(&old.range)?;
+        let (pages, mut survey, mut row) = (old.walk(&bytes)?, Self::new(leaf, Totals::new()), 0);
+        if let Some((range, page)) = pages.dictionary {
+            survey.set_dictionary(old, leaf, range, &page)?;
+            survey.totals.add(&page.header, page.uncompressed_size());
         }
-        if can_be_cut {
-            return Ok(Surveyed::Pages(survey));
+        for (range, page) in pages.data {
+            let summary = match page.decode(leaf, old.metadata.compression(), &survey.dictionary)? {
+                decoded if decoded.starts_inside_a_row() => return Ok(None),
+                Decoded::Plain(cells) => Summary::of_values(leaf, &cells, &cells.all()),
+                Decoded::Indexed(cells) => {
+                    Summary::of_indices(leaf, &cells, &cells.all(), &survey.dictionary)
+                }
+            };
+            let rows = row..row + summary.rows;
+            row = rows.end;
+            survey.pages.push((OldPage { range, rows }, summary));
+            survey.totals.add(&page.header, page.uncompressed_size());
         }
-        let mut all = Cells::new(Values::new(leaf.width));
-        for raw in data_pages {
-            let cells = raw
-                .decode(leaf, codec, &survey.dictionary)?
-                .into_plain(&survey.dictionary);
-            all.extend_from(&cells, cells.all());
-        }
-        Ok(Surveyed::Inseparable(all))
+        old.check_rows(row)?;
+        Ok(Some(survey))
     }
 }

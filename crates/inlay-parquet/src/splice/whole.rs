@@ -1,48 +1,44 @@
 //! The lower steps of the ladder: encode whole column chunks again.
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::ArrayRef;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
+use super::File;
 use super::edits::GroupEdits;
-use super::fetched::Fetched;
 use super::patch::LeafEdits;
 use crate::chunk::encode::encode_chunk;
 use crate::column::cells::{Cells, RowMap};
 use crate::column::shred::shred;
 use crate::column::values::Values;
+use crate::fetched::Fetched;
 use crate::layout::Leaf;
 use crate::page::decode::Decoded;
-use crate::{Chunk, Error, Layout, Result, WriteOptions, conform};
+use crate::{Chunk, Fallback, Layout, Result, WriteOptions};
 
 const BATCH_ROWS: usize = 8192;
 
 /// Reads a top-level column of one row group through Arrow, in the type that it has now.
 pub(super) fn read_column(
-    old: &ArrowReaderMetadata,
+    file: &File,
     row_group: usize,
     old_column: Option<usize>,
-    layout: &Layout,
     column: usize,
     fetched: Fetched,
 ) -> Result<Vec<ArrayRef>> {
-    let data_type = layout.arrow.field(column).data_type();
-    let rows = old.metadata().row_group(row_group).num_rows() as usize;
+    let (old, field) = (&file.old, file.layout.arrow.field(column));
+    let first = file.chunk(row_group, 0)?;
     let Some(old_column) = old_column else {
-        return Ok(vec![new_null_array(data_type, rows)]);
+        return Ok(vec![file.constants.column(field, first.rows)?]);
     };
     let pieces = ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, old.clone())
         .with_projection(ProjectionMask::roots(old.parquet_schema(), [old_column]))
         .with_row_groups(vec![row_group])
         .with_batch_size(BATCH_ROWS)
         .build()?
-        .map(|batch| conform(batch?.column(0), data_type))
+        .map(|batch| file.constants.conform(batch?.column(0), field.data_type()))
         .collect::<Result<Vec<_>>>()?;
-    if pieces.iter().map(|piece| piece.len()).sum::<usize>() != rows {
-        return Err(Error::damaged(
-            "the pages do not hold the rows that the footer says",
-        ));
-    }
+    first.check_rows(pieces.iter().map(|piece| piece.len()).sum())?;
     Ok(pieces)
 }
 
@@ -51,6 +47,7 @@ pub(super) fn rewrite_column(
     column: usize,
     old: &[ArrayRef],
     edits: &GroupEdits,
+    fallback: Fallback,
 ) -> Result<Vec<Chunk>> {
     (layout.leaves[layout.leaves_of(column)].iter())
         .map(|leaf| {
@@ -59,6 +56,7 @@ pub(super) fn rewrite_column(
                 shred(leaf, old)?,
                 &LeafEdits::new(leaf, edits)?,
                 &layout.options,
+                fallback,
             )
         })
         .collect()
@@ -69,6 +67,7 @@ pub(super) fn rewrite_chunk(
     old: Cells<Values>,
     edits: &LeafEdits<'_>,
     options: &WriteOptions,
+    fallback: Fallback,
 ) -> Result<Chunk> {
     let (map, no_dictionary) = (RowMap::new(&old.levels, leaf), Values::new(leaf.width));
     let old = Decoded::Plain(old);
@@ -80,5 +79,6 @@ pub(super) fn rewrite_chunk(
     let mut chunk = encode_chunk(leaf, cells, options)?;
     chunk.updated = patch.has_updates();
     chunk.tally.chunks_rewritten = 1;
+    chunk.fallback = Some(fallback);
     Ok(chunk)
 }

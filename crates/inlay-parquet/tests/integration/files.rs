@@ -8,10 +8,9 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bytes::Bytes;
 use inlay_parquet::{
-    Assembler, Edits, FileSummary, Job, Layout, Result, Rewrite, Segment, Splice, WriteOptions,
-    conform,
+    Assembler, Audit, Edits, FileSummary, FooterReader, Job, Layout, Result, Rewrite, Segment,
+    Splice, WriteOptions, conform,
 };
-use parquet::DecodeResult;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::file::metadata::ParquetMetaData;
@@ -77,8 +76,12 @@ pub(crate) fn splice(old: &Bytes, layout: &Layout, edits: Edits, rewrite: Rewrit
     carry_out(old, splice.row_groups, splice.assembler)
 }
 
-fn carry_out(old: &Bytes, row_groups: Vec<Vec<Job>>, mut assembler: Assembler) -> Result<Made> {
-    let slice = |range: &Range<u64>| old.slice(range.start as usize..range.end as usize);
+pub(crate) fn carry_out(
+    old: &Bytes,
+    row_groups: Vec<Vec<Job>>,
+    mut assembler: Assembler,
+) -> Result<Made> {
+    let slice = |range: &Range<u64>| part(old, range);
     let mut segments = Vec::new();
     for jobs in row_groups {
         let mut chunks = Vec::new();
@@ -106,28 +109,73 @@ fn carry_out(old: &Bytes, row_groups: Vec<Vec<Job>>, mut assembler: Assembler) -
 }
 
 pub(crate) fn footer(file: &Bytes) -> ParquetMetaData {
-    let mut decoder = inlay_parquet::footer_decoder(file.len() as u64).unwrap();
-    decoder
-        .push_range(0..file.len() as u64, file.clone())
-        .unwrap();
-    match decoder.try_decode().unwrap() {
-        DecodeResult::Data(footer) => footer,
-        other => panic!("no footer: {other:?}"),
+    try_footer(file).unwrap()
+}
+
+pub(crate) fn try_footer(file: &Bytes) -> Result<ParquetMetaData> {
+    let parts = |ranges: &[Range<u64>]| {
+        ranges
+            .iter()
+            .map(|range| part(file, range))
+            .collect::<Vec<_>>()
+    };
+    let mut reader = FooterReader::new(file.len() as u64);
+    loop {
+        if let Some(footer) = reader.push(parts(reader.ranges()))? {
+            let headers = parts(&inlay_parquet::unmeasured_bloom_filters(&footer));
+            return inlay_parquet::measure_bloom_filters(footer, &headers);
+        }
     }
 }
 
+fn part(file: &Bytes, range: &Range<u64>) -> Bytes {
+    file.slice(range.start as usize..range.end as usize)
+}
+
+pub(crate) fn verify(file: &Bytes) -> Result<()> {
+    verify_with(file, &Arc::new(footer(file)))
+}
+
+pub(crate) fn verify_with(file: &Bytes, footer: &Arc<ParquetMetaData>) -> Result<()> {
+    Audit::of(footer)?.into_iter().try_for_each(|audit| {
+        let bytes = audit
+            .ranges()
+            .iter()
+            .map(|range| part(file, range))
+            .collect();
+        audit.run(bytes).map(drop)
+    })
+}
+
 pub(crate) fn read(file: &Bytes, schema: &SchemaRef) -> RecordBatch {
-    let reader = ParquetRecordBatchReaderBuilder::try_new(file.clone())
-        .unwrap()
-        .build()
-        .unwrap();
-    let batches: Vec<_> = reader
-        .map(|batch| {
-            let batch = batch.unwrap();
-            let columns = (batch.columns().iter().zip(schema.fields()))
-                .map(|(column, field)| conform(column, field.data_type()).unwrap());
-            RecordBatch::try_new(schema.clone(), columns.collect()).unwrap()
-        })
-        .collect();
-    concat_batches(schema, &batches).unwrap()
+    read_with(file, Arc::new(footer(file)), schema)
+}
+
+pub(crate) fn read_with(
+    file: &Bytes,
+    footer: Arc<ParquetMetaData>,
+    schema: &SchemaRef,
+) -> RecordBatch {
+    try_read(file, footer, schema).unwrap()
+}
+
+pub(crate) fn try_read(
+    file: &Bytes,
+    footer: Arc<ParquetMetaData>,
+    schema: &SchemaRef,
+) -> Result<RecordBatch> {
+    let metadata = inlay_parquet::arrow_metadata(footer)?;
+    let mut batches = Vec::new();
+    for batch in
+        ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata).build()?
+    {
+        let batch = batch?;
+        let columns = (batch.columns().iter().zip(schema.fields()))
+            .map(|(column, field)| conform(column, field.data_type()));
+        batches.push(RecordBatch::try_new(
+            schema.clone(),
+            columns.collect::<Result<_>>()?,
+        )?);
+    }
+    Ok(concat_batches(schema, &batches)?)
 }

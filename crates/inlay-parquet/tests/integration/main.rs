@@ -6,7 +6,14 @@
 )]
 
 mod audit;
+mod corpus;
+mod damage;
 mod files;
 mod ladder;
+mod legacy;
 mod property;
 mod random;
+
+/// No test needs this much. An allocation by a damaged length does, and aborts the run.
+#[global_allocator]
+static ALLOCATOR: cap::Cap<std::alloc::System> = cap::Cap::new(std::alloc::System, 192 << 20);

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::panic::catch_unwind;
+use std::sync::Arc;
 
-use arrow::array::{RecordBatch, UInt64Array};
+use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use arrow::compute::{interleave, take};
 use bytes::Bytes;
 use inlay_parquet::{Edits, Layout, Rewrite};
-use parquet::basic::Compression;
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::basic::{Compression, Encoding, Type as Physical};
+use parquet::bloom_filter::Sbbf;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
 use rand::prelude::*;
 
@@ -35,27 +38,7 @@ fn edits_of_our_files_are_right_and_copy_every_unchanged_page() {
 fn edits_of_another_writers_files_are_right() {
     for_seeds(1000..1080, |rng| {
         let (mut rows, layout) = table(rng);
-        let indexed = rng.random_bool(0.5);
-        let properties = WriterProperties::builder()
-            .set_writer_version(
-                *[WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0]
-                    .choose(rng)
-                    .unwrap(),
-            )
-            .set_compression(codec(rng))
-            .set_dictionary_enabled(rng.random_bool(0.5))
-            .set_dictionary_page_size_limit(200)
-            .set_statistics_enabled(if indexed {
-                EnabledStatistics::Page
-            } else {
-                EnabledStatistics::Chunk
-            })
-            .set_offset_index_disabled(!indexed)
-            .set_bloom_filter_enabled(rng.random_bool(0.3))
-            .set_write_batch_size(4)
-            .set_data_page_row_count_limit(rng.random_range(4..40))
-            .set_max_row_group_row_count(Some(rng.random_range(40..300)));
-        let mut file = files::write_foreign(&rows, properties.build());
+        let mut file = files::write_foreign(&rows, foreign_properties(rng, &rows));
         for _ in 0..2 {
             let (edits, _, expected) = edit(rng, &rows);
             let made = check(&file, &layout, edits, &expected, false);
@@ -65,7 +48,111 @@ fn edits_of_another_writers_files_are_right() {
     });
 }
 
-fn for_seeds(seeds: std::ops::Range<u64>, case: fn(&mut StdRng)) {
+#[test]
+fn an_erased_value_is_in_no_page_bound_or_bloom_filter() {
+    for_seeds(2000..2060, |rng| {
+        // Each name is in one row or in many, so that some chunks have a dictionary.
+        let (count, distinct) = (200, *[3, 200].choose(rng).unwrap());
+        let mut names: Vec<_> = (0..count)
+            .map(|row| format!("kept-{}", row % distinct))
+            .collect();
+        let (row, secret) = (
+            rng.random_range(0..count),
+            *["a-secret", "z-secret"].choose(rng).unwrap(),
+        );
+        names[row] = secret.to_owned();
+        let rows = files::batch(vec![Arc::new(StringArray::from(names))]);
+        let layout = files::layout(rows.schema(), |options| {
+            (options.compression, options.page_rows) = (Compression::UNCOMPRESSED, 30);
+            options.bloom_filters = (1..2).filter(|_| rng.random()).collect();
+            options.erase_removed = true;
+        });
+        let file = match rng.random() {
+            true => files::write(&layout, &rows, 120).bytes,
+            false => {
+                let properties = foreign_properties(rng, &rows).into_builder();
+                let plain = properties.set_compression(Compression::UNCOMPRESSED);
+                files::write_foreign(
+                    &rows,
+                    plain
+                        .set_column_encoding("c1".into(), Encoding::PLAIN)
+                        .build(),
+                )
+            }
+        };
+        let mut edits = Edits::default();
+        match rng.random() {
+            true => edits.delete([row as u64]),
+            false => edits
+                .update(
+                    0,
+                    vec![row as u64].into(),
+                    Arc::new(StringArray::from(vec!["x"])),
+                )
+                .unwrap(),
+        }
+        let new = files::splice(&file, &layout, edits, Rewrite::Pages)
+            .unwrap()
+            .bytes;
+        let holds = |file: &Bytes| {
+            file.windows(secret.len())
+                .any(|bytes| bytes == secret.as_bytes())
+        };
+        assert!(holds(&file) && !holds(&new));
+        for group in files::footer(&new).row_groups() {
+            let filter = Sbbf::read_from_column_chunk(group.column(0), &new).unwrap();
+            assert!(filter.is_none_or(|filter| !filter.check(secret)));
+        }
+        audit(&new, false);
+    });
+}
+
+/// Any page version, codec and encoding, with or without dictionaries, a page index and filters.
+pub(crate) fn foreign_properties(rng: &mut StdRng, rows: &RecordBatch) -> WriterProperties {
+    let indexed = rng.random_bool(0.5);
+    let mut properties = WriterProperties::builder()
+        .set_writer_version(
+            *[WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0]
+                .choose(rng)
+                .unwrap(),
+        )
+        .set_compression(codec(rng))
+        .set_dictionary_enabled(rng.random_bool(0.5))
+        .set_dictionary_page_size_limit(200)
+        .set_statistics_enabled(if indexed {
+            EnabledStatistics::Page
+        } else {
+            EnabledStatistics::Chunk
+        })
+        .set_offset_index_disabled(!indexed)
+        .set_bloom_filter_max_ndv(300)
+        .set_bloom_filter_enabled(rng.random_bool(0.3))
+        .set_write_batch_size(4)
+        .set_data_page_row_count_limit(rng.random_range(4..40))
+        .set_max_row_group_row_count(Some(rng.random_range(40..300)));
+    for column in ArrowSchemaConverter::new()
+        .convert(&rows.schema())
+        .unwrap()
+        .columns()
+    {
+        use Encoding::{
+            BYTE_STREAM_SPLIT, DELTA_BINARY_PACKED, DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY,
+            PLAIN, RLE,
+        };
+        let encodings: &[_] = match column.physical_type() {
+            Physical::BOOLEAN => &[PLAIN, RLE],
+            Physical::INT32 | Physical::INT64 => &[PLAIN, DELTA_BINARY_PACKED, BYTE_STREAM_SPLIT],
+            Physical::BYTE_ARRAY => &[PLAIN, DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY],
+            Physical::FIXED_LEN_BYTE_ARRAY => &[PLAIN, DELTA_BYTE_ARRAY, BYTE_STREAM_SPLIT],
+            _ => &[PLAIN, BYTE_STREAM_SPLIT],
+        };
+        properties =
+            properties.set_column_encoding(column.path().clone(), *encodings.choose(rng).unwrap());
+    }
+    properties.build()
+}
+
+pub(crate) fn for_seeds(seeds: std::ops::Range<u64>, case: fn(&mut StdRng)) {
     for seed in seeds {
         assert!(
             catch_unwind(|| case(&mut StdRng::seed_from_u64(seed))).is_ok(),
@@ -85,7 +172,7 @@ fn codec(rng: &mut StdRng) -> Compression {
     }
 }
 
-fn table(rng: &mut StdRng) -> (RecordBatch, std::sync::Arc<Layout>) {
+pub(crate) fn table(rng: &mut StdRng) -> (RecordBatch, Arc<Layout>) {
     let (schema, count) = (random::schema(rng), rng.random_range(1..300));
     let layout = files::layout(schema.clone(), |options| {
         options.compression = codec(rng);
@@ -111,14 +198,25 @@ fn positions(rng: &mut StdRng, rows: usize) -> Vec<u64> {
 }
 
 /// Random edits, the rows that they delete, and their result as Arrow's kernels work it out.
-fn edit(rng: &mut StdRng, rows: &RecordBatch) -> (Edits, BTreeSet<u64>, RecordBatch) {
+pub(crate) fn edit(rng: &mut StdRng, rows: &RecordBatch) -> (Edits, BTreeSet<u64>, RecordBatch) {
+    edit_with(rng, rows, |rng, column, count| {
+        random::array(rng, rows.schema().field(column), count)
+    })
+}
+
+/// Like [`edit`], with the new values that `values` makes for a column.
+pub(crate) fn edit_with(
+    rng: &mut StdRng,
+    rows: &RecordBatch,
+    values: impl Fn(&mut StdRng, usize, usize) -> ArrayRef,
+) -> (Edits, BTreeSet<u64>, RecordBatch) {
     let mut edits = Edits::default();
     let deleted: BTreeSet<_> = positions(rng, rows.num_rows()).into_iter().collect();
     edits.delete(deleted.iter().rev().copied());
     let mut columns = Vec::new();
     for (column, old) in rows.columns().iter().enumerate() {
         let at = positions(rng, rows.num_rows());
-        let fresh = random::array(rng, rows.schema().field(column), at.len());
+        let fresh = values(rng, column, at.len());
         // Many updates assign the value that the row already has.
         let same = take(old, &UInt64Array::from(at.clone()), None).unwrap();
         let share = *[0.0, 0.9, 1.0].choose(rng).unwrap();
@@ -160,6 +258,7 @@ fn check(file: &Bytes, layout: &Layout, edits: Edits, expected: &RecordBatch, ou
         assert_eq!(&files::read(&made.bytes, &expected.schema()), expected);
         assert_eq!(made.summary.rows, expected.num_rows() as u64);
         audit(&made.bytes, ours);
+        files::verify(&made.bytes).unwrap();
     }
     for (a, b) in whole.summary.columns.iter().zip(&spliced.summary.columns) {
         assert_eq!(

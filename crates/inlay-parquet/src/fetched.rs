@@ -30,7 +30,7 @@ impl Fetched {
         (start <= range.end).then(|| bytes.slice((start - range.start) as usize..))
     }
 
-    pub(super) fn get(&self, range: &Range<u64>) -> Result<Bytes> {
+    pub(crate) fn get(&self, range: &Range<u64>) -> Result<Bytes> {
         let length = (range.end - range.start) as usize;
         (self.from(range.start).filter(|bytes| bytes.len() >= length))
             .map(|bytes| bytes.slice(..length))
