@@ -58,6 +58,15 @@ pub fn error_message(error: &DataFusionError) -> String {
     }
 }
 
+/// Whether a Parquet reader could not make sense of a file, and said so without its name.
+pub(crate) fn is_damage(error: &DataFusionError) -> bool {
+    own(error).is_none()
+        && match error.find_root() {
+            DataFusionError::ArrowError(cause, _) => matches!(**cause, ArrowError::ParquetError(_)),
+            root => matches!(root, DataFusionError::ParquetError(_)),
+        }
+}
+
 fn own(error: &DataFusionError) -> Option<&Error> {
     std::iter::successors(Some(error as &dyn StdError), |&error| error.source())
         .find_map(|error| error.downcast_ref())

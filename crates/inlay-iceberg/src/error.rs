@@ -1,5 +1,7 @@
 use std::error::Error as StdError;
 
+use parquet::errors::ParquetError;
+
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -60,6 +62,17 @@ impl Error {
         }
     }
 
+    /// A failure of a Parquet reader. One that it only passed on stays as it was.
+    pub(crate) fn of_reader(location: &str, cause: ParquetError) -> Self {
+        match cause {
+            ParquetError::External(cause) => match cause.downcast() {
+                Ok(own) => *own,
+                Err(cause) => Self::file(location, cause),
+            },
+            other => Self::file(location, other),
+        }
+    }
+
     /// Blames the file for a failure of the splicer, unless the edits were at fault.
     pub(crate) fn parquet(location: &str, cause: inlay_parquet::Error) -> Self {
         match cause {
@@ -90,6 +103,12 @@ impl From<inlay_parquet::Error> for Error {
 impl From<arrow::error::ArrowError> for Error {
     fn from(error: arrow::error::ArrowError) -> Self {
         Self::Invalid(error.to_string())
+    }
+}
+
+impl From<iceberg::spec::DataFileBuilderError> for Error {
+    fn from(error: iceberg::spec::DataFileBuilderError) -> Self {
+        Self::Internal(error.into())
     }
 }
 

@@ -7,8 +7,10 @@
 //! [`Version`] of a table lists its [`LiveFile`]s. A [`Writer`] makes new files and splices old
 //! ones, the transaction takes these [`FileChanges`], and its commit applies them all at once.
 
+mod adopt;
 mod alter;
 pub mod catalog;
+mod deletes;
 mod error;
 mod index;
 mod inspect;
@@ -20,11 +22,14 @@ mod task;
 mod transaction;
 pub mod types;
 pub mod values;
+mod verify;
 mod view;
 mod warehouse;
 mod write;
 
+pub use adopt::Adoption;
 pub use alter::{Alteration, ColumnChange, PartitionChange, Position, RefChange, RefKind, SortBy};
+pub use deletes::DeletedRows;
 pub use error::{Error, Result};
 pub use index::{Found, Index, IndexStatus};
 pub use inspect::METADATA_TABLES;
@@ -34,6 +39,7 @@ pub use table::{
     Settings, Table, TableDefinition, Version,
 };
 pub use transaction::{Transaction, append_only};
+pub use verify::Verified;
 pub use view::{View, ViewDefinition};
 pub use warehouse::Warehouse;
 pub use write::{RowWriter, Spliced, Writer};

@@ -45,7 +45,7 @@ pub fn arrow_schema(schema: &Schema, form: Form) -> Result<SchemaRef> {
     )))
 }
 
-fn arrow_field(field: &NestedField, name: &str, form: Form) -> Result<Field> {
+pub(crate) fn arrow_field(field: &NestedField, name: &str, form: Form) -> Result<Field> {
     let data_type = match &*field.field_type {
         Type::Primitive(primitive) => arrow_type(primitive)?,
         Type::Struct(fields) => {
@@ -122,6 +122,8 @@ pub fn arrow_type(primitive: &PrimitiveType) -> Result<DataType> {
         PrimitiveType::Time => DataType::Time64(TimeUnit::Microsecond),
         PrimitiveType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
         PrimitiveType::Timestamptz => DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into())),
+        PrimitiveType::TimestampNs => DataType::Timestamp(TimeUnit::Nanosecond, None),
+        PrimitiveType::TimestamptzNs => DataType::Timestamp(TimeUnit::Nanosecond, Some(UTC.into())),
         PrimitiveType::String => DataType::Utf8,
         PrimitiveType::Uuid => DataType::FixedSizeBinary(16),
         &PrimitiveType::Fixed(length @ 1..=0x7fff_ffff) => DataType::FixedSizeBinary(length as i32),

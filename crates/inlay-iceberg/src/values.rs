@@ -9,7 +9,7 @@ use arrow::array::{
 use arrow::compute::cast;
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type,
-    Time64MicrosecondType, TimestampMicrosecondType,
+    Time64MicrosecondType, TimeUnit, TimestampMicrosecondType,
 };
 use iceberg::spec::{PrimitiveLiteral, PrimitiveType};
 
@@ -71,7 +71,7 @@ pub fn from_array(
         DataType::Date32 => L::Int(array.as_primitive::<Date32Type>().value(row)),
         DataType::Int64 => L::Long(array.as_primitive::<Int64Type>().value(row)),
         DataType::Time64(_) => L::Long(array.as_primitive::<Time64MicrosecondType>().value(row)),
-        DataType::Timestamp(..) => {
+        DataType::Timestamp(TimeUnit::Microsecond, _) => {
             L::Long(array.as_primitive::<TimestampMicrosecondType>().value(row))
         }
         DataType::Float32 => L::Float(array.as_primitive::<Float32Type>().value(row).into()),

@@ -5,26 +5,61 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, ObjectName, TableFactor, TableVersion, Visit, Visitor,
+    Expr, FunctionArg, ObjectName, TableFactor, TableVersion, Visit, Visitor,
 };
 
 use crate::scan::provider::{FILE, POSITION};
 
 #[derive(Debug, Default)]
 pub(super) struct Mentions {
-    /// By [`key`]. Some may turn out to be tables of a WITH.
-    pub(super) tables: BTreeMap<String, (ObjectName, Option<TableVersion>)>,
+    /// By [`Mention::key`]. Some may turn out to be tables of a WITH.
+    pub(super) tables: BTreeMap<String, Mention>,
     /// Whether `_file` or `_pos` is used. Tables only have them then.
     pub(super) hidden_columns: bool,
     /// The names of the fields of struct literals.
     pub(super) fields: BTreeSet<String>,
 }
 
-pub(super) fn key(name: &ObjectName, version: Option<&TableVersion>) -> String {
-    format!(
-        "{name} {}",
-        version.map(ToString::to_string).unwrap_or_default()
-    )
+/// Something in a FROM clause that Inlay loads: a name, or a call of `iceberg_scan`.
+#[derive(Debug)]
+pub(super) struct Mention {
+    pub(super) name: ObjectName,
+    pub(super) arguments: Option<Vec<FunctionArg>>,
+    pub(super) version: Option<TableVersion>,
+}
+
+impl Mention {
+    pub(super) fn of(factor: &TableFactor) -> Option<Self> {
+        let TableFactor::Table {
+            name,
+            args,
+            version,
+            ..
+        } = factor
+        else {
+            return None;
+        };
+        (args.is_none() || name.to_string().eq_ignore_ascii_case("iceberg_scan")).then(|| Self {
+            name: name.clone(),
+            arguments: args.as_ref().map(|args| args.args.clone()),
+            version: version.clone(),
+        })
+    }
+
+    pub(super) fn key(&self) -> String {
+        let arguments = self
+            .arguments
+            .iter()
+            .flatten()
+            .map(|argument| format!("({argument})"));
+        let version = self.version.as_ref().map(ToString::to_string);
+        format!(
+            "{}{} {}",
+            self.name,
+            arguments.collect::<String>(),
+            version.unwrap_or_default()
+        )
+    }
 }
 
 pub(super) fn table_named(name: ObjectName) -> TableFactor {
@@ -53,16 +88,8 @@ impl Visitor for Mentions {
     type Break = Infallible;
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Infallible> {
-        if let TableFactor::Table {
-            name,
-            args: None,
-            version,
-            ..
-        } = factor
-        {
-            self.tables
-                .insert(key(name, version.as_ref()), (name.clone(), version.clone()));
-        }
+        self.tables
+            .extend(Mention::of(factor).map(|mention| (mention.key(), mention)));
         ControlFlow::Continue(())
     }
 

@@ -10,12 +10,15 @@ use datafusion::catalog::{
 use datafusion::common::{ScalarValue, TableReference, plan_datafusion_err, plan_err};
 use datafusion::datasource::{MemTable, ViewTable};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, TableVersion};
+use datafusion::sql::sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableVersion,
+};
 use inlay_iceberg::catalog::{Kind, Name};
 use inlay_iceberg::types::UTC;
 use inlay_iceberg::{METADATA_TABLES, Selector, Table, Version};
 
 use super::Planner;
+use super::mentions::Mention;
 use super::scope::find;
 use crate::catalog::InlayCatalog;
 use crate::error::{Lift, unsupported};
@@ -200,12 +203,11 @@ impl Planner {
         IcebergTable::new(version, self.transaction.clone())
     }
 
-    pub(super) async fn find(
-        &self,
-        written: &ObjectName,
-        version: Option<&TableVersion>,
-        hidden_columns: bool,
-    ) -> Result<Found> {
+    pub(super) async fn find(&self, mention: &Mention, hidden_columns: bool) -> Result<Found> {
+        let (written, version) = (&mention.name, mention.version.as_ref());
+        if let Some(arguments) = &mention.arguments {
+            return self.iceberg_scan(arguments, version, hidden_columns).await;
+        }
         let parts = parts(written)?;
         let (name, suffix) = match (self.existing(&parts)?, self.suffixed(&parts)?, &parts[..]) {
             (_, _, [path]) if path.quote_style == Some('\'') && version.is_none() => {
@@ -250,18 +252,52 @@ impl Planner {
             let rows = at.inspect(which).await.lift()?;
             Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?)
         } else {
-            let mut table = IcebergTable::new(at, self.transaction.clone())?;
+            let mut table = self.scanned(at, hidden_columns)?;
             table.loose = self.loose;
-            Arc::new(if hidden_columns {
-                table.with_hidden_columns()
-            } else {
-                table
-            })
+            Arc::new(table)
         };
         Ok(Found {
             provider,
             name: full_name,
             is_plain,
+        })
+    }
+
+    fn scanned(&self, version: Version, hidden_columns: bool) -> Result<IcebergTable> {
+        let table = IcebergTable::new(version, self.transaction.clone())?;
+        Ok(if hidden_columns {
+            table.with_hidden_columns()
+        } else {
+            table
+        })
+    }
+
+    async fn iceberg_scan(
+        &self,
+        arguments: &[FunctionArg],
+        version: Option<&TableVersion>,
+        hidden_columns: bool,
+    ) -> Result<Found> {
+        let place = match arguments {
+            [FunctionArg::Unnamed(FunctionArgExpr::Expr(place))] => {
+                self.constant(place.clone()).await?
+            }
+            _ => ScalarValue::Null,
+        };
+        let Some(place) = place.try_as_str().flatten() else {
+            return plan_err!(
+                "iceberg_scan takes one string: a table's folder, or a metadata file"
+            );
+        };
+        let table = self.transaction.warehouse().table_at(place).await.lift()?;
+        let at = match version {
+            Some(version) => table.at(&self.selector(&table, version).await?).lift()?,
+            None => table.current(),
+        };
+        Ok(Found {
+            provider: Arc::new(self.scanned(at, hidden_columns)?),
+            name: vec![table.name().name.clone()],
+            is_plain: false,
         })
     }
 

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
@@ -27,23 +28,25 @@ use datafusion::physical_plan::metrics::{
     ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
 };
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, SortOrderPushdownResult,
     StatisticsArgs,
 };
-use inlay_iceberg::Listing;
+use futures::StreamExt;
 use inlay_iceberg::types::{Form, arrow_schema};
+use inlay_iceberg::{Error, Listing};
 use parquet::arrow::RowNumber;
 
+use super::adapter::Adapters;
 use super::keys::Narrowed;
-use super::nested::Adapters;
 use super::predicate::prunes_soundly;
 use super::provider::{FILE, IcebergTable};
 use super::reader::Readers;
 use super::statistics::{fewer_rows, statistics};
 use super::target::{FILE_ID, ROW};
-use crate::Result;
-use crate::error::Lift;
+use crate::error::{Lift, is_damage};
+use crate::{Result, error_message};
 
 /// The inner name of `_file`, which a table may also have a column of its own for.
 const LOCATION: &str = "__inlay_location";
@@ -54,6 +57,7 @@ const LOCATION: &str = "__inlay_location";
 #[derive(Debug, Clone)]
 pub(super) struct IcebergScanExec {
     inner: Arc<dyn ExecutionPlan>,
+    table: String,
     title: String,
     pruning: ExecutionPlanMetricsSet,
 }
@@ -69,7 +73,9 @@ impl IcebergScanExec {
         implied: &[Expr],
         limit: Option<usize>,
     ) -> Result<Self> {
-        let source = source(state, table, output, implied)?;
+        let stored = arrow_schema(table.version.schema(), Form::Stored).lift()?;
+        let adapters = Arc::new(Adapters::new(stored));
+        let source = source(state, table, adapters.clone(), output, implied)?;
         let (each, mut all) = statistics(table, &listing.files, output);
         all.column_statistics.resize_with(
             source.table_schema().table_schema().fields().len(),
@@ -84,11 +90,10 @@ impl IcebergScanExec {
         }
         let files: Vec<_> = (listing.files.iter().zip(each).enumerate())
             .map(|(i, (file, statistics))| {
-                let id = table.target.as_ref().map(|target| target.id_of(file));
                 let whole = PartitionedFile::new(file.location(), file.data.file_size_in_bytes())
                     .with_partition_values(vec![
                         ScalarValue::Utf8View(Some(file.location().into())),
-                        ScalarValue::UInt32(id),
+                        table.id_of(i, file).into(),
                     ])
                     .with_statistics(Arc::new(statistics))
                     .with_extension(file.clone());
@@ -109,13 +114,12 @@ impl IcebergScanExec {
             .map(|files| FileGroup::new(files.to_vec()))
             .collect();
         groups.resize_with(groups.len().max(1), FileGroup::default);
-        let stored = arrow_schema(table.version.schema(), Form::Stored).lift()?;
         // The readers go to the table's own storage, so this object store is never asked.
         let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source)
             .with_file_groups(groups)
             .with_statistics(all)
             .with_limit(limit)
-            .with_expr_adapter(Some(Arc::new(Adapters(stored))));
+            .with_expr_adapter(Some(adapters));
 
         let (scanned, pruned) = (listing.files.len(), listing.files_pruned as usize);
         let pruning = ExecutionPlanMetricsSet::new();
@@ -145,6 +149,7 @@ impl IcebergScanExec {
         );
         Ok(Self {
             inner: DataSourceExec::from_data_source(config.build()),
+            table: table.version.table().name().to_string(),
             title,
             pruning,
         })
@@ -161,6 +166,7 @@ impl IcebergScanExec {
 fn source(
     state: &dyn Session,
     table: &IcebergTable,
+    adapters: Arc<Adapters>,
     output: &Schema,
     implied: &[Expr],
 ) -> Result<Arc<dyn FileSource>> {
@@ -197,9 +203,15 @@ fn source(
     });
     let projection = ProjectionExprs::new(projection.collect::<Result<Vec<_>>>()?);
 
+    let (mut options, version) = (
+        state.default_table_options().parquet,
+        Arc::new(table.version.clone()),
+    );
+    // In nanoseconds, INT96 wraps around before 1677 and after 2262.
+    options.global.coerce_int96 = Some("us".into());
     let mut source = ParquetSource::new(schema.clone())
-        .with_table_parquet_options(state.default_table_options().parquet)
-        .with_parquet_file_reader_factory(Arc::new(Readers(table.version.clone())));
+        .with_table_parquet_options(options)
+        .with_parquet_file_reader_factory(Arc::new(Readers { version, adapters }));
     let columns = DFSchema::try_from(table.columns.clone())?;
     let implied = implied
         .iter()
@@ -282,7 +294,22 @@ impl ExecutionPlan for IcebergScanExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        self.inner.execute(partition, context)
+        // The `parquet` crate panics on some pages that are damaged and have no checksum.
+        let rows = AssertUnwindSafe(self.inner.execute(partition, context)?).catch_unwind();
+        let table = self.table.clone();
+        let rows = rows.map(move |rows| match rows {
+            Ok(Err(error)) if !is_damage(&error) => Err(error),
+            Ok(Ok(rows)) => Ok(rows),
+            damage => {
+                let cause = damage.ok().and_then(Result::err);
+                let cause = cause.map_or("a page cannot be decoded".into(), |cause| {
+                    error_message(&cause)
+                });
+                let advice = format!("a data file is damaged ({cause}); verify_table tells which");
+                Err(Error::file(&table, advice)).lift()
+            }
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

@@ -2,14 +2,16 @@
 //!
 //! [`provider::IcebergTable`] is one version of a table. Its scan asks [`prune`] which manifests
 //! and files to open, and [`exec::IcebergScanExec`] reads those through DataFusion's Parquet source,
-//! which prunes row groups and pages. [`reader`] and [`nested`] make that source, which matches
-//! columns by name, match them by field id. [`keys`] asks a row index for the rows to read.
+//! which prunes row groups and pages. [`reader`] and [`adapter`] make that source, which matches
+//! columns by name, match them by field id. [`keys`] asks a row index for the rows to read, and
+//! [`deletes`] takes out those that the delete files of other engines remove.
 
+mod adapter;
 pub(crate) mod counts;
+mod deletes;
 mod exec;
 mod facts;
 pub(crate) mod keys;
-mod nested;
 pub(crate) mod predicate;
 pub(crate) mod provider;
 mod prune;

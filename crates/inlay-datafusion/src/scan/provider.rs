@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -11,10 +12,13 @@ use datafusion::logical_expr::{
     Expr, LogicalPlan, TableProviderFilterPushDown, TableSource, TableType,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use inlay_iceberg::types::{Form, arrow_schema};
-use inlay_iceberg::{Error, FileFilter, Listing, Selector, Transaction, Version};
+use inlay_iceberg::{Error, FileFilter, Listing, LiveFile, Selector, Transaction, Version};
 
+use super::deletes::ApplyDeletesExec;
 use super::exec::IcebergScanExec;
 use super::predicate::{unless, without_date_trunc};
 use super::prune::Pruner;
@@ -26,6 +30,9 @@ use crate::error::Lift;
 pub(crate) const FILE: &str = "_file";
 /// The hidden column with a row's position in its file.
 pub(crate) const POSITION: &str = "_pos";
+
+/// The columns that say where a row is, for Inlay's own nodes.
+const PLACE: [(&str, DataType); 2] = [(FILE_ID, DataType::UInt32), (ROW, DataType::Int64)];
 
 /// One version of a table. Its scans tell the transaction what they read.
 #[derive(Debug, Clone)]
@@ -67,7 +74,7 @@ impl IcebergTable {
     pub(crate) fn into_target(self) -> Self {
         Self {
             target: Some(Arc::default()),
-            ..self.with_columns([(FILE_ID, DataType::UInt32), (ROW, DataType::Int64)])
+            ..self.with_columns(PLACE)
         }
     }
 
@@ -87,15 +94,17 @@ impl IcebergTable {
     }
 
     fn with_columns(self, more: [(&str, DataType); 2]) -> Self {
-        let more = more
-            .into_iter()
-            .filter(|(name, _)| self.schema.index_of(name).is_err());
-        let more = more.map(|(name, data_type)| Arc::new(Field::new(name, data_type, true)));
-        let fields: Vec<_> = self.schema.fields().iter().cloned().chain(more).collect();
         Self {
-            schema: Arc::new(Schema::new(fields)),
+            schema: Arc::new(with_fields(&self.schema, more)),
             ..self
         }
+    }
+
+    /// The number by which rows name the file that is at this place in a scan's listing.
+    pub(super) fn id_of(&self, place: usize, file: &Arc<LiveFile>) -> u32 {
+        self.target
+            .as_ref()
+            .map_or(place as u32, |target| target.id_of(file))
     }
 
     /// Whether one is a clone of the other.
@@ -233,6 +242,22 @@ impl IcebergTable {
     }
 }
 
+/// A schema with more fields at its end, unless it has their names.
+fn with_fields(schema: &Schema, more: [(&str, DataType); 2]) -> Schema {
+    let more = more
+        .into_iter()
+        .filter(|(name, _)| schema.index_of(name).is_err());
+    let more = more.map(|(name, data_type)| Arc::new(Field::new(name, data_type, true)));
+    Schema::new(
+        schema
+            .fields()
+            .iter()
+            .cloned()
+            .chain(more)
+            .collect::<Vec<_>>(),
+    )
+}
+
 #[async_trait]
 impl TableProvider for IcebergTable {
     fn schema(&self) -> SchemaRef {
@@ -280,13 +305,27 @@ impl TableProvider for IcebergTable {
             true => (None, Vec::new()),
             false => (self.narrow(filters, &mut listing).await?, implied),
         };
-        let output = Arc::new(match projection {
+        let output = match projection {
             Some(columns) => self.schema.project(columns)?,
             None => (*self.schema).clone(),
+        };
+        let with_deletes: HashMap<_, _> = (listing.files.iter().enumerate())
+            .filter(|(_, file)| file.has_deletes())
+            .map(|(i, file)| (self.id_of(i, file), file.clone()))
+            .collect();
+        if with_deletes.is_empty() {
+            let scan =
+                IcebergScanExec::new(state, self, listing, narrowed, &output, &implied, limit);
+            return Ok(Arc::new(scan?));
+        }
+        let placed = with_fields(&output, PLACE);
+        let scan = IcebergScanExec::new(state, self, listing, narrowed, &placed, &implied, None)?;
+        let live =
+            ApplyDeletesExec::new(Arc::new(scan), self.version.table().clone(), with_deletes);
+        let columns = output.fields().iter().enumerate().map(|(i, field)| {
+            ProjectionExpr::new(Arc::new(Column::new(field.name(), i)), field.name())
         });
-        Ok(Arc::new(IcebergScanExec::new(
-            state, self, listing, narrowed, &output, &implied, limit,
-        )?))
+        Ok(Arc::new(ProjectionExec::try_new(columns, Arc::new(live))?))
     }
 
     async fn insert_into(

@@ -10,24 +10,29 @@ use datafusion::datasource::physical_plan::{ParquetFileMetrics, ParquetFileReade
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use iceberg::spec::Schema;
-use inlay_iceberg::{FileReader, LiveFile, Version};
+use inlay_iceberg::{Error, FileReader, LiveFile, Version};
+use inlay_parquet::relabel;
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::basic::Type as Physical;
-use parquet::errors::Result;
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataBuilder};
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::ParquetMetaData;
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
-use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use parquet::schema::types::Type;
 
-#[derive(Debug)]
-pub(super) struct Readers(pub(super) Version);
+use super::adapter::Adapters;
+
+#[derive(Debug, Clone)]
+pub(super) struct Readers {
+    pub(super) version: Arc<Version>,
+    pub(super) adapters: Arc<Adapters>,
+}
 
 struct Reader {
     inner: FileReader,
     file: Arc<LiveFile>,
-    schema: Arc<Schema>,
+    of: Readers,
     bytes_scanned: Count,
 }
 
@@ -46,11 +51,11 @@ impl ParquetFileReaderFactory for Readers {
             .extensions
             .get::<Arc<LiveFile>>()
             .ok_or_else(|| internal_datafusion_err!("not a table's file"))?;
-        let inner = self.0.table().reader(file.clone());
+        let inner = self.version.table().reader(file.clone());
         Ok(Box::new(Reader {
             inner,
             file: file.clone(),
-            schema: self.0.schema().clone(),
+            of: self.clone(),
             bytes_scanned,
         }))
     }
@@ -77,78 +82,73 @@ impl AsyncFileReader for Reader {
         options: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>>> {
         async move {
-            present(
-                self.inner.get_metadata(options).await?,
-                &self.file,
-                &self.schema,
-            )
+            let footer = self.inner.get_metadata(options).await?;
+            let footer = with_sound_statistics(footer, &self.file)?;
+            self.by_id(footer)
+                .map_err(|cause| ParquetError::External(cause.into()))
         }
         .boxed()
     }
 }
 
-/// The footer with each column under the name that its field id has now, so that values,
-/// statistics and bloom filters all go by id, and without bounds that may hide a NaN.
-fn present(
+impl Reader {
+    /// The footer with each column under the name that its field id has now, so that values,
+    /// statistics and bloom filters all go by id.
+    fn by_id(&self, footer: Arc<ParquetMetaData>) -> Result<Arc<ParquetMetaData>, Error> {
+        let (version, old) = (&self.of.version, footer.file_metadata());
+        let name = |id: Option<i32>| Some(&version.schema().as_struct().field_by_id(id?)?.name);
+        let constants = version
+            .table()
+            .constants(&self.file, version.schema(), &footer)?;
+        let mut ticket = self.of.adapters.ticket_for(constants);
+        // An embedded Arrow schema would bring back the old names, and the writer's own types.
+        let mut entries = old.key_value_metadata().into_iter().flatten();
+        let mut columns = old.schema().get_fields().iter();
+        if ticket.is_none()
+            && !entries.any(|entry| entry.key == ARROW_SCHEMA_META_KEY)
+            && columns.all(|column| name(id(column)).is_some_and(|name| name == column.name()))
+        {
+            return Ok(footer);
+        }
+        let mut place = 0;
+        let footer = relabel(&footer, Some(Vec::new()), &mut |path, label| {
+            if let [_] = path {
+                label.name =
+                    name(label.id).map_or_else(|| format!("\0dropped {place}"), String::clone);
+                (label.id, place) = (ticket.take().or(label.id), place + 1);
+            }
+        });
+        Ok(Arc::new(footer?))
+    }
+}
+
+fn id(node: &Type) -> Option<i32> {
+    let info = node.get_basic_info();
+    info.has_id().then(|| info.id())
+}
+
+/// Drops the bounds that may hide a NaN, and the statistics that do not count nulls, which
+/// DataFusion takes for having none.
+fn with_sound_statistics(
     footer: Arc<ParquetMetaData>,
     file: &LiveFile,
-    schema: &Schema,
 ) -> Result<Arc<ParquetMetaData>> {
-    let old = footer.file_metadata();
-    let id = |node: &Type| {
-        Some(node.get_basic_info())
-            .filter(|info| info.has_id())
-            .map(|info| info.id())
+    let is_unsure = |&leaf: &usize| {
+        let column = footer.file_metadata().schema_descr().column(leaf);
+        let nans = id(column.self_type()).and_then(|id| file.data.nan_value_counts().get(&id));
+        let mut statistics =
+            (footer.row_groups().iter()).filter_map(|group| group.column(leaf).statistics());
+        matches!(column.physical_type(), Physical::FLOAT | Physical::DOUBLE) && nans != Some(&0)
+            || column.max_def_level() > 0 && statistics.any(|of| of.null_count_opt().is_none())
     };
-    let names: Vec<_> = (old.schema().get_fields().iter().enumerate())
-        .map(
-            |(i, column)| match id(column).and_then(|id| schema.as_struct().field_by_id(id)) {
-                Some(field) => field.name.clone(),
-                None => format!("\0dropped {i}"),
-            },
-        )
+    let unsure: Vec<_> = (0..footer.file_metadata().schema_descr().num_columns())
+        .filter(is_unsure)
         .collect();
-    let unsure: Vec<_> = (0..old.schema_descr().num_columns())
-        .filter(|&leaf| {
-            let column = old.schema_descr().column(leaf);
-            let nans = id(column.self_type()).and_then(|id| file.data.nan_value_counts().get(&id));
-            matches!(column.physical_type(), Physical::FLOAT | Physical::DOUBLE) && nans != Some(&0)
-        })
-        .collect();
-    // An embedded Arrow schema would bring back the old names, and the writer's own types.
-    let has_arrow_schema = old
-        .key_value_metadata()
-        .into_iter()
-        .flatten()
-        .any(|pair| pair.key == ARROW_SCHEMA_META_KEY);
-    let columns = old.schema().get_fields().iter().zip(&names);
-    if unsure.is_empty()
-        && !has_arrow_schema
-        && columns.clone().all(|(column, name)| column.name() == name)
-    {
+    if unsure.is_empty() {
         return Ok(footer);
     }
-
-    let columns = columns
-        .map(|(column, name)| renamed(column, name))
-        .collect::<Result<_>>()?;
-    let root = Type::group_type_builder(old.schema().name())
-        .with_fields(columns)
-        .build()?;
-    let (descriptor, created_by) = (
-        Arc::new(SchemaDescriptor::new(Arc::new(root))),
-        old.created_by().map(str::to_owned),
-    );
-    let new = FileMetaData::new(
-        old.version(),
-        old.num_rows(),
-        created_by,
-        None,
-        descriptor,
-        old.column_orders().cloned(),
-    );
-    let (mut row_groups, mut column_index) =
-        (footer.row_groups().to_vec(), footer.column_index().cloned());
+    let mut footer = Arc::unwrap_or_clone(footer).into_builder();
+    let (mut row_groups, mut column_index) = (footer.take_row_groups(), footer.take_column_index());
     for &leaf in &unsure {
         for chunk in row_groups
             .iter_mut()
@@ -156,47 +156,13 @@ fn present(
         {
             *chunk = chunk.clone().into_builder().clear_statistics().build()?;
         }
-        column_index
-            .iter_mut()
-            .flatten()
+        (column_index.iter_mut().flatten())
             .for_each(|group| group[leaf] = ColumnIndexMetaData::NONE);
     }
-    let footer = ParquetMetaDataBuilder::new(new)
-        .set_row_groups(row_groups)
-        .set_column_index(column_index)
-        .set_offset_index(footer.offset_index().cloned());
-    Ok(Arc::new(footer.build()))
-}
-
-fn renamed(column: &TypePtr, name: &str) -> Result<TypePtr> {
-    let info = column.get_basic_info();
-    let (id, logical) = (
-        info.has_id().then(|| info.id()),
-        info.logical_type_ref().cloned(),
-    );
-    let renamed = match &**column {
-        &Type::PrimitiveType {
-            physical_type,
-            type_length,
-            scale,
-            precision,
-            ..
-        } => Type::primitive_type_builder(name, physical_type)
-            .with_length(type_length)
-            .with_precision(precision)
-            .with_scale(scale)
-            .with_repetition(info.repetition())
-            .with_converted_type(info.converted_type())
-            .with_logical_type(logical)
-            .with_id(id)
+    Ok(Arc::new(
+        footer
+            .set_row_groups(row_groups)
+            .set_column_index(column_index)
             .build(),
-        Type::GroupType { fields, .. } => Type::group_type_builder(name)
-            .with_fields(fields.clone())
-            .with_repetition(info.repetition())
-            .with_converted_type(info.converted_type())
-            .with_logical_type(logical)
-            .with_id(id)
-            .build(),
-    };
-    Ok(Arc::new(renamed?))
+    ))
 }

@@ -8,7 +8,7 @@ use inlay_iceberg::LiveFile;
 use super::keys::Keys;
 use crate::Result;
 
-/// The number of a row's file in [`TargetFiles`]. Only the scan of a write's target has it.
+/// The number of a row's file: that in [`TargetFiles`], if the scan is of a write's target.
 pub(crate) const FILE_ID: &str = "__inlay_file";
 /// A row's position in that file.
 pub(crate) const ROW: &str = "__inlay_row";

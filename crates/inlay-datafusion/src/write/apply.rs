@@ -1,5 +1,6 @@
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datafusion::arrow::array::{Array, RecordBatch};
 use datafusion::arrow::compute::{filter_record_batch, is_not_null, is_null};
@@ -20,6 +21,7 @@ use datafusion::physical_plan::{
 use futures::channel::mpsc::{self, Sender};
 use futures::{SinkExt, StreamExt, TryStreamExt};
 use inlay_iceberg::{Spliced, Writer};
+use inlay_parquet::Fallback;
 
 use super::descriptor::{self, Descriptor};
 use super::edit::{blocking, in_order};
@@ -45,6 +47,8 @@ pub(super) struct ApplyChangesExec {
     rows: SchemaRef,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
+    /// The columns that were not spliced page by page, and why.
+    fallbacks: Arc<Mutex<BTreeSet<(String, Fallback)>>>,
 }
 
 impl ApplyChangesExec {
@@ -71,7 +75,14 @@ impl ApplyChangesExec {
             writer,
             rows: Arc::new(Schema::new(fields)),
             metrics: ExecutionPlanMetricsSet::new(),
+            fallbacks: Arc::default(),
         }
+    }
+
+    fn fallbacks(&self) -> MutexGuard<'_, BTreeSet<(String, Fallback)>> {
+        self.fallbacks
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn count(&self, name: &'static str, count: u64) {
@@ -147,7 +158,8 @@ impl ApplyChangesExec {
             self.count("changes_spilled", held.spills() as u64);
         }
         let files = held.finish().await?;
-        let edits = files.map_ok(|file| self.edit(changes, file, new_rows.clone(), threads));
+        let edits =
+            files.map_ok(|file| Box::pin(self.edit(changes, file, new_rows.clone(), threads)));
         // More files than threads, since a small file spends its time waiting for a sync.
         Ok((
             edits
@@ -198,7 +210,9 @@ impl ApplyChangesExec {
                     ..counted
                 }
             }
-            Spliced::Replaced(new, tally) => {
+            Spliced::Replaced(new, summary) => {
+                let tally = summary.tally;
+                self.fallbacks().extend(summary.fallbacks);
                 self.count("files_spliced", 1);
                 self.count("pages_copied", tally.pages_copied);
                 self.count("pages_rewritten", tally.pages_rewritten);
@@ -206,12 +220,12 @@ impl ApplyChangesExec {
                 self.count("chunks_rewritten", tally.chunks_rewritten);
                 self.count("bytes_copied", tally.bytes_copied);
                 self.count("bytes_written", tally.bytes_written);
-                let (pages_copied, pages_rewritten) = (tally.pages_copied, tally.pages_rewritten);
                 Descriptor {
                     old: Some(id),
                     new: Some(*new),
-                    pages_copied,
-                    pages_rewritten,
+                    pages_copied: tally.pages_copied,
+                    pages_rewritten: tally.pages_rewritten,
+                    bytes_copied: tally.bytes_copied,
                     ..counted
                 }
             }
@@ -280,7 +294,14 @@ impl DisplayAs for ApplyChangesExec {
             f,
             "{name}clauses=[{}]",
             effects.collect::<Vec<_>>().join(", ")
-        )
+        )?;
+        let mut by_cause = BTreeMap::<_, Vec<_>>::new();
+        for (column, cause) in self.fallbacks().clone() {
+            by_cause.entry(cause).or_default().push(column);
+        }
+        by_cause.into_iter().try_for_each(|(cause, columns)| {
+            write!(f, ", encoded_whole=[{}: {cause}]", columns.join(", "))
+        })
     }
 }
 

@@ -12,7 +12,7 @@ use crate::Result;
 use crate::error::Lift;
 
 pub(super) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
-    let counts = ["rows", "pages_copied", "pages_rewritten"]
+    let counts = ["rows", "pages_copied", "pages_rewritten", "bytes_copied"]
         .map(|name| Field::new(name, DataType::UInt64, false));
     let files = [
         Field::new("old_file", DataType::UInt32, true),
@@ -32,6 +32,7 @@ pub(super) struct Descriptor {
     pub(super) rows: u64,
     pub(super) pages_copied: u64,
     pub(super) pages_rewritten: u64,
+    pub(super) bytes_copied: u64,
 }
 
 pub(super) fn to_rows(descriptors: &[Descriptor], table: &Table) -> Result<RecordBatch> {
@@ -55,6 +56,7 @@ pub(super) fn to_rows(descriptors: &[Descriptor], table: &Table) -> Result<Recor
         counts(|one| one.rows),
         counts(|one| one.pages_copied),
         counts(|one| one.pages_rewritten),
+        counts(|one| one.bytes_copied),
     ];
     Ok(RecordBatch::try_new(SCHEMA.clone(), columns)?)
 }
@@ -77,6 +79,7 @@ pub(super) fn from_rows(rows: &RecordBatch, table: &Table) -> Result<Vec<Descrip
                 rows: count(2),
                 pages_copied: count(3),
                 pages_rewritten: count(4),
+                bytes_copied: count(5),
             })
         })
         .collect()

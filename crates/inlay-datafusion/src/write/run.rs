@@ -136,7 +136,7 @@ impl Write {
 
         let mut rows = 0;
         for file in files.dropped() {
-            rows += file.data.record_count();
+            rows += file.data.record_count() - table.deleted_rows(&file).await.lift()?.count();
             attempt.report.files += 1;
             attempt.changes.remove(file);
         }
@@ -146,6 +146,7 @@ impl Write {
                 attempt.report.files += u64::from(done.old.is_some() || done.new.is_some());
                 attempt.changes.tally.pages_copied += done.pages_copied;
                 attempt.changes.tally.pages_rewritten += done.pages_rewritten;
+                attempt.changes.tally.bytes_copied += done.bytes_copied;
                 if let Some(old) = done.old {
                     attempt.changes.remove(files.get(old)?);
                 }

@@ -6,6 +6,7 @@
 )]
 
 mod conflicts;
+mod damage;
 mod embedding;
 mod explain;
 mod faults;

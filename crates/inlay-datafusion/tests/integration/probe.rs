@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use inlay_iceberg::catalog::{Catalog, CatalogChange, CatalogState};
-use inlay_iceberg::storage::{NewFile, Storage};
+use inlay_iceberg::storage::{NewFile, Storage, StoredFile};
 use inlay_iceberg::{Error, Result, Warehouse};
 use inlay_parquet::Segment;
 
@@ -150,6 +150,12 @@ impl Storage for Watched<Arc<dyn Storage>> {
     async fn delete(&self, location: &str) -> Result<()> {
         self.0
             .call("delete", location, 0, self.1.delete(location))
+            .await
+    }
+
+    async fn list(&self, location: &str) -> Result<Vec<StoredFile>> {
+        self.0
+            .call("list", location, 0, self.1.list(location))
             .await
     }
 }

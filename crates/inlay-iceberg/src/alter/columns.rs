@@ -133,6 +133,10 @@ impl ColumnChange {
             .build()?;
         check_still_there(table, &new).await?;
         let mut updates = follow_properties(table, &new);
+        if let Some(mut mapping) = table.name_mapping()? {
+            mapping.add_all(new.as_struct().fields());
+            updates.extend(mapping.update_of(table)?);
+        }
         updates.extend([
             TableUpdate::AddSchema { schema: new },
             TableUpdate::SetCurrentSchema {

@@ -1,7 +1,9 @@
 //! Changes to the partitioning and the sort order of new files. Old files stay as they are.
 
 use iceberg::TableUpdate;
-use iceberg::spec::{NullOrder, SortDirection, SortField, SortOrder, UnboundPartitionSpec};
+use iceberg::spec::{
+    FormatVersion, NullOrder, SortDirection, SortField, SortOrder, Transform, UnboundPartitionSpec,
+};
 
 use crate::table::LAST_ADDED;
 use crate::{Error, PartitionBy, Result, Table};
@@ -53,7 +55,15 @@ impl PartitionChange {
                     table.name()
                 ))
             })?;
-            fields.remove(at);
+            // Format 1 knows a field by its place, so a dropped one stays, without values.
+            if metadata.format_version() == FormatVersion::V1 {
+                let dropped = &mut fields[at];
+                dropped.name = format!("{}_{}", dropped.name, dropped.field_id.unwrap_or_default());
+                dropped.transform = Transform::Void;
+                at = fields.len();
+            } else {
+                fields.remove(at);
+            }
         }
         if let Some(add) = self.add {
             let new = add.bind(schema)?;

@@ -12,6 +12,7 @@ pub use self::columns::{ColumnChange, Position};
 pub use self::layout::{PartitionChange, SortBy};
 pub use self::refs::{RefChange, RefKind};
 use crate::catalog::Name;
+use crate::table::take_format;
 use crate::{Error, Result, Settings, Table, Transaction};
 
 /// What ALTER TABLE, or a procedure, does to a table.
@@ -40,7 +41,8 @@ impl Transaction {
             Alteration::Partitioning(change) => change.updates(&table)?,
             Alteration::SortOrder(keys) => layout::sort_order(&table, &keys)?,
             Alteration::Ref(change) => change.updates(&table).await?,
-            Alteration::SetProperties(updates) => {
+            Alteration::SetProperties(mut updates) => {
+                let upgrade = take_format(&mut updates)?;
                 let schema = table.metadata().current_schema();
                 Settings::check_new(&updates, schema)?;
                 // A level is only valid for some codecs, so the new properties are tried with the old.
@@ -54,7 +56,12 @@ impl Transaction {
                         .collect(),
                     schema,
                 )?;
-                vec![TableUpdate::SetProperties { updates }]
+                let upgrade = upgrade
+                    .map(|format_version| TableUpdate::UpgradeFormatVersion { format_version });
+                upgrade
+                    .into_iter()
+                    .chain([TableUpdate::SetProperties { updates }])
+                    .collect()
             }
             Alteration::UnsetProperties(removals) => {
                 if let Some(key) = removals

@@ -55,9 +55,13 @@ impl<'a> Builder<'a> {
         };
         let files: Vec<_> = wanted.iter().map(source).collect();
         let (numbering, mut sorter) = (Numbering::of(&files), self.sorter());
+        let schema = self.table.metadata.current_schema();
         for (i, (file, positions)) in wanted.into_iter().enumerate() {
             let (columns, positions) = (key.columns.clone(), positions.as_deref());
-            let mut batches = self.table.read_columns(file, columns, positions).await?;
+            let mut batches = self
+                .table
+                .read_columns(file, schema, columns, positions)
+                .await?;
             let mut read = 0;
             while let Some(columns) = batches.try_next().await? {
                 let entries = hashes(&columns)?.zip(read..).filter_map(|(hash, nth)| {

@@ -146,7 +146,11 @@ async fn search(io: &Io, layer: &Layer, hashes: &[u64], most: usize) -> Result<O
 }
 
 /// Where a row is after the moves of these layers, if it still has its key.
-fn follow<'a>(file: &'a str, position: u64, above: &'a [Arc<Layer>]) -> Option<(&'a str, u64)> {
+pub(super) fn follow<'a>(
+    file: &'a str,
+    position: u64,
+    above: &'a [Arc<Layer>],
+) -> Option<(&'a str, u64)> {
     above
         .iter()
         .try_fold((file, position), |(file, position), layer| {

@@ -3,7 +3,7 @@
 //! An [`Index`] is defined by a table property. Its state is a [`stack`] of [`layer`]s, named from
 //! a snapshot's summary. Each commit adds one in [`upkeep`], and some [`merge`] those below. A layer
 //! holds [`run`]s of hashed [`key`]s, which [`build`] makes with [`sort`], and the [`moves`] of
-//! spliced files. [`lookup`] reads it all, and [`blocks`] checks what it reads.
+//! spliced files. [`lookup`] reads it all, [`blocks`] checks what it reads, and [`verify`] the rest.
 //!
 //! Everything in a layer is a fact about files, and files never change. So any state is true of
 //! any snapshot, and only covers more or fewer of its files.
@@ -19,6 +19,7 @@ mod run;
 mod sort;
 mod stack;
 mod upkeep;
+mod verify;
 
 use std::collections::HashSet;
 

@@ -17,26 +17,30 @@ const MOST_TRIES: usize = 4;
 pub(super) struct Coverage<'a>(HashMap<&'a str, u64>);
 
 impl Table {
-    /// The layers for a snapshot, bottom first: its own, or else those of the nearest ancestor
-    /// that has some, or else those of the oldest snapshot that has.
+    /// The top layers that could serve a snapshot, best first: its own, those of its ancestors,
+    /// and then those of the oldest snapshots.
+    pub(super) fn tops(&self, key: &Key, snapshot: Option<&SnapshotRef>) -> Vec<&String> {
+        let (name, mut seen) = (key.state_name(), HashSet::new());
+        let by_age = std::iter::once_with(|| {
+            let mut all: Vec<_> = self.metadata.snapshots().collect();
+            all.sort_by_key(|snapshot| (snapshot.sequence_number(), snapshot.timestamp_ms()));
+            all
+        });
+        (self.ancestors(snapshot.map(|snapshot| snapshot.snapshot_id())))
+            .chain(by_age.flatten())
+            .filter_map(|snapshot| snapshot.summary().additional_properties.get(&name))
+            .filter(|location| seen.insert(*location))
+            .take(MOST_TRIES)
+            .collect()
+    }
+
+    /// The layers for a snapshot, bottom first, under the best top that is not lost.
     pub(super) async fn stack(
         &self,
         key: &Key,
         snapshot: Option<&SnapshotRef>,
     ) -> Result<Vec<LayerRef>> {
-        let (name, mut seen) = (key.state_name(), HashSet::new());
-        let by_age = std::iter::once_with(|| {
-            let mut all: Vec<_> = self.metadata.snapshots().collect();
-            all.sort_by_key(|snapshot| snapshot.sequence_number());
-            all
-        });
-        let tops: Vec<_> = (self.ancestors(snapshot.map(|snapshot| snapshot.snapshot_id())))
-            .chain(by_age.flatten())
-            .filter_map(|snapshot| snapshot.summary().additional_properties.get(&name))
-            .filter(|location| seen.insert(*location))
-            .take(MOST_TRIES)
-            .collect();
-        for location in tops {
+        for location in self.tops(key, snapshot) {
             match Layer::load(&self.io, location).await {
                 Ok(top) => return Ok([&top.below[..], &[top.at(location.clone())]].concat()),
                 Err(error) => self.give_up_if_lost(error)?,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray, BooleanArray, StringArray};
-use iceberg::spec::{DataFile, Datum, ManifestContentType, ManifestFile, Type};
+use iceberg::spec::{DataContentType, DataFile, Datum, ManifestContentType, ManifestFile, Type};
 
 use super::{Columns, ints, lists, longs, maps, named, record, texts, times};
 use crate::partition::{path_to, promoted, value_of};
@@ -14,7 +14,7 @@ type Counts = fn(&DataFile) -> &HashMap<i32, u64>;
 type Bounds = fn(&DataFile) -> &HashMap<i32, Datum>;
 
 pub(super) async fn files(version: &Version) -> Result<Columns> {
-    let files = version.files(None).await?.files;
+    let files = all_files(version).await?;
     let data = || files.iter().map(|file| &file.data);
     let counts = |of: Counts| {
         maps(data().map(|file| by_id(of(file))), |all| {
@@ -76,6 +76,11 @@ pub(super) async fn files(version: &Version) -> Result<Columns> {
     ]));
     columns.extend(readable_metrics(version, &files)?);
     Ok(columns)
+}
+
+async fn all_files(version: &Version) -> Result<Vec<Arc<LiveFile>>> {
+    let listing = version.files_of_any_format(None).await?;
+    Ok([listing.files, listing.deletes].concat())
 }
 
 fn by_id<T>(map: &HashMap<i32, T>) -> Vec<(&i32, &T)> {
@@ -170,26 +175,29 @@ fn partition(table: &Table, files: &[Arc<LiveFile>]) -> Result<Option<(String, A
 }
 
 pub(super) async fn partitions(version: &Version) -> Result<Columns> {
+    use DataContentType::{Data, EqualityDeletes, PositionDeletes};
     let table = version.table();
     let (mut groups, mut places) = (Vec::<Vec<Arc<LiveFile>>>::new(), HashMap::new());
-    for file in version.files(None).await?.files {
-        let (spec, schema) = table.spec(file.spec_id)?;
+    for file in all_files(version).await? {
         let key = (
             file.spec_id,
-            promoted(file.data.partition(), &spec.partition_type(schema)?),
+            promoted(file.data.partition(), &table.partition_type(file.spec_id)?),
         );
         let place = *places.entry(key).or_insert(groups.len());
         groups.resize_with(places.len(), Vec::new);
         groups[place].push(file);
     }
     let firsts: Vec<_> = groups.iter().map(|files| files[0].clone()).collect();
-    let sum = |of: fn(&DataFile) -> u64| {
-        longs(
-            groups
+    let totals = |content, of: fn(&DataFile) -> u64| {
+        groups.iter().map(move |files| {
+            let files = files
                 .iter()
-                .map(|files| files.iter().map(|f| of(&f.data)).sum::<u64>() as i64),
-        )
+                .filter(|file| file.data.content_type() == content);
+            files.map(|file| of(&file.data)).sum::<u64>()
+        })
     };
+    let sum = |content, of| longs(totals(content, of).map(|total| total as i64));
+    let count = |content| ints(totals(content, |_| 1).map(|total| total as i32));
     let latest = || {
         groups.iter().map(|files| {
             let added_by = files.iter().filter_map(|file| {
@@ -207,22 +215,23 @@ pub(super) async fn partitions(version: &Version) -> Result<Columns> {
             ints(firsts.iter().map(|file| file.spec_id)),
         )]));
     }
-    // A version with delete files cannot be listed, so their counts are zero here.
-    let no_files = ints(groups.iter().map(|_| 0));
     columns.extend(named([
-        ("record_count", sum(DataFile::record_count)),
-        (
-            "file_count",
-            ints(groups.iter().map(|files| files.len() as i32)),
-        ),
+        ("record_count", sum(Data, DataFile::record_count)),
+        ("file_count", count(Data)),
         (
             "total_data_file_size_in_bytes",
-            sum(DataFile::file_size_in_bytes),
+            sum(Data, DataFile::file_size_in_bytes),
         ),
-        ("position_delete_record_count", sum(|_| 0)),
-        ("position_delete_file_count", no_files.clone()),
-        ("equality_delete_record_count", sum(|_| 0)),
-        ("equality_delete_file_count", no_files),
+        (
+            "position_delete_record_count",
+            sum(PositionDeletes, DataFile::record_count),
+        ),
+        ("position_delete_file_count", count(PositionDeletes)),
+        (
+            "equality_delete_record_count",
+            sum(EqualityDeletes, DataFile::record_count),
+        ),
+        ("equality_delete_file_count", count(EqualityDeletes)),
         (
             "last_updated_at",
             times(latest().map(|snapshot| Some(snapshot?.timestamp_ms()))),

@@ -11,6 +11,14 @@ pub fn source_range(
     value: &PrimitiveLiteral,
 ) -> (Option<PrimitiveLiteral>, Option<PrimitiveLiteral>) {
     use PrimitiveLiteral as L;
+    let unit = match source {
+        PrimitiveType::TimestampNs | PrimitiveType::TimestamptzNs => 1000,
+        _ => 1,
+    };
+    let micros = |first: Option<i64>, next: Option<i64>| {
+        let [first, next] = [first, next].map(|micros| micros?.checked_mul(unit));
+        (first.map(L::Long), next.map(|next| L::Long(next - 1)))
+    };
     let days = |first: i64, next: i64| match source {
         PrimitiveType::Date => (
             first.try_into().ok().map(L::Int),
@@ -49,16 +57,6 @@ pub fn source_range(
         }
         _ => (None, None),
     }
-}
-
-fn micros(
-    first: Option<i64>,
-    next: Option<i64>,
-) -> (Option<PrimitiveLiteral>, Option<PrimitiveLiteral>) {
-    (
-        first.map(PrimitiveLiteral::Long),
-        next.map(|next| PrimitiveLiteral::Long(next - 1)),
-    )
 }
 
 /// A string above all that start with `prefix`, and no longer than it.

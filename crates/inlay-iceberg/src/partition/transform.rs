@@ -8,6 +8,7 @@ use arrow::array::{
 use arrow::compute::cast;
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Int32Type, Int64Type, TimestampMicrosecondType,
+    TimestampNanosecondType,
 };
 use iceberg::spec::Transform;
 
@@ -18,6 +19,13 @@ pub(super) const DAY: i64 = 24 * HOUR;
 
 /// Transforms values that have the Arrow type of their Iceberg type.
 pub fn apply(transform: Transform, values: &ArrayRef) -> Result<ArrayRef> {
+    // Nanoseconds are cut first, so that a time has one partition in either type.
+    if let Some(nanos) = values.as_primitive_opt::<TimestampNanosecondType>()
+        && !matches!(transform, Transform::Identity | Transform::Void)
+    {
+        let micros = nanos.unary::<_, TimestampMicrosecondType>(|time| time.div_euclid(1000));
+        return apply(transform, &(Arc::new(micros) as ArrayRef));
+    }
     let days = || match values.data_type() {
         DataType::Date32 => Ok(values.as_primitive::<Date32Type>().clone()),
         DataType::Timestamp(..) => Ok(micros(values).unary(|time| time.div_euclid(DAY) as i32)),

@@ -1,21 +1,22 @@
 use std::any::Any;
+use std::ops::Range;
+use std::pin::Pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use inlay_parquet::Segment;
+use inlay_parquet::{
+    FooterReader, Segment, check_headers, measure_bloom_filters, range_to_check,
+    unmeasured_bloom_filters,
+};
 use moka::future::Cache;
-use parquet::DecodeResult;
 use parquet::file::metadata::ParquetMetaData;
 use tokio::sync::RwLock;
 
 use super::Storage;
-use crate::{Error, Result};
+use crate::{Error, LiveFile, Result};
 
 /// The most memory that parsed metadata, manifests and footers take together, roughly.
 const CACHE_BYTES: u64 = 256 << 20;
-
-/// One read of this many bytes usually holds both the footer and the page index.
-const TAIL_BYTES: u64 = 256 << 10;
 
 type Parsed = (Arc<dyn Any + Send + Sync>, u32);
 
@@ -48,31 +49,79 @@ impl Io {
     /// The footer and the page index of a Parquet file.
     pub async fn footer(&self, location: &str, size: u64) -> Result<Arc<ParquetMetaData>> {
         self.cached(location, async {
-            let failed = |cause: parquet::errors::ParquetError| Error::file(location, cause);
-            let mut decoder =
-                inlay_parquet::footer_decoder(size).map_err(|e| Error::file(location, e))?;
-            let tail = size.saturating_sub(TAIL_BYTES)..size;
-            let mut ranges = vec![tail];
+            let mut reader = FooterReader::new(size);
             loop {
-                let bytes = self.storage.read_ranges(location, &ranges).await?;
-                decoder.push_ranges(ranges, bytes).map_err(failed)?;
-                ranges = match decoder.try_decode().map_err(failed)? {
-                    DecodeResult::NeedsData(ranges) => ranges,
-                    DecodeResult::Data(footer) => return Ok((footer.memory_size(), footer)),
-                    DecodeResult::Finished => {
-                        return Err(Error::file(location, "there is no footer"));
-                    }
-                };
+                let bytes = self.storage.read_ranges(location, reader.ranges()).await?;
+                if let Some(footer) = reader
+                    .push(bytes)
+                    .map_err(|cause| Error::file(location, cause))?
+                {
+                    return Ok((footer.memory_size(), footer));
+                }
             }
         })
         .await
     }
 
+    /// The footer with the length of every bloom filter, which some writers leave out.
+    pub(crate) async fn with_bloom_filters(
+        &self,
+        location: &str,
+        footer: Arc<ParquetMetaData>,
+    ) -> Result<Arc<ParquetMetaData>> {
+        let ranges = unmeasured_bloom_filters(&footer);
+        if ranges.is_empty() {
+            return Ok(footer);
+        }
+        let headers = self.storage.read_ranges(location, &ranges).await?;
+        let measured = measure_bloom_filters(Arc::unwrap_or_clone(footer), &headers);
+        Ok(Arc::new(
+            measured.map_err(|cause| Error::file(location, cause))?,
+        ))
+    }
+
+    /// Reads whole pages, or other parts, of a Parquet file, and checks the headers of the pages.
+    pub(crate) async fn read_pages(
+        &self,
+        file: &LiveFile,
+        ranges: &[Range<u64>],
+    ) -> Result<Vec<Bytes>> {
+        let location = file.location();
+        let footer = self
+            .footer(location, file.data.file_size_in_bytes())
+            .await?;
+        let (mut wide, mut homes) = (Vec::new(), Vec::new());
+        for range in ranges.iter().map(|range| range_to_check(&footer, range)) {
+            if wide.last() != Some(&range) {
+                wide.push(range);
+            }
+            homes.push(wide.len() - 1);
+        }
+        let parts = self.storage.read_ranges(location, &wide).await?;
+        for (range, bytes) in wide.iter().zip(&parts) {
+            check_headers(&footer, range, bytes).map_err(|cause| Error::file(location, cause))?;
+        }
+        let cut = |(range, home): (&Range<u64>, usize)| {
+            let start = wide[home].start;
+            parts[home].slice((range.start - start) as usize..(range.end - start) as usize)
+        };
+        Ok(ranges.iter().zip(homes).map(cut).collect())
+    }
+
     /// Returns what `load` makes of a file, along with its size in memory, or an earlier result.
-    pub(crate) async fn cached<T: Any + Send + Sync>(
+    pub(crate) fn cached<T: Any + Send + Sync>(
         &self,
         location: &str,
         load: impl Future<Output = Result<(usize, T)>>,
+    ) -> impl Future<Output = Result<Arc<T>>> {
+        // Loads nest, and each level would otherwise multiply the size of the caller's future.
+        self.cached_boxed(location, Box::pin(load))
+    }
+
+    async fn cached_boxed<T: Any + Send + Sync>(
+        &self,
+        location: &str,
+        load: Pin<Box<impl Future<Output = Result<(usize, T)>>>>,
     ) -> Result<Arc<T>> {
         let (mut load, mut failure) = (Some(load), None);
         // Those who ask at the same time wait for one load. If it fails, each tries its own.

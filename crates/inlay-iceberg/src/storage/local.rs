@@ -17,7 +17,7 @@ use object_store::local::LocalFileSystem;
 use object_store::{ObjectStore, ObjectStoreExt};
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::{NewFile, Storage};
+use super::{NewFile, Storage, StoredFile, location};
 use crate::{Error, Result};
 
 /// The bytes after which a sync starts in the background, so that the last one has little left.
@@ -73,6 +73,54 @@ impl Storage for LocalStorage {
             Err(cause) => Err(failure(location, cause)),
         }
     }
+
+    async fn list(&self, location: &str) -> Result<Vec<StoredFile>> {
+        let location = location.to_owned();
+        spawn_blocking(move || {
+            let mut files = Vec::new();
+            walk(location, true, &mut files)?;
+            files.sort_by(|a, b| a.location.cmp(&b.location));
+            Ok(files)
+        })
+        .await?
+    }
+}
+
+/// A link to a folder further down is refused: what lies behind it may be anyone's.
+fn walk(location: String, is_top: bool, files: &mut Vec<StoredFile>) -> Result<()> {
+    let (path, failed) = (Path::new(local_path(&location)?), |cause| {
+        Error::file(&location, cause)
+    });
+    let found = match fs::metadata(path) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
+        found => found.map_err(failed)?,
+    };
+    if !found.is_dir() {
+        let (size, modified) = (found.len(), found.modified().map_err(failed)?);
+        files.push(StoredFile {
+            location,
+            size,
+            modified,
+        });
+        return Ok(());
+    }
+    if !is_top && path.is_symlink() {
+        return Err(Error::file(
+            &location,
+            "this is a link to a folder, which is not followed",
+        ));
+    }
+    for entry in fs::read_dir(path).map_err(failed)? {
+        let name = entry.map_err(failed)?.file_name();
+        let name =
+            (name.to_str()).ok_or_else(|| Error::file(&location, "a name in here is not UTF-8"))?;
+        walk(
+            format!("{}/{name}", location.trim_end_matches('/')),
+            false,
+            files,
+        )?;
+    }
+    Ok(())
 }
 
 /// Makes a folder if it is missing, and returns its absolute path and its location.
@@ -88,12 +136,7 @@ pub(crate) fn prepare_folder(folder: &str) -> Result<(PathBuf, String)> {
         .to_str()
         .ok_or_else(|| Error::file(folder, "the path is not UTF-8"))?;
     object_path(text)?;
-    // Locations are not percent-encoded, so in a URL these two would end the path for other engines.
-    let location = if text.contains(['#', '?']) {
-        text.to_owned()
-    } else {
-        format!("file://{text}")
-    };
+    let location = location::of_path(text);
     Ok((path, location))
 }
 

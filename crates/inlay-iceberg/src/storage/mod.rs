@@ -6,9 +6,11 @@
 mod io;
 mod ledger;
 mod local;
+pub(crate) mod location;
 
 use std::fmt::Debug;
 use std::ops::Range;
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -18,7 +20,7 @@ pub use self::io::Io;
 pub use self::ledger::Ledger;
 pub use self::local::LocalStorage;
 pub(crate) use self::local::prepare_folder;
-use crate::Result;
+use crate::{Error, Result};
 
 /// Immutable files, named by their locations as Iceberg metadata spells them.
 #[async_trait]
@@ -34,6 +36,26 @@ pub trait Storage: Debug + Send + Sync {
 
     /// Removes a file. It is no error if there is none.
     async fn delete(&self, location: &str) -> Result<()>;
+
+    /// The file at a location, or else all files below it at any depth, by name. There may be none.
+    ///
+    /// The location of each begins with `location`, as it is spelled here.
+    async fn list(&self, location: &str) -> Result<Vec<StoredFile>> {
+        Err(Error::Unsupported(format!(
+            "listing {location} in this storage"
+        )))
+    }
+}
+
+/// What a listing says about a file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StoredFile {
+    /// Where it is.
+    pub location: String,
+    /// Its size in bytes.
+    pub size: u64,
+    /// When it was last written to.
+    pub modified: SystemTime,
 }
 
 /// A file that is being written. It is removed if it is dropped unfinished.

@@ -47,10 +47,10 @@ pub struct PartitionBy {
 impl TableDefinition {
     pub(crate) fn create(self, warehouse: &Warehouse, name: Name) -> Result<Table> {
         let id = Uuid::now_v7();
-        let (schema, spec, properties) = self.resolve(warehouse, 0, &[])?;
+        let (schema, spec, mut properties) = self.resolve(warehouse, 0, &[])?;
+        let format = take_format(&mut properties)?.unwrap_or(FormatVersion::V2);
         let (order, folder) = (SortOrder::unsorted_order(), warehouse.folder_for(&name, id));
-        let builder =
-            TableMetadataBuilder::new(schema, spec, order, folder, FormatVersion::V2, properties)?;
+        let builder = TableMetadataBuilder::new(schema, spec, order, folder, format, properties)?;
         let metadata = Arc::new(builder.assign_uuid(id).build()?.metadata);
         let io = warehouse.io.clone();
         Ok(Table {
@@ -68,12 +68,15 @@ impl TableDefinition {
     /// Columns of the same name keep their ids, so a rollback past the change finds its values.
     pub(crate) fn replace(self, warehouse: &Warehouse, old: &Table) -> Result<Vec<TableUpdate>> {
         let old = old.metadata();
-        let (schema, spec, properties) = self.resolve(
+        let (schema, spec, mut properties) = self.resolve(
             warehouse,
             old.last_column_id(),
             old.current_schema().as_struct().fields(),
         )?;
-        Ok(vec![
+        let upgrade = take_format(&mut properties)?.filter(|&format| format > old.format_version());
+        let upgrade =
+            upgrade.map(|format_version| TableUpdate::UpgradeFormatVersion { format_version });
+        let updates = [
             // The old spec and order may name columns that are gone, so they go first.
             TableUpdate::AddSpec {
                 spec: UnboundPartitionSpec::builder().build(),
@@ -98,7 +101,8 @@ impl TableDefinition {
             TableUpdate::SetProperties {
                 updates: properties,
             },
-        ])
+        ];
+        Ok(upgrade.into_iter().chain(updates).collect())
     }
 
     fn resolve(
@@ -120,16 +124,22 @@ impl TableDefinition {
 
         let mut properties = (*warehouse.table_defaults).clone();
         properties.extend(self.properties);
-        if let Some(version) = properties
-            .remove("format-version")
-            .filter(|version| version != "2")
-        {
-            return Err(Error::Unsupported(format!(
-                "creating a table of Iceberg format version {version}"
-            )));
-        }
         Settings::check_new(&properties, &schema)?;
         Ok((schema, spec, properties))
+    }
+}
+
+/// The format version is set like a property, but is not kept as one.
+pub(crate) fn take_format(
+    properties: &mut HashMap<String, String>,
+) -> Result<Option<FormatVersion>> {
+    match properties.remove("format-version").as_deref() {
+        None => Ok(None),
+        Some("1") => Ok(Some(FormatVersion::V1)),
+        Some("2") => Ok(Some(FormatVersion::V2)),
+        Some(other) => Err(Error::Unsupported(format!(
+            "writing a table of Iceberg format version {other}"
+        ))),
     }
 }
 
@@ -192,7 +202,7 @@ impl PartitionBy {
 }
 
 /// Manifests use the name of a partition field as an Avro name, which allows few characters.
-fn avro_name(name: &str) -> String {
+pub(crate) fn avro_name(name: &str) -> String {
     (name.chars().enumerate())
         .map(|(i, c)| match c {
             '0'..='9' if i == 0 => format!("_{c}"),

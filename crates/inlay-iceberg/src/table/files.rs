@@ -2,14 +2,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use iceberg::spec::{DataFile, ManifestFile, read_data_files_from_avro, write_data_files_to_avro};
+use iceberg::spec::{
+    DataContentType, DataFile, DataFileBuilder, DataFileFormat, FormatVersion, ManifestFile,
+    read_data_files_from_avro, write_data_files_to_avro,
+};
 use inlay_parquet::Tally;
 
 use super::Table;
 use crate::index::Origin;
 use crate::{Error, Result};
 
-/// A data file of a table.
+/// A data file of a table, or a delete file.
 #[derive(Debug, Clone)]
 pub struct LiveFile {
     /// Its place, partition and metrics.
@@ -20,6 +23,8 @@ pub struct LiveFile {
     pub(crate) entry: Option<Entry>,
     /// Present if it was spliced in a table with an index, until it is committed.
     pub(crate) origin: Option<Arc<Origin>>,
+    /// The delete files that may remove some of its rows, in the version that listed it.
+    pub(crate) deletes: Vec<Arc<LiveFile>>,
 }
 
 /// Where and when a file entered the table.
@@ -52,6 +57,66 @@ pub struct FileChanges {
 }
 
 impl LiveFile {
+    pub(crate) fn new(data: DataFile, spec_id: i32) -> Self {
+        Self {
+            data,
+            spec_id,
+            entry: None,
+            origin: None,
+            deletes: Vec::new(),
+        }
+    }
+
+    /// Whether delete files may remove some of its rows. [`Table::deleted_rows`] tells which.
+    pub fn has_deletes(&self) -> bool {
+        !self.deletes.is_empty()
+    }
+
+    pub(crate) fn is_data(&self) -> bool {
+        self.data.content_type() == DataContentType::Data
+    }
+
+    /// That of its rows. An uncommitted file comes after all others.
+    pub(crate) fn sequence_number(&self) -> i64 {
+        self.entry
+            .as_ref()
+            .map_or(i64::MAX, |entry| entry.sequence_number)
+    }
+
+    pub(crate) fn check_readable(&self, table: &Table) -> Result<()> {
+        let kind = match self.data.file_format() {
+            _ if self.data.key_metadata().is_some() => "encrypted".to_owned(),
+            DataFileFormat::Parquet => return Ok(()),
+            DataFileFormat::Puffin if !self.is_data() => return Ok(()),
+            other => other.to_string().to_uppercase(),
+        };
+        let content = if self.is_data() { "data" } else { "delete" };
+        Err(Error::Unsupported(format!(
+            "{} has {kind} {content} files, and reading them",
+            table.name
+        )))
+    }
+
+    /// Starts an entry for the same file that has no metrics.
+    pub(crate) fn without_metrics(&self) -> DataFileBuilder {
+        let (old, mut new) = (&self.data, DataFileBuilder::default());
+        new.content(old.content_type())
+            .file_path(old.file_path().to_owned())
+            .file_format(old.file_format())
+            .partition_spec_id(self.spec_id)
+            .partition(old.partition().clone())
+            .record_count(old.record_count())
+            .file_size_in_bytes(old.file_size_in_bytes())
+            .key_metadata(old.key_metadata().map(<[u8]>::to_vec))
+            .split_offsets(old.split_offsets().map(<[i64]>::to_vec))
+            .equality_ids(old.equality_ids())
+            .referenced_data_file(old.referenced_data_file());
+        if let Some(id) = old.sort_order_id() {
+            new.sort_order_id(id);
+        }
+        new
+    }
+
     /// Where the file is.
     pub fn location(&self) -> &str {
         self.data.file_path()
@@ -59,15 +124,14 @@ impl LiveFile {
 
     /// Describes a file that is not committed yet, for another thread or machine.
     pub fn to_bytes(&self, table: &Table) -> Result<Vec<u8>> {
-        let (spec, schema) = table.spec(self.spec_id)?;
+        let (spec, schema) = table.spec_for_avro(self.spec_id)?;
         let head = (self.spec_id, self.origin.as_deref());
         let mut bytes = serde_json::to_vec(&head).map_err(|e| Error::Internal(e.into()))?;
-        let version = table.metadata.format_version();
         write_data_files_to_avro(
             &mut bytes,
             [self.data.clone()],
             &spec.partition_type(schema)?,
-            version,
+            FormatVersion::V2,
         )?;
         Ok(bytes)
     }
@@ -79,16 +143,14 @@ impl LiveFile {
         let head = json.next().ok_or_else(empty)?;
         let (spec_id, origin): (_, Option<_>) = head.map_err(|e| Error::Internal(e.into()))?;
         let mut avro = &bytes[json.byte_offset()..];
-        let (spec, schema) = table.spec(spec_id)?;
+        let (spec, schema) = table.spec_for_avro(spec_id)?;
         let (partition_type, metadata) = (spec.partition_type(schema)?, table.metadata());
-        let (schema, version) = (metadata.current_schema(), metadata.format_version());
+        let (schema, version) = (metadata.current_schema(), FormatVersion::V2);
         let mut files =
             read_data_files_from_avro(&mut avro, schema, spec_id, &partition_type, version)?;
         Ok(Self {
-            data: files.pop().ok_or_else(empty)?,
-            spec_id,
-            entry: None,
             origin: origin.map(Arc::new),
+            ..Self::new(files.pop().ok_or_else(empty)?, spec_id)
         })
     }
 }

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use iceberg::spec::{Manifest, ManifestFile, ManifestList, ManifestStatus, Snapshot};
+use iceberg::spec::{
+    ManifestFile, PartitionSpec, PrimitiveType, SchemaRef, Snapshot, Transform, Type,
+};
 use tokio::task::spawn_blocking;
 
-use super::files::Entry;
-use super::{LiveFile, Table};
+use super::definition::avro_name;
+use super::metadata::Manifests;
+use super::{LiveFile, Table, avro};
 use crate::{Error, Result};
 
 /// A parsed manifest takes about this many times its size in Avro.
@@ -18,20 +21,40 @@ const CONCURRENT_READS: usize = 16;
 impl Table {
     /// The manifests of a snapshot, or none for a table that has no snapshot yet.
     pub async fn manifests(&self, snapshot: Option<&Snapshot>) -> Result<Arc<Vec<ManifestFile>>> {
-        let Some(location) = snapshot.map(Snapshot::manifest_list) else {
+        let Some(snapshot) = snapshot else {
             return Ok(Arc::default());
         };
-        self.io
-            .cached(location, async {
-                let bytes = self.io.storage().read(location).await?;
-                let list = ManifestList::parse_with_version(&bytes, self.metadata.format_version());
-                let list = list.map_err(|cause| Error::file(location, cause))?;
-                Ok((
-                    3 * bytes.len(),
-                    list.consume_entries().into_iter().collect(),
-                ))
-            })
-            .await
+        let load = async {
+            let manifests = match Manifests::of(snapshot) {
+                Manifests::InList(location) => {
+                    self.check_plain(snapshot.encryption_key_id().is_some())?;
+                    let bytes = self.io.storage().read(location).await?;
+                    avro::manifest_list(&bytes).map_err(|cause| Error::file(location, cause))?
+                }
+                Manifests::Inline(locations) => {
+                    let mut manifests = Vec::new();
+                    for location in locations {
+                        let bytes = self.io.storage().read(&location).await?;
+                        let manifest =
+                            avro::unlisted(location.clone(), &bytes, snapshot.snapshot_id());
+                        manifests.push(manifest.map_err(|cause| Error::file(&location, cause))?);
+                    }
+                    manifests
+                }
+            };
+            Ok((512 * (1 + manifests.len()), manifests))
+        };
+        self.io.cached(snapshot.manifest_list(), load).await
+    }
+
+    fn check_plain(&self, is_encrypted: bool) -> Result<()> {
+        if is_encrypted {
+            return Err(Error::Unsupported(format!(
+                "{} is encrypted, and reading it",
+                self.name
+            )));
+        }
+        Ok(())
     }
 
     /// The files that these manifests list as live.
@@ -51,40 +74,55 @@ impl Table {
         &self,
         manifest: ManifestFile,
     ) -> Result<Arc<Vec<Arc<LiveFile>>>> {
-        let location = &manifest.manifest_path;
-        self.io
-            .cached(location, async {
-                let bytes = self.io.storage().read(location).await?;
-                let size = EXPANSION * bytes.len();
-                let parsed = spawn_blocking(move || Manifest::parse_avro(&bytes)).await?;
-                let (entries, _) = parsed
-                    .map_err(|cause| Error::file(location, cause))?
-                    .into_parts();
-                let path: Arc<str> = location.as_str().into();
-                let live = entries
-                    .into_iter()
-                    .filter(|entry| entry.status != ManifestStatus::Deleted);
-                // What an entry leaves open, it inherits from the commit that added its manifest.
-                let files = live.map(Arc::unwrap_or_clone).map(|entry| {
-                    Arc::new(LiveFile {
-                        spec_id: manifest.partition_spec_id,
-                        entry: Some(Entry {
-                            manifest: path.clone(),
-                            snapshot_id: entry.snapshot_id.unwrap_or(manifest.added_snapshot_id),
-                            sequence_number: entry
-                                .sequence_number
-                                .unwrap_or(manifest.sequence_number),
-                            file_sequence_number: entry
-                                .file_sequence_number
-                                .unwrap_or(manifest.sequence_number),
-                        }),
-                        origin: None,
-                        data: entry.data_file,
-                    })
-                });
-                Ok((size, files.collect()))
-            })
-            .await
+        let location = manifest.manifest_path.clone();
+        let load = async {
+            self.check_plain(
+                manifest
+                    .key_metadata
+                    .as_ref()
+                    .is_some_and(|key| !key.is_empty()),
+            )?;
+            let (spec, schema) = self.spec_for_avro(manifest.partition_spec_id)?;
+            let (partition_type, schema) = (spec.partition_type(schema)?, schema.clone());
+            let bytes = self.io.storage().read(&location).await?;
+            let size = EXPANSION * bytes.len();
+            let parse = move || avro::manifest(&bytes, &manifest, &partition_type, &schema);
+            let files = spawn_blocking(parse)
+                .await?
+                .map_err(|cause| Error::file(&location, cause))?;
+            Ok((size.max(1024 * files.len()), files))
+        };
+        self.io.cached(&location, load).await
+    }
+
+    /// Like [`Table::spec`], with the names that its fields have in a manifest.
+    pub(crate) fn spec_for_avro(&self, spec_id: i32) -> Result<(PartitionSpec, &SchemaRef)> {
+        let (spec, schema) = self.spec(spec_id)?;
+        let mut fields = spec.fields().to_vec();
+        for field in &mut fields {
+            field.name = avro_name(&field.name);
+            let source = schema
+                .field_by_id(field.source_id)
+                .map(|source| &*source.field_type);
+            // The Avro crate takes a fixed value that is marked as a UUID for one with a length.
+            if field.transform == Transform::Identity
+                && source == Some(&Type::Primitive(PrimitiveType::Uuid))
+            {
+                return Err(Error::Unsupported(format!(
+                    "{} is partitioned by a UUID itself, and that",
+                    self.name
+                )));
+            }
+        }
+        if fields == spec.fields() {
+            return Ok(((**spec).clone(), schema));
+        }
+        let renamed =
+            serde_json::from_value(serde_json::json!({"spec-id": spec_id, "fields": fields}));
+        Ok((
+            renamed.map_err(|cause| Error::Internal(cause.into()))?,
+            schema,
+        ))
     }
 }
 

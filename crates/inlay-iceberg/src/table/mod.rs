@@ -1,10 +1,14 @@
 //! A table as one transaction sees it.
 //!
 //! [`Table`] is the metadata. [`Version`] is one snapshot of it, and lists its [`LiveFile`]s.
+//! [`metadata`] and [`avro`] parse the files that say all this, whoever wrote them.
 
+mod avro;
 mod definition;
 mod files;
 pub(crate) mod manifests;
+pub(crate) mod mapping;
+pub(crate) mod metadata;
 pub(crate) mod settings;
 pub(crate) mod version;
 
@@ -12,10 +16,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use iceberg::TableUpdate;
-use iceberg::spec::{FormatVersion, PartitionSpecRef, SchemaRef, SnapshotReference, TableMetadata};
-use serde::Deserialize;
+use iceberg::spec::{
+    FormatVersion, PartitionSpecRef, SchemaRef, SnapshotReference, StructType, TableMetadata,
+};
 
-pub(crate) use self::definition::{LAST_ADDED, REDEFINED};
+pub(crate) use self::definition::{LAST_ADDED, REDEFINED, take_format};
 pub use self::definition::{PartitionBy, TableDefinition};
 pub use self::files::{FileChanges, FileFilter, LiveFile};
 pub use self::settings::{Isolation, Retry, Settings};
@@ -40,24 +45,11 @@ pub struct Table {
 
 impl Table {
     pub(crate) async fn load(io: &Io, name: Name, location: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Refs {
-            refs: Option<BTreeMap<String, SnapshotReference>>,
-        }
         let parsed = io.cached(location, async {
             let bytes = io.storage().read(location).await?;
-            let failed =
-                |cause| Error::file(location, format!("this is not table metadata: {cause}"));
-            let metadata: TableMetadata = serde_json::from_slice(&bytes).map_err(failed)?;
-            let mut refs = serde_json::from_slice::<Refs>(&bytes)
-                .map_err(failed)?
-                .refs
-                .unwrap_or_default();
-            if let Some(current) = metadata.current_snapshot_id() {
-                refs.entry(MAIN.into())
-                    .or_insert_with(|| branch_at(current));
-            }
-            Ok((2 * bytes.len(), (Arc::new(metadata), Arc::new(refs))))
+            let (metadata, refs) = metadata::parse(location, &bytes)?;
+            let size = (2 * bytes.len()).max(1024 * metadata.snapshots().len());
+            Ok((size, (Arc::new(metadata), Arc::new(refs))))
         });
         let (metadata, refs) = (*parsed.await?).clone();
         let loaded_from = Some(location.to_owned());
@@ -108,28 +100,34 @@ impl Table {
             .metadata
             .partition_spec_by_id(spec_id)
             .ok_or_else(missing)?;
-        let schema = (self.metadata.schemas_iter())
-            .filter(|schema| {
-                spec.fields()
-                    .iter()
-                    .all(|field| schema.field_by_id(field.source_id).is_some())
-            })
-            .max_by_key(|schema| {
-                (
-                    schema.schema_id() == self.metadata.current_schema_id(),
-                    schema.schema_id(),
-                )
-            });
-        Ok((spec, schema.ok_or_else(missing)?))
+        let sources: Vec<_> = spec.fields().iter().map(|field| field.source_id).collect();
+        Ok((spec, self.schema_with(&sources).ok_or_else(missing)?))
+    }
+
+    /// The types of a spec's values.
+    pub(crate) fn partition_type(&self, spec_id: i32) -> Result<StructType> {
+        let (spec, schema) = self.spec(spec_id)?;
+        Ok(spec.partition_type(schema)?)
+    }
+
+    /// The latest schema that has all of these fields.
+    pub(crate) fn schema_with(&self, field_ids: &[i32]) -> Option<&SchemaRef> {
+        let current = self.metadata.current_schema_id();
+        (self.metadata.schemas_iter())
+            .filter(|schema| field_ids.iter().all(|&id| schema.field_by_id(id).is_some()))
+            .max_by_key(|schema| (schema.schema_id() == current, schema.schema_id()))
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
-        match self.metadata.format_version() {
-            FormatVersion::V2 => Ok(()),
-            other => Err(Error::Unsupported(format!(
-                "writing to a table of Iceberg format {other}"
-            ))),
-        }
+        let reason = match self.metadata.format_version() {
+            _ if self.metadata.properties().contains_key("encryption.key-id") => "is encrypted",
+            FormatVersion::V1 | FormatVersion::V2 => return Ok(()),
+            _ => "is in Iceberg format v3, whose row lineage Inlay does not keep",
+        };
+        Err(Error::Unsupported(format!(
+            "{} {reason}, so writing to it",
+            self.name
+        )))
     }
 
     /// The table after some updates of its metadata, with a log entry for `previous`.

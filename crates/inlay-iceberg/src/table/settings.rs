@@ -8,11 +8,13 @@ use iceberg::spec::Schema;
 use inlay_parquet::{Rewrite, WriteOptions};
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 
+use super::mapping::{self, Mapping};
 use crate::{Error, Index, Result};
 
 pub(crate) const BLOOM_FILTER_PREFIX: &str = "write.parquet.bloom-filter-enabled.column.";
 pub(crate) const METRICS_PREFIX: &str = "write.metadata.metrics.column.";
-const OWN: [&str; 2] = ["inlay.rewrite", "inlay.append-only"];
+const ERASE: &str = "inlay.erase-removed-values";
+const OWN: [&str; 3] = ["inlay.rewrite", "inlay.append-only", ERASE];
 
 /// What a table's properties say about writing to it.
 #[derive(Debug, Clone)]
@@ -78,6 +80,7 @@ impl Settings {
         parquet.page_rows = of.positive("write.parquet.page-row-limit", parquet.page_rows)?;
         parquet.dictionary_bytes =
             of.number("write.parquet.dict-size-bytes", parquet.dictionary_bytes)?;
+        parquet.erase_removed = of.flag(ERASE)?;
         let mut column_metrics = HashMap::new();
         for key in properties.keys() {
             let column = |prefix| schema.field_id_by_name(key.strip_prefix(prefix)?);
@@ -124,7 +127,7 @@ impl Settings {
                 )));
             }
             if key.starts_with("inlay.") && !OWN.contains(&key.as_str()) {
-                let own = OWN.join(" and ");
+                let own = OWN.join(", ");
                 return Err(Error::Invalid(format!(
                     "there is no table property {key}; Inlay's own are {own}"
                 )));
@@ -140,6 +143,14 @@ impl Settings {
         }
         let of = Properties(properties);
         of.choice("write.format.default", &[("parquet", ())])?;
+        of.choice(
+            "write.metadata.compression-codec",
+            &[("none", ()), ("gzip", ())],
+        )?;
+        properties
+            .get(mapping::PROPERTY)
+            .map(|text| Mapping::parse(text))
+            .transpose()?;
         Self::parse(properties, schema).map(drop)
     }
 

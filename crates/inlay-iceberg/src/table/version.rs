@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
 use chrono::DateTime;
-use iceberg::spec::{DataFileFormat, ManifestContentType, SchemaRef, SnapshotRef};
+use iceberg::spec::{ManifestContentType, SchemaRef, SnapshotRef};
 
 use super::manifests::live_count;
 use super::{FileFilter, LiveFile, MAIN, Table};
+use crate::deletes::DeleteIndex;
 use crate::{Error, Result};
 
 /// Which state of a table to read.
@@ -37,6 +38,8 @@ pub struct Listing {
     pub files_pruned: u64,
     /// The number of manifests that were never opened.
     pub manifests_pruned: u64,
+    /// All delete files. Each data file knows those that concern it.
+    pub(crate) deletes: Vec<Arc<LiveFile>>,
 }
 
 impl Table {
@@ -170,18 +173,28 @@ impl Version {
 
     /// Lists the data files, without those that the filter rules out.
     pub async fn files(&self, filter: Option<&dyn FileFilter>) -> Result<Listing> {
+        let listing = self.files_of_any_format(filter).await?;
+        for file in &listing.files {
+            [file]
+                .into_iter()
+                .chain(&file.deletes)
+                .try_for_each(|file| file.check_readable(&self.table))?;
+        }
+        Ok(listing)
+    }
+
+    pub(crate) async fn files_of_any_format(
+        &self,
+        filter: Option<&dyn FileFilter>,
+    ) -> Result<Listing> {
         let table = &self.table;
         let mut manifests = (*table.manifests(self.snapshot.as_deref()).await?).clone();
         manifests.retain(|manifest| live_count(manifest) != Some(0));
-        if manifests
-            .iter()
-            .any(|manifest| manifest.content == ManifestContentType::Deletes)
-        {
-            return Err(Error::Unsupported(format!(
-                "{} has delete files, and reading them",
-                table.name
-            )));
-        }
+        // These are never pruned: a file that is listed without its deletes would bring rows back.
+        let deletes = manifests.extract_if(.., |manifest| {
+            manifest.content == ManifestContentType::Deletes
+        });
+        let deletes = table.read_manifests(deletes.collect()).await?;
         let mut listing = Listing::default();
         if let Some(filter) = filter {
             let pruned = remove_unless(filter.manifests(&manifests), &mut manifests);
@@ -200,23 +213,22 @@ impl Version {
         if let Some(filter) = filter {
             listing.files_pruned += remove_unless(filter.files(&files), &mut files).len() as u64;
         }
-        if let Some(other) = files
-            .iter()
-            .find(|file| file.data.file_format() != DataFileFormat::Parquet)
-        {
-            let format = other.data.file_format().to_string().to_uppercase();
-            return Err(Error::Unsupported(format!(
-                "{} has {format} data files, and reading them",
-                table.name
-            )));
+        if !deletes.is_empty() {
+            let index = DeleteIndex::new(table, &deletes);
+            for file in &mut files {
+                if let own @ [_, ..] = &index.of(file)[..] {
+                    Arc::make_mut(file).deletes = own.to_vec();
+                }
+            }
         }
-        let age = |file: &LiveFile| {
-            file.entry
-                .as_ref()
-                .map_or(i64::MAX, |entry| entry.sequence_number)
-        };
-        files.sort_by(|a, b| (age(a), a.location()).cmp(&(age(b), b.location())));
-        Ok(Listing { files, ..listing })
+        files.sort_by(|a, b| {
+            (a.sequence_number(), a.location()).cmp(&(b.sequence_number(), b.location()))
+        });
+        Ok(Listing {
+            files,
+            deletes,
+            ..listing
+        })
     }
 }
 

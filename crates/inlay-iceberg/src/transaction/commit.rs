@@ -371,28 +371,13 @@ async fn next_metadata(
         updates
             .extend(add_snapshot(attempt, altered, branch, changes, sequence_number, notes).await?);
     }
+    if current.metadata.uuid().is_nil() {
+        updates.push(TableUpdate::AssignUuid {
+            uuid: Uuid::now_v7(),
+        });
+    }
     let next = current.updated(&updates, current.loaded_from.clone())?;
-    let version = current
-        .loaded_from
-        .as_deref()
-        .and_then(version_of)
-        .map_or(0, |version| version + 1);
-    let location = next.new_location(
-        "metadata",
-        &format!("{version:05}-{}.metadata.json", Uuid::now_v7()),
-    );
-    attempt.write_json(&location, next.metadata())?;
+    let (location, bytes) = next.metadata_file(current.loaded_from.as_deref())?;
+    attempt.write(&location, bytes);
     Ok(location)
-}
-
-/// The number at the start of a metadata file's name, as in `00012-….json` or `v12.metadata.json`.
-fn version_of(location: &str) -> Option<u32> {
-    let name = location.rsplit('/').next()?;
-    name.trim_start_matches('v')
-        .split(['-', '.'])
-        .next()?
-        .parse::<i32>()
-        .ok()?
-        .try_into()
-        .ok()
 }

@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use iceberg::TableUpdate;
-use iceberg::spec::{DataContentType, ManifestFile, TableMetadata};
+use iceberg::spec::{ManifestFile, TableMetadata};
 
 use super::{Read, StagedTable};
+use crate::deletes::DeleteIndex;
 use crate::table::version::show_time;
 use crate::{Error, FileChanges, LiveFile, Result, Table};
 
@@ -40,6 +41,15 @@ impl Divergence<'_> {
                 return Err(self.conflict(&format!("moved '{ref_name}' of"), "moved it too"));
             }
         }
+        let (was, is) = (
+            self.base.metadata.properties(),
+            self.now.metadata.properties(),
+        );
+        for (key, ours) in staged.table.metadata.properties() {
+            if was.get(key) != Some(ours) && is.get(key) != was.get(key) {
+                return Err(self.conflict(&format!("set the property {key} of"), "set it too"));
+            }
+        }
         for (branch, changes) in &staged.table.pending {
             self.check_replaced(branch, changes).await?;
         }
@@ -65,18 +75,12 @@ impl Divergence<'_> {
             );
             return Err(self.conflict(ours, &what));
         }
-        match theirs
-            .added
-            .iter()
-            .find(|file| file.data.content_type() != DataContentType::Data)
-        {
-            Some(file) => Err(self.conflict(
-                ours,
-                &format!(
-                    "added delete files {}",
-                    self.committed_by(branch, Some(file))
-                ),
-            )),
+        let deletes = DeleteIndex::new(self.now, &theirs.added);
+        match changes.removed().find_map(|file| deletes.of(file).pop()) {
+            Some(file) => {
+                let by = self.committed_by(branch, Some(&file));
+                Err(self.conflict(ours, &format!("added delete files for the same rows {by}")))
+            }
             None => Ok(()),
         }
     }
@@ -101,13 +105,12 @@ impl Divergence<'_> {
                     .filter
                     .as_ref()
                     .map_or_else(|| vec![true; files.len()], |f| f.files(files));
-                let is_data = |file: &LiveFile| file.data.content_type() == DataContentType::Data;
-                if let Some((file, _)) = files
-                    .iter()
-                    .zip(wanted)
-                    .find(|(file, wanted)| *wanted || !is_data(file))
-                {
-                    let verb = if is_new { "added" } else { "removed" };
+                if let Some((file, _)) = files.iter().zip(wanted).find(|(_, wanted)| *wanted) {
+                    let verb = if is_new == file.is_data() {
+                        "added"
+                    } else {
+                        "removed"
+                    };
                     let by = self.committed_by(&read.reference, Some(&**file).filter(|_| is_new));
                     return Err(self.conflict(
                         ours,
@@ -184,9 +187,23 @@ impl Divergence<'_> {
         let old = self.base.read_manifests(only_in(&was, &is, path)).await?;
         let new = self.now.read_manifests(only_in(&is, &was, path)).await?;
         let location: fn(&Arc<LiveFile>) -> &str = |file| file.location();
+        // The metrics of a delete file are not those of the rows that it removes. Its partition is.
+        let for_filters = |file: Arc<LiveFile>| match file.is_data() {
+            true => Ok(file),
+            false => Ok(Arc::new(LiveFile {
+                data: file.without_metrics().build()?,
+                ..(*file).clone()
+            })),
+        };
+        let only = |these, those| {
+            only_in(these, those, location)
+                .into_iter()
+                .map(for_filters)
+                .collect::<Result<_>>()
+        };
         Ok(Difference {
-            added: only_in(&new, &old, location),
-            removed: only_in(&old, &new, location),
+            added: only(&new, &old)?,
+            removed: only(&old, &new)?,
         })
     }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use iceberg::io::FileIO;
 use iceberg::spec::{
-    DataFile, DataFileBuilder, ManifestContentType, ManifestFile, ManifestWriterBuilder, StructType,
+    DataFile, FormatVersion, ManifestContentType, ManifestFile, ManifestWriterBuilder, StructType,
 };
 use uuid::Uuid;
 
@@ -35,10 +35,13 @@ pub(super) async fn next_manifests(
     files.extend(changes.added().cloned());
     let mut by_spec = BTreeMap::<_, Vec<_>>::new();
     for file in files {
-        by_spec.entry(file.spec_id).or_default().push(file);
+        by_spec
+            .entry((!file.is_data(), file.spec_id))
+            .or_default()
+            .push(file);
     }
     let mut manifests = Vec::new();
-    for (spec_id, mut files) in by_spec {
+    for ((_, spec_id), mut files) in by_spec {
         // Manifests are pruned by their range of partitions, so neighbours stay together.
         files.sort_by(|a, b| partition_order(a, b));
         for files in files.chunks(files.len().div_ceil(files.len().div_ceil(MOST_ENTRIES))) {
@@ -72,7 +75,9 @@ async fn take_apart(
         .filter_map(|file| Some(&*file.entry.as_ref()?.manifest))
         .collect();
     let taken = kept.extract_if(.., |manifest| {
-        homes.contains(&*manifest.manifest_path) || merge && is_small(manifest)
+        homes.contains(&*manifest.manifest_path)
+            || merge && is_small(manifest)
+            || lacks_counts(manifest)
     });
     let mut files = table.read_manifests(taken.collect()).await?;
 
@@ -103,6 +108,22 @@ async fn take_apart(
     Ok((kept, files))
 }
 
+/// Early lists have none, and today's must.
+fn lacks_counts(of: &ManifestFile) -> bool {
+    [
+        of.added_files_count,
+        of.existing_files_count,
+        of.deleted_files_count,
+    ]
+    .contains(&None)
+        || [
+            of.added_rows_count,
+            of.existing_rows_count,
+            of.deleted_rows_count,
+        ]
+        .contains(&None)
+}
+
 fn partition_order(a: &LiveFile, b: &LiveFile) -> std::cmp::Ordering {
     let values = |file| {
         let partition = DataFile::partition(file);
@@ -122,19 +143,25 @@ async fn write(
     changes: &FileChanges,
 ) -> Result<ManifestFile> {
     let location = table.new_location("metadata", &format!("{}-m.avro", Uuid::now_v7()));
-    let (spec, schema) = table.spec(spec_id)?;
+    let (spec, schema) = table.spec_for_avro(spec_id)?;
     let partition_type = spec.partition_type(schema)?;
     // The `iceberg` crate writes to memory, and the bytes then take the way of all our files.
     let memory = FileIO::new_with_memory();
     let output = memory.new_output(&location)?;
-    let mut writer =
-        ManifestWriterBuilder::new(output, Some(snapshot_id), schema.clone(), (**spec).clone())
-            .build_v2_data();
+    let builder = ManifestWriterBuilder::new(output, Some(snapshot_id), schema.clone(), spec);
+    let mut writer = match table.metadata.format_version() {
+        FormatVersion::V1 => builder.build_v1(),
+        _ if files.iter().all(|file| file.is_data()) => builder.build_v2_data(),
+        _ => builder.build_v2_deletes(),
+    };
+    let erases = table.settings()?.parquet.erase_removed;
     for file in files {
-        let data = with_current_types(file, &partition_type)?;
+        let is_removed = file.entry.is_some() && changes.removed.contains_key(file.location());
+        // The bounds of a removed file may be the very values that are to be erased.
+        let data = entry_for(file, &partition_type, !(is_removed && erases))?;
         match &file.entry {
             None => writer.add_file(data, INHERITED)?,
-            Some(entry) if changes.removed.contains_key(file.location()) => {
+            Some(entry) if is_removed => {
                 writer.add_delete_file(
                     data,
                     entry.sequence_number,
@@ -157,29 +184,19 @@ async fn write(
 }
 
 /// A manifest has one type for each partition field, so values from before a promotion are widened.
-fn with_current_types(file: &LiveFile, partition_type: &StructType) -> Result<DataFile> {
+fn entry_for(file: &LiveFile, partition_type: &StructType, with_metrics: bool) -> Result<DataFile> {
     let (old, partition) = (&file.data, promoted(file.data.partition(), partition_type));
-    if partition == *old.partition() {
+    if with_metrics && partition == *old.partition() {
         return Ok(old.clone());
     }
-    let mut new = DataFileBuilder::default();
-    new.content(old.content_type())
-        .file_path(old.file_path().to_owned())
-        .file_format(old.file_format())
-        .partition_spec_id(file.spec_id)
-        .partition(partition)
-        .record_count(old.record_count())
-        .file_size_in_bytes(old.file_size_in_bytes())
-        .column_sizes(old.column_sizes().clone())
-        .value_counts(old.value_counts().clone())
-        .null_value_counts(old.null_value_counts().clone())
-        .nan_value_counts(old.nan_value_counts().clone())
-        .lower_bounds(old.lower_bounds().clone())
-        .upper_bounds(old.upper_bounds().clone())
-        .key_metadata(old.key_metadata().map(<[u8]>::to_vec))
-        .split_offsets(old.split_offsets().map(<[i64]>::to_vec));
-    if let Some(id) = old.sort_order_id() {
-        new.sort_order_id(id);
+    let mut new = file.without_metrics();
+    if with_metrics {
+        new.column_sizes(old.column_sizes().clone())
+            .value_counts(old.value_counts().clone())
+            .null_value_counts(old.null_value_counts().clone())
+            .nan_value_counts(old.nan_value_counts().clone())
+            .lower_bounds(old.lower_bounds().clone())
+            .upper_bounds(old.upper_bounds().clone());
     }
-    new.build().map_err(|cause| Error::Internal(cause.into()))
+    Ok(new.partition(partition).build()?)
 }

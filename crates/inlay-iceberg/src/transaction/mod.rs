@@ -162,6 +162,28 @@ impl Transaction {
             .collect()
     }
 
+    /// The metadata file that each table, or each view, was loaded from. New ones have none.
+    pub(crate) fn metadata_files(&self, kind: Kind) -> Vec<(Name, String)> {
+        let staged = self.staged();
+        let pinned = (self.0.base.pointers.iter())
+            .filter(|(name, pointer)| pointer.kind == kind && !staged.objects.contains_key(name))
+            .map(|(name, pointer)| (name, Some(&pointer.location)));
+        let changed = staged
+            .objects
+            .iter()
+            .map(|(name, object)| match (object, kind) {
+                (Some(Object::Table(staged)), Kind::Table) => {
+                    (name, staged.table.loaded_from.as_ref())
+                }
+                (Some(Object::View(view)), Kind::View) => (name, view.loaded_from.as_ref()),
+                _ => (name, None),
+            });
+        pinned
+            .chain(changed)
+            .filter_map(|(name, file)| Some((name.clone(), file?.clone())))
+            .collect()
+    }
+
     /// What a name stands for, if anything.
     pub fn kind(&self, name: &Name) -> Option<Kind> {
         match self.staged().objects.get(name) {

@@ -49,6 +49,17 @@ impl Transaction {
         })
     }
 
+    /// Names a table that has its metadata file already.
+    pub(crate) fn add_table(&self, table: Table) -> Result<Table> {
+        self.check_free(&table.name)?;
+        self.put_table(StagedTable {
+            base: Some(table.clone()),
+            updates: Vec::new(),
+            table,
+            exclusive: true,
+        })
+    }
+
     /// Empties a table and gives it a new definition. Its history stays, and so does each index
     /// whose columns do.
     pub async fn replace_table(&self, name: &Name, definition: TableDefinition) -> Result<Table> {
@@ -58,7 +69,7 @@ impl Transaction {
         }
         let mut changes = FileChanges::default();
         old.current()
-            .files(None)
+            .files_of_any_format(None)
             .await?
             .files
             .into_iter()

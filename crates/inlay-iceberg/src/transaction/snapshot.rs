@@ -1,11 +1,14 @@
 //! Turns the changes to one branch into a snapshot.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
 use iceberg::TableUpdate;
 use iceberg::io::FileIO;
-use iceberg::spec::{ManifestListWriter, Operation, Snapshot, SnapshotReference, Summary};
+use iceberg::spec::{
+    DataContentType, FormatVersion, ManifestListWriter, Operation, Snapshot, SnapshotReference,
+    Summary,
+};
 use uuid::Uuid;
 
 use super::commit::Attempt;
@@ -30,22 +33,27 @@ pub(super) async fn add_snapshot(
         rand::random_range(1..i64::MAX),
         parent.map(Snapshot::snapshot_id),
     );
-    let manifests =
-        next_manifests(attempt, table, id, &table.manifests(parent).await?, changes).await?;
+    let (before, mut changes) = (table.manifests(parent).await?, Cow::Borrowed(changes));
+    for spent in table.spent_deletes(&before, &changes).await? {
+        changes.to_mut().remove(spent);
+    }
+    let manifests = next_manifests(attempt, table, id, &before, &changes).await?;
 
     let location = table.new_location("metadata", &format!("snap-{id}-{}.avro", Uuid::now_v7()));
     let memory = FileIO::new_with_memory();
-    let mut list = ManifestListWriter::v2(
-        memory.new_output(&location)?.writer().await?,
-        id,
-        parent_id,
-        sequence_number,
-    );
+    let output = memory.new_output(&location)?.writer().await?;
+    let (mut list, sequence_number) = match metadata.format_version() {
+        FormatVersion::V1 => (ManifestListWriter::v1(output, id, parent_id), 0),
+        _ => (
+            ManifestListWriter::v2(output, id, parent_id, sequence_number),
+            sequence_number,
+        ),
+    };
     list.add_manifests(manifests.into_iter())?;
     list.close().await?;
     attempt.write(&location, memory.new_input(&location)?.read().await?);
 
-    let mut summary = summary(changes, parent);
+    let mut summary = summary(&changes, parent);
     summary.additional_properties.extend(notes);
     // Time travel needs the log in order, also when a clock is behind or commits share a millisecond.
     let last_logged = metadata
@@ -78,23 +86,36 @@ pub(super) async fn add_snapshot(
 }
 
 fn summary(changes: &FileChanges, parent: Option<&Snapshot>) -> Summary {
+    use DataContentType::{Data, EqualityDeletes, PositionDeletes};
     let mut counts = HashMap::new();
-    type Measure = fn(&Arc<LiveFile>) -> u64;
-    let measures: [(&str, &str, Measure); 6] = [
-        ("data-files", "deleted", |_| 1),
-        ("records", "deleted", |file| file.data.record_count()),
-        ("files-size", "removed", |file| {
-            file.data.file_size_in_bytes()
-        }),
-        ("delete-files", "removed", |_| 0),
-        ("position-deletes", "removed", |_| 0),
-        ("equality-deletes", "removed", |_| 0),
+    // Each total with its word for what is taken out, the files that count, and what they count.
+    type Measure = fn(&LiveFile) -> u64;
+    let (one, rows): (Measure, Measure) = (|_| 1, |file| file.data.record_count());
+    let measures: [(&str, &str, &[DataContentType], Measure); 6] = [
+        ("data-files", "deleted", &[Data], one),
+        ("records", "deleted", &[Data], rows),
+        (
+            "files-size",
+            "removed",
+            &[Data, PositionDeletes, EqualityDeletes],
+            |file| file.data.file_size_in_bytes(),
+        ),
+        (
+            "delete-files",
+            "removed",
+            &[PositionDeletes, EqualityDeletes],
+            one,
+        ),
+        ("position-deletes", "removed", &[PositionDeletes], rows),
+        ("equality-deletes", "removed", &[EqualityDeletes], rows),
     ];
-    for (what, taken, measure) in measures {
-        let (added, removed): (u64, u64) = (
-            changes.added().map(measure).sum(),
-            changes.removed().map(measure).sum(),
-        );
+    for (what, taken, contents, measure) in measures {
+        let [added, removed] = [&changes.added, &changes.removed].map(|files| {
+            let files = files
+                .values()
+                .filter(|file| contents.contains(&file.data.content_type()));
+            files.map(|file| measure(file)).sum::<u64>()
+        });
         let changed = [
             (format!("added-{what}"), added),
             (format!("{taken}-{what}"), removed),
@@ -121,6 +142,7 @@ fn summary(changes: &FileChanges, parent: Option<&Snapshot>) -> Summary {
         .collect();
     counts.insert("changed-partition-count".into(), partitions.len() as u64);
     if !changes.removed.is_empty() {
+        counts.insert("inlay.bytes-copied".into(), changes.tally.bytes_copied);
         counts.insert("inlay.pages-copied".into(), changes.tally.pages_copied);
         counts.insert(
             "inlay.pages-rewritten".into(),

@@ -139,7 +139,7 @@ impl RowWriter {
         if rows > 0 {
             let task = self
                 .writer
-                .start(Job::encode(&self.writer.0.layout, &batches)?, "a new file");
+                .start(Job::encode(&self.writer.0.layout, &batches)?, None);
             self.store_row_group().await?;
             self.encoding = Some((task, self.partition.clone(), bytes));
         }

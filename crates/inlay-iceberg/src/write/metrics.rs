@@ -11,19 +11,19 @@ use parquet::basic::Type as Physical;
 
 use crate::partition::{above_binary_prefix, above_prefix};
 use crate::table::settings::Metrics;
-use crate::{Error, LiveFile, Result, Settings};
+use crate::{LiveFile, Result, Settings};
 
 /// All that a manifest needs beyond the file's own summary.
-pub(super) struct Placement<'a> {
-    pub(super) location: String,
-    pub(super) spec_id: i32,
-    pub(super) partition: Struct,
-    pub(super) sort_order_id: Option<i32>,
+pub(crate) struct Placement<'a> {
+    pub(crate) location: String,
+    pub(crate) spec_id: i32,
+    pub(crate) partition: Struct,
+    pub(crate) sort_order_id: Option<i32>,
     /// The file whose pages were copied.
-    pub(super) spliced_from: Option<&'a DataFile>,
+    pub(crate) spliced_from: Option<&'a DataFile>,
 }
 
-pub(super) fn describe(
+pub(crate) fn describe(
     place: Placement<'_>,
     file: &FileSummary,
     schema: &Schema,
@@ -81,15 +81,7 @@ pub(super) fn describe(
     if let Some(id) = place.sort_order_id {
         data.sort_order_id(id);
     }
-    let data = data
-        .build()
-        .map_err(|cause| Error::Internal(cause.into()))?;
-    Ok(LiveFile {
-        data,
-        spec_id: place.spec_id,
-        entry: None,
-        origin: None,
-    })
+    Ok(LiveFile::new(data.build()?, place.spec_id))
 }
 
 fn bounds(

@@ -1,7 +1,7 @@
 //! Writes data files: new ones with a [`RowWriter`], edited ones with [`Writer::splice`].
 
 mod append;
-mod metrics;
+pub(crate) mod metrics;
 mod splice;
 
 use std::sync::Arc;
@@ -16,7 +16,7 @@ pub use self::splice::Spliced;
 use crate::storage::{Ledger, NewFile};
 use crate::task::Task;
 use crate::types::{Form, arrow_schema};
-use crate::{Error, Result, Settings, Table};
+use crate::{Error, LiveFile, Result, Settings, Table};
 
 /// Writes the data files of one statement. Clones share its threads.
 #[derive(Debug, Clone)]
@@ -35,6 +35,14 @@ impl Writer {
     /// A writer that encodes on at most `threads` threads, and lists its files in `ledger`.
     pub fn new(table: Table, ledger: Arc<Ledger>, threads: usize) -> Result<Self> {
         table.check_writable()?;
+        if let Some(format) = table.metadata.properties().get("write.format.default")
+            && !format.eq_ignore_ascii_case("parquet")
+        {
+            let (name, format) = (table.name(), format.to_uppercase());
+            let what =
+                format!("{name} asks for {format} files in write.format.default, and writing them");
+            return Err(Error::Unsupported(what));
+        }
         let settings = table.settings()?;
         let schema = arrow_schema(table.metadata().current_schema(), Form::Stored)?;
         let layout = Arc::new(Layout::new(schema, settings.parquet.clone())?);
@@ -66,36 +74,34 @@ impl Writer {
         Ok((location, file))
     }
 
-    /// Starts the jobs of one row group, which read from the file at `source`.
-    fn start(&self, jobs: Vec<Job>, source: &str) -> Task<Vec<Chunk>> {
-        let (writer, source) = (self.clone(), source.to_owned());
+    /// Starts the jobs of one row group, which read from `source` if they splice.
+    fn start(&self, jobs: Vec<Job>, source: Option<&Arc<LiveFile>>) -> Task<Vec<Chunk>> {
+        let (writer, source) = (self.clone(), source.cloned());
         Task::spawn(async move {
-            let chunks = try_join_all(jobs.into_iter().map(|job| writer.run(job, &source))).await?;
-            Ok(chunks.into_iter().flatten().collect())
+            let chunks = jobs
+                .into_iter()
+                .map(|job| writer.run(job, source.as_deref()));
+            Ok(try_join_all(chunks).await?.into_iter().flatten().collect())
         })
     }
 
-    async fn run(&self, job: Job, source: &str) -> Result<Vec<Chunk>> {
+    async fn run(&self, job: Job, source: Option<&LiveFile>) -> Result<Vec<Chunk>> {
+        let location = source.map_or("a new file", LiveFile::location);
         let chunks = if job.is_copy() {
             job.run(Vec::new())
         } else {
             let turn = self.0.threads.clone().acquire_owned().await;
-            let bytes = match job.ranges() {
-                [] => Vec::new(),
-                ranges => {
-                    self.table()
-                        .io
-                        .storage()
-                        .read_ranges(source, ranges)
-                        .await?
-                }
+            let bytes = match source.filter(|_| !job.ranges().is_empty()) {
+                Some(source) => self.table().io.read_pages(source, job.ranges()).await?,
+                None => Vec::new(),
             };
-            tokio::task::spawn_blocking(move || {
+            let run = tokio::task::spawn_blocking(move || {
                 let _turn = turn;
                 job.run(bytes)
-            })
-            .await?
+            });
+            // Whole columns are decoded by the `parquet` crate, which panics on some damage.
+            run.await.map_err(|cause| Error::file(location, cause))?
         };
-        chunks.map_err(|cause| Error::parquet(source, cause))
+        chunks.map_err(|cause| Error::parquet(location, cause))
     }
 }

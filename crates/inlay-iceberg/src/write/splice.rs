@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use inlay_parquet::{Edits, FileSummary, Splice, Tally};
+use inlay_parquet::{Edits, FileSummary, Splice};
 
 use super::Writer;
 use super::metrics::{Placement, describe};
@@ -21,18 +21,23 @@ pub enum Spliced {
     /// No row is left.
     Emptied,
     /// This file takes its place.
-    Replaced(Box<LiveFile>, Tally),
+    Replaced(Box<LiveFile>, Box<FileSummary>),
 }
 
 impl Writer {
     /// Writes the successor of a file. The edits must leave each row in its partition.
-    pub async fn splice(&self, old: &LiveFile, edits: Edits) -> Result<Spliced> {
+    ///
+    /// It also lacks the rows that delete files remove. The edits must not name those.
+    pub async fn splice(&self, old: &Arc<LiveFile>, mut edits: Edits) -> Result<Spliced> {
         let (table, source) = (self.table(), old.location());
         let failed = |cause| Error::parquet(source, cause);
         let footer = table
             .io
-            .footer(source, old.data.file_size_in_bytes())
+            .with_bloom_filters(source, table.footer(old).await?)
             .await?;
+        let folded = table.deleted_rows(old).await?;
+        edits.delete(&folded.0);
+        edits.fill(table.constants(old, table.metadata().current_schema(), &footer)?);
         let for_indexes = (!table.indexes().is_empty()).then(|| edits.clone());
         let Splice {
             row_groups,
@@ -44,7 +49,7 @@ impl Writer {
             return Ok(Spliced::Emptied);
         }
 
-        let started = futures::stream::iter(row_groups).map(|jobs| self.start(jobs, source));
+        let started = futures::stream::iter(row_groups).map(|jobs| self.start(jobs, Some(old)));
         let mut row_groups = started.buffered(ROW_GROUPS_AHEAD);
         // Nothing is written until something is known to change.
         let (mut new, mut segments) = (None, Vec::new());
@@ -52,7 +57,7 @@ impl Writer {
             for segment in assembler.push(chunks).map_err(failed)? {
                 segment.append_to(&mut segments);
             }
-            if new.is_none() && (deleted_rows > 0 || assembler.has_updates()) {
+            if new.is_none() && (deleted_rows > folded.count() || assembler.has_updates()) {
                 new = Some(self.create(Some(source)).await?);
             }
             if let Some((_, file)) = &mut new {
@@ -66,11 +71,10 @@ impl Writer {
         file.append(tail).await?;
         file.finish().await?;
 
-        let (spec, spec_schema) = table.spec(old.spec_id)?;
         let place = Placement {
             location,
             spec_id: old.spec_id,
-            partition: promoted(old.data.partition(), &spec.partition_type(spec_schema)?),
+            partition: promoted(old.data.partition(), &table.partition_type(old.spec_id)?),
             sort_order_id: old
                 .data
                 .sort_order_id()
@@ -84,7 +88,7 @@ impl Writer {
             &self.0.settings,
         )?;
         new.origin = for_indexes.map(|edits| Arc::new(self.origin(old, &edits, &summary)));
-        Ok(Spliced::Replaced(Box::new(new), summary.tally))
+        Ok(Spliced::Replaced(Box::new(new), Box::new(summary)))
     }
 
     /// Only top-level columns can be in a key, so only their updates are listed.

@@ -46,8 +46,8 @@ impl<'a> Binder<'a> {
             hidden_columns,
             fields,
         };
-        for (key, (name, version)) in tables {
-            let found = planner.find(&name, version.as_ref(), hidden_columns).await;
+        for (key, mention) in tables {
+            let found = planner.find(&mention, hidden_columns).await;
             found
                 .iter()
                 .for_each(|found| binder.learn_fields(&found.provider.schema()));

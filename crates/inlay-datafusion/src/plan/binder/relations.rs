@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::{Binder, aliased};
 use crate::error::unsupported;
-use crate::plan::mentions::key;
+use crate::plan::mentions::Mention;
 use crate::plan::scope::{Relation, Scope, exact};
 use crate::scan::provider::IcebergTable;
 use crate::{Result, syntax};
@@ -51,14 +51,18 @@ impl Binder<'_> {
     }
 
     fn factor(&mut self, factor: &mut TableFactor, scope: &mut Scope<'_>) -> Result<()> {
+        let mention = Mention::of(factor);
         let (relation, alias) = match factor {
             TableFactor::Table {
                 name,
                 alias,
-                args: None,
+                args,
                 version,
                 ..
-            } => (self.table(name, alias, version, scope)?, alias),
+            } if let Some(mention) = &mention => {
+                *args = None;
+                (self.table(mention, name, alias, version, scope)?, alias)
+            }
             TableFactor::Derived {
                 lateral,
                 subquery,
@@ -136,18 +140,20 @@ impl Binder<'_> {
 
     fn table(
         &mut self,
+        mention: &Mention,
         name: &mut ObjectName,
         alias: &mut Option<TableAlias>,
         version: &mut Option<TableVersion>,
         scope: &Scope<'_>,
     ) -> Result<Relation> {
         if let [ObjectNamePart::Identifier(only)] = &mut name.0[..]
+            && mention.arguments.is_none()
             && let Some(cte) = scope.cte(only).filter(|_| only.quote_style != Some('\''))
         {
             *only = exact(&cte.name[0]);
             return Ok(cte.clone());
         }
-        let key = key(name, version.as_ref());
+        let key = mention.key();
         let found = self
             .tables
             .get(&key)

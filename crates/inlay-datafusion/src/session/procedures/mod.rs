@@ -1,0 +1,85 @@
+//! `CALL system.NAME(...)`, with Spark's argument names and results.
+//!
+//! [`PROCEDURES`] lists them all. Each takes its [`arguments`] and returns rows.
+
+mod adopt;
+mod arguments;
+mod history;
+mod verify;
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use datafusion::common::plan_err;
+use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use self::arguments::Arguments;
+use crate::Result;
+use crate::plan::Planner;
+
+struct Procedure {
+    name: &'static str,
+    required: &'static [&'static str],
+    optional: &'static [&'static str],
+    run: for<'a> fn(Arguments<'a>) -> BoxFuture<'a, Result<RecordBatch>>,
+}
+
+macro_rules! procedures {
+    ($($module:ident::$name:ident($($required:ident),*; $($optional:ident),*)),* $(,)?) => {
+        &[$(Procedure {
+            name: stringify!($name),
+            required: &[$(stringify!($required)),*],
+            optional: &[$(stringify!($optional)),*],
+            run: |arguments| $module::$name(arguments).boxed(),
+        }),*]
+    };
+}
+
+/// The parameters after the semicolon may be left out.
+const PROCEDURES: &[Procedure] = procedures![
+    adopt::add_files(table, source_table; partition_filter, check_duplicate_files),
+    history::fast_forward(table, branch, to;),
+    adopt::register_table(table, metadata_file;),
+    history::rollback_to_snapshot(table, snapshot_id;),
+    history::rollback_to_timestamp(table, timestamp;),
+    history::set_current_snapshot(table, snapshot_id;),
+    verify::verify_table(table;),
+];
+
+pub(super) async fn call(
+    planner: &Planner,
+    procedure: &ObjectName,
+    arguments: Vec<(Option<Ident>, Expr)>,
+) -> Result<RecordBatch> {
+    let parts = procedure.0.iter().filter_map(|part| part.as_ident());
+    let parts: Vec<_> = parts.map(|part| part.value.to_lowercase()).collect();
+    let own = planner.transaction.warehouse().name().to_lowercase();
+    let name = match &parts[..] {
+        [system, name] if system == "system" => name.as_str(),
+        [catalog, system, name] if system == "system" && *catalog == own => name.as_str(),
+        _ => "",
+    };
+    let Some(found) = PROCEDURES.iter().find(|known| known.name == name) else {
+        let known: Vec<_> = PROCEDURES
+            .iter()
+            .map(|known| format!("system.{}", known.name))
+            .collect();
+        return plan_err!(
+            "there is no procedure {procedure}; there are {}",
+            known.join(", ")
+        );
+    };
+    (found.run)(Arguments::evaluate(planner, found, arguments).await?).await
+}
+
+/// A result of one row of numbers.
+fn numbers<const N: usize>(columns: [(&str, Option<i64>); N]) -> Result<RecordBatch> {
+    let column = |(name, value)| (name, Arc::new(Int64Array::from(vec![value])) as ArrayRef);
+    Ok(RecordBatch::try_from_iter(columns.map(column))?)
+}
+
+fn counts<const N: usize>(columns: [(&str, u64); N]) -> Result<RecordBatch> {
+    numbers(columns.map(|(name, count)| (name, count.try_into().ok())))
+}

@@ -1,0 +1,48 @@
+//! Takes in what others wrote, without a copy: whole tables here, and Parquet [`files`] that
+//! [`fit`] a table, with the partition values in their [`hive`] folders.
+
+mod files;
+mod fit;
+mod hive;
+
+pub use self::files::Adoption;
+use crate::catalog::{Kind, Name};
+use crate::storage::location;
+use crate::table::metadata;
+use crate::{Error, Result, Table, Transaction, Warehouse};
+
+impl Warehouse {
+    /// Opens a table without the catalog, by its metadata file or by its folder.
+    ///
+    /// In a folder, the metadata file with the highest number counts as the current one.
+    pub async fn table_at(&self, place: &str) -> Result<Table> {
+        let file = metadata::find(&self.io, &location::absolute(place)?).await?;
+        let folder = location::split(&file).0.trim_end_matches("/metadata");
+        let name = Name::new("iceberg_scan", location::split(folder).1);
+        Table::load(&self.io, name, &file).await
+    }
+}
+
+impl Transaction {
+    /// Gives a name to the table that [`Warehouse::table_at`] finds.
+    pub async fn register_table(&self, name: &Name, place: &str) -> Result<Table> {
+        let table = Table {
+            name: name.clone(),
+            ..self.warehouse().table_at(place).await?
+        };
+        // This fails for a table that was moved, since its metadata still names the old place.
+        table
+            .manifests(table.metadata.current_snapshot().map(|head| &**head))
+            .await?;
+        let folder = |file: &str| location::normal(location::split(file).0);
+        let own = table.loaded_from.as_deref().map(folder);
+        for (other, file) in self.metadata_files(Kind::Table) {
+            if Some(folder(&file)) == own && other != *name {
+                return Err(Error::Invalid(format!(
+                    "that table is already in the catalog as {other}, and under two names each would clean up files that the other needs"
+                )));
+            }
+        }
+        self.add_table(table)
+    }
+}

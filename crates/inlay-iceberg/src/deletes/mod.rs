@@ -1,0 +1,66 @@
+//! The delete files that other engines write. Inlay reads them, folds them into splices, and writes none.
+//!
+//! [`scope`] finds the delete files that apply to a data file. [`positions`], [`vector`] and
+//! [`equality`] each turn one kind into positions, so nothing else knows the difference.
+//! [`spent`] finds those that a commit can drop.
+
+mod equality;
+mod positions;
+mod scope;
+mod spent;
+mod vector;
+
+use std::sync::Arc;
+
+use iceberg::spec::{DataContentType, DataFileFormat};
+use roaring::RoaringTreemap;
+
+pub(crate) use self::scope::DeleteIndex;
+use crate::{LiveFile, Result, Table};
+
+/// The positions of the rows of one file that delete files remove.
+#[derive(Debug, Default)]
+pub struct DeletedRows(pub(crate) RoaringTreemap);
+
+impl DeletedRows {
+    /// Whether the row at this position is one of them.
+    pub fn contains(&self, position: u64) -> bool {
+        self.0.contains(position)
+    }
+
+    /// How many there are.
+    pub fn count(&self) -> u64 {
+        self.0.len()
+    }
+}
+
+impl Table {
+    /// Reads the delete files that were listed with a data file.
+    pub async fn deleted_rows(&self, file: &Arc<LiveFile>) -> Result<Arc<DeletedRows>> {
+        if !file.has_deletes() {
+            return Ok(Arc::default());
+        }
+        let files = [file].into_iter().chain(&file.deletes);
+        let key: Vec<_> = files.map(|file| file.location()).collect();
+        let load = async {
+            let (mut rows, mut by_value) = (RoaringTreemap::new(), Vec::new());
+            for deletes in &file.deletes {
+                match (deletes.data.content_type(), deletes.data.file_format()) {
+                    (DataContentType::EqualityDeletes, _) => by_value.push(deletes.clone()),
+                    (_, DataFileFormat::Puffin) => rows |= self.deletion_vector(deletes).await?,
+                    _ => {
+                        if let Some(own) =
+                            self.position_deletes(deletes).await?.get(file.location())
+                        {
+                            rows |= own;
+                        }
+                    }
+                }
+            }
+            rows |= self.equality_deletes(file, by_value).await?;
+            rows.remove_range(file.data.record_count()..);
+            Ok((rows.serialized_size(), DeletedRows(rows)))
+        };
+        self.io.cached(&key.join("\n"), load).await
+    }
+}

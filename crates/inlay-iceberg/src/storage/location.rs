@@ -1,0 +1,79 @@
+//! The spellings of a location.
+
+use percent_encoding::percent_decode_str;
+
+use crate::{Error, Result};
+
+/// A path or a URL as a user typed it, as a location.
+pub(crate) fn absolute(typed: &str) -> Result<String> {
+    if typed.starts_with("file:") || typed.contains("://") {
+        return Ok(typed.trim_end_matches('/').to_owned());
+    }
+    // A glob does not exist as it is written, and stays as it is.
+    let path = std::fs::canonicalize(typed).or_else(|_| std::path::absolute(typed));
+    let path = path.map_err(|cause| Error::file(typed, cause))?;
+    (path.to_str().map(of_path)).ok_or_else(|| Error::file(typed, "the path is not UTF-8"))
+}
+
+/// Locations are not percent-encoded, so in a URL these two would end the path for other engines.
+pub(super) fn of_path(path: &str) -> String {
+    match path.contains(['#', '?']) {
+        true => path.to_owned(),
+        false => format!("file://{path}"),
+    }
+}
+
+/// The same text for all spellings of one location. It only serves to compare them.
+///
+/// Two files can share it, as `a%20b` and `a b` do. Whoever deletes must take that for a reason to keep.
+pub(crate) fn normal(location: &str) -> String {
+    let (scheme, rest) = match location.split_once(':') {
+        Some((scheme, rest)) if !scheme.contains('/') => (scheme.to_lowercase(), rest),
+        _ => ("file".to_owned(), location),
+    };
+    let (scheme, rest) = match scheme.as_str() {
+        "file" => ("file", rest.strip_prefix("//localhost/").unwrap_or(rest)),
+        "s3a" | "s3n" => ("s3", rest),
+        "gcs" => ("gs", rest),
+        "abfss" | "wasb" | "wasbs" => ("abfs", rest),
+        other => (other, rest),
+    };
+    let mut text = rest.replace(".blob.core.", ".dfs.core.");
+    while let decoded = percent_decode_str(&text).decode_utf8_lossy()
+        && decoded != text
+    {
+        text = decoded.into_owned();
+    }
+    let mut parts = Vec::new();
+    for part in text.split('/').filter(|part| !["", "."].contains(part)) {
+        match part {
+            ".." => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    format!("{scheme}://{}", parts.join("/"))
+}
+
+/// The folder of a file, and its name in there.
+pub(crate) fn split(location: &str) -> (&str, &str) {
+    location.rsplit_once('/').unwrap_or(("", location))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_location_are_alike_and_others_are_not() {
+        let local = [
+            "/w/a b/f",
+            "file:/w/a%20b/f",
+            "file:///w//a b/./x/../f",
+            "FILE://localhost/w/a%2520b/f/",
+        ];
+        assert_eq!(local.map(normal), ["file://w/a b/f"; 4]);
+        assert_eq!(normal("s3a://b/k"), normal("s3://b//k"));
+        assert_ne!(normal("s3://b/k"), normal("gs://b/k"));
+        assert_ne!(normal("/w/a:b"), normal("/w/a:c"));
+    }
+}

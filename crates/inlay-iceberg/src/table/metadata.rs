@@ -1,0 +1,197 @@
+//! Metadata files, in all the forms that writers have given them.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+
+use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+use iceberg::spec::{FormatVersion, Snapshot, SnapshotReference, TableMetadata};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::{MAIN, Table, branch_at};
+use crate::storage::{Io, location};
+use crate::{Error, Result};
+
+pub(super) type Refs = BTreeMap<String, SnapshotReference>;
+
+/// The earliest snapshots name their manifests themselves, which the `iceberg` crate cannot hold.
+/// In memory their manifest list is this, and then the names in JSON.
+const INLINE: &str = "inline:";
+
+/// Format 1 numbers the fields of each partition spec from here.
+const FIRST_PARTITION_ID: i64 = 1000;
+
+const ENDINGS: [&str; 2] = [".metadata.json", ".metadata.json.gz"];
+
+/// Where a snapshot names its manifests.
+pub(crate) enum Manifests<'a> {
+    InList(&'a str),
+    Inline(Vec<String>),
+}
+
+impl<'a> Manifests<'a> {
+    pub(crate) fn of(snapshot: &'a Snapshot) -> Self {
+        let list = snapshot.manifest_list();
+        inline(list).map_or(Self::InList(list), Self::Inline)
+    }
+}
+
+fn inline(manifest_list: &str) -> Option<Vec<String>> {
+    serde_json::from_str(manifest_list.strip_prefix(INLINE)?).ok()
+}
+
+/// Reads table metadata, be it gzipped or not.
+pub(crate) fn parse(location: &str, bytes: &[u8]) -> Result<(TableMetadata, Refs)> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "kebab-case")]
+    struct Head {
+        format_version: u32,
+        refs: Option<Refs>,
+    }
+    let failed = |cause: &dyn std::fmt::Display| {
+        Error::file(location, format!("this is not table metadata: {cause}"))
+    };
+    let mut unzipped = Vec::new();
+    let text = if bytes.starts_with(&[0x1f, 0x8b]) {
+        (MultiGzDecoder::new(bytes).read_to_end(&mut unzipped)).map_err(|cause| failed(&cause))?;
+        &unzipped
+    } else {
+        bytes
+    };
+    let head: Head = serde_json::from_slice(text).map_err(|cause| failed(&cause))?;
+    let metadata = match head.format_version {
+        1 => serde_json::from_slice(text).and_then(|old| serde_json::from_value(modernised(old))),
+        2 | 3 => serde_json::from_slice(text),
+        later => {
+            let what = format!("{location} is in Iceberg format {later}, and reading that");
+            return Err(Error::Unsupported(what));
+        }
+    };
+    let mut metadata: TableMetadata = metadata.map_err(|cause| failed(&cause))?;
+    let mut refs = head.refs.unwrap_or_default();
+    if let Some(current) = metadata.current_snapshot_id() {
+        refs.entry(MAIN.into())
+            .or_insert_with(|| branch_at(current));
+    }
+    // The `iceberg` crate neither reads nor writes the branches and tags of format 1.
+    if head.format_version == 1 && refs.keys().any(|name| name != MAIN) {
+        let mut builder = metadata.into_builder(None);
+        for (name, reference) in refs.iter().filter(|(name, _)| *name != MAIN) {
+            builder = builder.set_ref(name, reference.clone())?;
+        }
+        metadata = builder.build()?.metadata;
+    }
+    Ok((metadata, refs))
+}
+
+/// Fills in what format 1 lets a writer leave out.
+fn modernised(mut metadata: Value) -> Value {
+    fn items<'a>(of: &'a mut Value, key: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+        of.get_mut(key)
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+    }
+    let mut last_id = FIRST_PARTITION_ID - 1;
+    let mut number = |spec: &mut Value, key: &str| {
+        let fields = items(spec, key).filter_map(Value::as_object_mut);
+        for (id, field) in (FIRST_PARTITION_ID..).zip(fields) {
+            let id = field.entry("field-id").or_insert(json!(id)).as_i64();
+            last_id = last_id.max(id.unwrap_or_default());
+        }
+    };
+    number(&mut metadata, "partition-spec");
+    items(&mut metadata, "partition-specs").for_each(|spec| number(spec, "fields"));
+    for snapshot in items(&mut metadata, "snapshots").filter_map(Value::as_object_mut) {
+        if let Some(manifests) = snapshot.remove("manifests") {
+            (snapshot.entry("manifest-list")).or_insert(json!(format!("{INLINE}{manifests}")));
+        }
+    }
+    if let Some(all) = metadata.as_object_mut() {
+        all.entry("last-partition-id").or_insert(json!(last_id));
+    }
+    metadata
+}
+
+impl Table {
+    /// The location and the contents of the metadata file that follows the one at `previous`.
+    pub(crate) fn metadata_file(&self, previous: Option<&str>) -> Result<(String, Bytes)> {
+        let write = || -> std::io::Result<(&str, Vec<u8>)> {
+            let text = match self.metadata.format_version() {
+                FormatVersion::V1 => serde_json::to_vec(&self.in_format_1()?)?,
+                _ => serde_json::to_vec(&*self.metadata)?,
+            };
+            let codec = self
+                .metadata
+                .properties()
+                .get("write.metadata.compression-codec");
+            if !codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip")) {
+                return Ok(("", text));
+            }
+            let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            gzip.write_all(&text)?;
+            Ok((".gz", gzip.finish()?))
+        };
+        let (codec, bytes) = write().map_err(|cause| Error::Internal(cause.into()))?;
+        let version = previous
+            .and_then(version_of)
+            .map_or(0, |version| version + 1);
+        let name = format!("{version:05}-{}{codec}.metadata.json", Uuid::now_v7());
+        Ok((self.new_location("metadata", &name), bytes.into()))
+    }
+
+    fn in_format_1(&self) -> serde_json::Result<Value> {
+        let mut metadata = serde_json::to_value(&*self.metadata)?;
+        metadata["refs"] = serde_json::to_value(&*self.refs)?;
+        let snapshots = metadata.get_mut("snapshots").and_then(Value::as_array_mut);
+        for snapshot in snapshots
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+        {
+            if let Some(manifests) = snapshot
+                .get("manifest-list")
+                .and_then(|list| inline(list.as_str()?))
+            {
+                snapshot.remove("manifest-list");
+                snapshot.insert("manifests".into(), json!(manifests));
+            }
+        }
+        Ok(metadata)
+    }
+}
+
+/// The metadata file at `place`, or the one with the highest number in the table's folder there.
+pub(crate) async fn find(io: &Io, place: &str) -> Result<String> {
+    if place.ends_with(".json") || place.ends_with(".json.gz") {
+        return Ok(place.to_owned());
+    }
+    let folder = format!("{}/metadata", place.trim_end_matches("/metadata"));
+    let files = io.storage().list(&folder).await?.into_iter();
+    let mut files: Vec<_> = (files.map(|file| file.location))
+        .filter(|file| location::split(file).0 == folder)
+        .filter(|file| ENDINGS.iter().any(|ending| file.ends_with(ending)))
+        .collect();
+    files.sort_by_key(|file| std::cmp::Reverse(version_of(file)));
+    match &files[..] {
+        [] => Err(Error::Invalid(format!(
+            "{place} is neither a metadata file nor a folder with some in metadata/"
+        ))),
+        [one, other, ..] if version_of(one) == version_of(other) => Err(Error::Invalid(format!(
+            "either {one} or {other} could be the table's current metadata file; name the one that is"
+        ))),
+        [newest, ..] => Ok(newest.clone()),
+    }
+}
+
+/// The number at the start of a metadata file's name, as in `00012-….json` or `v12.metadata.json`.
+fn version_of(file: &str) -> Option<u32> {
+    let mut parts = location::split(file)
+        .1
+        .trim_start_matches('v')
+        .split(['-', '.']);
+    parts.next()?.parse::<i32>().ok()?.try_into().ok()
+}
