@@ -1,8 +1,10 @@
-"""The binary under test."""
+"""The binary under test, and DuckDB."""
 
 import os
 from pathlib import Path
 
+import duckdb
+import duckdb_extensions
 import pytest
 
 
@@ -13,3 +15,12 @@ def inlay_binary() -> Path:
     if not binary.is_file():
         pytest.fail(f"{binary} does not exist: run scripts/test, or set INLAY_BIN", pytrace=False)
     return binary
+
+
+@pytest.fixture(scope="session")
+def duck():
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        for extension in ("avro", "iceberg"):
+            duckdb_extensions.import_extension(extension, con=connection)
+            connection.load_extension(extension)
+        yield connection

@@ -7,7 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import ageing, chart, machine, report, scale, tpch
+from . import ageing, chart, foreign, machine, report, scale, tpch
+from .engines import ENGINES
 from .errors import BenchmarkError
 from .measure import measure, progress
 from .options import REPOSITORY, Options, parse
@@ -21,13 +22,13 @@ def run(options: Options) -> str:
         binary = REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "inlay"
         if options.suite == tpch.NAME:
             _build("--bins", "--examples")
-        elif options.suite == scale.NAME or any(engine.needs_inlay for engine in options.engines):
+        elif not options.engines or any(engine.needs_inlay for engine in options.engines):
             _build()
     inlay = InlaySettings(binary, options.table_properties)
 
     options.work.mkdir(parents=True, exist_ok=True)
     tables = Path(tempfile.mkdtemp(prefix="tables-", dir=options.work))
-    others = {ageing.NAME: _ageing, scale.NAME: _scale, tpch.NAME: _queries}
+    others = {ageing.NAME: _ageing, foreign.NAME: _foreign, scale.NAME: _scale, tpch.NAME: _queries}
     results, versions = others.get(options.suite, _changes)(options, inlay, tables)
     # A run that fails leaves its tables behind as evidence.
     shutil.rmtree(tables)
@@ -74,6 +75,12 @@ def _ageing(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[
         HOW_TIMED,
     ]
     return sections, report.versions([engine(tables, inlay) for engine in engines])
+
+
+def _foreign(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
+    table = store_sales.SUITE.table(_data_folder(options, "store_sales"), options.scale)
+    versions = report.versions([ENGINES[name](tables, inlay) for name in ("inlay", "pyiceberg")])
+    return [*foreign.run(table, inlay, tables, options.runs), HOW_TIMED], versions
 
 
 def _scale(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import ageing, scale, tpch
+from . import ageing, foreign, scale, tpch
 from .engines import ENGINES
 from .engines.engine import Engine
 from .suites import SUITES
@@ -16,6 +16,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 WORKLOADS: Mapping[str, Sequence[str]] = {
     **{name: [workload.name for workload in suite.workloads] for name, suite in SUITES.items()},
     ageing.NAME: list(ageing.WORKLOADS),
+    foreign.NAME: [],
     scale.NAME: list(scale.WORKLOADS),
     tpch.NAME: [],
 }
@@ -94,7 +95,8 @@ def _parser() -> argparse.ArgumentParser:
         choices=WORKLOADS,
         default="store_sales",
         help=f"store_sales (the default) changes rows; {ageing.NAME} scans that table after many "
-        f"changes; {scale.NAME} changes very large tables; {tpch.NAME} runs queries on Inlay "
+        f"changes; {foreign.NAME} changes it as PyIceberg wrote it; "
+        f"{scale.NAME} changes very large tables; {tpch.NAME} runs queries on Inlay "
         "tables and in plain DataFusion",
     )
     add("--workloads", nargs="+", metavar="NAME", help=f"default: all. {_by_suite(WORKLOADS)}")

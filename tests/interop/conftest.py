@@ -5,8 +5,6 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-import duckdb
-import duckdb_extensions
 import pyarrow.parquet as pq
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
@@ -84,15 +82,6 @@ def written(request, inlay_binary, inputs, tmp_path_factory):
     catalog = SqlCatalog("inlay", uri=f"sqlite:///{warehouse}/catalog.db")
     yield Written(case, rewrite, codec, catalog.load_table("default.t"), export, filtered_ids)
     catalog.close()
-
-
-@pytest.fixture(scope="session")
-def duck():
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-        for extension in ("avro", "iceberg"):
-            duckdb_extensions.import_extension(extension, con=connection)
-            connection.load_extension(extension)
-        yield connection
 
 
 def json_documents(text):

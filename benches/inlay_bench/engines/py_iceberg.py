@@ -38,7 +38,7 @@ class PyIceberg(Engine):
             "write.target-file-size-bytes": str(ONE_FILE_BYTES),
         }
         with self._catalog() as catalog:
-            catalog.create_namespace("default")
+            catalog.create_namespace_if_not_exists("default")
             catalog.create_table("default.bench", rows.schema, properties=properties).append(rows)
 
     @contextmanager
@@ -53,7 +53,7 @@ class PyIceberg(Engine):
     @contextmanager
     def _catalog(self) -> Iterator[SqlCatalog]:
         uri = f"sqlite:///{self.folder / 'catalog.db'}"
-        catalog = SqlCatalog("bench", uri=uri, warehouse=str(self.folder))
+        catalog = SqlCatalog("inlay", uri=uri, warehouse=str(self.folder))
         try:
             yield catalog
         finally:
