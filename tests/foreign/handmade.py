@@ -41,7 +41,12 @@ class Handmade:
     def __init__(self, folder, columns, version=2, partition=None):
         self.folder, self.columns, self.version = folder, columns, version
         self.spec = [
-            {"name": each["name"], "transform": "identity", "source-id": each["id"], "field-id": 1000}
+            {
+                "name": each["name"],
+                "transform": "identity",
+                "source-id": each["id"],
+                "field-id": 1000,
+            }
             for each in columns
             if each["name"] == partition
         ]

@@ -9,7 +9,6 @@ from changes import changes
 from corpus import READ_ONLY, REFUSED, WRITABLE, expected, working_copy
 from shell import bag
 
-
 # No column of these tables is encoded whole for the way that its pages were written.
 EVOLVED = {"the old file lacks it or a field of it", "the old file stores it in another type"}
 

@@ -9,7 +9,9 @@ from handmade import Handmade, column, field, with_column
 from shell import bag
 
 COLUMNS = [column(1, "id", "long"), column(2, "k", "int"), column(3, "p", "int")]
-SCHEMA = pa.schema([field(1, "id", pa.int64()), field(2, "k", pa.int32()), field(3, "p", pa.int32())])
+SCHEMA = pa.schema(
+    [field(1, "id", pa.int64()), field(2, "k", pa.int32()), field(3, "p", pa.int32())]
+)
 KEYS = [None, 1, 2, 3, 4, 5]
 
 
