@@ -120,6 +120,7 @@ def test_names_keep_their_meaning_in_old_files(inlay, tmp_path):
         ("f", {"id": [1, 2], "p": [1, 2]}, "several partitions"),
         ("p=one/f", {"id": [1]}, "no valid value for p"),
         ("p=1/d=2/f", {"id": [1]}, "d=… would be lost"),
+        ("p=1/f", {"id": [1], "p": [2]}, "its rows and its folder differ in p"),
     ],
 )
 def test_a_file_that_does_not_fit_adds_none(inlay, tmp_path, path, columns, cause):
@@ -137,3 +138,38 @@ def test_the_field_ids_of_another_table_are_not_misread(inlay):
     inlay.run("CREATE TABLE u AS SELECT 1 AS b, 2 AS a", "CREATE TABLE t (a BIGINT, b BIGINT)")
     [file] = inlay.column("SELECT file_path FROM u.files")
     assert "field id" in inlay.refusal(f"CALL system.add_files('t', '{file}')")
+
+
+def test_no_value_of_a_folder_is_lost_or_rounded(inlay, tmp_path):
+    file = write(tmp_path / "d=1.239/f", id=[1])
+    for layout, cause in [("", "would be lost"), ("PARTITIONED BY (d)", "more digits")]:
+        inlay.run(f"CREATE OR REPLACE TABLE t (id BIGINT, d DECIMAL(9, 2)) {layout}")
+        assert cause in inlay.refusal(f"CALL system.add_files('t', '{file}')")
+
+
+def test_a_glob_through_a_link_finds_the_same_files(inlay, tmp_path):
+    (tmp_path / "link").symlink_to(write(tmp_path / "in/f.parquet", id=[1]).parent)
+    inlay.run("CREATE TABLE t (id BIGINT)")
+    add(inlay, tmp_path / "in")
+    assert "already a file" in inlay.refusal(f"CALL system.add_files('t', '{tmp_path}/link/*')")
+
+
+def test_a_file_that_was_written_again_is_read_again(inlay, tmp_path):
+    def load(first):
+        return [
+            f"COPY (SELECT value + {first} AS id FROM range(3)) TO '{tmp_path}/f.parquet'",
+            f"CALL system.add_files('t', '{tmp_path}/f.parquet')",
+        ]
+
+    inlay.run("CREATE TABLE t (id BIGINT)", "BEGIN", *load(0), "ROLLBACK", *load(100))
+    assert inlay.column("SELECT count(*) FROM t WHERE id = 101") == [1]
+
+
+def test_plain_bytes_are_a_string_only_if_they_are_utf8(inlay, tmp_path):
+    inlay.run("CREATE TABLE t (s STRING)")
+    good, bad = write(tmp_path / "good", s=[b"ok"]), write(tmp_path / "bad", s=[b"\xff\xfe"])
+    assert "UTF-8" in inlay.refusal(f"CALL system.add_files('t', '{bad}')")
+    add(inlay, good)
+    assert inlay.column("SELECT s FROM t") == ["ok"]
+    good.write_bytes(bad.read_bytes())
+    assert "UTF-8" in inlay.refusal("SELECT s FROM t")

@@ -1,6 +1,9 @@
 """Metadata and files in the forms that old or new writers give them."""
 
-from datetime import datetime
+import json
+import shutil
+from datetime import date, datetime
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -29,9 +32,11 @@ def test_the_oldest_tables_are_read_and_written(inlay, tmp_path, has_list, upgra
     inlay.register(table.save(zipped=True))
     assert inlay.column("SELECT p FROM t ORDER BY id") == [10, 10, None]
     if upgrade:
-        inlay.run("ALTER TABLE t SET TBLPROPERTIES ('format-version' = '2')")
-        if not has_list:
-            return
+        statement = "ALTER TABLE t SET TBLPROPERTIES ('format-version' = '2')"
+        if has_list:
+            inlay.run(statement)
+        else:
+            assert "expire them first" in inlay.refusal(statement)
     inlay.run("UPDATE t SET id = 4 WHERE id = 2", "INSERT INTO t VALUES (5, 20)")
     rows = [{"id": 1, "p": 10}, {"id": 3, "p": None}, {"id": 4, "p": 10}, {"id": 5, "p": 20}]
     assert inlay.run("SELECT * FROM t ORDER BY id") == rows
@@ -113,6 +118,73 @@ def test_a_table_has_one_name_and_a_folder_one_newest_file(inlay, tmp_path):
     inlay.register(table.folder)
     again = f"CALL system.register_table('u', 'file:{table.folder}/')"
     assert "already in the catalog as default.t" in inlay.refusal(again)
+    copy = shutil.copytree(table.folder, tmp_path / "copy")
+    assert "already in the catalog" in inlay.refusal(f"CALL system.register_table('u', '{copy}')")
     table.save(zipped=True)
     assert "name the one that is" in inlay.refusal(f"FROM iceberg_scan('{table.folder}')")
     assert "neither a metadata file nor" in inlay.refusal(f"FROM iceberg_scan('{tmp_path}')")
+
+
+def path_of(location):
+    return Path(location.removeprefix("file://"))
+
+
+@pytest.mark.parametrize("which", ["list", "manifest"])
+def test_avro_that_ends_after_a_block_is_not_taken_for_whole(inlay, which):
+    inlay.run("CREATE TABLE t AS SELECT 1 AS id")
+    query = {"list": "manifest_list FROM t.snapshots", "manifest": "path FROM t.manifests"}
+    path = path_of(*inlay.column(f"SELECT {query[which]}"))
+    whole = path.read_bytes()
+    path.write_bytes(whole[: whole.find(whole[-16:]) + 16])
+    assert str(path) in inlay.refusal("SELECT count(*) FROM t")
+
+
+def test_rows_are_numbered_whatever_the_ordinals_of_their_groups(inlay):
+    small = "TBLPROPERTIES ('write.parquet.row-group-limit' = '1')"
+    inlay.run(f"CREATE TABLE t {small} AS SELECT value + 100 AS id FROM range(3)")
+    path = path_of(*inlay.column("SELECT file_path FROM t.files"))
+    before, ordinal_1, after = path.read_bytes().rpartition(b"\x14\x02\x00")
+    assert ordinal_1
+    path.write_bytes(before + b"\x14\x00\x00" + after)
+    assert inlay.column("DELETE FROM t WHERE id = 100", "SELECT id FROM t") == [101, 102]
+
+
+def test_a_file_that_is_listed_twice_is_read_but_not_changed(inlay, tmp_path):
+    table = Handmade(tmp_path / "t", COLUMNS)
+    file = table.parquet(ids(1, 2))
+    table.commit(file)
+    table.commit(file)
+    inlay.register(table.save())
+    assert inlay.column("SELECT sum(id) FROM t") == [6]
+    for sql in ("DELETE FROM t WHERE id = 1", "TRUNCATE t", "CALL system.verify_table('t')"):
+        assert "lists it twice" in inlay.refusal(sql)
+
+
+def test_an_equality_delete_without_its_column_deletes_no_nulls(inlay, tmp_path):
+    table = Handmade(tmp_path / "t", COLUMNS)
+    table.commit(table.parquet(ids(1)))
+    table.commit(table.equality_deletes(ids(7), [2]))
+    assert "lacks a column" in inlay.refusal(f"FROM iceberg_scan('{table.save()}')")
+
+
+def test_the_bounds_of_a_date_are_not_those_of_the_timestamp_that_it_became(inlay, tmp_path):
+    inlay.run("CREATE TABLE t AS SELECT DATE '2026-01-02' AS d")
+    metadata = json.loads(path_of(inlay.table().metadata_location).read_text())
+    metadata["schemas"][0]["fields"][0]["type"] = "timestamp"
+    promoted = tmp_path / "v9.metadata.json"
+    promoted.write_text(json.dumps(metadata | {"format-version": 3, "next-row-id": 0}))
+    found = inlay.column(f"FROM iceberg_scan('{promoted}') WHERE d > '2026-01-01'")
+    assert found == [f"{date(2026, 1, 2)}T00:00:00"]
+
+
+def test_format_1_changes_its_partitioning_or_says_how_to(inlay):
+    inlay.run(
+        "CREATE TABLE t (id INT, a INT) PARTITIONED BY (a) TBLPROPERTIES ('format-version' = '1')",
+        "ALTER TABLE t DROP PARTITION FIELD a",
+    )
+    assert "DROP PARTITION FIELD a_1000" in inlay.refusal("ALTER TABLE t DROP COLUMN a")
+    inlay.run("ALTER TABLE t ADD PARTITION FIELD a", "INSERT INTO t VALUES (1, 2)")
+    assert inlay.table().scan("a = 2").to_arrow().to_pylist() == [{"id": 1, "a": 2}]
+    replace = "CREATE OR REPLACE TABLE t PARTITIONED BY (z) {} AS SELECT 1 AS z"
+    assert "'format-version' = '2'" in inlay.refusal(replace.format(""))
+    inlay.run(replace.format("TBLPROPERTIES ('format-version' = '2')"))

@@ -50,7 +50,11 @@ pub fn to_array<'a>(
                 whole, length,
             )?)
         }
-        _ => Arc::new(collect!(Int64Array, L::Long(v) => *v, L::Int(v) => i64::from(*v))),
+        DataType::Int64 => {
+            Arc::new(collect!(Int64Array, L::Long(v) => *v, L::Int(v) => i64::from(*v)))
+        }
+        // A bound from before a date became a timestamp counts days, and is left unknown.
+        _ => Arc::new(collect!(Int64Array, L::Long(v) => *v)),
     };
     Ok(cast(&array, &data_type)?)
 }

@@ -301,10 +301,12 @@ impl ExecutionPlan for IcebergScanExec {
             Ok(Err(error)) if !is_damage(&error) => Err(error),
             Ok(Ok(rows)) => Ok(rows),
             damage => {
-                let cause = damage.ok().and_then(Result::err);
-                let cause = cause.map_or("a page cannot be decoded".into(), |cause| {
-                    error_message(&cause)
-                });
+                let cause = match damage {
+                    Ok(failed) => failed.err().as_ref().map(error_message),
+                    Err(stop) => (stop.downcast_ref::<String>().cloned())
+                        .or(stop.downcast_ref::<&str>().map(ToString::to_string)),
+                };
+                let cause = cause.unwrap_or("a page cannot be decoded".into());
                 let advice = format!("a data file is damaged ({cause}); verify_table tells which");
                 Err(Error::file(&table, advice)).lift()
             }

@@ -298,6 +298,7 @@ impl TableProvider for IcebergTable {
         self.transaction.record_read(&self.version, filter.clone());
         let mut listing = self.version.files(filter.as_deref()).await.lift()?;
         if let Some(target) = &self.target {
+            listing.check_distinct().lift()?;
             self.set_aside(state, target, &mut listing);
         }
         // Anything that narrows a file makes its count of rows an estimate.

@@ -93,6 +93,7 @@ impl Write {
             .transaction
             .record_read(version, Some(written.clone()));
         let listing = version.files(Some(&*written)).await.lift()?;
+        listing.check_distinct().lift()?;
         let (inside, older): (Vec<_>, Vec<_>) = listing
             .files
             .into_iter()

@@ -1,40 +1,31 @@
 //! Adds Parquet files to a table where they are.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::Fields;
 use futures::{StreamExt, TryStreamExt};
-use glob::{MatchOptions, Pattern};
-use iceberg::spec::{ManifestFile, Struct, Transform};
+use iceberg::spec::{ManifestFile, PrimitiveType, Struct, Transform};
 use inlay_parquet::{FileSummary, arrow_metadata};
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::ParquetMetaData;
 
+use super::Adoption;
 use super::fit::Fit;
-use super::hive::{self, Folder};
+use super::hive::{self, Folder, folder_of};
 use crate::catalog::Name;
-use crate::partition::Partitioner;
+use crate::partition::{Partitioner, value_of};
 use crate::read::{has_field_ids, rows_in};
-use crate::storage::{Io, StoredFile, location};
+use crate::storage::{StoredFile, location};
 use crate::table::mapping::Mapping;
 use crate::types::{Form, arrow_schema};
 use crate::write::metrics::{Placement, describe};
-use crate::{Error, FileChanges, FileFilter, Isolation, LiveFile, Result, Table, Transaction};
+use crate::{
+    Error, FileChanges, FileFilter, Isolation, LiveFile, Result, Table, Transaction, values,
+};
 
 const CONCURRENT_READS: usize = 16;
-
-/// Which files to add.
-#[derive(Debug, Clone)]
-pub struct Adoption {
-    /// A file, a folder or a glob.
-    pub source: String,
-    /// Only the files in folders with these columns and values.
-    pub partitions: HashMap<String, String>,
-    /// Whether to make sure that none is in the table yet.
-    pub check_duplicates: bool,
-}
 
 /// A file that has rows, and whose columns fit.
 struct Candidate {
@@ -51,20 +42,16 @@ impl Transaction {
         let mut table = self.table(name).await?;
         table.check_writable()?;
         let found = adoption.list(&table.io).await?;
-        if adoption.check_duplicates {
-            let new = Arc::new(Locations(
-                found
-                    .iter()
-                    .map(|(file, _)| location::normal(&file.location))
-                    .collect(),
-            ));
-            self.record_read(&table.current(), Some(new.clone()));
-            if let Some(file) = table.current().files(Some(&*new)).await?.files.first() {
-                return Err(Error::Invalid(format!(
-                    "{} is already a file of {name}",
-                    file.location()
-                )));
-            }
+        let new = found
+            .iter()
+            .map(|(file, _)| location::normal(&file.location));
+        let new = Arc::new(Locations(new.collect()));
+        self.record_read(&table.current(), Some(new.clone()));
+        if let Some(file) = table.current().files(Some(&*new)).await?.files.first() {
+            return Err(Error::Invalid(format!(
+                "{} is already a file of {name}",
+                file.location()
+            )));
         }
 
         let mut mapping = table.name_mapping()?.unwrap_or_default();
@@ -72,7 +59,10 @@ impl Transaction {
         let (io, mut candidates) = (table.io.clone(), Vec::new());
         let footers = futures::stream::iter(found).map(|(file, path)| {
             let io = io.clone();
-            async move { Result::<_>::Ok((io.footer(&file.location, file.size).await?, file, path)) }
+            async move {
+                io.forget(&file.location).await;
+                Result::<_>::Ok((io.footer(&file.location, file.size).await?, file, path))
+            }
         });
         let mut footers = footers.buffered(CONCURRENT_READS);
         while let Some((footer, file, path)) = footers.try_next().await? {
@@ -87,9 +77,8 @@ impl Transaction {
                 });
             }
         }
-        if candidates.iter().any(|candidate| !candidate.fit.has_ids)
-            && let Some(update) = mapping.update_of(&table)?
-        {
+        // A mapping also tells the clean-up of other tables that this one may share their files.
+        if let Some(update) = mapping.update_of(&table)? {
             table = self.update_table(name, vec![update], false).await?;
         }
 
@@ -109,60 +98,6 @@ impl Transaction {
     }
 }
 
-impl Adoption {
-    /// The files, each with its path below the source's folder.
-    async fn list(&self, io: &Io) -> Result<Vec<(StoredFile, String)>> {
-        let mut root = location::absolute(&self.source)?;
-        let (mut files, mut pattern) = (io.storage().list(&root).await?, None);
-        if let Some(wildcard) = root.find(['*', '?', '[']).filter(|_| files.is_empty()) {
-            let folder = location::split(&root[..wildcard]).0;
-            let invalid = |cause| Error::Invalid(format!("{} is not a glob: {cause}", self.source));
-            pattern = Some(Pattern::new(&root[folder.len()..]).map_err(invalid)?);
-            root = folder.to_owned();
-            files = io.storage().list(&root).await?;
-        }
-        let by_parts = MatchOptions {
-            require_literal_separator: true,
-            ..MatchOptions::new()
-        };
-        let is_wanted = |(file, path): &(StoredFile, String)| {
-            let folders = hive::folders(&file.location);
-            let is_in = |(column, value): (&String, &String)| {
-                folder_of(&folders, column)
-                    .is_some_and(|folder| folder.value.as_ref() == Some(value))
-            };
-            !hive::is_hidden(path)
-                && pattern
-                    .as_ref()
-                    .is_none_or(|pattern| pattern.matches_with(path, by_parts))
-                && self.partitions.iter().all(is_in)
-        };
-        let with_path = |file: StoredFile| {
-            let path = file
-                .location
-                .get(root.len()..)
-                .unwrap_or_default()
-                .to_owned();
-            (file, path)
-        };
-        let files: Vec<_> = files.into_iter().map(with_path).filter(is_wanted).collect();
-        if files.is_empty() {
-            return Err(Error::Invalid(format!(
-                "there is no file to add at {}",
-                self.source
-            )));
-        }
-        Ok(files)
-    }
-}
-
-fn folder_of<'a>(folders: &'a [Folder], column: &str) -> Option<&'a Folder> {
-    folders
-        .iter()
-        .rev()
-        .find(|folder| folder.column.to_lowercase() == column.to_lowercase())
-}
-
 fn unfit(file: &StoredFile, table: &Table, cause: String) -> Error {
     Error::Invalid(format!(
         "{} cannot be added to {}: {cause}",
@@ -177,6 +112,7 @@ fn fit(table: &Table, footer: &Arc<ParquetMetaData>, mapping: &mut Mapping) -> R
         has_int96: leaves.any(|leaf| leaf.physical_type() == Physical::INT96),
         found: HashSet::new(),
         is_looser: false,
+        has_unmarked_text: false,
     };
     let file = arrow_metadata(footer.clone()).map_err(|cause| cause.to_string())?;
     fit.fields(
@@ -208,14 +144,37 @@ impl Candidate {
         let columns = arrow_schema(schema, Form::Stored)?.fields().clone();
         let given = (self.folder_values(table, &columns))
             .map_err(|cause| unfit(&self.file, table, cause))?;
-        if self.fit.is_looser {
-            self.check_required(table, &bare, &columns, &summary)
-                .await?;
+        if self.fit.is_looser || self.fit.has_unmarked_text {
+            self.check_values(table, &bare, &columns, &summary).await?;
         }
-        described(
-            self.partition(table, &bare, &columns, &given).await?,
-            &summary,
-        )
+        let partition = self.partition(table, &bare, &columns, &given).await?;
+        self.check_folders(table, &columns, &partition)?;
+        described(partition, &summary)
+    }
+
+    /// Where both the rows and a folder give a partition's value, they must agree.
+    fn check_folders(&self, table: &Table, columns: &Fields, partition: &Struct) -> Result<()> {
+        let (folders, spec) = (
+            hive::folders(&self.file.location),
+            table.metadata.default_partition_spec(),
+        );
+        let fields = table.metadata.current_schema().as_struct().fields();
+        for (place, by) in spec.fields().iter().enumerate() {
+            if by.transform == Transform::Identity
+                && let Some((field, column)) = fields
+                    .iter()
+                    .zip(columns)
+                    .find(|(field, _)| field.id == by.source_id)
+                && let Some(of_type) = field.field_type.as_primitive_type()
+                && let Some(Ok(given)) =
+                    folder_of(&folders, &field.name).map(|folder| folder.value_for(column))
+                && values::from_array(of_type, &given, 0)?.as_ref() != value_of(partition, place)
+            {
+                let cause = format!("its rows and its folder differ in {}", field.name);
+                return Err(unfit(&self.file, table, cause));
+            }
+        }
+        Ok(())
     }
 
     /// For each column that the file lacks, the value that its folder gives, if any.
@@ -254,7 +213,15 @@ impl Candidate {
             }
             values.push(folder.map(|folder| folder.value_for(column)).transpose()?);
         }
-        match unexplained.first() {
+        let is_lacking = |folder: &&Folder| {
+            let mut columns = schema.as_struct().fields().iter().zip(&values);
+            columns.any(|(field, value)| {
+                field.name.to_lowercase() == folder.column.to_lowercase()
+                    && value.is_none()
+                    && !self.fit.found.contains(&field.id)
+            })
+        };
+        match unexplained.first().or(folders.iter().find(is_lacking)) {
             Some(Folder { column, .. }) => Err(format!(
                 "the value of its folder {column}=… would be lost; partition the table by a column {column}"
             )),
@@ -262,8 +229,8 @@ impl Candidate {
         }
     }
 
-    /// Reads the columns that the footer does not show to be free of forbidden nulls.
-    async fn check_required(
+    /// Reads the columns that the footer does not show to be UTF-8, or free of forbidden nulls.
+    async fn check_values(
         &self,
         table: &Table,
         file: &Arc<LiveFile>,
@@ -280,7 +247,10 @@ impl Candidate {
         let doubtful = (schema.as_struct().fields().iter().zip(columns))
             .filter(|(field, _)| self.fit.found.contains(&field.id))
             .filter(|(field, _)| {
-                field.field_type.is_nested() || field.required && !is_full(field.id)
+                let is_text = field.field_type.as_primitive_type() == Some(&PrimitiveType::String);
+                field.field_type.is_nested()
+                    || field.required && !is_full(field.id)
+                    || is_text && self.fit.has_unmarked_text
             });
         let doubtful: Fields = doubtful.map(|(_, column)| column.clone()).collect();
         let mut batches = table

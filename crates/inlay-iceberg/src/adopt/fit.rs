@@ -22,6 +22,8 @@ pub(super) struct Fit {
     pub(super) found: HashSet<i32>,
     /// Whether it allows NULL where the table does not.
     pub(super) is_looser: bool,
+    /// Whether it has plain bytes where the table has a string.
+    pub(super) has_unmarked_text: bool,
 }
 
 impl Fit {
@@ -80,6 +82,10 @@ impl Fit {
             {
                 pair.to_vec()
             }
+            (DataType::Binary, Type::Primitive(PrimitiveType::String)) => {
+                self.has_unmarked_text = true;
+                Vec::new()
+            }
             (found, Type::Primitive(wanted)) if self.reads_as(found, wanted) => Vec::new(),
             (found, wanted) => {
                 return Err(format!(
@@ -96,9 +102,7 @@ impl Fit {
         match (found, wanted) {
             (D::UInt32 | D::UInt64 | D::Float16, _) => false,
             (D::Timestamp(TimeUnit::Nanosecond, _) | D::Time64(TimeUnit::Nanosecond), _) => false,
-            (D::Binary, PrimitiveType::String) | (D::FixedSizeBinary(16), PrimitiveType::Uuid) => {
-                true
-            }
+            (D::FixedSizeBinary(16), PrimitiveType::Uuid) => true,
             (D::Timestamp(..), PrimitiveType::Timestamptz) if self.has_int96 => true,
             _ => primitive_type(found)
                 .is_some_and(|found| found == *wanted || can_promote(&found, wanted)),

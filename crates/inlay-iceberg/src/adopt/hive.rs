@@ -2,7 +2,7 @@
 
 use arrow::array::{ArrayRef, StringArray};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::Field;
+use arrow::datatypes::{DataType, Field};
 use percent_encoding::percent_decode_str;
 
 use crate::storage::location;
@@ -33,6 +33,14 @@ pub(super) fn folders(path: &str) -> Vec<Folder> {
     pairs.map(folder).collect()
 }
 
+/// The innermost folder of a column.
+pub(super) fn folder_of<'a>(folders: &'a [Folder], column: &str) -> Option<&'a Folder> {
+    folders
+        .iter()
+        .rev()
+        .find(|folder| folder.column.to_lowercase() == column.to_lowercase())
+}
+
 /// Whether Hive and Spark pass over the file at this path below a table's folder.
 pub(super) fn is_hidden(path: &str) -> bool {
     let mut parts = path.split('/');
@@ -52,6 +60,14 @@ impl Folder {
         );
         if self.value.is_none() && !column.is_nullable() {
             return Err(format!("its folder has NULL for {name}, which is required"));
+        }
+        let fraction = self.value.as_ref().and_then(|value| value.split_once('.'));
+        if let (&DataType::Decimal128(_, scale), Some((_, digits))) = (column.data_type(), fraction)
+            && digits.trim_end_matches('0').len() > scale as usize
+        {
+            return Err(format!(
+                "its folder has more digits for {name} than that column keeps"
+            ));
         }
         cast_with_options(&text, column.data_type(), &strict)
             .map_err(|cause| format!("its folder has no valid value for {name}: {cause}"))

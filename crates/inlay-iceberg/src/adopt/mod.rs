@@ -1,11 +1,12 @@
-//! Takes in what others wrote, without a copy: whole tables here, and Parquet [`files`] that
-//! [`fit`] a table, with the partition values in their [`hive`] folders.
+//! Takes in what others wrote, without a copy: whole tables here, and the Parquet [`files`] of a
+//! [`source`] that [`fit`] a table, with the partition values in their [`hive`] folders.
 
 mod files;
 mod fit;
 mod hive;
+mod source;
 
-pub use self::files::Adoption;
+pub use self::source::Adoption;
 use crate::catalog::{Kind, Name};
 use crate::storage::location;
 use crate::table::metadata;
@@ -19,6 +20,7 @@ impl Warehouse {
         let file = metadata::find(&self.io, &location::absolute(place)?).await?;
         let folder = location::split(&file).0.trim_end_matches("/metadata");
         let name = Name::new("iceberg_scan", location::split(folder).1);
+        self.io.forget(&file).await;
         Table::load(&self.io, name, &file).await
     }
 }
@@ -35,9 +37,16 @@ impl Transaction {
             .manifests(table.metadata.current_snapshot().map(|head| &**head))
             .await?;
         let folder = |file: &str| location::normal(location::split(file).0);
-        let own = table.loaded_from.as_deref().map(folder);
+        // A copy of a table's folder still writes to the original's.
+        let next = table.new_location("metadata", "next");
+        let own: Vec<_> = table
+            .loaded_from
+            .iter()
+            .chain([&next])
+            .map(|file| folder(file))
+            .collect();
         for (other, file) in self.metadata_files(Kind::Table) {
-            if Some(folder(&file)) == own && other != *name {
+            if own.contains(&folder(&file)) && other != *name {
                 return Err(Error::Invalid(format!(
                     "that table is already in the catalog as {other}, and under two names each would clean up files that the other needs"
                 )));

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use arrow::datatypes::Field;
 use iceberg::TableUpdate;
 use iceberg::spec::{
-    ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, Schema, StructType, Type,
+    ListType, MapType, NestedField, NestedFieldRef, PartitionField, PrimitiveType, Schema,
+    StructType, Transform, Type,
 };
 
 use crate::table::LAST_ADDED;
@@ -308,6 +309,17 @@ async fn check_still_there(table: &Table, new: &Schema) -> Result<()> {
         else {
             continue;
         };
+        let is_void = |field: &PartitionField| field.transform == Transform::Void;
+        if spec.spec_id() == metadata.default_partition_spec_id()
+            && let Some(void) = (spec.fields().iter())
+                .find(|field| is_void(field) && dropped(field.source_id).is_some())
+        {
+            let advice = format!(
+                "format 1 keeps its old partition field; set 'format-version' = '2', and then DROP PARTITION FIELD {}",
+                void.name
+            );
+            return refuse(name, &advice);
+        }
         if spec.spec_id() == metadata.default_partition_spec_id() {
             return refuse(
                 name,

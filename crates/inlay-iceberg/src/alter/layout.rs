@@ -66,7 +66,11 @@ impl PartitionChange {
             }
         }
         if let Some(add) = self.add {
-            let new = add.bind(schema)?;
+            let mut new = add.bind(schema)?;
+            if metadata.format_version() == FormatVersion::V1 {
+                new.field_id =
+                    Some(fields.last().and_then(|last| last.field_id).unwrap_or(999) + 1);
+            }
             if fields
                 .iter()
                 .any(|field| (field.source_id, field.transform) == (new.source_id, new.transform))

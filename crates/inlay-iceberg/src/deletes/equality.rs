@@ -46,13 +46,21 @@ impl Table {
                 .collect();
             let reads = futures::stream::iter(reads).buffer_unordered(CONCURRENT_READS);
             let deleted: Vec<_> = reads.try_collect().await?;
-            let deleted = deleted.iter().flat_map(|batches| batches.iter().flatten());
-            let deleted: HashSet<_> = deleted.map(|key| key.data()).collect();
+            // A set is merged with the others only if that costs less than asking it about each row.
+            let (small, large): (Vec<_>, Vec<_>) =
+                (deleted.iter()).partition(|keys| keys.len() as u64 <= file.data.record_count());
+            let merged: HashSet<&[u8]> = small
+                .iter()
+                .flat_map(|keys| keys.iter())
+                .map(|key| &**key)
+                .collect();
+            let is_deleted =
+                |key: &[u8]| merged.contains(key) || large.iter().any(|keys| keys.contains(key));
             let (mut batches, mut first) = (self.keys(file, &key).await?, 0);
             while let Some(keys) = batches.try_next().await? {
                 let found = (first..)
                     .zip(&keys)
-                    .filter(|(_, key)| deleted.contains(key.data()));
+                    .filter(|(_, key)| is_deleted(key.data()));
                 matches.extend(found.map(|(position, _)| position));
                 first += keys.num_rows() as u64;
             }
@@ -85,11 +93,30 @@ impl Table {
         })
     }
 
-    async fn deleted_keys(&self, file: &Arc<LiveFile>, key: &Key) -> Result<Arc<Vec<Rows>>> {
+    async fn deleted_keys(
+        &self,
+        file: &Arc<LiveFile>,
+        key: &Key,
+    ) -> Result<Arc<HashSet<Box<[u8]>>>> {
         let types: Vec<_> = key.leaves.iter().map(Derived::result_type).collect();
         let load = async {
+            let footer = self.footer(file).await?;
+            let leaves = footer.file_metadata().schema_descr().columns().iter();
+            let leaves = leaves.map(|leaf| leaf.self_type().get_basic_info());
+            let has = |id: &i32| leaves.clone().any(|leaf| leaf.has_id() && leaf.id() == *id);
+            if !file.data.equality_ids().iter().flatten().all(has) {
+                return Err(Error::file(
+                    file.location(),
+                    "it lacks a column that it deletes by",
+                ));
+            }
             let batches: Vec<_> = self.keys(file, key).await?.try_collect().await?;
-            Ok((batches.iter().map(Rows::size).sum(), batches))
+            let keys: HashSet<Box<[u8]>> = batches
+                .iter()
+                .flatten()
+                .map(|key| key.data().into())
+                .collect();
+            Ok((keys.iter().map(|key| 48 + key.len()).sum(), keys))
         };
         self.io
             .cached(&format!("{}\n{types:?}", file.location()), load)

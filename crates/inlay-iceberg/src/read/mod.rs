@@ -18,8 +18,8 @@ use futures::{FutureExt, Stream, StreamExt};
 use iceberg::metadata_columns::{
     RESERVED_FIELD_ID_DELETE_FILE_PATH, RESERVED_FIELD_ID_DELETE_FILE_POS,
 };
-use iceberg::spec::{DataContentType, Schema};
-use inlay_parquet::{arrow_metadata, field_id, relabel};
+use iceberg::spec::{DataContentType, PrimitiveType, Schema, Type};
+use inlay_parquet::{arrow_metadata, field_id, is_plain_bytes, relabel};
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, RowSelection};
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
@@ -60,9 +60,44 @@ impl Table {
             let cause = format!("it has {rows} rows, but its manifest says {listed}");
             return Err(Error::file(location, cause));
         }
-        if has_field_ids(&footer) {
+        let footer = match has_field_ids(&footer) {
+            true => footer,
+            false => self.with_mapped_ids(file, &footer)?,
+        };
+        self.with_marked_text(footer)
+            .map_err(|cause| Error::file(location, cause))
+    }
+
+    /// Bytes that are read as a string would otherwise not be checked to be UTF-8.
+    fn with_marked_text(
+        &self,
+        footer: Arc<ParquetMetaData>,
+    ) -> inlay_parquet::Result<Arc<ParquetMetaData>> {
+        let is_text = |id| {
+            let field = self
+                .schema_with(&[id])
+                .and_then(|schema| schema.field_by_id(id));
+            field.is_some_and(|field| *field.field_type == Type::Primitive(PrimitiveType::String))
+        };
+        let leaves = footer.file_metadata().schema_descr().columns().iter();
+        let mut plain = (leaves.map(|leaf| leaf.self_type()))
+            .filter(|leaf| is_plain_bytes(leaf))
+            .map(|leaf| leaf.get_basic_info());
+        if !plain.any(|leaf| leaf.has_id() && is_text(leaf.id())) {
             return Ok(footer);
         }
+        relabel(&footer, None, &mut |_, label| {
+            label.is_text = label.id.is_some_and(is_text)
+        })
+        .map(Arc::new)
+    }
+
+    fn with_mapped_ids(
+        &self,
+        file: &LiveFile,
+        footer: &ParquetMetaData,
+    ) -> Result<Arc<ParquetMetaData>> {
+        let location = file.location();
         let is_positions = file.data.content_type() == DataContentType::PositionDeletes;
         let mapping = self.name_mapping()?;
         if mapping.is_none() && !is_positions {
@@ -73,7 +108,7 @@ impl Table {
             return Err(Error::file(location, cause));
         }
         let (mut seen, mut twice) = (HashSet::new(), None);
-        let footer = relabel(&footer, None, &mut |path, label| {
+        let footer = relabel(footer, None, &mut |path, label| {
             label.id = match path {
                 ["file_path"] if is_positions => Some(RESERVED_FIELD_ID_DELETE_FILE_PATH),
                 ["pos"] if is_positions => Some(RESERVED_FIELD_ID_DELETE_FILE_POS),

@@ -141,6 +141,11 @@ impl Io {
         }
     }
 
+    /// Drops what was parsed from a file that is no table's yet, and so may have changed.
+    pub(crate) async fn forget(&self, location: &str) {
+        self.cache.invalidate(location).await;
+    }
+
     /// Writes a small file, durably.
     pub(crate) async fn write(&self, location: &str, bytes: Bytes) -> Result<()> {
         let mut file = self.storage.create(location, None).await?;

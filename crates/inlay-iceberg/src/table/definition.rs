@@ -74,6 +74,22 @@ impl TableDefinition {
             old.current_schema().as_struct().fields(),
         )?;
         let upgrade = take_format(&mut properties)?.filter(|&format| format > old.format_version());
+        let terms = spec
+            .fields()
+            .iter()
+            .map(|field| (field.source_id, field.transform));
+        let were = old.default_partition_spec().fields().iter();
+        if upgrade.unwrap_or(old.format_version()) == FormatVersion::V1
+            && !spec.fields().is_empty()
+            && old
+                .partition_specs_iter()
+                .any(|spec| !spec.fields().is_empty())
+            && !terms.eq(were.map(|field| (field.source_id, field.transform)))
+        {
+            return Err(Error::Invalid(
+                "a format 1 table cannot be replaced by one with other partitions; add TBLPROPERTIES ('format-version' = '2')".into(),
+            ));
+        }
         let upgrade =
             upgrade.map(|format_version| TableUpdate::UpgradeFormatVersion { format_version });
         let updates = [

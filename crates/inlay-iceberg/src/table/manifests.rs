@@ -42,6 +42,10 @@ impl Table {
                     manifests
                 }
             };
+            if is_cut_short(snapshot, manifests.len()) {
+                let cause = "it lacks manifests that its snapshot has";
+                return Err(Error::file(snapshot.manifest_list(), cause));
+            }
             Ok((512 * (1 + manifests.len()), manifests))
         };
         self.io.cached(snapshot.manifest_list(), load).await
@@ -85,6 +89,9 @@ impl Table {
             let (spec, schema) = self.spec_for_avro(manifest.partition_spec_id)?;
             let (partition_type, schema) = (spec.partition_type(schema)?, schema.clone());
             let bytes = self.io.storage().read(&location).await?;
+            if (bytes.len() as i64) < manifest.manifest_length {
+                return Err(Error::file(&location, "it is shorter than its list says"));
+            }
             let size = EXPANSION * bytes.len();
             let parse = move || avro::manifest(&bytes, &manifest, &partition_type, &schema);
             let files = spawn_blocking(parse)
@@ -123,6 +130,19 @@ impl Table {
             renamed.map_err(|cause| Error::Internal(cause.into()))?,
             schema,
         ))
+    }
+}
+
+/// An Avro file that ends after any block is valid. Other engines' totals are too often wrong to go by.
+fn is_cut_short(snapshot: &Snapshot, manifests: usize) -> bool {
+    let summary = &snapshot.summary().additional_properties;
+    let count = |key: &str| summary.get(key)?.parse::<usize>().ok();
+    let is_ours = summary
+        .get("engine-name")
+        .is_some_and(|name| name == "inlay");
+    match count("manifests-created").zip(count("manifests-kept")) {
+        Some((created, kept)) if is_ours => manifests < created.saturating_add(kept),
+        _ => manifests == 0 && count("added-data-files") > Some(0),
     }
 }
 

@@ -6,7 +6,7 @@ use std::io::{Read, Write};
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
-use iceberg::spec::{FormatVersion, Snapshot, SnapshotReference, TableMetadata};
+use iceberg::spec::{FormatVersion, Schema, Snapshot, SnapshotReference, TableMetadata};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -63,7 +63,14 @@ pub(crate) fn parse(location: &str, bytes: &[u8]) -> Result<(TableMetadata, Refs
     };
     let head: Head = serde_json::from_slice(text).map_err(|cause| failed(&cause))?;
     let metadata = match head.format_version {
-        1 => serde_json::from_slice(text).and_then(|old| serde_json::from_value(modernised(old))),
+        1 => match serde_json::from_slice(text).map(modernised) {
+            Ok(old) if lacks_void_source(&old) => {
+                return Err(Error::Unsupported(format!(
+                    "{location} is of a format 1 table that has dropped a column which it was once partitioned by, and reading that"
+                )));
+            }
+            old => old.and_then(serde_json::from_value),
+        },
         2 | 3 => serde_json::from_slice(text),
         later => {
             let what = format!("{location} is in Iceberg format {later}, and reading that");
@@ -85,6 +92,19 @@ pub(crate) fn parse(location: &str, bytes: &[u8]) -> Result<(TableMetadata, Refs
         metadata = builder.build()?.metadata;
     }
     Ok((metadata, refs))
+}
+
+/// The `iceberg` crate needs the source of each field of the default spec, be it void or not.
+fn lacks_void_source(metadata: &Value) -> bool {
+    let schema = serde_json::from_value::<Schema>(metadata["schema"].clone());
+    let mut fields = metadata["partition-spec"].as_array().into_iter().flatten();
+    schema.is_ok_and(|schema| {
+        let has = |id: &Value| {
+            id.as_i64()
+                .is_some_and(|id| schema.field_by_id(id as i32).is_some())
+        };
+        fields.any(|field| field["transform"] == "void" && !has(&field["source-id"]))
+    })
 }
 
 /// Fills in what format 1 lets a writer leave out.

@@ -23,6 +23,7 @@ use iceberg::spec::{
 pub(crate) use self::definition::{LAST_ADDED, REDEFINED, take_format};
 pub use self::definition::{PartitionBy, TableDefinition};
 pub use self::files::{FileChanges, FileFilter, LiveFile};
+use self::metadata::Manifests;
 pub use self::settings::{Isolation, Retry, Settings};
 pub use self::version::{Listing, Selector, Version};
 use crate::catalog::Name;
@@ -149,8 +150,17 @@ impl Table {
                 _ => None,
             };
         }
+        let metadata = builder.build()?.metadata;
+        if metadata.format_version() > self.metadata.format_version()
+            && (metadata.snapshots()).any(|one| matches!(Manifests::of(one), Manifests::Inline(_)))
+        {
+            return Err(Error::Invalid(format!(
+                "{} has snapshots without a manifest list, which only format 1 allows; expire them first",
+                self.name
+            )));
+        }
         Ok(Self {
-            metadata: Arc::new(builder.build()?.metadata),
+            metadata: Arc::new(metadata),
             refs: Arc::new(refs),
             ..self.clone()
         })

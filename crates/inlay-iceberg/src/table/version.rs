@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use chrono::DateTime;
@@ -40,6 +41,20 @@ pub struct Listing {
     pub manifests_pruned: u64,
     /// All delete files. Each data file knows those that concern it.
     pub(crate) deletes: Vec<Arc<LiveFile>>,
+}
+
+impl Listing {
+    /// A change knows a file by its location, so it cannot tell apart two entries for one.
+    pub fn check_distinct(&self) -> Result<()> {
+        let mut seen = HashSet::new();
+        match self.files.iter().find(|file| !seen.insert(file.location())) {
+            Some(file) => Err(Error::file(
+                file.location(),
+                "the table lists it twice; roll back to before it was added again",
+            )),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Table {

@@ -101,10 +101,10 @@ impl Divergence<'_> {
             }
             let Difference { added, removed } = &differences[&read.reference];
             for (files, is_new) in [(added, true), (removed, false)] {
-                let wanted = read
-                    .filter
-                    .as_ref()
-                    .map_or_else(|| vec![true; files.len()], |f| f.files(files));
+                let wanted = match &read.filter {
+                    Some(filter) => filter.files(&for_filters(files)?),
+                    None => vec![true; files.len()],
+                };
                 if let Some((file, _)) = files.iter().zip(wanted).find(|(_, wanted)| *wanted) {
                     let verb = if is_new == file.is_data() {
                         "added"
@@ -187,23 +187,9 @@ impl Divergence<'_> {
         let old = self.base.read_manifests(only_in(&was, &is, path)).await?;
         let new = self.now.read_manifests(only_in(&is, &was, path)).await?;
         let location: fn(&Arc<LiveFile>) -> &str = |file| file.location();
-        // The metrics of a delete file are not those of the rows that it removes. Its partition is.
-        let for_filters = |file: Arc<LiveFile>| match file.is_data() {
-            true => Ok(file),
-            false => Ok(Arc::new(LiveFile {
-                data: file.without_metrics().build()?,
-                ..(*file).clone()
-            })),
-        };
-        let only = |these, those| {
-            only_in(these, those, location)
-                .into_iter()
-                .map(for_filters)
-                .collect::<Result<_>>()
-        };
         Ok(Difference {
-            added: only(&new, &old)?,
-            removed: only(&old, &new)?,
+            added: only_in(&new, &old, location),
+            removed: only_in(&old, &new, location),
         })
     }
 
@@ -234,6 +220,18 @@ impl Divergence<'_> {
             self.base.name
         ))
     }
+}
+
+/// The metrics of a delete file are not those of the rows that it removes. Its partition is.
+fn for_filters(files: &[Arc<LiveFile>]) -> Result<Vec<Arc<LiveFile>>> {
+    let bare = |file: &Arc<LiveFile>| match file.is_data() {
+        true => Ok(file.clone()),
+        false => Ok(Arc::new(LiveFile {
+            data: file.without_metrics().build()?,
+            ..(**file).clone()
+        })),
+    };
+    files.iter().map(bare).collect()
 }
 
 pub(super) fn head(table: &Table, branch: &str) -> Option<i64> {

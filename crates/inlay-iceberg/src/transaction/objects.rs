@@ -56,7 +56,7 @@ impl Transaction {
             base: Some(table.clone()),
             updates: Vec::new(),
             table,
-            exclusive: true,
+            exclusive: false,
         })
     }
 
@@ -68,9 +68,9 @@ impl Transaction {
             return Err(append_only(name));
         }
         let mut changes = FileChanges::default();
-        old.current()
-            .files_of_any_format(None)
-            .await?
+        let listing = old.current().files_of_any_format(None).await?;
+        listing.check_distinct()?;
+        listing
             .files
             .into_iter()
             .for_each(|file| changes.remove(file));

@@ -25,7 +25,7 @@ pub(super) async fn add_snapshot(
     branch: &str,
     changes: &FileChanges,
     sequence_number: i64,
-    notes: HashMap<String, String>,
+    mut notes: HashMap<String, String>,
 ) -> Result<[TableUpdate; 2]> {
     let metadata = table.metadata();
     let parent = metadata.snapshot_for_ref(branch).map(|parent| &**parent);
@@ -38,6 +38,18 @@ pub(super) async fn add_snapshot(
         changes.to_mut().remove(spent);
     }
     let manifests = next_manifests(attempt, table, id, &before, &changes).await?;
+
+    let created = manifests
+        .iter()
+        .filter(|one| one.added_snapshot_id == id)
+        .count();
+    let kept = manifests.len() - created;
+    let counts = [
+        ("created", created),
+        ("kept", kept),
+        ("replaced", before.len() - kept),
+    ];
+    notes.extend(counts.map(|(what, count)| (format!("manifests-{what}"), count.to_string())));
 
     let location = table.new_location("metadata", &format!("snap-{id}-{}.avro", Uuid::now_v7()));
     let memory = FileIO::new_with_memory();

@@ -57,6 +57,7 @@ impl Table {
             return Ok(verified);
         }
         let listing = version.files(None).await?;
+        verified.faults.extend(listing.check_distinct().err());
         (verified.data_files, verified.delete_files) =
             (listing.files.len() as u64, listing.deletes.len() as u64);
         let files = listing.files.iter().chain(&listing.deletes).cloned();

@@ -192,7 +192,7 @@ impl Totals {
             Kind::DataV1 { .. } => (PageType::DATA_PAGE, header.cells),
             Kind::DataV2 { .. } => (PageType::DATA_PAGE_V2, header.cells),
         };
-        self.cells += i64::from(count) * cells as i64;
+        self.cells = self.cells.saturating_add(i64::from(count) * cells as i64);
         self.uncompressed_size =
             (self.uncompressed_size).saturating_add(i64::from(count) * uncompressed_size as i64);
         let Some(pages) = &mut self.pages else { return };
@@ -201,7 +201,7 @@ impl Totals {
             .iter_mut()
             .find(|p| (p.page_type, p.encoding) == (page_type, encoding))
         {
-            Some(entry) => entry.count += count,
+            Some(entry) => entry.count = entry.count.saturating_add(count),
             None => pages.push(PageEncodingStats {
                 page_type,
                 encoding,

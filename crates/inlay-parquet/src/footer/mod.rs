@@ -18,7 +18,7 @@ use parquet::file::metadata::{
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 
 pub use self::reader::FooterReader;
-pub use self::schema::{Label, arrow_metadata, relabel};
+pub use self::schema::{Label, arrow_metadata, is_plain_bytes, relabel};
 use crate::chunk::statistics::statistics;
 use crate::column::bounds::Bounds;
 use crate::page::header::bloom_filter_size;
@@ -38,7 +38,8 @@ pub fn footer_decoder(file_size: u64) -> Result<ParquetMetaDataPushDecoder> {
 /// Checks that a footer stays within its file, and takes the oddities of old writers out of it.
 ///
 /// Lists get the three-level layout, which has the same levels as the older ones. Bounds in an
-/// order that is not the column's are dropped, and so are false column indexes and offsets of dictionaries that are not there.
+/// order that is not the column's are dropped, and so are false column indexes and offsets of
+/// dictionaries that are not there. Row groups are numbered by their places.
 pub fn standardise(footer: ParquetMetaData, file_size: u64) -> Result<ParquetMetaData> {
     let footer = match schema::is_standard(&footer)? {
         true => footer,
@@ -113,8 +114,10 @@ fn map_chunks(
     mut map: impl FnMut(ColumnChunkMetaData) -> Result<ColumnChunkMetaData>,
 ) -> Result<ParquetMetaData> {
     let mut footer = footer.into_builder();
-    for group in footer.take_row_groups() {
-        let mut group = group.into_builder();
+    for (place, group) in footer.take_row_groups().into_iter().enumerate() {
+        // Readers number rows by a group's ordinal, which nothing else depends on or checks.
+        let too_many = |_| Error::Unsupported("a file of over 32,768 row groups".into());
+        let mut group = (group.into_builder()).set_ordinal(place.try_into().map_err(too_many)?);
         let chunks = group.take_columns().into_iter().map(&mut map);
         let group = group.set_column_metadata(chunks.collect::<Result<_>>()?);
         footer = footer.add_row_group(group.build()?);

@@ -18,6 +18,8 @@ pub struct Label {
     pub name: String,
     /// Its field id.
     pub id: Option<i32>,
+    /// Whether it is to be marked as a string if it is plain bytes. Only then do readers check its UTF-8.
+    pub is_text: bool,
 }
 
 /// A footer whose fields have the labels that `change` gives them, and which has `entries`, if
@@ -132,7 +134,11 @@ impl<'a> Walk<'a, '_> {
     ) -> Result<TypePtr> {
         self.path.push(name);
         let name = name.to_owned();
-        let mut label = Label { name, id };
+        let mut label = Label {
+            name,
+            id,
+            is_text: false,
+        };
         (self.change)(&self.path, &mut label);
         let node = build(self, &label)?;
         self.path.pop();
@@ -143,6 +149,15 @@ impl<'a> Walk<'a, '_> {
         use ConvertedType::{LIST, MAP, MAP_KEY_VALUE};
         let info = node.get_basic_info();
         let fields = match node {
+            _ if label.is_text && is_plain_bytes(node) => {
+                return Ok(
+                    Type::primitive_type_builder(&label.name, Physical::BYTE_ARRAY)
+                        .with_repetition(repetition)
+                        .with_logical_type(Some(LogicalType::String))
+                        .with_id(label.id)
+                        .build()?,
+                );
+            }
             &Type::PrimitiveType {
                 physical_type,
                 type_length,
@@ -186,6 +201,13 @@ impl<'a> Walk<'a, '_> {
         };
         collection(label, repetition, parts)
     }
+}
+
+/// Whether a field holds bytes that the footer says nothing more about, as Impala's strings do.
+pub fn is_plain_bytes(node: &Type) -> bool {
+    node.is_primitive()
+        && node.get_physical_type() == Physical::BYTE_ARRAY
+        && node.get_basic_info().converted_type() == ConvertedType::NONE
 }
 
 fn is_repeated(node: &Type) -> bool {

@@ -34,7 +34,6 @@ pub(super) async fn add_files(of: Arguments<'_>) -> Result<RecordBatch> {
     let adoption = Adoption {
         source: as_in_spark.unwrap_or(source).to_owned(),
         partitions: of.map("partition_filter")?,
-        check_duplicates: of.flag("check_duplicate_files")?.unwrap_or(true),
     };
     let files = of
         .planner

@@ -39,7 +39,7 @@ macro_rules! procedures {
 
 /// The parameters after the semicolon may be left out.
 const PROCEDURES: &[Procedure] = procedures![
-    adopt::add_files(table, source_table; partition_filter, check_duplicate_files),
+    adopt::add_files(table, source_table; partition_filter),
     history::fast_forward(table, branch, to;),
     adopt::register_table(table, metadata_file;),
     history::rollback_to_snapshot(table, snapshot_id;),
