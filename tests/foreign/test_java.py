@@ -7,6 +7,7 @@ import subprocess
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 import pyarrow.parquet as pq
 import pytest
@@ -47,6 +48,8 @@ def plain(value):
             return f"{value:f}"
         case bytes():
             return value.hex()
+        case UUID():
+            return value.hex
         case datetime():
             since = value.replace(tzinfo=value.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
             return since // timedelta(microseconds=1)
