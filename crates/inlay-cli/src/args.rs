@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser};
 
+use crate::connect::CatalogOptions;
 use crate::output::Format;
 use crate::script::Source;
 
@@ -19,6 +20,7 @@ pub(crate) enum Invocation {
 
 pub(crate) struct ShellOptions {
     pub(crate) warehouse: Option<String>,
+    pub(crate) catalog: CatalogOptions,
     /// Every `-c` and `-f`, in the order of the command line.
     pub(crate) sources: Vec<Source>,
     pub(crate) format: Format,
@@ -39,6 +41,13 @@ pub(crate) struct TestOptions {
     /// A default property for every table created, and a label for `onlyif` and `skipif`
     #[arg(long = "table-property", value_name = "KEY=VALUE", value_parser = parse_property)]
     pub(crate) table_properties: Vec<(String, String)>,
+
+    /// Run all files in this folder or URL, which is kept, instead of a fresh one each
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) warehouse: Option<String>,
+
+    #[command(flatten)]
+    pub(crate) catalog: CatalogOptions,
 }
 
 impl Invocation {
@@ -50,6 +59,7 @@ impl Invocation {
             Some(Tool::Test(options)) => Self::Test(options),
             None => Self::Shell(ShellOptions {
                 warehouse: line.warehouse,
+                catalog: line.catalog,
                 sources: in_given_order(&matches, line.commands, line.files),
                 format: line.format,
                 threads: line.threads.map(usize::from),
@@ -72,13 +82,15 @@ impl Invocation {
     version,
     about = "A SQL shell for Apache Iceberg tables that rewrites only the Parquet pages that change",
     after_help = "With neither -c nor -f, inlay reads a script from a pipe, or prompts.\n\n\
+        Stores read their usual variables, such as AWS_ACCESS_KEY_ID. A REST catalog's token is in \
+        INLAY_CATALOG_TOKEN, or its client's ID:SECRET in INLAY_CATALOG_CREDENTIAL.\n\n\
         Exit codes: 0 done, 1 a statement failed, 2 wrong usage, 3 commit conflict, \
         4 commit outcome unknown, 130 interrupted.",
     args_conflicts_with_subcommands = true,
     disable_help_subcommand = true
 )]
 struct CommandLine {
-    /// The folder that holds the tables, created on first use [default: a temporary folder]
+    /// The folder, or the s3://, gs:// or abfss:// URL, that new tables go to [default: a temporary folder]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     warehouse: Option<String>,
 
@@ -95,6 +107,9 @@ struct CommandLine {
     /// Run this script, or standard input for `-`; may be repeated
     #[arg(short = 'f', long = "file", value_name = "FILE")]
     files: Vec<PathBuf>,
+
+    #[command(flatten)]
+    catalog: CatalogOptions,
 
     /// How rows are printed
     #[arg(long, value_enum, default_value_t = Format::Table)]

@@ -1,6 +1,7 @@
 //! The `inlay` SQL shell. `docs/shell.md` is its manual.
 //!
 //! - [`args`] reads the command line, and [`script`] the SQL that it names.
+//! - [`connect`] opens the warehouse.
 //! - [`shell`] runs statements, from scripts or from the [`prompt`].
 //! - [`output`] writes rows to standard output; [`status`] writes all else to standard error,
 //!   [`warnings`] included.
@@ -8,6 +9,7 @@
 //! - [`failure`] decides the exit code.
 
 mod args;
+mod connect;
 mod failure;
 mod interrupt;
 mod output;

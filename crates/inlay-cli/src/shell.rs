@@ -7,12 +7,11 @@ use std::time::Instant;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::SessionConfig;
-use inlay_datafusion::{Outcome, Session, Warehouse, split_statements};
+use inlay_datafusion::{Outcome, Session, split_statements};
 
 use crate::args::ShellOptions;
 use crate::failure::Failure;
 use crate::output::{self, Format};
-use crate::scratch::ScratchFolder;
 use crate::script::{Script, Source};
 use crate::{interrupt, prompt, status};
 
@@ -27,18 +26,13 @@ pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
         .map(Source::read)
         .collect::<Result<_, _>>()?;
 
-    let scratch;
-    let location = match &options.warehouse {
-        Some(location) => location.as_str(),
-        None => {
-            scratch = ScratchFolder::create()?;
-            status::line(format_args!(
-                "No warehouse given: using the temporary folder {}, which is removed on exit.",
-                scratch.location()
-            ));
+    let (warehouse, scratch) = options.catalog.open(options.warehouse.as_deref()).await?;
+    if let Some(scratch) = &scratch {
+        status::line(format_args!(
+            "No warehouse given: using the temporary folder {}, which is removed on exit.",
             scratch.location()
-        }
-    };
+        ));
+    }
     let mut config = SessionConfig::new();
     if let Some(threads) = options.threads {
         config = config.with_target_partitions(threads);
@@ -50,7 +44,6 @@ pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
         let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
         *for_merging = (*for_merging).min(limit / 64);
     }
-    let warehouse = Warehouse::open(location).await?;
     let shell = Shell {
         session: Session::with_runtime(warehouse.clone(), config, runtime.build_arc()?)?,
         format: options.format,

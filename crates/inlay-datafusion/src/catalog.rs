@@ -1,6 +1,6 @@
 //! The warehouse as a DataFusion catalog, for statements that DataFusion plans by itself.
 
-use std::sync::{Arc, LazyLock, mpsc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider};
@@ -9,7 +9,6 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::TableType;
 use inlay_iceberg::catalog::{Kind, Name};
 use inlay_iceberg::{Transaction, Warehouse};
-use tokio::runtime::{Builder, Runtime};
 
 use crate::Result;
 use crate::error::Lift;
@@ -35,40 +34,22 @@ struct Namespace {
 }
 
 impl InlayCatalog {
-    /// DataFusion asks for names from code that cannot wait, and perhaps on its runtime's only
-    /// thread. So the catalog is read on a thread of our own.
+    /// DataFusion asks for names from code that cannot wait.
     fn begin(&self) -> Result<Transaction> {
-        static READER: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-            Builder::new_multi_thread()
-                .worker_threads(1)
-                .thread_name("inlay-catalog")
-                .enable_all()
-                .build()
-        });
-        if let Some(pinned) = &self.pinned {
-            return Ok(pinned.clone());
+        match &self.pinned {
+            Some(pinned) => Ok(pinned.clone()),
+            None => self.warehouse.begin_blocking().lift(),
         }
-        let reader = READER
-            .as_ref()
-            .map_err(|cause| exec_datafusion_err!("cannot start a thread: {cause}"))?;
-        let ((sender, receiver), warehouse) = (mpsc::channel(), self.warehouse.clone());
-        reader.spawn(async move { sender.send(warehouse.begin().await) });
-        receiver
-            .recv()
-            .map_err(|_| exec_datafusion_err!("the catalog gave no answer"))?
-            .lift()
     }
 }
 
 impl CatalogProvider for InlayCatalog {
     fn schema_names(&self) -> Vec<String> {
-        let transaction = self
+        let names = self
             .begin()
-            .inspect_err(|error| log::error!("cannot list the schemas: {error}"));
-        transaction
-            .iter()
-            .flat_map(Transaction::namespaces)
-            .collect()
+            .and_then(|transaction| transaction.namespaces(true).lift());
+        let names = names.inspect_err(|error| log::error!("cannot list the schemas: {error}"));
+        names.into_iter().flatten().collect()
     }
 
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
@@ -76,7 +57,7 @@ impl CatalogProvider for InlayCatalog {
         let transaction = self.begin();
         if transaction
             .as_ref()
-            .is_ok_and(|transaction| !transaction.namespaces().contains(name))
+            .is_ok_and(|transaction| matches!(transaction.has_namespace(name), Ok(false)))
         {
             return None;
         }
@@ -117,16 +98,22 @@ impl Namespace {
     }
 
     fn kind(&self, name: &str) -> Result<Option<Kind>> {
-        Ok(self.transaction()?.kind(&Name::new(&self.name, name)))
+        self.transaction()?
+            .kind(&Name::new(&self.name, name))
+            .lift()
     }
 }
 
 #[async_trait]
 impl SchemaProvider for Namespace {
     fn table_names(&self) -> Vec<String> {
-        self.transaction
-            .iter()
-            .flat_map(|transaction| transaction.list(&self.name).into_keys())
+        let names = self
+            .transaction()
+            .and_then(|transaction| transaction.list(&self.name).lift());
+        let names = names.inspect_err(|error| log::error!("cannot list the tables: {error}"));
+        names
+            .into_iter()
+            .flat_map(|names| names.into_keys())
             .collect()
     }
 

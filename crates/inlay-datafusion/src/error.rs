@@ -67,6 +67,10 @@ pub(crate) fn is_damage(error: &DataFusionError) -> bool {
         }
 }
 
+pub(crate) fn is_lost(error: &DataFusionError) -> bool {
+    own(error).is_some_and(Error::is_lost)
+}
+
 fn own(error: &DataFusionError) -> Option<&Error> {
     std::iter::successors(Some(error as &dyn StdError), |&error| error.source())
         .find_map(|error| error.downcast_ref())

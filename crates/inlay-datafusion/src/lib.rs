@@ -45,5 +45,5 @@ mod write;
 pub use error::{ErrorKind, Result, error_kind, error_message};
 pub use session::{Outcome, Session};
 pub use syntax::{ScriptStatement, split_statements};
-pub use warehouse::Warehouse;
+pub use warehouse::{Warehouse, WarehouseBuilder};
 pub use write::WriteReport;

@@ -3,7 +3,7 @@ use std::collections::HashMap;
 use crate::Result;
 use crate::error::Lift;
 
-/// A folder of Iceberg tables with their catalog. Clones share connections and caches.
+/// A catalog of Iceberg tables, and the place where new ones go. Clones share connections and caches.
 #[derive(Debug, Clone)]
 pub struct Warehouse(pub(crate) inlay_iceberg::Warehouse);
 
@@ -16,6 +16,23 @@ impl Warehouse {
             .map(Self)
     }
 
+    /// Starts to describe a warehouse in an object store, or one with a shared catalog.
+    ///
+    /// ```no_run
+    /// # async fn open() -> inlay_datafusion::Result<()> {
+    /// let warehouse = inlay_datafusion::Warehouse::builder()
+    ///     .location("s3://lake/warehouse")
+    ///     .catalog("postgres://inlay@db/catalog")
+    ///     .property("s3.region", "eu-west-1")
+    ///     .open()
+    ///     .await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn builder() -> WarehouseBuilder {
+        WarehouseBuilder::default()
+    }
+
     /// Sets properties that each new table gets, unless its definition has its own.
     pub fn with_table_defaults(self, properties: HashMap<String, String>) -> Self {
         Self(self.0.with_table_defaults(properties))
@@ -24,6 +41,47 @@ impl Warehouse {
     /// Waits for the commits and clean-ups that cancelled statements left running.
     pub async fn settle(&self) {
         self.0.settle().await;
+    }
+}
+
+/// Where a [`Warehouse`] is. Its `Debug` form shows no secret.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct WarehouseBuilder(inlay_iceberg::Address);
+
+impl WarehouseBuilder {
+    /// The folder, or the `s3://`, `gs://` or `abfss://` URL, under which new tables go.
+    ///
+    /// Without one, a REST catalog chooses. It takes a bare name for that of one of its warehouses.
+    pub fn location(mut self, location: impl Into<String>) -> Self {
+        self.0.location = Some(location.into());
+        self
+    }
+
+    /// A `sqlite:`, `postgres://` or Iceberg REST `http(s)://` URI, in place of the folder's `catalog.db`.
+    pub fn catalog(mut self, uri: impl Into<String>) -> Self {
+        self.0.catalog = Some(uri.into());
+        self
+    }
+
+    /// The catalog's name in SQL and in its database, in place of `inlay`.
+    pub fn catalog_name(mut self, name: impl Into<String>) -> Self {
+        self.0.name = Some(name.into());
+        self
+    }
+
+    /// A setting of a store or of a REST catalog, such as `s3.endpoint` or `token`.
+    pub fn property(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.0.properties.0.insert(key.into(), value.into());
+        self
+    }
+
+    /// Connects to the catalog. An unknown property is an error.
+    pub async fn open(self) -> Result<Warehouse> {
+        inlay_iceberg::Warehouse::at(self.0)
+            .await
+            .lift()
+            .map(Warehouse)
     }
 }
 

@@ -50,8 +50,18 @@ impl Error {
         Self::file(location, Lost(cause.to_string()))
     }
 
-    pub(crate) fn is_lost(&self) -> bool {
+    /// Whether a file is not there, or is damaged.
+    pub fn is_lost(&self) -> bool {
         matches!(self, Self::File { cause, .. } if cause.is::<Lost>())
+    }
+
+    /// Takes a lost file for one with nothing in it.
+    pub(crate) fn unless_lost<T: Default>(self) -> Result<T> {
+        if self.is_lost() {
+            Ok(T::default())
+        } else {
+            Err(self)
+        }
     }
 
     /// Ties a failure to the file that it concerns.

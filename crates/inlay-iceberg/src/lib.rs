@@ -14,8 +14,10 @@ mod deletes;
 mod error;
 mod index;
 mod inspect;
+mod maintenance;
 pub mod partition;
 mod read;
+mod secrets;
 pub mod storage;
 mod table;
 mod task;
@@ -33,7 +35,11 @@ pub use deletes::DeletedRows;
 pub use error::{Error, Result};
 pub use index::{Found, Index, IndexStatus};
 pub use inspect::METADATA_TABLES;
+pub use maintenance::{
+    Compacted, Compaction, CompactionOptions, Expired, Group, GroupWriter, Rewritten,
+};
 pub use read::FileReader;
+pub use secrets::Properties;
 pub use table::{
     FileChanges, FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, Retry, Selector,
     Settings, Table, TableDefinition, Version,
@@ -41,5 +47,5 @@ pub use table::{
 pub use transaction::{Transaction, append_only};
 pub use verify::Verified;
 pub use view::{View, ViewDefinition};
-pub use warehouse::Warehouse;
+pub use warehouse::{Address, Warehouse};
 pub use write::{RowWriter, Spliced, Writer};

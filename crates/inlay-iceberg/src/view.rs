@@ -11,7 +11,7 @@ use iceberg::spec::{
 };
 use uuid::Uuid;
 
-use crate::catalog::Name;
+use crate::catalog::{Name, Pointer};
 use crate::storage::Io;
 use crate::types::FieldIds;
 use crate::{Error, Result, Warehouse};
@@ -39,9 +39,10 @@ pub struct ViewDefinition {
 }
 
 impl View {
-    pub(crate) async fn load(io: &Io, location: &str) -> Result<Self> {
-        let metadata = io.cached(location, async {
-            let bytes = io.storage().read(location).await?;
+    pub(crate) async fn load(io: &Io, pointer: &Pointer) -> Result<Self> {
+        let (location, key) = (&pointer.location, pointer.key());
+        let metadata = io.cached(&key, async {
+            let bytes = pointer.read(io).await?;
             let failed =
                 |cause| Error::file(location, format!("this is not view metadata: {cause}"));
             Ok((
@@ -75,7 +76,10 @@ impl View {
             .with_schema_id(schema.schema_id())
             .with_timestamp_ms(chrono::Utc::now().timestamp_millis())
             .with_representations(representations.map_err(|cause| Error::Internal(cause.into()))?)
-            .with_default_namespace(NamespaceIdent::new(view.namespace))
+            .with_default_namespace(match warehouse.catalog.is_service() {
+                true => NamespaceIdent::from_strs(view.namespace.split('.'))?,
+                false => NamespaceIdent::new(view.namespace),
+            })
             .build();
         let builder = match old {
             Some(old) => (*old.metadata)
@@ -84,7 +88,7 @@ impl View {
                 .set_current_version(version, schema)?,
             None => {
                 let id = Uuid::now_v7();
-                let folder = warehouse.folder_for(name, id);
+                let folder = warehouse.folder_for(name, id)?;
                 ViewMetadataBuilder::new(
                     folder,
                     schema,

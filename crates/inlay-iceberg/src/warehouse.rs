@@ -1,31 +1,120 @@
+//! Opens a catalog and the stores beside it.
+
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
+use object_store::ObjectStore;
 use uuid::Uuid;
 
-use crate::catalog::{Catalog, Name, SqliteCatalog};
-use crate::storage::{Io, LocalStorage, Storage, prepare_folder};
-use crate::{Result, Transaction};
+use crate::catalog::{Catalog, Database, Name, REST_PROPERTIES, RestCatalog, SqlCatalog};
+use crate::storage::{Io, STORE_PROPERTIES, Storage, Stores, location, prepare_folder};
+use crate::task::wait_for;
+use crate::{Error, Properties, Result, Transaction};
 
 /// A catalog, and the place where its new tables go. Clones share connections and caches.
 #[derive(Debug, Clone)]
 pub struct Warehouse {
     pub(crate) catalog: Arc<dyn Catalog>,
     pub(crate) io: Io,
-    root: String,
+    stores: Arc<Stores>,
+    root: Option<String>,
     pub(crate) table_defaults: Arc<HashMap<String, String>>,
+}
+
+/// Where a warehouse is.
+#[derive(Clone, Default)]
+pub struct Address {
+    /// The folder or the URL under which new tables go.
+    pub location: Option<String>,
+    /// A `sqlite:`, `postgres://` or `http(s)://` URI. By default it is `catalog.db` in the folder.
+    pub catalog: Option<String>,
+    /// The name of the catalog. By default it is `inlay`.
+    pub name: Option<String>,
+    /// Settings of the stores and of a REST catalog.
+    pub properties: Properties,
 }
 
 impl Warehouse {
     /// Opens the warehouse in a folder, with its catalog in `catalog.db`. Both are made if missing.
     pub async fn open(folder: &str) -> Result<Self> {
-        let folder = folder.to_owned();
-        let (path, root) = tokio::task::spawn_blocking(move || prepare_folder(&folder)).await??;
-        let catalog = Arc::new(SqliteCatalog::open(&path.join("catalog.db"), "inlay").await?);
-        let io = Io::new(Arc::new(LocalStorage::default()));
+        Self::at(Address {
+            location: Some(folder.to_owned()),
+            ..Address::default()
+        })
+        .await
+    }
+
+    /// Opens any warehouse.
+    pub async fn at(address: Address) -> Result<Self> {
+        let Address {
+            mut location,
+            catalog,
+            name,
+            mut properties,
+        } = address;
+        let (name, stores) = (name.as_deref().unwrap_or("inlay"), Arc::<Stores>::default());
+        // SQLAlchemy names its driver after a plus.
+        let (scheme, rest) = catalog
+            .as_deref()
+            .map_or(("", ""), |uri| uri.split_once(':').unwrap_or(("none", "")));
+        let scheme = scheme.split('+').next().unwrap_or_default().to_lowercase();
+        let is_rest = ["http", "https"].contains(&scheme.as_str());
+        check_properties(&properties, is_rest)?;
+        if let Some(named) = location
+            .take_if(|text| is_rest && !text.starts_with(['/', '.']) && !text.contains(":/"))
+        {
+            properties.0.entry("warehouse".into()).or_insert(named);
+        }
+        stores.configure(properties.clone());
+        let (folder, root) = match location {
+            Some(url) if location::in_store(&url).is_some() => (None, Some(url)),
+            Some(folder) => {
+                Some(tokio::task::spawn_blocking(move || prepare_folder(&folder)).await??).unzip()
+            }
+            None => (None, None),
+        };
+        let sqlite = async |file: &Path| {
+            let opened = SqlCatalog::open(Database::sqlite(file), name).await;
+            opened.map_err(|cause| match cause {
+                Error::Catalog(cause) => Error::file(&file.to_string_lossy(), cause),
+                other => other,
+            })
+        };
+        let catalog: Arc<dyn Catalog> = match (scheme.as_str(), folder) {
+            _ if is_rest => Arc::new(
+                RestCatalog::open(
+                    &format!("{scheme}:{rest}"),
+                    name,
+                    properties,
+                    stores.clone(),
+                )
+                .await?,
+            ),
+            ("postgres" | "postgresql", _) => Arc::new(
+                SqlCatalog::open(Database::postgres(format!("postgres:{rest}")).await?, name)
+                    .await?,
+            ),
+            ("sqlite", _) => Arc::new(sqlite(sqlite_file(rest)?).await?),
+            ("", Some(folder)) if catalog.is_none() => {
+                Arc::new(sqlite(&folder.join("catalog.db")).await?)
+            }
+            ("", _) if catalog.is_none() => {
+                return Err(Error::Invalid("a warehouse that is not a local folder needs a catalog, such as sqlite:catalog.db or postgres://host/database".into()));
+            }
+            _ => {
+                return Err(Error::Invalid(
+                    "a catalog's URI begins with sqlite:, postgres://, http:// or https://".into(),
+                ));
+            }
+        };
+        if let Some(root) = root.as_ref().filter(|_| !is_rest) {
+            stores.object_store(root).await?;
+        }
         Ok(Self {
             catalog,
-            io,
+            io: Io::new(stores.clone()),
+            stores,
             root,
             table_defaults: Arc::default(),
         })
@@ -70,13 +159,35 @@ impl Warehouse {
         Ok(Transaction::new(self.clone(), self.catalog.state().await?))
     }
 
+    /// Like [`Warehouse::begin`], for code that cannot be suspended. It may be on a runtime's only thread.
+    pub fn begin_blocking(&self) -> Result<Transaction> {
+        let warehouse = self.clone();
+        wait_for(async move { warehouse.begin().await })
+    }
+
+    /// The store of a URL that is not local, with this warehouse's credentials.
+    pub async fn object_store(&self, url: &str) -> Result<Option<Arc<dyn ObjectStore>>> {
+        self.stores.object_store(url).await
+    }
+
     /// Waits for the commits and clean-ups that cancelled statements left running.
     pub async fn settle(&self) {
         self.io.settle().await;
     }
 
     /// The folder of a new table or view. The id keeps apart those that once had the same name.
-    pub(crate) fn folder_for(&self, name: &Name, id: Uuid) -> String {
+    ///
+    /// It is empty if the catalog is to choose.
+    pub(crate) fn folder_for(&self, name: &Name, id: Uuid) -> Result<String> {
+        let root = match &self.root {
+            Some(root) => root.trim_end_matches('/'),
+            None if self.catalog.is_service() => return Ok(String::new()),
+            None => {
+                return Err(Error::Invalid(format!(
+                    "there is no place for {name}; open the catalog with a warehouse's folder or URL"
+                )));
+            }
+        };
         let safe = |text: &str| -> String {
             let safe = |c: char| {
                 if c.is_ascii_alphanumeric() || c == '-' {
@@ -87,11 +198,49 @@ impl Warehouse {
             };
             text.chars().take(64).map(safe).collect()
         };
-        format!(
-            "{}/{}/{}-{id}",
-            self.root.trim_end_matches('/'),
+        Ok(format!(
+            "{root}/{}/{}-{id}",
             safe(&name.namespace),
             safe(&name.name)
-        )
+        ))
+    }
+}
+
+/// After three slashes the path is relative, and after four absolute, as in PyIceberg's URIs.
+fn sqlite_file(rest: &str) -> Result<&Path> {
+    match (rest.strip_prefix("///").or(rest.strip_prefix("//"))).unwrap_or(rest) {
+        "" | ":memory:" => Err(Error::Invalid(
+            "a SQLite catalog needs a file, as in sqlite:catalog.db".into(),
+        )),
+        file => Ok(Path::new(file)),
+    }
+}
+
+fn check_properties(properties: &Properties, is_rest: bool) -> Result<()> {
+    let known = STORE_PROPERTIES
+        .iter()
+        .chain(REST_PROPERTIES.iter().filter(|_| is_rest));
+    let is_known = |key: &&String| {
+        let is_it = |known: &&str| *key == known || known.ends_with('.') && key.starts_with(known);
+        known.clone().any(is_it)
+    };
+    match properties.0.keys().find(|key| !is_known(key)) {
+        Some(key) => {
+            let known: Vec<_> = known.map(|known| known.trim_end_matches('.')).collect();
+            Err(Error::Invalid(format!(
+                "there is no property {key} for this catalog; there are {}",
+                known.join(", ")
+            )))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The URI can hold a password.
+impl std::fmt::Debug for Address {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Address")
+            .field("location", &self.location)
+            .finish_non_exhaustive()
     }
 }

@@ -19,6 +19,8 @@ pub(crate) const CREATED_BY_PREFIX: &str = "inlay version ";
 #[derive(Debug)]
 pub struct Assembler {
     layout: Arc<Layout>,
+    /// The first four bytes. Copied, they join the range after them, which spares an upload a part.
+    pub(crate) magic: Segment,
     pub(crate) created_by: Option<String>,
     pub(crate) key_values: Option<Vec<KeyValue>>,
     /// The sort order that each row group had before the edits.
@@ -37,6 +39,7 @@ impl Assembler {
         let columns = layout.leaves.iter().map(ColumnSummary::new);
         Self {
             created_by: Some(format!("{CREATED_BY_PREFIX}{}", env!("CARGO_PKG_VERSION"))),
+            magic: Segment::Write(Bytes::from_static(b"PAR1")),
             key_values: None,
             sorting: Vec::new(),
             row_groups: Vec::new(),
@@ -191,7 +194,7 @@ impl Assembler {
     fn begin(&mut self) -> Vec<Segment> {
         let mut out = Vec::new();
         if self.summary.size == 0 {
-            self.emit(Segment::Write(Bytes::from_static(b"PAR1")), &mut out);
+            self.emit(self.magic.clone(), &mut out);
         }
         out
     }

@@ -5,13 +5,13 @@ use std::fs;
 use std::mem;
 use std::path::Path;
 
-use inlay_datafusion::Warehouse;
 use sqllogictest::{
     Injected, Record, Runner, default_normalizer, default_validator, parse_file,
     update_record_with_output,
 };
 
 use super::connection::{Connection, Connector, ExpectsRows, TypeLetter};
+use crate::args::TestOptions;
 use crate::failure::Failure;
 use crate::interrupt;
 use crate::scratch::ScratchFolder;
@@ -22,23 +22,23 @@ pub(super) struct TestFile<'a> {
     runner: Runner<Connection, Connector>,
     expects_rows: ExpectsRows,
     // Declared last, so that the sessions close before their folder goes.
-    _folder: ScratchFolder,
+    _folder: Option<ScratchFolder>,
 }
 
 impl<'a> TestFile<'a> {
-    pub(super) async fn open(
-        path: &'a Path,
-        properties: &HashMap<String, String>,
-    ) -> Result<Self, Failure> {
+    pub(super) async fn open(path: &'a Path, options: &TestOptions) -> Result<Self, Failure> {
         let records = parse(path)?;
-        let folder = ScratchFolder::create()?;
-        let warehouse = Warehouse::open(folder.location()).await?;
+        let (warehouse, folder) = options.catalog.open(options.warehouse.as_deref()).await?;
+        let properties: HashMap<_, _> = options.table_properties.iter().cloned().collect();
         let expects_rows = ExpectsRows::default();
         let mut runner = Runner::new(Connector {
             warehouse: warehouse.with_table_defaults(properties.clone()),
             expects_rows: expects_rows.clone(),
         });
         runner.add_label("inlay");
+        if options.catalog.is_rest() {
+            runner.add_label("rest");
+        }
         for (key, value) in properties {
             runner.add_label(&format!("{key}={value}"));
         }

@@ -7,7 +7,6 @@ mod connection;
 mod discovery;
 mod file;
 
-use std::collections::HashMap;
 use std::time::Instant;
 
 use self::file::TestFile;
@@ -18,7 +17,6 @@ use crate::status;
 /// A file stops at its first failure; the other files still run.
 pub(crate) async fn run(options: TestOptions) -> Result<(), Failure> {
     let paths = discovery::test_files(&options.paths)?;
-    let properties: HashMap<String, String> = options.table_properties.into_iter().collect();
     let success = if options.complete {
         "completed"
     } else {
@@ -27,7 +25,7 @@ pub(crate) async fn run(options: TestOptions) -> Result<(), Failure> {
     let mut failed = 0;
     for path in &paths {
         let started = Instant::now();
-        let result = match TestFile::open(path, &properties).await {
+        let result = match TestFile::open(path, &options).await {
             Ok(file) if options.complete => file.complete().await,
             Ok(file) => file.check().await,
             Err(failure) => Err(failure),

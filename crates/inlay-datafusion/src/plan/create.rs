@@ -46,7 +46,7 @@ impl Planner {
             partitioning,
             properties: table.properties,
         };
-        match (self.transaction.kind(&name), table.existing) {
+        match (self.transaction.kind(&name).lift()?, table.existing) {
             (Some(_), Existing::Keep) => Ok(None),
             (Some(_), Existing::Replace) => self
                 .transaction
@@ -57,6 +57,7 @@ impl Planner {
             _ => self
                 .transaction
                 .create_table(&name, definition)
+                .await
                 .lift()
                 .map(Some),
         }

@@ -16,7 +16,7 @@ use url::Url;
 
 use super::Planner;
 use super::tables::Found;
-use crate::error::unsupported;
+use crate::error::{Lift, unsupported};
 use crate::{Result, error_message};
 
 impl Planner {
@@ -35,6 +35,7 @@ impl Planner {
                 "reading a .{extension} file, as opposed to a Parquet file,"
             ));
         }
+        self.connect_to(path).await?;
         // A path that exists is taken as it is, even if it looks like a glob.
         let url = match local.exists() {
             true => ListingTableUrl::parse(file_url(path)?)?,
@@ -44,7 +45,14 @@ impl Planner {
             false => return plan_err!("there is no file {path}"),
         };
         let provider = self
-            .parquet(url, if local.is_dir() { ".parquet" } else { "" })
+            .parquet(
+                url,
+                if local.is_dir() || path.ends_with('/') {
+                    ".parquet"
+                } else {
+                    ""
+                },
+            )
             .await;
         let provider = provider.map_err(|cause| {
             plan_datafusion_err!("cannot read {path} as Parquet: {}", error_message(&cause))
@@ -57,6 +65,30 @@ impl Planner {
             name: vec![name.into_owned()],
             is_plain: false,
         })
+    }
+
+    /// Gives the session the store of a URL, unless it has one of its own.
+    pub(super) async fn connect_to(&self, path: &str) -> Result<()> {
+        let (Ok(url), runtime) = (Url::parse(path), self.state.runtime_env()) else {
+            return Ok(());
+        };
+        if !path.contains("://") || runtime.object_store_registry.get_store(&url).is_ok() {
+            return Ok(());
+        }
+        // DataFusion would take all containers of an account for one.
+        if !url.username().is_empty() {
+            return unsupported("a file's URL with an @ in it (write az://container/path)");
+        }
+        if let Some(store) = self
+            .transaction
+            .warehouse()
+            .object_store(path)
+            .await
+            .lift()?
+        {
+            runtime.register_object_store(&url, store);
+        }
+        Ok(())
     }
 
     async fn parquet(

@@ -42,6 +42,8 @@ use crate::{Result, syntax};
 pub(crate) struct Planner {
     pub(crate) state: Arc<SessionState>,
     pub(crate) transaction: Transaction,
+    /// Whether the transaction is the user's, and goes on after the statement.
+    pub(crate) is_in_transaction: bool,
     /// Where a name without a catalog or a schema is looked for.
     catalog: String,
     pub(crate) namespace: String,
@@ -62,6 +64,7 @@ impl Planner {
         Self {
             state: Arc::new(state),
             transaction,
+            is_in_transaction: false,
             catalog,
             namespace,
             parameters: None,
@@ -126,6 +129,7 @@ impl Planner {
     }
 
     pub(crate) async fn copy(&self, mut copy: CopyToStatement) -> Result<LogicalPlan> {
+        self.connect_to(&copy.target).await?;
         let mut query = match copy.source {
             CopyToSource::Query(query) => query,
             CopyToSource::Relation(name) => syntax::all_of(&mentions::table_named(name))?,

@@ -77,7 +77,11 @@ impl Planner {
             }
         };
         let mut schemas = match self.is_ours(&catalog) {
-            true => self.transaction.namespaces().into_iter().collect(),
+            true => Vec::from_iter(
+                self.transaction
+                    .namespaces(schema.value.contains('.'))
+                    .lift()?,
+            ),
             false => catalogs
                 .catalog(&catalog)
                 .map(|found| found.schema_names())
@@ -91,7 +95,7 @@ impl Planner {
     pub(crate) fn existing_schema(&self, name: &ObjectName) -> Result<(String, String)> {
         let (catalog, schema) = self.schema(&parts(name)?)?;
         let exists = match self.is_ours(&catalog) {
-            true => self.transaction.namespaces().contains(&schema),
+            true => self.transaction.has_namespace(&schema).lift()?,
             false => self
                 .state
                 .catalog_list()
@@ -132,14 +136,22 @@ impl Planner {
             return Ok(None);
         };
         let (catalog, namespace) = self.schema(before)?;
-        let name = spell(last, self.transaction.list(&namespace).keys())?;
-        Ok(self.is_ours(&catalog).then(|| Name::new(namespace, name)))
+        if !self.is_ours(&catalog) {
+            return Ok(None);
+        }
+        let name = spell(last, self.transaction.list(&namespace).lift()?.keys())?;
+        Ok(Some(Name::new(namespace, name)))
     }
 
     fn existing(&self, parts: &[Ident]) -> Result<Option<(Name, Kind)>> {
+        let Some(name) = self.name_of(parts)? else {
+            return Ok(None);
+        };
         Ok(self
-            .name_of(parts)?
-            .and_then(|name| Some((name.clone(), self.transaction.kind(&name)?))))
+            .transaction
+            .kind(&name)
+            .lift()?
+            .map(|kind| (name, kind)))
     }
 
     /// Reads a name as that of a table and a suffix: `t.snapshots`, `"t$snapshots"`, `t.branch_b`.
@@ -354,7 +366,7 @@ impl Planner {
         let tables = if schema == INFORMATION_SCHEMA {
             Some(self.information_schema())
         } else if self.is_ours(&catalog) {
-            return match self.transaction.namespaces().contains(&schema) {
+            return match self.transaction.has_namespace(&schema).lift()? {
                 true => plan_err!("there is no table {schema}.{}", last.value),
                 false => plan_err!("there is no schema {schema}, and so no table {written}"),
             };

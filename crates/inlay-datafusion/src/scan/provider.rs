@@ -192,7 +192,7 @@ impl IcebergTable {
     }
 
     /// Tells which files may hold a row that meets all conditions, or `None` if any file may.
-    fn pruner(&self, state: &dyn Session, conditions: &[Expr]) -> Option<Pruner> {
+    pub(crate) fn pruner(&self, state: &dyn Session, conditions: &[Expr]) -> Option<Pruner> {
         Pruner::new(
             state,
             &self.version,

@@ -22,7 +22,7 @@ use super::predicate::prunes_soundly;
 
 /// A filter on a table's columns, as a test of metadata.
 #[derive(Debug)]
-pub(super) struct Pruner {
+pub(crate) struct Pruner {
     predicate: Arc<PruningPredicate>,
     version: Version,
 }

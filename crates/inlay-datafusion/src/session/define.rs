@@ -44,14 +44,14 @@ pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<
             if name == INFORMATION_SCHEMA {
                 return plan_err!("the name {name} is reserved");
             }
-            if !(if_not_exists && transaction.namespaces().contains(&name)) {
+            if !(if_not_exists && transaction.has_namespace(&name).lift()?) {
                 transaction.create_namespace(&name).lift()?;
             }
             Ok("CREATE SCHEMA")
         }
         Definition::DropSchema { name, if_exists } => {
             let name = schema(&name)?;
-            if !if_exists || transaction.namespaces().contains(&name) {
+            if !if_exists || transaction.has_namespace(&name).lift()? {
                 transaction.drop_namespace(&name).lift()?;
             }
             Ok("DROP SCHEMA")
@@ -88,10 +88,14 @@ pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<
             kind,
             name,
             if_exists,
+            purge,
         } => {
             let name = planner.name(&name)?;
-            if !if_exists || transaction.kind(&name).is_some() {
-                transaction.drop(&name, kind).lift()?;
+            if !if_exists || transaction.kind(&name).lift()?.is_some() {
+                match purge {
+                    true => transaction.purge(&name).await.lift()?,
+                    false => transaction.drop(&name, kind).await.lift()?,
+                }
             }
             Ok(if kind == Kind::View {
                 "DROP VIEW"
@@ -106,7 +110,7 @@ pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<
             changes,
         } => {
             let name = planner.name(&name)?;
-            match transaction.kind(&name) {
+            match transaction.kind(&name).lift()? {
                 None if if_exists => {}
                 None => return plan_err!("there is no {kind} {name}"),
                 Some(found) if found != kind => {
@@ -136,7 +140,7 @@ async fn create_view(
     mut sql: String,
 ) -> Result<()> {
     let name = planner.name(name)?;
-    if existing == Existing::Keep && planner.transaction.kind(&name).is_some() {
+    if existing == Existing::Keep && planner.transaction.kind(&name).lift()?.is_some() {
         return Ok(());
     }
     // It is planned as it will be read, so it cannot depend on this session or on itself.

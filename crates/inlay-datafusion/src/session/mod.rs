@@ -152,9 +152,11 @@ impl Session {
                 .recursion_limit
                 .get(),
         );
+        let is_in_transaction = !matches!(*open, Open::None);
         let run = |statement: Statement, transaction| {
-            let planner = Planner::new(self.context().state(), transaction)
+            let mut planner = Planner::new(self.context().state(), transaction)
                 .with_parameters(parameters.clone());
+            planner.is_in_transaction = is_in_transaction;
             execute(self.context(), planner, statement, sql)
         };
         // Until it is put back, a failure or a cancellation leaves the transaction failed.

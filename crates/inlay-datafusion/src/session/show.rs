@@ -24,7 +24,11 @@ pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
     match what {
         Show::Schemas => rows(
             ["schema_name"],
-            transaction.namespaces().into_iter().map(|name| [name]),
+            transaction
+                .namespaces(true)
+                .lift()?
+                .into_iter()
+                .map(|name| [name]),
         ),
         Show::Tables(only, schema) => {
             let schema = schema.unwrap_or(ObjectName(Vec::new()));
@@ -38,6 +42,7 @@ pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
             let schema = planner.own_schema(&schema)?.ok_or_else(elsewhere)?;
             let listed = transaction
                 .list(&schema)
+                .lift()?
                 .into_iter()
                 .filter(|(_, kind)| only.is_none_or(|only| only == *kind));
             rows(
@@ -69,7 +74,7 @@ pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
         Show::Indexes(name) => index::show(planner, &name).await,
         Show::Create(name) => {
             let name = planner.name(&name)?;
-            let text = match transaction.kind(&name) {
+            let text = match transaction.kind(&name).lift()? {
                 Some(Kind::View) => format!(
                     "CREATE VIEW {} AS\n{}",
                     full(&name),

@@ -109,7 +109,7 @@ fn layout(parser: &mut Parser<'_>) -> Parsed<Option<Alter>> {
 }
 
 /// As in Spark, nulls are the least values unless the key says otherwise.
-fn sort_key(parser: &mut Parser<'_>) -> Parsed<(Term, bool, bool)> {
+pub(super) fn sort_key(parser: &mut Parser<'_>) -> Parsed<(Term, bool, bool)> {
     let term = term(parser)?;
     let descending = !parser.takes("ASC") && parser.takes("DESC");
     Ok((

@@ -132,6 +132,7 @@ pub(crate) enum Definition {
         kind: Kind,
         name: ObjectName,
         if_exists: bool,
+        purge: bool,
     },
     Alter {
         kind: Kind,

@@ -81,6 +81,7 @@ pub(super) fn definition(parser: &mut Parser<'_>, sql: &str) -> Result<Option<St
             kind,
             if_exists: parser.takes("IF EXISTS"),
             name: parser.name()?,
+            purge: kind == Kind::Table && parser.takes("PURGE"),
         }
     } else {
         return Ok(None);

@@ -20,7 +20,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use self::ast::Statement;
 use self::dialect::InlayDialect;
 pub use self::script::{ScriptStatement, split_statements};
-pub(crate) use self::statement::{all_of, name_in, select};
+pub(crate) use self::statement::{all_of, name_in, rows_where, select, sort_keys_in};
 use self::words::is_word;
 use crate::Result;
 

@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use inlay_iceberg::catalog::Kind;
 
-use super::ast::{Show, Statement};
+use super::ast::{Show, Statement, Term};
 use super::dialect::InlayDialect;
 use super::words::{Parsed, Words};
 use super::{alter, definitions, writes};
@@ -47,7 +47,7 @@ pub(super) fn statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement
     if let Some(show) = show(parser)? {
         return Ok(Statement::Show(show));
     }
-    for words in ["CREATE UNIQUE INDEX", "OPTIMIZE", "SAVEPOINT"] {
+    for words in ["CREATE UNIQUE INDEX", "SAVEPOINT"] {
         if parser.sees(words) {
             return unsupported(words);
         }
@@ -136,6 +136,32 @@ fn control(parser: &mut Parser<'_>) -> Parsed<Option<Statement>> {
                 parser.list(argument)?
             },
         }
+    } else if parser.takes("OPTIMIZE") {
+        let _ = parser.takes("TABLE");
+        let (table, condition) = (
+            parser.name()?,
+            parser
+                .takes("WHERE")
+                .then(|| parser.parse_expr())
+                .transpose()?,
+        );
+        let text = |name, value: String| {
+            (
+                Some(Ident::new(name)),
+                Expr::value(ast::Value::SingleQuotedString(value)),
+            )
+        };
+        let condition = condition.map(|condition| text("where", condition.to_string()));
+        Statement::Call {
+            procedure: ["system", "rewrite_data_files"]
+                .map(Ident::new)
+                .to_vec()
+                .into(),
+            arguments: [text("table", table.to_string())]
+                .into_iter()
+                .chain(condition)
+                .collect(),
+        }
     } else {
         return Ok(None);
     }))
@@ -223,9 +249,26 @@ pub(crate) fn select(
     Ok(query)
 }
 
-/// The parts of a name that was given as a string, as the argument of a procedure is.
-pub(crate) fn name_in(text: &str) -> Parsed<ObjectName> {
+/// Parses all of a string, such as the argument of a procedure.
+fn whole<T>(text: &str, parse: impl FnOnce(&mut Parser<'_>) -> Parsed<T>) -> Parsed<T> {
     let mut parser = Parser::new(&InlayDialect).try_with_sql(text)?;
-    let name = parser.name()?;
-    parser.expect_token(&Token::EOF).map(|_| name)
+    let parsed = parse(&mut parser)?;
+    parser.expect_token(&Token::EOF).map(|_| parsed)
+}
+
+pub(crate) fn name_in(text: &str) -> Parsed<ObjectName> {
+    whole(text, |parser| parser.name())
+}
+
+pub(crate) fn sort_keys_in(text: &str) -> Parsed<Vec<(Term, bool, bool)>> {
+    whole(text, |parser| parser.items(alter::sort_key))
+}
+
+/// `SELECT * FROM table WHERE condition`
+pub(crate) fn rows_where(table: &str, condition: &str) -> Parsed<Box<Query>> {
+    let mut query = all_of(&whole(table, |parser| parser.parse_table_factor())?)?;
+    if let SetExpr::Select(select) = &mut *query.body {
+        select.selection = Some(whole(condition, |parser| parser.parse_expr())?);
+    }
+    Ok(query)
 }

@@ -20,9 +20,12 @@ use inlay_iceberg::{Transaction, Warehouse};
 
 use super::apply::final_properties;
 use super::{Kind, Replace, Write};
-use crate::error::Lift;
+use crate::error::{Lift, is_lost};
 use crate::scan::provider::IcebergTable;
 use crate::{ErrorKind, Result, error_kind};
+
+/// After this many tries, a file that is lost is taken to be one that the table still needs.
+const MOST_LOSSES: u32 = 8;
 
 /// Runs a statement in a transaction of its own, and again on the new state if its commit conflicts.
 pub(crate) async fn autocommit<T, F>(
@@ -32,24 +35,27 @@ pub(crate) async fn autocommit<T, F>(
 where
     F: Future<Output = Result<T>>,
 {
-    let (started, mut failures) = (Instant::now(), 0);
+    let (started, mut failures, mut losses) = (Instant::now(), 0, 0);
     loop {
         let transaction = warehouse.begin().await.lift()?;
-        let result = match statement(transaction.clone()).await {
-            Ok(result) => result,
+        let (error, may_conflict) = match statement(transaction.clone()).await {
+            Ok(result) => match transaction.commit().await.lift() {
+                Ok(()) => return Ok(result),
+                Err(error) => (error, true),
+            },
             Err(error) => {
                 transaction.rollback().await;
-                return Err(error);
+                (error, false)
             }
         };
-        let Err(error) = transaction.commit().await.lift() else {
-            return Ok(result);
-        };
-        failures += 1;
+        // An expiry may have deleted files of the snapshot that the statement began at.
+        let is_overtaken = may_conflict && error_kind(&error) == ErrorKind::Conflict
+            || is_lost(&error)
+                && losses < MOST_LOSSES
+                && transaction.is_outdated().await.unwrap_or(false);
+        (failures, losses) = (failures + 1, losses + u32::from(is_lost(&error)));
         match transaction.retry().wait(failures, started.elapsed()) {
-            Some(wait) if error_kind(&error) == ErrorKind::Conflict => {
-                tokio::time::sleep(wait).await
-            }
+            Some(wait) if is_overtaken => tokio::time::sleep(wait).await,
             _ => return Err(error),
         }
     }

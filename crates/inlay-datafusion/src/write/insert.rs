@@ -63,7 +63,7 @@ fn sort_keys(table: &Table) -> Result<Vec<(Derived, SortOptions)>> {
 }
 
 /// The rows sorted, with their keys as further columns. Rows with equal keys keep their order.
-fn in_order(
+pub(super) fn in_order(
     table: &Table,
     rows: SendableRecordBatchStream,
     context: Arc<TaskContext>,

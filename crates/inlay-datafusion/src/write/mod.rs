@@ -10,8 +10,10 @@
 //! [`source`] of a MERGE is [`evaluated`] first, and its keys prune the target. [`dml`] makes a
 //! `Write` of what plain DataFusion planned, and [`overwrite`] works out what an INSERT replaces.
 //! The source and the [`held`] changes [`spill`] at their shares of the [`memory`].
+//! [`compact`] writes the same rows again.
 
 mod apply;
+pub(crate) mod compact;
 mod descriptor;
 pub(crate) mod dml;
 pub(crate) mod driver;

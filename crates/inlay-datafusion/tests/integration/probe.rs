@@ -186,7 +186,7 @@ impl Catalog for Watched<Arc<dyn Catalog>> {
         self.1.name()
     }
 
-    async fn state(&self) -> Result<CatalogState> {
+    async fn state(&self) -> Result<Arc<dyn CatalogState>> {
         self.0.call("state", "catalog", 0, self.1.state()).await
     }
 

@@ -7,7 +7,7 @@ mod hive;
 mod source;
 
 pub use self::source::Adoption;
-use crate::catalog::{Kind, Name};
+use crate::catalog::{Kind, Name, Pointer};
 use crate::storage::location;
 use crate::table::metadata;
 use crate::{Error, Result, Table, Transaction, Warehouse};
@@ -21,7 +21,7 @@ impl Warehouse {
         let folder = location::split(&file).0.trim_end_matches("/metadata");
         let name = Name::new("iceberg_scan", location::split(folder).1);
         self.io.forget(&file).await;
-        Table::load(&self.io, name, &file).await
+        Table::load(&self.io, name, &Pointer::new(Kind::Table, file)).await
     }
 }
 
@@ -45,8 +45,8 @@ impl Transaction {
             .chain([&next])
             .map(|file| folder(file))
             .collect();
-        for (other, file) in self.metadata_files(Kind::Table) {
-            if own.contains(&folder(&file)) && other != *name {
+        for (other, pointer) in self.tables_near(name).await? {
+            if own.contains(&folder(&pointer.location)) && other != *name {
                 return Err(Error::Invalid(format!(
                     "that table is already in the catalog as {other}, and under two names each would clean up files that the other needs"
                 )));

@@ -94,7 +94,7 @@ impl PartitionChange {
     }
 }
 
-pub(super) fn sort_order(table: &Table, keys: &[SortBy]) -> Result<Vec<TableUpdate>> {
+pub(crate) fn sort_order(table: &Table, keys: &[SortBy]) -> Result<Vec<TableUpdate>> {
     let schema = table.metadata().current_schema();
     let fields = keys.iter().map(|key| {
         Ok(SortField {

@@ -1,29 +1,67 @@
-//! The catalog: which metadata file each name points to.
+//! The catalog: which metadata each name points to.
+//!
+//! A commit is one [`CatalogChange`]. The [`sql`] catalog carries it out by moving pointers to files
+//! that the commit wrote, and a [`rest`] catalog by applying its [`Edit`]s.
 
-mod sqlite;
+mod rest;
+mod sql;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Debug, Display};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
+use iceberg::spec::{TableMetadata, ViewMetadata};
+use iceberg::{TableRequirement, TableUpdate};
 
-pub use self::sqlite::{DEFAULT_NAMESPACE, SqliteCatalog};
+pub(crate) use self::rest::{PROPERTIES as REST_PROPERTIES, RestCatalog};
+pub use self::sql::DEFAULT_NAMESPACE;
+pub(crate) use self::sql::{Database, SqlCatalog};
 use crate::Result;
 
-/// A store of pointers that is read, and changed, as a whole.
+/// A store of pointers that is changed atomically.
 #[async_trait]
 pub trait Catalog: Debug + Send + Sync {
     /// The name under which SQL finds the catalog.
     fn name(&self) -> &str;
 
-    /// Everything in the catalog at one moment.
-    async fn state(&self) -> Result<CatalogState>;
+    /// Whether it is a service that makes metadata files from [`Edit`]s.
+    fn is_service(&self) -> bool {
+        false
+    }
+
+    /// A new look at the catalog.
+    async fn state(&self) -> Result<Arc<dyn CatalogState>>;
+
+    /// Announces a table that a commit may create. A service answers with the metadata to start from.
+    ///
+    /// Fails with [`Error::Unsupported`](crate::Error::Unsupported) if it can only create at once.
+    async fn stage(&self, _name: &Name, _table: &TableMetadata) -> Result<Option<Bytes>> {
+        Ok(None)
+    }
 
     /// Applies all of a change or none of it.
     ///
     /// Fails with [`Error::Conflict`](crate::Error::Conflict) if something is not as the change
     /// expects, and with [`Error::Unknown`](crate::Error::Unknown) if it may have been applied.
     async fn commit(&self, change: &CatalogChange) -> Result<()>;
+}
+
+/// The contents of a catalog. A question always gets the same answer.
+///
+/// A service is only asked for what is needed. Names are resolved by code that cannot be suspended,
+/// so the first two block for that.
+#[async_trait]
+pub trait CatalogState: Debug + Send + Sync {
+    /// The namespaces, empty ones too. Those with a dot may be left out unless `nested` is set.
+    fn namespaces(&self, nested: bool) -> Result<BTreeSet<String>>;
+
+    /// The tables and views of a namespace.
+    fn names(&self, namespace: &str) -> Result<BTreeMap<String, Kind>>;
+
+    /// What a name stands for.
+    async fn pointer(&self, name: &Name) -> Result<Option<Pointer>>;
 }
 
 /// The name of a table or a view.
@@ -45,21 +83,14 @@ pub enum Kind {
 }
 
 /// The current metadata file of a table or a view.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct Pointer {
     /// What the file describes.
     pub kind: Kind,
     /// Where it is.
     pub location: String,
-}
-
-/// The contents of a catalog.
-#[derive(Debug, Clone, Default)]
-pub struct CatalogState {
-    /// All namespaces, empty ones too.
-    pub namespaces: BTreeSet<String>,
-    /// All tables and views.
-    pub pointers: BTreeMap<Name, Pointer>,
+    /// The UUID and the metadata, if the catalog has sent them. It may use one location for two tables.
+    pub(crate) served: Option<(String, Bytes)>,
 }
 
 /// One transaction of the catalog.
@@ -78,8 +109,63 @@ pub struct CatalogChange {
 pub struct Swap {
     /// What the name must point to.
     pub from: Option<Pointer>,
-    /// What it points to afterwards.
+    /// What it points to afterwards. With an edit, that file only exists if the catalog is no service.
     pub to: Option<Pointer>,
+    /// What `to` was before the edit, unless it is new.
+    pub origin: Option<Origin>,
+    /// What makes `to` of its origin.
+    pub edit: Option<Edit>,
+}
+
+/// Where a table or a view was before a commit.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Origin {
+    /// In the catalog.
+    Named(Name),
+    /// Only in this metadata file.
+    File(String),
+}
+
+/// New metadata, in the terms of a service.
+#[derive(Debug, Clone)]
+pub enum Edit {
+    /// Updates of a table that exists or was staged, with what they take for granted.
+    Table(Vec<TableRequirement>, Vec<TableUpdate>),
+    /// An empty table that was not staged.
+    EmptyTable(Arc<TableMetadata>),
+    /// A view with a new current version.
+    View(Arc<ViewMetadata>),
+}
+
+impl Pointer {
+    pub(crate) fn new(kind: Kind, location: String) -> Self {
+        Self {
+            kind,
+            location,
+            served: None,
+        }
+    }
+
+    /// Equal for equal metadata.
+    pub(crate) fn key(&self) -> String {
+        match &self.served {
+            Some((uuid, _)) => format!("{}\n{uuid}", self.location),
+            None => self.location.clone(),
+        }
+    }
+
+    pub(crate) async fn read(&self, io: &crate::storage::Io) -> Result<Bytes> {
+        match &self.served {
+            Some((_, metadata)) => Ok(metadata.clone()),
+            None => io.storage().read(&self.location).await,
+        }
+    }
+}
+
+impl PartialEq for Pointer {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind, self.key()) == (other.kind, other.key())
+    }
 }
 
 impl Name {

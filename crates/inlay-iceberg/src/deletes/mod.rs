@@ -1,10 +1,12 @@
-//! The delete files that other engines write. Inlay reads them, folds them into splices, and writes none.
+//! The delete files that other engines write. Inlay reads them and folds them into splices.
+//! It writes one only as the [`mask`] of a compaction that another writer overtook.
 //!
 //! [`scope`] finds the delete files that apply to a data file. [`positions`], [`vector`] and
 //! [`equality`] each turn one kind into positions, so nothing else knows the difference.
 //! [`spent`] finds those that a commit can drop.
 
 mod equality;
+mod mask;
 mod positions;
 mod scope;
 mod spent;

@@ -35,6 +35,12 @@ impl Table {
             .read_manifests(data.into_iter().cloned().collect())
             .await?;
         files.retain(|file| !changes.removed.contains_key(file.location()));
+        files.extend(
+            changes
+                .added()
+                .filter(|file| file.rows_as_of.is_some())
+                .cloned(),
+        );
 
         let folded = changes.removed().flat_map(|file| &file.deletes);
         let folded: HashSet<_> = (folded
@@ -45,7 +51,11 @@ impl Table {
         for file in &files {
             for candidate in index.of(file) {
                 let location = candidate.location();
-                if !needed.contains(location)
+                let is_by_position =
+                    candidate.data.content_type() == DataContentType::PositionDeletes;
+                let is_in_scope = !is_by_position || file.entry.is_some();
+                if is_in_scope
+                    && !needed.contains(location)
                     && (!folded.contains(location)
                         || self
                             .position_deletes(&candidate)

@@ -4,12 +4,14 @@
 //! a snapshot's summary. Each commit adds one in [`upkeep`], and some [`merge`] those below. A layer
 //! holds [`run`]s of hashed [`key`]s, which [`build`] makes with [`sort`], and the [`moves`] of
 //! spliced files. [`lookup`] reads it all, [`blocks`] checks what it reads, and [`verify`] the rest.
+//! Clean-up keeps its [`files`].
 //!
 //! Everything in a layer is a fact about files, and files never change. So any state is true of
 //! any snapshot, and only covers more or fewer of its files.
 
 mod blocks;
 mod build;
+mod files;
 mod key;
 mod layer;
 mod lookup;

@@ -150,7 +150,7 @@ impl Job<'_> {
         let covered = removed.iter().filter(|(_, file)| coverage.has(file));
         let mut moves: HashMap<_, _> = covered.map(|(from, _)| (from.clone(), None)).collect();
         let mut wanted = Vec::<Wanted>::new();
-        for (to, file) in added {
+        for (to, file) in added.iter().filter(|(_, file)| file.is_data()) {
             let origin = file.origin.as_deref();
             let Some((origin, moved)) = origin.and_then(|o| Some((o, moves.get_mut(&o.from)?)))
             else {

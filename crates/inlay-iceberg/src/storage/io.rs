@@ -4,19 +4,22 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::StreamExt;
 use inlay_parquet::{
     FooterReader, Segment, check_headers, measure_bloom_filters, range_to_check,
     unmeasured_bloom_filters,
 };
 use moka::future::Cache;
 use parquet::file::metadata::ParquetMetaData;
-use tokio::sync::RwLock;
 
 use super::Storage;
+use crate::task::Background;
 use crate::{Error, LiveFile, Result};
 
 /// The most memory that parsed metadata, manifests and footers take together, roughly.
 const CACHE_BYTES: u64 = 256 << 20;
+
+const CONCURRENT_DELETES: usize = 16;
 
 type Parsed = (Arc<dyn Any + Send + Sync>, u32);
 
@@ -25,8 +28,7 @@ type Parsed = (Arc<dyn Any + Send + Sync>, u32);
 pub struct Io {
     storage: Arc<dyn Storage>,
     cache: Cache<String, Parsed>,
-    /// Work that must outlive its caller holds a read lock.
-    background: Arc<RwLock<()>>,
+    pub(crate) background: Background,
 }
 
 impl Io {
@@ -37,7 +39,7 @@ impl Io {
         Self {
             storage,
             cache: cache.build(),
-            background: Arc::default(),
+            background: Background::default(),
         }
     }
 
@@ -153,28 +155,27 @@ impl Io {
         file.finish().await
     }
 
-    /// Starts work that goes on to its end even if its caller is cancelled.
-    pub(crate) fn detach<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = T> + Send + 'static,
-    ) -> Option<tokio::task::JoinHandle<T>> {
-        let running = self.background.clone().try_read_owned();
-        Some(
-            tokio::runtime::Handle::try_current()
-                .ok()?
-                .spawn(async move {
-                    let _running = running;
-                    work.await
-                }),
-        )
+    /// Removes files, and returns how many. It goes on after a failure, and returns the last one.
+    pub(crate) async fn remove(&self, locations: Vec<String>) -> (u64, Result<()>) {
+        let deletes = futures::stream::iter(locations).map(|location| {
+            let storage = self.storage.clone();
+            async move { storage.delete(&location).await }
+        });
+        let (mut deletes, mut count, mut outcome) =
+            (deletes.buffer_unordered(CONCURRENT_DELETES), 0, Ok(()));
+        while let Some(deleted) = deletes.next().await {
+            match deleted {
+                Ok(()) => count += 1,
+                failed => outcome = failed,
+            }
+        }
+        (count, outcome)
     }
 
     /// Waits for the commits and clean-ups that cancelled statements left running.
     pub(crate) async fn settle(&self) {
-        // A waiting writer would keep later work from taking its read lock.
-        while self.background.try_write().is_err() {
-            tokio::time::sleep(std::time::Duration::from_millis(2)).await;
-        }
+        self.background.settle().await;
+        self.storage.settle().await;
     }
 }
 

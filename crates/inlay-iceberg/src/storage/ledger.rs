@@ -1,8 +1,6 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use futures::StreamExt;
-
 use super::Io;
 
 /// The files that were written but are not committed. Those still listed when it is dropped are removed.
@@ -49,19 +47,14 @@ impl Drop for Ledger {
     fn drop(&mut self) {
         let locations = self.change(std::mem::take);
         if !locations.is_empty() {
-            self.io.detach(remove(self.io.clone(), locations));
+            drop((self.io.background).detach(remove(self.io.clone(), locations)));
         }
     }
 }
 
 /// A file that stays behind wastes space and does no other harm, so a failure is only logged.
 async fn remove(io: Io, locations: HashSet<String>) {
-    let remove = async |location: String| {
-        if let Err(error) = io.storage().delete(&location).await {
-            log::warn!("cannot remove an uncommitted file: {error}");
-        }
-    };
-    futures::stream::iter(locations)
-        .for_each_concurrent(16, remove)
-        .await;
+    if let (_, Err(error)) = io.remove(locations.into_iter().collect()).await {
+        log::warn!("cannot remove an uncommitted file: {error}");
+    }
 }

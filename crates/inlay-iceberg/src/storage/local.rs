@@ -17,7 +17,7 @@ use object_store::local::LocalFileSystem;
 use object_store::{ObjectStore, ObjectStoreExt};
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::{NewFile, Storage, StoredFile, location};
+use super::{NewFile, Storage, StoredFile, location, missing, too_short};
 use crate::{Error, Result};
 
 /// The bytes after which a sync starts in the background, so that the last one has little left.
@@ -56,8 +56,11 @@ impl Storage for LocalStorage {
 
     async fn create(&self, location: &str, source: Option<&str>) -> Result<Box<dyn NewFile>> {
         let path = PathBuf::from(local_path(location)?);
-        let source = source.map(local_path).transpose()?.map(PathBuf::from);
-        let open = spawn_blocking(move || OpenFile::create(path, source.as_deref())).await?;
+        let source = match source {
+            Some(source) => Some(open(source).await?),
+            None => None,
+        };
+        let open = spawn_blocking(move || OpenFile::create(path, source)).await?;
         let open = Arc::new(open.map_err(|cause| Error::file(location, cause))?);
         Ok(Box::new(LocalFile {
             location: location.to_owned(),
@@ -84,6 +87,27 @@ impl Storage for LocalStorage {
         })
         .await?
     }
+
+    async fn remove_folders(&self, location: &str) {
+        fn remove(folder: &Path) {
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            (entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())))
+                .for_each(|entry| remove(&entry.path()));
+            // This fails unless it is empty.
+            let _ = fs::remove_dir(folder);
+        }
+        if let Ok(folder) = local_path(location).map(PathBuf::from) {
+            let _ = spawn_blocking(move || remove(&folder)).await;
+        }
+    }
+}
+
+async fn open(location: &str) -> Result<File> {
+    let path = local_path(location)?.to_owned();
+    (spawn_blocking(|| File::open(path)).await?).map_err(|cause| match cause.kind() {
+        io::ErrorKind::NotFound => missing(location),
+        _ => Error::file(location, cause),
+    })
 }
 
 /// A link to a folder further down is refused: what lies behind it may be anyone's.
@@ -161,13 +185,9 @@ fn object_path(location: &str) -> Result<object_store::path::Path> {
     object_store::path::Path::parse(parts.join("/")).map_err(|cause| Error::file(location, cause))
 }
 
-fn too_short(location: &str) -> Error {
-    Error::lost(location, "the file is shorter than its metadata says")
-}
-
 fn failure(location: &str, cause: object_store::Error) -> Error {
     match cause {
-        object_store::Error::NotFound { .. } => Error::lost(location, "the file does not exist"),
+        object_store::Error::NotFound { .. } => missing(location),
         other => Error::file(location, other),
     }
 }
@@ -244,8 +264,7 @@ impl NewFile for LocalFile {
 }
 
 impl OpenFile {
-    fn create(path: PathBuf, source: Option<&Path>) -> io::Result<Self> {
-        let source = source.map(File::open).transpose()?;
+    fn create(path: PathBuf, source: Option<File>) -> io::Result<Self> {
         path.parent().map_or(Ok(()), create_folders)?;
         Ok(Self {
             file: File::create_new(&path)?,

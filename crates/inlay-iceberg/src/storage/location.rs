@@ -58,6 +58,19 @@ pub(crate) fn normal(location: &str) -> String {
     format!("{scheme}://{}", parts.join("/"))
 }
 
+/// Whether one is the other, or lies below it.
+pub(crate) fn is_within(location: &str, folder: &str) -> bool {
+    let rest = location.strip_prefix(folder.trim_end_matches('/'));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// The scheme, the bucket and the key of a location in an object store.
+pub(crate) fn in_store(location: &str) -> Option<(&str, &str, &str)> {
+    let (scheme, rest) = location.split_once("://")?;
+    let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+    (scheme != "file" && !scheme.contains('/')).then_some((scheme, bucket, key))
+}
+
 /// The folder of a file, and its name in there.
 pub(crate) fn split(location: &str) -> (&str, &str) {
     location.rsplit_once('/').unwrap_or(("", location))

@@ -1,12 +1,15 @@
 //! Where the bytes are.
 //!
 //! [`Storage`] is the boundary: all reads and writes of files pass it. [`Io`] adds caches, which
-//! need no invalidation because an Iceberg file never changes.
+//! need no invalidation because an Iceberg file never changes. [`Stores`] hands each location to
+//! the [`local`] disk or to a bucket of an [`object`] store.
 
 mod io;
 mod ledger;
 mod local;
 pub(crate) mod location;
+mod object;
+mod stores;
 
 use std::fmt::Debug;
 use std::ops::Range;
@@ -20,6 +23,8 @@ pub use self::io::Io;
 pub use self::ledger::Ledger;
 pub use self::local::LocalStorage;
 pub(crate) use self::local::prepare_folder;
+pub(crate) use self::object::PROPERTIES as STORE_PROPERTIES;
+pub(crate) use self::stores::{Grant, Stores};
 use crate::{Error, Result};
 
 /// Immutable files, named by their locations as Iceberg metadata spells them.
@@ -45,6 +50,20 @@ pub trait Storage: Debug + Send + Sync {
             "listing {location} in this storage"
         )))
     }
+
+    /// Removes the folder at a location, and those below it, if they are empty.
+    async fn remove_folders(&self, _location: &str) {}
+
+    /// Waits until the files that were dropped unfinished are gone.
+    async fn settle(&self) {}
+}
+
+fn too_short(location: &str) -> Error {
+    Error::lost(location, "the file is shorter than its metadata says")
+}
+
+fn missing(location: &str) -> Error {
+    Error::lost(location, "the file does not exist")
 }
 
 /// What a listing says about a file.

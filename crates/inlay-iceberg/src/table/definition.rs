@@ -11,7 +11,7 @@ use iceberg::spec::{
 };
 use uuid::Uuid;
 
-use super::{Settings, Table};
+use super::{Settings, Table, metadata};
 use crate::catalog::Name;
 use crate::types::FieldIds;
 use crate::{Error, Result, Warehouse};
@@ -45,21 +45,30 @@ pub struct PartitionBy {
 }
 
 impl TableDefinition {
-    pub(crate) fn create(self, warehouse: &Warehouse, name: Name) -> Result<Table> {
+    pub(crate) async fn create(self, warehouse: &Warehouse, name: Name) -> Result<Table> {
         let id = Uuid::now_v7();
         let (schema, spec, mut properties) = self.resolve(warehouse, 0, &[])?;
         let format = take_format(&mut properties)?.unwrap_or(FormatVersion::V2);
-        let (order, folder) = (SortOrder::unsorted_order(), warehouse.folder_for(&name, id));
+        let (order, folder) = (
+            SortOrder::unsorted_order(),
+            warehouse.folder_for(&name, id)?,
+        );
         let builder = TableMetadataBuilder::new(schema, spec, order, folder, format, properties)?;
-        let metadata = Arc::new(builder.assign_uuid(id).build()?.metadata);
-        let io = warehouse.io.clone();
+        let own = builder.assign_uuid(id).build()?.metadata;
+        let (metadata, must_stay_empty) = match warehouse.catalog.stage(&name, &own).await {
+            Ok(Some(staged)) => (metadata::parse(&name.to_string(), &staged)?.0, false),
+            Ok(None) => (own, false),
+            Err(Error::Unsupported(_)) => (own, true),
+            Err(other) => return Err(other),
+        };
         Ok(Table {
             name,
             loaded_from: None,
-            metadata,
+            metadata: Arc::new(metadata),
             refs: Arc::default(),
             pending: BTreeMap::new(),
-            io,
+            must_stay_empty,
+            io: warehouse.io.clone(),
         })
     }
 

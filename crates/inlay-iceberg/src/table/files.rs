@@ -10,6 +10,7 @@ use inlay_parquet::Tally;
 
 use super::Table;
 use crate::index::Origin;
+use crate::maintenance::Rewrite;
 use crate::{Error, Result};
 
 /// A data file of a table, or a delete file.
@@ -23,6 +24,8 @@ pub struct LiveFile {
     pub(crate) entry: Option<Entry>,
     /// Present if it was spliced in a table with an index, until it is committed.
     pub(crate) origin: Option<Arc<Origin>>,
+    /// The sequence number of the snapshot whose rows a compaction put in it, until it is committed.
+    pub(crate) rows_as_of: Option<i64>,
     /// The delete files that may remove some of its rows, in the version that listed it.
     pub(crate) deletes: Vec<Arc<LiveFile>>,
 }
@@ -52,6 +55,10 @@ pub struct FileChanges {
     pub(crate) removed: BTreeMap<String, Arc<LiveFile>>,
     /// The states of the indexes that are built anew.
     pub(crate) reindexed: BTreeSet<String>,
+    /// The compaction that these changes are. Each try at a commit works them out again from it.
+    pub(crate) rewrite: Option<Arc<Rewrite>>,
+    /// Manifests that are written again although none of their files changes.
+    pub(crate) regrouped: Option<BTreeSet<String>>,
     /// How the added files that replace others were made.
     pub tally: Tally,
 }
@@ -63,6 +70,7 @@ impl LiveFile {
             spec_id,
             entry: None,
             origin: None,
+            rows_as_of: None,
             deletes: Vec::new(),
         }
     }
@@ -76,11 +84,10 @@ impl LiveFile {
         self.data.content_type() == DataContentType::Data
     }
 
-    /// That of its rows. An uncommitted file comes after all others.
+    /// That of its rows. New rows come after all others.
     pub(crate) fn sequence_number(&self) -> i64 {
-        self.entry
-            .as_ref()
-            .map_or(i64::MAX, |entry| entry.sequence_number)
+        let committed = self.entry.as_ref().map(|entry| entry.sequence_number);
+        committed.or(self.rows_as_of).unwrap_or(i64::MAX)
     }
 
     pub(crate) fn check_readable(&self, table: &Table) -> Result<()> {
@@ -180,7 +187,12 @@ impl FileChanges {
 
     /// Whether nothing changes.
     pub fn is_empty(&self) -> bool {
-        !self.has_files() && self.reindexed.is_empty()
+        !self.has_files() && self.reindexed.is_empty() && self.regrouped.is_none()
+    }
+
+    /// Whether it is upkeep, which is committed on its own.
+    pub(crate) fn keeps_rows(&self) -> bool {
+        self.rewrite.is_some() || self.regrouped.is_some()
     }
 
     pub(crate) fn has_files(&self) -> bool {
@@ -198,6 +210,7 @@ impl FileChanges {
             }
         }
         self.reindexed.extend(later.reindexed);
+        (self.rewrite, self.regrouped) = (later.rewrite, later.regrouped);
         later
             .removed
             .into_values()

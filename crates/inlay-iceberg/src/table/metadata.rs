@@ -1,5 +1,6 @@
 //! Metadata files, in all the forms that writers have given them.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
 
@@ -54,13 +55,7 @@ pub(crate) fn parse(location: &str, bytes: &[u8]) -> Result<(TableMetadata, Refs
     let failed = |cause: &dyn std::fmt::Display| {
         Error::file(location, format!("this is not table metadata: {cause}"))
     };
-    let mut unzipped = Vec::new();
-    let text = if bytes.starts_with(&[0x1f, 0x8b]) {
-        (MultiGzDecoder::new(bytes).read_to_end(&mut unzipped)).map_err(|cause| failed(&cause))?;
-        &unzipped
-    } else {
-        bytes
-    };
+    let text = &*unzipped(bytes).map_err(|cause| failed(&cause))?;
     let head: Head = serde_json::from_slice(text).map_err(|cause| failed(&cause))?;
     let metadata = match head.format_version {
         1 => match serde_json::from_slice(text).map(modernised) {
@@ -92,6 +87,34 @@ pub(crate) fn parse(location: &str, bytes: &[u8]) -> Result<(TableMetadata, Refs
         metadata = builder.build()?.metadata;
     }
     Ok((metadata, refs))
+}
+
+fn unzipped(bytes: &[u8]) -> std::io::Result<Cow<'_, [u8]>> {
+    let mut text = Vec::new();
+    match bytes.starts_with(&[0x1f, 0x8b]) {
+        true => MultiGzDecoder::new(bytes)
+            .read_to_end(&mut text)
+            .map(|_| text.into()),
+        false => Ok(bytes.into()),
+    }
+}
+
+/// The UUID of the table or view that a file describes, and for a table when it was written.
+pub(crate) fn owner(bytes: &[u8]) -> Option<(Uuid, Option<i64>)> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "kebab-case")]
+    struct Head {
+        #[serde(default, alias = "view-uuid")]
+        table_uuid: Uuid,
+        last_updated_ms: Option<i64>,
+    }
+    let head: Head = serde_json::from_slice(&unzipped(bytes).ok()?).ok()?;
+    Some((head.table_uuid, head.last_updated_ms))
+}
+
+/// Whether a file is named as table metadata is.
+pub(crate) fn is_metadata(file: &str) -> bool {
+    ENDINGS.iter().any(|ending| file.ends_with(ending))
 }
 
 /// The `iceberg` crate needs the source of each field of the default spec, be it void or not.
@@ -193,7 +216,7 @@ pub(crate) async fn find(io: &Io, place: &str) -> Result<String> {
     let files = io.storage().list(&folder).await?.into_iter();
     let mut files: Vec<_> = (files.map(|file| file.location))
         .filter(|file| location::split(file).0 == folder)
-        .filter(|file| ENDINGS.iter().any(|ending| file.ends_with(ending)))
+        .filter(|file| is_metadata(file))
         .collect();
     files.sort_by_key(|file| std::cmp::Reverse(version_of(file)));
     match &files[..] {

@@ -9,6 +9,7 @@ mod files;
 pub(crate) mod manifests;
 pub(crate) mod mapping;
 pub(crate) mod metadata;
+mod retention;
 pub(crate) mod settings;
 pub(crate) mod version;
 
@@ -18,16 +19,18 @@ use std::sync::Arc;
 use iceberg::TableUpdate;
 use iceberg::spec::{
     FormatVersion, PartitionSpecRef, SchemaRef, SnapshotReference, StructType, TableMetadata,
+    TableMetadataBuildResult,
 };
 
 pub(crate) use self::definition::{LAST_ADDED, REDEFINED, take_format};
 pub use self::definition::{PartitionBy, TableDefinition};
 pub use self::files::{FileChanges, FileFilter, LiveFile};
 use self::metadata::Manifests;
+pub(crate) use self::retention::Retention;
 pub use self::settings::{Isolation, Retry, Settings};
 pub use self::version::{Listing, Selector, Version};
-use crate::catalog::Name;
-use crate::storage::Io;
+use crate::catalog::{Name, Pointer};
+use crate::storage::{Io, location};
 use crate::{Error, Result};
 
 /// A table's metadata, with the changes that its transaction has not committed yet.
@@ -41,13 +44,16 @@ pub struct Table {
     pub(crate) refs: Arc<BTreeMap<String, SnapshotReference>>,
     /// By branch.
     pub(crate) pending: BTreeMap<String, Arc<FileChanges>>,
+    /// Whether it is new, in a catalog that cannot create a table and change it in one commit.
+    pub(crate) must_stay_empty: bool,
     pub(crate) io: Io,
 }
 
 impl Table {
-    pub(crate) async fn load(io: &Io, name: Name, location: &str) -> Result<Self> {
-        let parsed = io.cached(location, async {
-            let bytes = io.storage().read(location).await?;
+    pub(crate) async fn load(io: &Io, name: Name, pointer: &Pointer) -> Result<Self> {
+        let (location, key) = (&pointer.location, pointer.key());
+        let parsed = io.cached(&key, async {
+            let bytes = pointer.read(io).await?;
             let (metadata, refs) = metadata::parse(location, &bytes)?;
             let size = (2 * bytes.len()).max(1024 * metadata.snapshots().len());
             Ok((size, (Arc::new(metadata), Arc::new(refs))))
@@ -60,6 +66,7 @@ impl Table {
             metadata,
             refs,
             pending: BTreeMap::new(),
+            must_stay_empty: false,
             io: io.clone(),
         })
     }
@@ -122,6 +129,9 @@ impl Table {
     pub(crate) fn check_writable(&self) -> Result<()> {
         let reason = match self.metadata.format_version() {
             _ if self.metadata.properties().contains_key("encryption.key-id") => "is encrypted",
+            _ if self.must_stay_empty => {
+                "is not committed yet, and its catalog cannot stage a table"
+            }
             FormatVersion::V1 | FormatVersion::V2 => return Ok(()),
             _ => "is in Iceberg format v3, whose row lineage Inlay does not keep",
         };
@@ -131,12 +141,17 @@ impl Table {
         )))
     }
 
-    /// The table after some updates of its metadata, with a log entry for `previous`.
-    pub(crate) fn updated(
+    /// The table after some updates of its metadata.
+    pub(crate) fn updated(&self, updates: &[TableUpdate]) -> Result<Self> {
+        Ok(self.succeeded(updates, None)?.0)
+    }
+
+    /// The same, with a log entry for `previous`. Also returns the updates with their new ids filled in.
+    pub(crate) fn succeeded(
         &self,
         updates: &[TableUpdate],
         previous: Option<String>,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Vec<TableUpdate>)> {
         let mut builder = (*self.metadata).clone().into_builder(previous);
         let mut refs = (*self.refs).clone();
         for update in updates {
@@ -150,7 +165,9 @@ impl Table {
                 _ => None,
             };
         }
-        let metadata = builder.build()?.metadata;
+        let TableMetadataBuildResult {
+            metadata, changes, ..
+        } = builder.build()?;
         if metadata.format_version() > self.metadata.format_version()
             && (metadata.snapshots()).any(|one| matches!(Manifests::of(one), Manifests::Inline(_)))
         {
@@ -159,11 +176,21 @@ impl Table {
                 self.name
             )));
         }
-        Ok(Self {
-            metadata: Arc::new(metadata),
-            refs: Arc::new(refs),
-            ..self.clone()
-        })
+        let (metadata, refs) = (Arc::new(metadata), Arc::new(refs));
+        Ok((
+            Self {
+                metadata,
+                refs,
+                ..self.clone()
+            },
+            changes,
+        ))
+    }
+
+    /// The folders that it writes to, in their normal form.
+    pub(crate) fn folders(&self) -> [String; 3] {
+        let [data, metadata] = ["data", "metadata"].map(|folder| self.new_location(folder, ""));
+        [self.metadata.location(), &data, &metadata].map(location::normal)
     }
 
     /// The location of a new file in one of the table's folders.

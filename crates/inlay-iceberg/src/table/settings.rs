@@ -67,7 +67,7 @@ pub(crate) enum Metrics {
 
 impl Settings {
     pub(crate) fn parse(properties: &HashMap<String, String>, schema: &Schema) -> Result<Self> {
-        let of = Properties(properties);
+        let of = Values(properties);
         let mut parquet = WriteOptions::default();
         parquet.compression = of.compression()?;
         parquet.row_group_bytes = of.positive(
@@ -141,7 +141,7 @@ impl Settings {
                 )));
             }
         }
-        let of = Properties(properties);
+        let of = Values(properties);
         of.choice("write.format.default", &[("parquet", ())])?;
         of.choice(
             "write.metadata.compression-codec",
@@ -151,6 +151,7 @@ impl Settings {
             .get(mapping::PROPERTY)
             .map(|text| Mapping::parse(text))
             .transpose()?;
+        super::Retention::parse(properties)?;
         Self::parse(properties, schema).map(drop)
     }
 
@@ -196,9 +197,9 @@ impl Default for Retry {
     }
 }
 
-struct Properties<'a>(&'a HashMap<String, String>);
+pub(super) struct Values<'a>(pub(super) &'a HashMap<String, String>);
 
-impl Properties<'_> {
+impl Values<'_> {
     fn get<T>(
         &self,
         key: &str,
@@ -216,18 +217,18 @@ impl Properties<'_> {
         })
     }
 
-    fn number<T: FromStr>(&self, key: &str, default: T) -> Result<T> {
+    pub(super) fn number<T: FromStr>(&self, key: &str, default: T) -> Result<T> {
         self.get(key, default, "a whole number", |text| text.parse().ok())
     }
 
-    fn positive(&self, key: &str, default: usize) -> Result<usize> {
+    pub(super) fn positive(&self, key: &str, default: usize) -> Result<usize> {
         self.get(key, default, "a whole number above 0", |text| {
             text.parse().ok().filter(|&n| n > 0)
         })
     }
 
     /// The first choice is the default.
-    fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<T> {
+    pub(super) fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<T> {
         let names: Vec<_> = choices
             .iter()
             .map(|(name, _)| format!("'{name}'"))
@@ -241,7 +242,7 @@ impl Properties<'_> {
         self.get(key, choices[0].1, &names.join(" or "), find)
     }
 
-    fn flag(&self, key: &str) -> Result<bool> {
+    pub(super) fn flag(&self, key: &str) -> Result<bool> {
         self.choice(key, &[("false", false), ("true", true)])
     }
 

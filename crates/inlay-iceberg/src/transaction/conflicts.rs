@@ -41,6 +41,31 @@ impl Divergence<'_> {
                 return Err(self.conflict(&format!("moved '{ref_name}' of"), "moved it too"));
             }
         }
+        for update in &staged.updates {
+            let is_dropped = |name: &String| {
+                !staged.table.refs.contains_key(name) && self.base.refs.contains_key(name)
+            };
+            if let TableUpdate::RemoveSnapshots { snapshot_ids } = update
+                && let Some((name, _)) = (self.now.refs.iter())
+                    .find(|(name, at)| snapshot_ids.contains(&at.snapshot_id) && !is_dropped(name))
+            {
+                return Err(self.conflict("expired a snapshot of", &format!("put '{name}' on it")));
+            }
+            if let TableUpdate::SetSnapshotRef {
+                ref_name,
+                reference,
+            } = update
+                && self
+                    .now
+                    .metadata
+                    .snapshot_by_id(reference.snapshot_id)
+                    .is_none()
+            {
+                return Err(
+                    self.conflict(&format!("moved '{ref_name}' of"), "expired that snapshot")
+                );
+            }
+        }
         let (was, is) = (
             self.base.metadata.properties(),
             self.now.metadata.properties(),
@@ -50,7 +75,13 @@ impl Divergence<'_> {
                 return Err(self.conflict(&format!("set the property {key} of"), "set it too"));
             }
         }
-        for (branch, changes) in &staged.table.pending {
+        // A rewrite changes no row, so it goes on top of anything.
+        for (branch, changes) in staged
+            .table
+            .pending
+            .iter()
+            .filter(|(_, changes)| !changes.keeps_rows())
+        {
             self.check_replaced(branch, changes).await?;
         }
         Ok(())
@@ -150,14 +181,16 @@ impl Divergence<'_> {
     fn check_descent(&self, ours: &str, branch: &str) -> Result<()> {
         let (was, is) = (head(self.base, branch), head(self.now, branch));
         let descends = match was {
-            Some(was) => self
-                .now
-                .ancestors(is)
-                .any(|snapshot| snapshot.snapshot_id() == was),
+            Some(was) => self.now.ancestors(is).any(|snapshot| {
+                snapshot.snapshot_id() == was || snapshot.parent_snapshot_id() == Some(was)
+            }),
             None => true,
         };
         match is {
             _ if descends => Ok(()),
+            Some(_) if was.is_some_and(|was| self.now.metadata.snapshot_by_id(was).is_none()) => {
+                Err(self.conflict(ours, "expired the snapshot that it began at"))
+            }
             Some(is) => Err(self.conflict(
                 ours,
                 &format!("rolled back or replaced '{branch}', which is now at snapshot {is}"),

@@ -4,21 +4,23 @@
 //! the change and not the table.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fmt::Write;
 use std::sync::Arc;
 
 use iceberg::io::FileIO;
 use iceberg::spec::{
     DataFile, FormatVersion, ManifestContentType, ManifestFile, ManifestWriterBuilder, StructType,
 };
+use twox_hash::XxHash64;
 use uuid::Uuid;
 
-use super::commit::Attempt;
+use super::attempt::Attempt;
 use crate::partition::promoted;
 use crate::table::manifests::live_count;
 use crate::{Error, FileChanges, LiveFile, Result, Table};
 
 /// The most entries in a manifest. A change to one file writes this many again.
-const MOST_ENTRIES: usize = 1000;
+pub(crate) const MOST_ENTRIES: usize = 1000;
 
 /// Leaves an added file's sequence number to be inherited from the manifest list.
 const INHERITED: i64 = -1;
@@ -31,25 +33,57 @@ pub(super) async fn next_manifests(
     before: &[ManifestFile],
     changes: &FileChanges,
 ) -> Result<Vec<ManifestFile>> {
-    let (kept, mut files) = take_apart(table, before, changes).await?;
+    // What a later try would merge changes with each commit that beats it.
+    let may_merge = attempt.drafts.tries == 0;
+    let (kept, mut files) = take_apart(table, before, changes, may_merge).await?;
     files.extend(changes.added().cloned());
-    let mut by_spec = BTreeMap::<_, Vec<_>>::new();
+    // Removed files get manifests of their own, which the next commit drops, if they are many or
+    // their partitions are to be erased. A hash deals them out, so that one file less changes one.
+    let is_apart =
+        changes.removed.len() > MOST_ENTRIES / 4 || table.settings()?.parquet.erase_removed;
+    let piles = (1 + 2 * changes.removed.len() / MOST_ENTRIES).next_power_of_two() as u64;
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
     for file in files {
-        by_spec
-            .entry((!file.is_data(), file.spec_id))
+        let pile = (is_apart && is_removed(&file, changes))
+            .then(|| XxHash64::oneshot(0, file.location().as_bytes()) % piles);
+        alike
+            .entry((!file.is_data(), file.spec_id, pile))
             .or_default()
             .push(file);
     }
     let mut manifests = Vec::new();
-    for ((_, spec_id), mut files) in by_spec {
+    for ((_, spec_id, _), mut files) in alike {
         // Manifests are pruned by their range of partitions, so neighbours stay together.
-        files.sort_by(|a, b| partition_order(a, b));
+        files.sort_by(|a, b| partition_order(a, b).then_with(|| a.location().cmp(b.location())));
         for files in files.chunks(files.len().div_ceil(files.len().div_ceil(MOST_ENTRIES))) {
-            manifests.push(write(attempt, table, snapshot_id, spec_id, files, changes).await?);
+            let mut key = format!(
+                "{snapshot_id} {} {is_apart}",
+                table.metadata.format_version()
+            );
+            for file in files {
+                let _ = write!(
+                    key,
+                    "\n{} {} {}",
+                    is_removed(file, changes),
+                    file.sequence_number(),
+                    file.location()
+                );
+            }
+            let manifest = match attempt.drafts.manifests.get(&key) {
+                Some(written) => written.clone(),
+                None => write(attempt, table, snapshot_id, spec_id, files, changes).await?,
+            };
+            attempt.needs.insert(manifest.manifest_path.clone());
+            attempt.drafts.manifests.insert(key, manifest.clone());
+            manifests.push(manifest);
         }
     }
     manifests.extend(kept);
     Ok(manifests)
+}
+
+fn is_removed(file: &LiveFile, changes: &FileChanges) -> bool {
+    file.entry.is_some() && changes.removed.contains_key(file.location())
 }
 
 /// Returns the manifests that stay, and the files of those that are written again.
@@ -57,6 +91,7 @@ async fn take_apart(
     table: &Table,
     before: &[ManifestFile],
     changes: &FileChanges,
+    may_merge: bool,
 ) -> Result<(Vec<ManifestFile>, Vec<Arc<LiveFile>>)> {
     let is_data = |manifest: &ManifestFile| manifest.content == ManifestContentType::Data;
     let is_small = |manifest: &ManifestFile| {
@@ -68,14 +103,19 @@ async fn take_apart(
         .filter(|manifest| live_count(manifest) != Some(0))
         .cloned()
         .collect();
-    let merge = kept.iter().filter(|manifest| is_small(manifest)).count()
-        >= table.settings()?.merge_manifests_at;
+    let merge = may_merge
+        && kept.iter().filter(|manifest| is_small(manifest)).count()
+            >= table.settings()?.merge_manifests_at;
     let homes: HashSet<_> = changes
         .removed()
         .filter_map(|file| Some(&*file.entry.as_ref()?.manifest))
         .collect();
     let taken = kept.extract_if(.., |manifest| {
         homes.contains(&*manifest.manifest_path)
+            || changes
+                .regrouped
+                .as_ref()
+                .is_some_and(|all| all.contains(&manifest.manifest_path))
             || merge && is_small(manifest)
             || lacks_counts(manifest)
     });
@@ -156,11 +196,11 @@ async fn write(
     };
     let erases = table.settings()?.parquet.erase_removed;
     for file in files {
-        let is_removed = file.entry.is_some() && changes.removed.contains_key(file.location());
+        let is_removed = is_removed(file, changes);
         // The bounds of a removed file may be the very values that are to be erased.
         let data = entry_for(file, &partition_type, !(is_removed && erases))?;
         match &file.entry {
-            None => writer.add_file(data, INHERITED)?,
+            None => writer.add_file(data, file.rows_as_of.unwrap_or(INHERITED))?,
             Some(entry) if is_removed => {
                 writer.add_delete_file(
                     data,
@@ -179,7 +219,8 @@ async fn write(
         }
     }
     let manifest = writer.write_manifest_file().await?;
-    attempt.write(&location, memory.new_input(&location)?.read().await?);
+    let bytes = memory.new_input(&location)?.read().await?;
+    attempt.new_manifests.push((location, bytes));
     Ok(manifest)
 }
 

@@ -3,21 +3,25 @@
 //! Every write goes through a [`Transaction`], be it of one statement or many. Changes wait in
 //! memory, so reads see them and no manifest is written before [`commit`]. There, [`conflicts`]
 //! compares what others committed meanwhile with what was read and replaced, and [`snapshot`]
-//! makes one snapshot of each branch's changes.
+//! makes one snapshot of each branch's changes. [`prepare`] works out each [`attempt`].
 
+mod attempt;
 mod commit;
 mod conflicts;
 mod manifests;
 mod objects;
+mod prepare;
 mod snapshot;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+use futures::{StreamExt, TryStreamExt};
 use iceberg::TableUpdate;
 
-use crate::catalog::{CatalogState, Kind, Name};
+pub(crate) use self::manifests::MOST_ENTRIES;
+use crate::catalog::{CatalogState, Kind, Name, Origin, Pointer};
 use crate::storage::Ledger;
 use crate::{
     Error, FileChanges, FileFilter, Isolation, Result, Retry, Table, Version, View, Warehouse,
@@ -30,7 +34,7 @@ pub struct Transaction(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     warehouse: Warehouse,
-    base: CatalogState,
+    base: Arc<dyn CatalogState>,
     began: Instant,
     ledger: Arc<Ledger>,
     staged: Mutex<Staged>,
@@ -44,7 +48,9 @@ struct Staged {
     objects: BTreeMap<Name, Option<Object>>,
     reads: Vec<Read>,
     /// The names that were looked up, which must still stand for the same thing at the commit.
-    names_used: BTreeSet<Name>,
+    names_used: BTreeMap<Name, Pointer>,
+    /// Dropped tables whose files go once the commit has.
+    purged: Vec<Table>,
     /// The strictest level of any write.
     isolation: Option<Isolation>,
     retry: Option<Retry>,
@@ -55,13 +61,14 @@ struct Staged {
 #[derive(Debug, Clone)]
 enum Object {
     Table(Box<StagedTable>),
-    View(View),
+    View(View, Option<Origin>),
 }
 
 #[derive(Debug, Clone)]
 struct StagedTable {
-    /// The table as it was pinned, under the name that it had then. A new table has none.
-    base: Option<Table>,
+    /// The table as it was pinned, registered or created.
+    base: Table,
+    origin: Option<Origin>,
     updates: Vec<TableUpdate>,
     /// The base after the updates, with the changes of files.
     table: Table,
@@ -78,8 +85,29 @@ struct Read {
     filter: Option<Arc<dyn FileFilter>>,
 }
 
+impl StagedTable {
+    fn new(table: Table, origin: Option<Origin>) -> Self {
+        Self {
+            base: table.clone(),
+            origin,
+            updates: Vec::new(),
+            table,
+            exclusive: false,
+        }
+    }
+}
+
+impl Object {
+    fn kind(&self) -> Kind {
+        match self {
+            Self::Table(_) => Kind::Table,
+            Self::View(..) => Kind::View,
+        }
+    }
+}
+
 impl Transaction {
-    pub(crate) fn new(warehouse: Warehouse, base: CatalogState) -> Self {
+    pub(crate) fn new(warehouse: Warehouse, base: Arc<dyn CatalogState>) -> Self {
         let ledger = Ledger::new(warehouse.io.clone());
         Self(Arc::new(Shared {
             warehouse,
@@ -133,65 +161,93 @@ impl Transaction {
         self.staged().index_memory = bytes;
     }
 
-    /// All namespaces.
-    pub fn namespaces(&self) -> BTreeSet<String> {
-        let staged = self.staged();
-        let all = self
-            .0
-            .base
-            .namespaces
-            .iter()
-            .chain(staged.namespaces.keys());
-        all.filter(|namespace| staged.namespaces.get(*namespace) != Some(&false))
-            .cloned()
-            .collect()
+    /// All namespaces. Those with a dot may be left out unless `nested` is set.
+    pub fn namespaces(&self, nested: bool) -> Result<BTreeSet<String>> {
+        let mut all = self.0.base.namespaces(nested)?;
+        for (namespace, exists) in &self.staged().namespaces {
+            match exists {
+                true => all.insert(namespace.clone()),
+                false => all.remove(namespace),
+            };
+        }
+        Ok(all)
+    }
+
+    /// Whether a namespace exists.
+    pub fn has_namespace(&self, namespace: &str) -> Result<bool> {
+        Ok(self
+            .namespaces(namespace.contains('.'))?
+            .contains(namespace))
     }
 
     /// The tables and views of a namespace.
-    pub fn list(&self, namespace: &str) -> BTreeMap<String, Kind> {
-        let staged: Vec<_> = self.staged().objects.keys().cloned().collect();
-        let pinned = self
-            .0
-            .base
-            .pointers
-            .range(Name::new(namespace, "")..)
-            .map(|(name, _)| name);
-        (pinned.take_while(|name| name.namespace == namespace))
-            .chain(staged.iter().filter(|name| name.namespace == namespace))
-            .filter_map(|name| Some((name.name.clone(), self.kind(name)?)))
-            .collect()
-    }
-
-    /// The metadata file that each table, or each view, was loaded from. New ones have none.
-    pub(crate) fn metadata_files(&self, kind: Kind) -> Vec<(Name, String)> {
-        let staged = self.staged();
-        let pinned = (self.0.base.pointers.iter())
-            .filter(|(name, pointer)| pointer.kind == kind && !staged.objects.contains_key(name))
-            .map(|(name, pointer)| (name, Some(&pointer.location)));
-        let changed = staged
+    pub fn list(&self, namespace: &str) -> Result<BTreeMap<String, Kind>> {
+        let mut all = self.0.base.names(namespace)?;
+        for (name, object) in self
+            .staged()
             .objects
             .iter()
-            .map(|(name, object)| match (object, kind) {
-                (Some(Object::Table(staged)), Kind::Table) => {
-                    (name, staged.table.loaded_from.as_ref())
-                }
-                (Some(Object::View(view)), Kind::View) => (name, view.loaded_from.as_ref()),
-                _ => (name, None),
-            });
-        pinned
-            .chain(changed)
-            .filter_map(|(name, file)| Some((name.clone(), file?.clone())))
-            .collect()
+            .filter(|(name, _)| name.namespace == namespace)
+        {
+            match object {
+                Some(object) => all.insert(name.name.clone(), object.kind()),
+                None => all.remove(&name.name),
+            };
+        }
+        Ok(all)
     }
 
     /// What a name stands for, if anything.
-    pub fn kind(&self, name: &Name) -> Option<Kind> {
-        match self.staged().objects.get(name) {
-            Some(Some(Object::Table(_))) => Some(Kind::Table),
-            Some(Some(Object::View(_))) => Some(Kind::View),
-            Some(None) => None,
-            None => self.0.base.pointers.get(name).map(|pointer| pointer.kind),
+    pub fn kind(&self, name: &Name) -> Result<Option<Kind>> {
+        Ok(self.list(&name.namespace)?.remove(&name.name))
+    }
+
+    /// The committed tables that could share files with the one of this name: all in a SQL catalog,
+    /// and those of its namespace in a service, where each takes a request.
+    pub(crate) async fn tables_near(&self, near: &Name) -> Result<Vec<(Name, Pointer)>> {
+        let namespaces = match self.0.warehouse.catalog.is_service() {
+            true => [near.namespace.clone()].into(),
+            false => self.namespaces(true)?,
+        };
+        let mut loads = Vec::new();
+        for namespace in namespaces {
+            for (name, _) in self
+                .list(&namespace)?
+                .into_iter()
+                .filter(|(_, kind)| *kind == Kind::Table)
+            {
+                let (name, base) = (Name::new(&namespace, name), self.0.base.clone());
+                let origin = match self.staged().objects.get(&name) {
+                    Some(Some(Object::Table(staged))) => staged.origin.clone(),
+                    _ => Some(Origin::Named(name.clone())),
+                };
+                loads.push(async move {
+                    let pointer = match origin {
+                        Some(Origin::Named(pinned)) => base.pointer(&pinned).await?,
+                        Some(Origin::File(file)) => Some(Pointer::new(Kind::Table, file)),
+                        None => None,
+                    };
+                    Result::<_>::Ok(pointer.map(|pointer| (name, pointer)))
+                });
+            }
         }
+        let found: Vec<_> = futures::stream::iter(loads)
+            .buffered(16)
+            .try_collect()
+            .await?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    /// Whether a table that it loaded has had a commit since, which may have expired what it read.
+    pub async fn is_outdated(&self) -> Result<bool> {
+        let used = self.staged().names_used.clone();
+        let now = self.0.warehouse.catalog.state().await?;
+        for (name, pointer) in used {
+            if now.pointer(&name).await? != Some(pointer) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Loads a table.
@@ -202,7 +258,7 @@ impl Transaction {
     /// Loads a view.
     pub async fn view(&self, name: &Name) -> Result<View> {
         match self.object(name, Kind::View).await? {
-            Object::View(view) => Ok(view),
+            Object::View(view, _) => Ok(view),
             Object::Table(_) => Err(Error::Invalid(format!("{name} is a table, not a view"))),
         }
     }
@@ -210,7 +266,7 @@ impl Transaction {
     async fn staged_table(&self, name: &Name) -> Result<StagedTable> {
         match self.object(name, Kind::Table).await? {
             Object::Table(staged) => Ok(*staged),
-            Object::View(_) => Err(Error::Invalid(format!("{name} is a view, not a table"))),
+            Object::View(..) => Err(Error::Invalid(format!("{name} is a view, not a table"))),
         }
     }
 
@@ -221,40 +277,43 @@ impl Transaction {
             return object.clone().ok_or_else(missing);
         }
         let (pointer, io) = (
-            self.0.base.pointers.get(name).ok_or_else(missing)?,
+            self.pin(name).await?.ok_or_else(missing)?,
             &self.0.warehouse.io,
         );
-        self.staged().names_used.insert(name.clone());
+        let origin = Some(Origin::Named(name.clone()));
         Ok(match pointer.kind {
-            Kind::View => Object::View(View::load(io, &pointer.location).await?),
+            Kind::View => Object::View(View::load(io, &pointer).await?, origin),
             Kind::Table => {
-                let table = Table::load(io, name.clone(), &pointer.location).await?;
-                let base = Some(table.clone());
-                Object::Table(Box::new(StagedTable {
-                    base,
-                    updates: Vec::new(),
-                    table,
-                    exclusive: false,
-                }))
+                let table = Table::load(io, name.clone(), &pointer).await?;
+                Object::Table(Box::new(StagedTable::new(table, origin)))
             }
         })
     }
 
+    /// What a name stood for at the start, which it must still stand for at the commit.
+    async fn pin(&self, name: &Name) -> Result<Option<Pointer>> {
+        let pointer = self.0.base.pointer(name).await?;
+        let used = pointer.clone().map(|pointer| (name.clone(), pointer));
+        self.staged().names_used.extend(used);
+        Ok(pointer)
+    }
+
     /// Notes that the rows which pass `filter` were read. A past snapshot needs no note.
     pub fn record_read(&self, version: &Version, filter: Option<Arc<dyn FileFilter>>) {
-        let table = version.table();
-        let is_it = |(_, pointer): &(&Name, &crate::catalog::Pointer)| {
+        let (table, mut staged) = (version.table(), self.staged());
+        let is_it = |(_, pointer): &(&Name, &Pointer)| {
             Some(&pointer.location) == table.loaded_from.as_ref()
         };
-        let pinned = &self.0.base.pointers;
-        let found = pinned
-            .get_key_value(table.name())
-            .filter(is_it)
+        let pinned = &staged.names_used;
+        let found = (pinned.get_key_value(table.name()).filter(is_it))
             .or_else(|| pinned.iter().find(is_it));
-        if let (Some((name, _)), Some(reference)) = (found, version.reference()) {
-            self.staged().reads.push(Read {
-                name: name.clone(),
-                reference: reference.to_owned(),
+        if let (Some(name), Some(reference)) =
+            (found.map(|(name, _)| name.clone()), version.reference())
+        {
+            let reference = reference.to_owned();
+            staged.reads.push(Read {
+                name,
+                reference,
                 filter,
             });
         }
@@ -271,7 +330,7 @@ impl Transaction {
         let mut staged = self.staged_table(name).await?;
         staged.table.check_writable()?;
         let settings = staged.table.settings()?;
-        if settings.append_only && !changes.removed.is_empty() {
+        if settings.append_only && !changes.removed.is_empty() && !changes.keeps_rows() {
             return Err(append_only(name));
         }
         let mut all = self.changes()?;
@@ -294,12 +353,13 @@ impl Transaction {
     /// Ends the transaction, and returns what it had staged.
     fn take(&self) -> Staged {
         let mut staged = self.staged();
-        let retry = staged.retry;
+        let (retry, names_used) = (staged.retry, staged.names_used.clone());
         std::mem::replace(
             &mut staged,
             Staged {
                 finished: true,
                 retry,
+                names_used,
                 ..Staged::default()
             },
         )

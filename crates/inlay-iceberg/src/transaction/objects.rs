@@ -3,7 +3,7 @@
 use iceberg::TableUpdate;
 
 use super::{Object, StagedTable, Transaction, append_only};
-use crate::catalog::{Kind, Name};
+use crate::catalog::{Kind, Name, Origin};
 use crate::{Error, FileChanges, Result, Table, TableDefinition, View, ViewDefinition};
 
 impl Transaction {
@@ -12,7 +12,7 @@ impl Transaction {
         if namespace.is_empty() {
             return Err(Error::Invalid("a schema needs a name".into()));
         }
-        if self.namespaces().contains(namespace) {
+        if self.has_namespace(namespace)? {
             return Err(Error::Invalid(format!(
                 "the schema {namespace} already exists"
             )));
@@ -26,7 +26,7 @@ impl Transaction {
     /// Removes an empty namespace.
     pub fn drop_namespace(&self, namespace: &str) -> Result<()> {
         self.check_namespace(namespace)?;
-        if let Some((name, kind)) = self.list(namespace).first_key_value() {
+        if let Some((name, kind)) = self.list(namespace)?.first_key_value() {
             return Err(Error::Invalid(format!(
                 "the schema {namespace} still holds the {kind} {name}"
             )));
@@ -38,26 +38,17 @@ impl Transaction {
     }
 
     /// Makes an empty table.
-    pub fn create_table(&self, name: &Name, definition: TableDefinition) -> Result<Table> {
+    pub async fn create_table(&self, name: &Name, definition: TableDefinition) -> Result<Table> {
         self.check_free(name)?;
-        let table = definition.create(&self.0.warehouse, name.clone())?;
-        self.put_table(StagedTable {
-            base: None,
-            updates: Vec::new(),
-            table,
-            exclusive: false,
-        })
+        let table = definition.create(&self.0.warehouse, name.clone()).await?;
+        self.put_table(StagedTable::new(table, None))
     }
 
     /// Names a table that has its metadata file already.
     pub(crate) fn add_table(&self, table: Table) -> Result<Table> {
         self.check_free(&table.name)?;
-        self.put_table(StagedTable {
-            base: Some(table.clone()),
-            updates: Vec::new(),
-            table,
-            exclusive: false,
-        })
+        let origin = table.loaded_from.clone().map(Origin::File);
+        self.put_table(StagedTable::new(table, origin))
     }
 
     /// Empties a table and gives it a new definition. Its history stays, and so does each index
@@ -92,7 +83,7 @@ impl Transaction {
     ) -> Result<Table> {
         let mut staged = self.staged_table(name).await?;
         staged.table.check_writable()?;
-        staged.table = staged.table.updated(&updates, None)?;
+        staged.table = staged.table.updated(&updates)?;
         staged.updates.extend(updates);
         staged.exclusive |= exclusive;
         self.put_table(staged)
@@ -111,21 +102,39 @@ impl Transaction {
         definition: ViewDefinition,
         replace: bool,
     ) -> Result<()> {
-        let old = match self.kind(name) {
-            Some(_) if replace => Some(self.view(name).await?),
-            _ => self.check_free(name).map(|()| None)?,
+        let (old, origin) = match self.kind(name)? {
+            Some(_) if replace => match self.object(name, Kind::View).await? {
+                Object::View(view, origin) => (Some(view), origin),
+                Object::Table(_) => {
+                    return Err(Error::Invalid(format!("{name} is a table, not a view")));
+                }
+            },
+            _ => self.check_free(name).map(|()| (None, None))?,
         };
         let view = View::define(&self.0.warehouse, name, definition, old.as_ref())?;
-        self.put(name, Some(Object::View(view)))
+        self.put(name, Some(Object::View(view, origin)))
     }
 
     /// Removes a table or a view from the catalog. Its files stay.
-    pub fn drop(&self, name: &Name, kind: Kind) -> Result<()> {
-        match self.kind(name) {
-            Some(found) if found == kind => self.put(name, None),
+    pub async fn drop(&self, name: &Name, kind: Kind) -> Result<()> {
+        match self.kind(name)? {
+            Some(found) if found == kind => self.pin(name).await.and_then(|_| self.put(name, None)),
             Some(found) => Err(Error::Invalid(format!("{name} is a {found}, not a {kind}"))),
             None => Err(Error::Invalid(format!("there is no {kind} {name}"))),
         }
+    }
+
+    /// Drops a table, and has the commit delete its files.
+    pub async fn purge(&self, name: &Name) -> Result<()> {
+        let staged = self.staged_table(name).await?;
+        staged.table.for_clean_up()?;
+        if staged.table.settings()?.append_only {
+            return Err(append_only(name));
+        }
+        self.changes()?
+            .purged
+            .extend(staged.origin.map(|_| staged.base));
+        self.put(name, None)
     }
 
     /// Gives a table or a view another name.
@@ -155,7 +164,7 @@ impl Transaction {
     }
 
     fn check_namespace(&self, namespace: &str) -> Result<()> {
-        if !self.namespaces().contains(namespace) {
+        if !self.has_namespace(namespace)? {
             return Err(Error::Invalid(format!("there is no schema {namespace}")));
         }
         Ok(())
@@ -163,7 +172,7 @@ impl Transaction {
 
     fn check_free(&self, name: &Name) -> Result<()> {
         self.check_namespace(&name.namespace)?;
-        match self.kind(name) {
+        match self.kind(name)? {
             Some(kind) => Err(Error::Invalid(format!("the {kind} {name} already exists"))),
             None if name.name.is_empty() => {
                 Err(Error::Invalid("a table or a view needs a name".into()))

@@ -11,7 +11,7 @@ use iceberg::spec::{
 };
 use uuid::Uuid;
 
-use super::commit::Attempt;
+use super::attempt::Attempt;
 use super::manifests::next_manifests;
 use crate::table::branch_at;
 use crate::{FileChanges, LiveFile, Result, Table};
@@ -29,8 +29,12 @@ pub(super) async fn add_snapshot(
 ) -> Result<[TableUpdate; 2]> {
     let metadata = table.metadata();
     let parent = metadata.snapshot_for_ref(branch).map(|parent| &**parent);
+    let id = attempt
+        .drafts
+        .snapshot_ids
+        .entry((metadata.uuid(), branch.to_owned()));
     let (id, parent_id) = (
-        rand::random_range(1..i64::MAX),
+        *id.or_insert_with(|| rand::random_range(1..i64::MAX)),
         parent.map(Snapshot::snapshot_id),
     );
     let (before, mut changes) = (table.manifests(parent).await?, Cow::Borrowed(changes));
@@ -67,6 +71,7 @@ pub(super) async fn add_snapshot(
 
     let mut summary = summary(&changes, parent);
     summary.additional_properties.extend(notes);
+    attempt.summaries.push(summary.clone());
     // Time travel needs the log in order, also when a clock is behind or commits share a millisecond.
     let last_logged = metadata
         .history()
@@ -153,7 +158,7 @@ fn summary(changes: &FileChanges, parent: Option<&Snapshot>) -> Summary {
         .map(|file| (file.spec_id, file.data.partition()))
         .collect();
     counts.insert("changed-partition-count".into(), partitions.len() as u64);
-    if !changes.removed.is_empty() {
+    if !changes.removed.is_empty() && !changes.keeps_rows() {
         counts.insert("inlay.bytes-copied".into(), changes.tally.bytes_copied);
         counts.insert("inlay.pages-copied".into(), changes.tally.pages_copied);
         counts.insert(
@@ -170,6 +175,7 @@ fn summary(changes: &FileChanges, parent: Option<&Snapshot>) -> Summary {
     additional_properties.insert("engine-version".into(), env!("CARGO_PKG_VERSION").into());
     // Other engines skip `delete` and `replace` snapshots when they look for new rows that conflict.
     let operation = match (changes.added.is_empty(), changes.removed.is_empty()) {
+        _ if changes.keeps_rows() => Operation::Replace,
         (true, true) => Operation::Replace,
         (false, true) => Operation::Append,
         (true, false) => Operation::Delete,

@@ -24,11 +24,13 @@ const MOST_COMPRESSION: f64 = 12.0;
 pub struct RowWriter {
     writer: Writer,
     partitioner: Partitioner,
-    sort_order_id: Option<i32>,
+    pub(crate) sort_order_id: Option<i32>,
+    /// The rows that are in no file yet, if that is known. They then make files of one size.
+    pub(crate) rows_to_come: Option<u64>,
     partition: Struct,
     waiting: Waiting,
     /// One row group is encoded while the rows of the next one come in.
-    encoding: Option<(Task<Vec<Chunk>>, Struct, f64)>,
+    encoding: Option<(Task<Vec<Chunk>>, Struct, usize, f64)>,
     open: Option<OpenFile>,
     closing: VecDeque<Task<LiveFile>>,
     closed: Vec<LiveFile>,
@@ -49,6 +51,7 @@ struct OpenFile {
     partition: Struct,
     file: Box<dyn NewFile>,
     assembler: Assembler,
+    rows: u64,
 }
 
 impl Writer {
@@ -64,6 +67,7 @@ impl Writer {
                 metadata.current_schema(),
             )?,
             sort_order_id: i32::try_from(metadata.default_sort_order_id()).ok(),
+            rows_to_come: None,
             partition: Struct::empty(),
             waiting: Waiting::default(),
             encoding: None,
@@ -130,6 +134,23 @@ impl RowWriter {
         rows.min((bytes / row_bytes) as usize).max(1)
     }
 
+    /// Whether another row group would take the file further from the size that it should have.
+    fn is_full(&self, open: &OpenFile) -> bool {
+        let (size, mut target) = (
+            open.assembler.size() as f64,
+            self.writer.0.settings.target_file_bytes as f64,
+        );
+        if let Some(rows) = self.rows_to_come {
+            let all = size * (1.0 + rows as f64 / open.rows as f64);
+            let files = (all / target).round();
+            if files <= 1.0 {
+                return false;
+            }
+            target = all / files;
+        }
+        size >= target - (self.row_group_bytes() / 2) as f64
+    }
+
     async fn close_row_group(&mut self) -> Result<()> {
         let Waiting {
             batches,
@@ -141,21 +162,20 @@ impl RowWriter {
                 .writer
                 .start(Job::encode(&self.writer.0.layout, &batches)?, None);
             self.store_row_group().await?;
-            self.encoding = Some((task, self.partition.clone(), bytes));
+            self.encoding = Some((task, self.partition.clone(), rows, bytes));
         }
         Ok(())
     }
 
     async fn store_row_group(&mut self) -> Result<()> {
-        let Some((task, partition, bytes)) = self.encoding.take() else {
+        let Some((task, partition, rows, bytes)) = self.encoding.take() else {
             return Ok(());
         };
         let chunks = task.await?;
-        let full = self.writer.0.settings.target_file_bytes - self.row_group_bytes() / 2;
         if self
             .open
             .as_ref()
-            .is_some_and(|open| open.partition != partition || open.assembler.size() >= full)
+            .is_some_and(|open| open.partition != partition || self.is_full(open))
         {
             self.close_file().await?;
         }
@@ -169,9 +189,14 @@ impl RowWriter {
                     partition,
                     file,
                     assembler,
+                    rows: 0,
                 })
             }
         };
+        open.rows += rows as u64;
+        self.rows_to_come = self
+            .rows_to_come
+            .map(|left| left.saturating_sub(rows as u64));
         let before = open.assembler.size();
         let segments = open.assembler.push(chunks)?;
         self.compression =
@@ -185,6 +210,7 @@ impl RowWriter {
             partition,
             mut file,
             assembler,
+            ..
         }) = self.open.take()
         else {
             return Ok(());

@@ -108,6 +108,7 @@ impl Splice {
             .iter()
             .any(|origin| matches!(origin, Origin::Leaves(_)))
         {
+            assembler.magic = crate::Segment::Copy(0..4);
             assembler.created_by = footer.file_metadata().created_by().map(str::to_owned);
         }
         assembler.key_values = footer.file_metadata().key_value_metadata().map(|pairs| {

@@ -92,7 +92,6 @@ impl<'a> Arguments<'a> {
         self.get(name, "a string", |value| value.try_as_str()?)
     }
 
-    #[expect(dead_code)]
     pub(super) fn flag(&self, name: &str) -> Result<Option<bool>> {
         self.get(name, "true or false", |value| value.clone().try_into().ok())
     }

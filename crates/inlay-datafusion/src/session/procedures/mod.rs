@@ -4,7 +4,9 @@
 
 mod adopt;
 mod arguments;
+mod compaction;
 mod history;
+mod upkeep;
 mod verify;
 
 use std::sync::Arc;
@@ -20,6 +22,7 @@ use crate::Result;
 use crate::plan::Planner;
 
 struct Procedure {
+    module: &'static str,
     name: &'static str,
     required: &'static [&'static str],
     optional: &'static [&'static str],
@@ -27,8 +30,9 @@ struct Procedure {
 }
 
 macro_rules! procedures {
-    ($($module:ident::$name:ident($($required:ident),*; $($optional:ident),*)),* $(,)?) => {
+    ($($module:ident::$name:ident($($required:ident),*; $($optional:tt),*)),* $(,)?) => {
         &[$(Procedure {
+            module: stringify!($module),
             name: stringify!($name),
             required: &[$(stringify!($required)),*],
             optional: &[$(stringify!($optional)),*],
@@ -40,8 +44,12 @@ macro_rules! procedures {
 /// The parameters after the semicolon may be left out.
 const PROCEDURES: &[Procedure] = procedures![
     adopt::add_files(table, source_table; partition_filter),
+    upkeep::expire_snapshots(table; older_than, retain_last),
     history::fast_forward(table, branch, to;),
     adopt::register_table(table, metadata_file;),
+    upkeep::remove_orphan_files(table; older_than, dry_run, allow_recent),
+    compaction::rewrite_data_files(table; strategy, sort_order, options, where),
+    upkeep::rewrite_manifests(table;),
     history::rollback_to_snapshot(table, snapshot_id;),
     history::rollback_to_timestamp(table, timestamp;),
     history::set_current_snapshot(table, snapshot_id;),
@@ -71,6 +79,9 @@ pub(super) async fn call(
             known.join(", ")
         );
     };
+    if planner.is_in_transaction && ["compaction", "upkeep"].contains(&found.module) {
+        return plan_err!("{name} commits on its own, so it cannot run inside a transaction");
+    }
     (found.run)(Arguments::evaluate(planner, found, arguments).await?).await
 }
 

@@ -1,0 +1,69 @@
+//! Opens the warehouse that the command line names.
+
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use inlay_datafusion::Warehouse;
+
+use crate::failure::Failure;
+use crate::scratch::ScratchFolder;
+
+/// Secrets come from the environment, since anyone on the machine can read a command line.
+const SECRETS: [(&str, &str); 2] = [
+    ("INLAY_CATALOG_TOKEN", "token"),
+    ("INLAY_CATALOG_CREDENTIAL", "credential"),
+];
+
+#[derive(Args)]
+pub(crate) struct CatalogOptions {
+    /// A sqlite:, postgres:// or Iceberg REST http(s):// URI [default: catalog.db in the warehouse]
+    #[arg(long, value_name = "URI", value_parser = NonEmptyStringValueParser::new())]
+    catalog: Option<String>,
+
+    /// The catalog's name, in SQL and in its database [default: inlay]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    catalog_name: Option<String>,
+
+    /// A setting of a store or of a REST catalog, such as s3.endpoint=URL; may be repeated
+    // Parsed later, since clap would repeat a mistyped secret in its message.
+    #[arg(long = "property", value_name = "KEY=VALUE")]
+    properties: Vec<String>,
+}
+
+impl CatalogOptions {
+    /// With neither a location nor a catalog, the warehouse is in the temporary folder that comes with it.
+    pub(crate) async fn open(
+        &self,
+        location: Option<&str>,
+    ) -> Result<(Warehouse, Option<ScratchFolder>), Failure> {
+        let scratch = (location.is_none() && self.catalog.is_none())
+            .then(ScratchFolder::create)
+            .transpose()?;
+        let mut builder = Warehouse::builder();
+        if let Some(location) = location.or(scratch.as_ref().map(ScratchFolder::location)) {
+            builder = builder.location(location);
+        }
+        if let Some(name) = &self.catalog_name {
+            builder = builder.catalog_name(name);
+        }
+        if let Some(uri) = &self.catalog {
+            builder = builder.catalog(uri);
+            for (variable, key) in SECRETS.into_iter().filter(|_| self.is_rest()) {
+                if let Ok(secret) = std::env::var(variable) {
+                    builder = builder.property(key, secret);
+                }
+            }
+        }
+        for property in &self.properties {
+            let (key, value) = (property.split_once('='))
+                .ok_or_else(|| Failure::usage("--property takes KEY=VALUE"))?;
+            builder = builder.property(key, value);
+        }
+        Ok((builder.open().await?, scratch))
+    }
+
+    pub(crate) fn is_rest(&self) -> bool {
+        self.catalog
+            .as_ref()
+            .is_some_and(|uri| uri.starts_with("http"))
+    }
+}

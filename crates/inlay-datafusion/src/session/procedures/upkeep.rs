@@ -1,0 +1,76 @@
+//! The procedures that tidy a table's metadata and delete files. Each commits on its own.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
+use datafusion::common::plan_err;
+
+use super::{Arguments, counts};
+use crate::Result;
+use crate::error::Lift;
+
+const DAY_MS: i64 = 86_400_000;
+
+pub(super) async fn expire_snapshots(of: Arguments<'_>) -> Result<RecordBatch> {
+    let retain_last = match of.number("retain_last")? {
+        Some(count @ ..=0) => return plan_err!("retain_last must be at least 1, not {count}"),
+        count => count.map(|count| count as usize),
+    };
+    let (warehouse, name) = (of.planner.transaction.warehouse(), of.name()?);
+    let expired = warehouse
+        .expire_snapshots(&name, of.time("older_than")?, retain_last)
+        .await
+        .lift()?;
+    counts([
+        ("deleted_data_files_count", expired.data_files),
+        (
+            "deleted_position_delete_files_count",
+            expired.position_delete_files,
+        ),
+        (
+            "deleted_equality_delete_files_count",
+            expired.equality_delete_files,
+        ),
+        ("deleted_manifest_files_count", expired.manifests),
+        ("deleted_manifest_lists_count", expired.manifest_lists),
+        ("deleted_statistics_files_count", expired.statistics_files),
+        ("deleted_index_files_count", expired.index_files),
+    ])
+}
+
+pub(super) async fn remove_orphan_files(of: Arguments<'_>) -> Result<RecordBatch> {
+    let now = SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_millis() as i64;
+    let (older_than, dry_run) = (
+        of.time("older_than")?.unwrap_or(now - 3 * DAY_MS),
+        of.flag("dry_run")? == Some(true),
+    );
+    if older_than > now - DAY_MS && !dry_run && of.flag("allow_recent")? != Some(true) {
+        return plan_err!(
+            "older_than is less than a day ago, so the files of a write that is still running could go; \
+             if nothing writes to the table, add allow_recent => true"
+        );
+    }
+    let (warehouse, name) = (of.planner.transaction.warehouse(), of.name()?);
+    let orphans = warehouse
+        .remove_orphan_files(&name, older_than, dry_run)
+        .await
+        .lift()?;
+    let locations = Arc::new(StringArray::from(orphans)) as ArrayRef;
+    Ok(RecordBatch::try_from_iter([(
+        "orphan_file_location",
+        locations,
+    )])?)
+}
+
+pub(super) async fn rewrite_manifests(of: Arguments<'_>) -> Result<RecordBatch> {
+    let (warehouse, name) = (of.planner.transaction.warehouse(), of.name()?);
+    let [rewritten, added] = warehouse.rewrite_manifests(&name).await.lift()?;
+    counts([
+        ("rewritten_manifests_count", rewritten),
+        ("added_manifests_count", added),
+    ])
+}

@@ -1,0 +1,260 @@
+//! Requests with their tokens, and what each kind of failure says about their effect.
+
+use std::time::{Duration, Instant};
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Method, RequestBuilder, redirect};
+use serde_json::Value;
+use tokio::sync::Mutex;
+use url::Url;
+
+use crate::secrets::hide;
+use crate::{Error, Properties, Result};
+
+const TRIES: u32 = 5;
+
+pub(super) struct Http {
+    client: Client,
+    properties: Properties,
+    token_url: String,
+    /// With the time after which a new one is fetched.
+    token: Mutex<Option<(String, Option<Instant>)>>,
+}
+
+pub(super) struct Call {
+    pub(super) method: Method,
+    pub(super) url: Url,
+    pub(super) body: Option<Value>,
+    /// Whether it changes the catalog, and so must not be sent again in doubt.
+    pub(super) is_commit: bool,
+    /// One that came with the table.
+    pub(super) token: Option<String>,
+}
+
+/// A reply from 300 to 499, or 501 to a request that changes nothing. It had no effect.
+#[derive(Debug)]
+pub(super) struct Refusal {
+    pub(super) status: u16,
+    /// Such as `NoSuchTableException`.
+    pub(super) kind: String,
+    message: String,
+}
+
+pub(super) type Reply = std::result::Result<Value, Refusal>;
+
+impl Http {
+    pub(super) fn new(base: &str, properties: Properties) -> Result<Self> {
+        let mut headers = HeaderMap::new();
+        headers.insert(
+            "x-iceberg-access-delegation",
+            HeaderValue::from_static("vended-credentials"),
+        );
+        for (key, value) in &properties.0 {
+            if let Some(name) = key.strip_prefix("header.") {
+                let header = HeaderName::try_from(name)
+                    .ok()
+                    .zip(HeaderValue::try_from(value).ok());
+                let (name, mut value) =
+                    header.ok_or_else(|| Error::Invalid(format!("{key} is not a valid header")))?;
+                value.set_sensitive(true);
+                headers.insert(name, value);
+            }
+        }
+        let client = Client::builder()
+            .user_agent(concat!("inlay/", env!("CARGO_PKG_VERSION")))
+            .default_headers(headers)
+            .redirect(redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(10))
+            .timeout(Duration::from_secs(120))
+            .pool_idle_timeout(Duration::from_secs(4));
+        Ok(Self {
+            client: client
+                .build()
+                .map_err(|cause| Error::Catalog(cause.into()))?,
+            token_url: (properties.get("oauth2-server-uri").map(str::to_owned))
+                .unwrap_or(format!("{base}/v1/oauth/tokens")),
+            token: Mutex::new(
+                properties
+                    .get("token")
+                    .map(|token| (token.to_owned(), None)),
+            ),
+            properties,
+        })
+    }
+
+    /// Goes on with the other's token, if it has one.
+    pub(super) fn with_token_of(self, other: Self) -> Self {
+        let token = Mutex::new(other.token.into_inner().or(self.token.into_inner()));
+        Self { token, ..self }
+    }
+
+    pub(super) async fn send(&self, mut call: Call) -> Result<Reply> {
+        let (mut tries, mut rejected) = (0, None);
+        loop {
+            let token = match &call.token {
+                Some(token) => Some(token.clone()),
+                None => self.token(rejected.as_deref()).await?,
+            };
+            let mut request = self.client.request(call.method.clone(), call.url.clone());
+            if let Some(body) = &call.body {
+                request = request.json(body);
+            }
+            if let Some(token) = &token {
+                request = request.bearer_auth(token);
+            }
+            let (is_in_doubt, cause) = match self.exchange(request, token.as_deref()).await {
+                Ok(Ok(body)) => return Ok(Ok(body)),
+                Ok(Err(refusal)) => match refusal.status {
+                    401 | 419 if call.token.take().is_some() => continue,
+                    401 | 419
+                        if rejected.is_none() && self.properties.get("credential").is_some() =>
+                    {
+                        rejected = token;
+                        continue;
+                    }
+                    501 if !call.is_commit => return Ok(Err(refusal)),
+                    408 | 500.. => (true, refusal.to_string()),
+                    429 => (false, refusal.to_string()),
+                    _ => return Ok(Err(refusal)),
+                },
+                Err(cause) => (
+                    !cause.is_connect() && !cause.is_builder(),
+                    unreached(&call.url, cause),
+                ),
+            };
+            tries += 1;
+            if is_in_doubt && call.is_commit {
+                return Err(Error::Unknown(cause));
+            }
+            if tries == TRIES {
+                return Err(Error::Catalog(cause.into()));
+            }
+            tokio::time::sleep(Duration::from_millis(rand::random_range(25..50) << tries)).await;
+        }
+    }
+
+    /// The body of a success is `null` if it is not JSON. Only some have one.
+    async fn exchange(
+        &self,
+        request: RequestBuilder,
+        token: Option<&str>,
+    ) -> reqwest::Result<Reply> {
+        let response = request.send().await?;
+        let (status, bytes) = (response.status(), response.bytes().await?);
+        let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        if status.is_success() {
+            return Ok(Ok(body));
+        }
+        // The protocol's form of an error, OAuth's, or a proxy's page.
+        let text = |values: [&Value; 2]| {
+            values
+                .into_iter()
+                .find_map(Value::as_str)
+                .map(str::to_owned)
+        };
+        let kind = text([&body["error"]["type"], &body["error"]]).unwrap_or_default();
+        let message = text([&body["error"]["message"], &body["error_description"]]);
+        let message = message.unwrap_or_else(|| String::from_utf8_lossy(&bytes).trim().to_owned());
+        let hidden = |text: &str| hide(&self.properties.hidden_in(text), token.unwrap_or_default());
+        Ok(Err(Refusal {
+            status: status.as_u16(),
+            kind: hidden(&kind),
+            message: hidden(&message).chars().take(500).collect(),
+        }))
+    }
+
+    /// The bearer token, if any. Client credentials get a new one when it is due or was `rejected`.
+    async fn token(&self, rejected: Option<&str>) -> Result<Option<String>> {
+        let mut held = self.token.lock().await;
+        let is_good = |(token, due): &(String, Option<Instant>)| {
+            Some(token.as_str()) != rejected && due.is_none_or(|due| Instant::now() < due)
+        };
+        if let Some(credential) = self.properties.get("credential")
+            && !held.as_ref().is_some_and(is_good)
+        {
+            *held = Some(self.fetch_token(credential).await?);
+        }
+        Ok(held.as_ref().map(|(token, _)| token.clone()))
+    }
+
+    async fn fetch_token(&self, credential: &str) -> Result<(String, Option<Instant>)> {
+        let (id, secret) = credential
+            .split_once(':')
+            .map_or((None, credential), |(id, secret)| (Some(id), secret));
+        let form = [
+            ("grant_type", Some("client_credentials")),
+            ("client_id", id),
+            ("client_secret", Some(secret)),
+            ("scope", self.properties.get("scope").or(Some("catalog"))),
+            ("audience", self.properties.get("audience")),
+            ("resource", self.properties.get("resource")),
+        ];
+        let form: Vec<_> = form
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, value?)))
+            .collect();
+        let failed = |cause: String| Error::Catalog(format!("cannot get a token: {cause}").into());
+        let url = Url::parse(&self.token_url)
+            .map_err(|_| failed("oauth2-server-uri is not a URL".into()))?;
+        let reply = self
+            .exchange(self.client.post(url.clone()).form(&form), None)
+            .await;
+        let body = (reply.map_err(|cause| failed(unreached(&url, cause)))?)
+            .map_err(|refusal| failed(refusal.to_string()))?;
+        let token = body["access_token"]
+            .as_str()
+            .ok_or_else(|| failed("the reply has none".into()))?;
+        let lifetime = body["expires_in"].as_u64().map(Duration::from_secs);
+        Ok((
+            token.to_owned(),
+            lifetime.and_then(|time| Instant::now().checked_add(time - time / 10)),
+        ))
+    }
+}
+
+fn unreached(url: &Url, cause: reqwest::Error) -> String {
+    let cause = cause.without_url();
+    let causes = std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| {
+        cause.source()
+    });
+    let root = causes.last().map(ToString::to_string).unwrap_or_default();
+    format!(
+        "no reply from {}: {root}",
+        url.origin().ascii_serialization()
+    )
+}
+
+impl Refusal {
+    /// Whether the server lacks the route, as opposed to a table or a namespace.
+    pub(super) fn is_unsupported(&self) -> bool {
+        matches!(self.status, 405 | 406 | 501) || self.status == 404 && !self.is_missing()
+    }
+
+    pub(super) fn is_missing(&self) -> bool {
+        self.status == 404
+            && ["nosuch", "notexist"]
+                .iter()
+                .any(|word| self.kind.to_lowercase().contains(word))
+    }
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self {
+            status,
+            kind,
+            message,
+        } = self;
+        write!(
+            f,
+            "the server answered {}: {message}",
+            format!("{status} {kind}").trim_end()
+        )
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Catalog(refusal.to_string().into())
+    }
+}

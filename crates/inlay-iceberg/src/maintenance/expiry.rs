@@ -1,0 +1,205 @@
+//! Drops old snapshots, and deletes the files that only they needed.
+
+use std::collections::{BTreeSet, HashSet};
+use std::time::Instant;
+
+use iceberg::TableUpdate;
+use iceberg::spec::SnapshotRetention;
+
+use super::reach::{IfLost, Reach, Role};
+use crate::catalog::Name;
+use crate::{Error, FileChanges, Isolation, MAIN, Result, Selector, Table, Warehouse};
+
+/// The numbers of files that an expiry deleted.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Expired {
+    /// Data files.
+    pub data_files: u64,
+    /// Position delete files.
+    pub position_delete_files: u64,
+    /// Equality delete files.
+    pub equality_delete_files: u64,
+    /// Manifests.
+    pub manifests: u64,
+    /// Manifest lists.
+    pub manifest_lists: u64,
+    /// Other engines' statistics.
+    pub statistics_files: u64,
+    /// Layers and runs of row indexes.
+    pub index_files: u64,
+}
+
+/// What goes from a table's metadata.
+struct Plan {
+    refs: Vec<String>,
+    snapshots: BTreeSet<i64>,
+}
+
+impl Warehouse {
+    /// Expires the snapshots from before a time, in milliseconds, but for the last few of each
+    /// branch and those of tags. The table's properties give the defaults.
+    pub async fn expire_snapshots(
+        &self,
+        name: &Name,
+        older_than: Option<i64>,
+        retain_last: Option<usize>,
+    ) -> Result<Expired> {
+        let (started, mut failures) = (Instant::now(), 0);
+        let (table, gone) = loop {
+            let transaction = self.begin().await?;
+            let table = transaction.table(name).await?;
+            let plan = Plan::new(&table, older_than, retain_last)?;
+            if plan.snapshots.is_empty() && plan.refs.is_empty() {
+                return Ok(Expired::default());
+            }
+            let expired = async {
+                self.carry_indexes(&table, &plan).await?;
+                transaction
+                    .update_table(name, plan.updates(&table), false)
+                    .await?;
+                transaction.commit().await
+            };
+            failures += 1;
+            match (
+                expired.await,
+                table.settings()?.retry.wait(failures, started.elapsed()),
+            ) {
+                (Ok(()), _) => break (table, plan.snapshots),
+                (Err(Error::Conflict(_)), Some(wait)) => tokio::time::sleep(wait).await,
+                (Err(error), _) => return Err(error),
+            }
+        };
+        // The snapshots are gone, so nothing else would delete their files if this were cancelled.
+        let (warehouse, name) = (self.clone(), name.clone());
+        let deleted = self
+            .io
+            .background
+            .detach(async move { Box::pin(warehouse.delete_expired(&table, &gone)).await });
+        deleted?.await?.map_err(|cause| {
+            Error::file(&name.to_string(), format!("its snapshots are expired, but files of theirs stay until remove_orphan_files: {cause}"))
+        })
+    }
+
+    /// Gives each branch that would lose an index a snapshot with a state of its own.
+    async fn carry_indexes(&self, table: &Table, plan: &Plan) -> Result<()> {
+        for (branch, reference) in table
+            .refs
+            .iter()
+            .filter(|(name, _)| !plan.refs.contains(name))
+        {
+            if reference.is_branch()
+                && table.borrows_index(branch, |id| plan.snapshots.contains(&id))
+            {
+                let transaction = self.begin().await?;
+                let version = transaction
+                    .table(&table.name)
+                    .await?
+                    .at(&Selector::Ref(branch.clone()))?;
+                let changes = FileChanges {
+                    regrouped: Some(BTreeSet::new()),
+                    ..FileChanges::default()
+                };
+                transaction
+                    .change_files(&version, changes, Isolation::Snapshot)
+                    .await?;
+                transaction.commit().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What stays is taken from the table as it is now, with all that others have committed.
+    async fn delete_expired(&self, old: &Table, gone: &BTreeSet<i64>) -> Result<Expired> {
+        let mut doomed = Reach::default();
+        let snapshots = old
+            .metadata
+            .snapshots()
+            .filter(|one| gone.contains(&one.snapshot_id()));
+        doomed
+            .add_snapshots(old, snapshots.cloned().collect(), IfLost::Skip)
+            .await?;
+        doomed.add_statistics(old, |id| gone.contains(&id));
+        let (transaction, now, needed) = self.needs_of(old).await?;
+        doomed.spare(&needed);
+        doomed.spare(&transaction.needs_of_neighbours(&now, &doomed).await?);
+        let mut expired = Expired::default();
+        for (role, count) in doomed.delete(old).await? {
+            *match role {
+                Role::Data => &mut expired.data_files,
+                Role::PositionDeletes => &mut expired.position_delete_files,
+                Role::EqualityDeletes => &mut expired.equality_delete_files,
+                Role::Index => &mut expired.index_files,
+                Role::Statistics => &mut expired.statistics_files,
+                Role::Manifest => &mut expired.manifests,
+                Role::ManifestList | Role::Metadata => &mut expired.manifest_lists,
+            } += count;
+        }
+        Ok(expired)
+    }
+}
+
+impl Plan {
+    /// By the retention policy of Iceberg's spec. What a branch or a tag says of itself comes first.
+    fn new(table: &Table, older_than: Option<i64>, retain_last: Option<usize>) -> Result<Self> {
+        let (policy, now) = (table.for_clean_up()?, chrono::Utc::now().timestamp_millis());
+        let older_than = older_than.unwrap_or(now.saturating_sub(policy.max_snapshot_age_ms));
+        let (mut refs, mut kept, mut on_branches) = (Vec::new(), HashSet::new(), HashSet::new());
+        for (name, reference) in table.refs.iter() {
+            let (SnapshotRetention::Branch { max_ref_age_ms, .. }
+            | SnapshotRetention::Tag { max_ref_age_ms }) = reference.retention;
+            let age =
+                now.saturating_sub(table.find_snapshot(reference.snapshot_id)?.timestamp_ms());
+            if name != MAIN && age > max_ref_age_ms.unwrap_or(policy.max_ref_age_ms) {
+                refs.push(name.clone());
+                continue;
+            }
+            kept.insert(reference.snapshot_id);
+            if let SnapshotRetention::Branch {
+                min_snapshots_to_keep,
+                max_snapshot_age_ms,
+                ..
+            } = reference.retention
+            {
+                let least = min_snapshots_to_keep
+                    .map(|count| count.max(1) as usize)
+                    .or(retain_last)
+                    .unwrap_or(policy.min_snapshots);
+                let since = max_snapshot_age_ms.map_or(older_than, |age| now.saturating_sub(age));
+                let ancestors = || table.ancestors(Some(reference.snapshot_id));
+                let recent = ancestors()
+                    .enumerate()
+                    .take_while(|(i, one)| *i < least || one.timestamp_ms() >= since);
+                kept.extend(recent.map(|(_, one)| one.snapshot_id()));
+                on_branches.extend(ancestors().map(|one| one.snapshot_id()));
+            }
+        }
+        let gone = table.metadata.snapshots().filter(|one| {
+            !kept.contains(&one.snapshot_id())
+                && (on_branches.contains(&one.snapshot_id()) || one.timestamp_ms() < older_than)
+        });
+        Ok(Self {
+            refs,
+            snapshots: gone.map(|one| one.snapshot_id()).collect(),
+        })
+    }
+
+    fn updates(&self, table: &Table) -> Vec<TableUpdate> {
+        let refs = self.refs.iter().map(|name| TableUpdate::RemoveSnapshotRef {
+            ref_name: name.clone(),
+        });
+        let mut updates: Vec<_> = refs.collect();
+        for &snapshot_id in &self.snapshots {
+            let whole = table.metadata.statistics_for_snapshot(snapshot_id);
+            updates.extend(whole.map(|_| TableUpdate::RemoveStatistics { snapshot_id }));
+            let parts = table
+                .metadata
+                .partition_statistics_for_snapshot(snapshot_id);
+            updates.extend(parts.map(|_| TableUpdate::RemovePartitionStatistics { snapshot_id }));
+        }
+        updates.push(TableUpdate::RemoveSnapshots {
+            snapshot_ids: self.snapshots.iter().copied().collect(),
+        });
+        updates
+    }
+}

@@ -1,0 +1,229 @@
+//! Commits a compaction on top of what others did while it ran.
+//!
+//! An old file that another writer has replaced or deleted from is *stale*. Starting again would
+//! never end beside a busy writer. So that writer's files stay, and a position delete file *masks*
+//! the rows that the new files have from the stale one. A later pass folds it in.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use iceberg::spec::{DataContentType, FormatVersion, ManifestContentType, ManifestFile};
+use roaring::{MultiOps, RoaringTreemap};
+
+use super::{Compacted, Rewritten};
+use crate::deletes::DeleteIndex;
+use crate::storage::Ledger;
+use crate::{FileChanges, LiveFile, Result, Table, Version};
+
+#[derive(Debug)]
+pub(crate) struct Rewrite {
+    groups: Vec<Rewritten>,
+    /// Those of the snapshot that it read, which may be expired by the commit.
+    manifests: HashSet<String>,
+    sequence_number: i64,
+    tried: Mutex<Tried>,
+}
+
+#[derive(Debug, Default)]
+struct Tried {
+    /// By the file that each applies to, with the positions that it removes.
+    masks: HashMap<String, (Vec<i64>, Arc<LiveFile>)>,
+    /// That of the latest try.
+    outcome: Compacted,
+}
+
+impl Rewrite {
+    pub(super) async fn new(version: &Version, mut groups: Vec<Rewritten>) -> Result<Self> {
+        let snapshot = version.snapshot().map(|snapshot| &**snapshot);
+        let sequence_number = snapshot.map_or(0, |snapshot| snapshot.sequence_number());
+        // With this number, the equality deletes that come later apply to the new files too.
+        for output in groups.iter_mut().flat_map(|group| &mut group.outputs) {
+            Arc::make_mut(output).rows_as_of = Some(sequence_number);
+        }
+        let inputs = groups.iter().flat_map(|group| &group.inputs);
+        let mut manifests: HashSet<_> = inputs
+            .filter_map(|(file, _)| Some(file.entry.as_ref()?.manifest.to_string()))
+            .collect();
+        let others = version
+            .table()
+            .manifests(snapshot)
+            .await
+            .or_else(crate::Error::unless_lost)?;
+        manifests.extend(others.iter().map(|one| one.manifest_path.clone()));
+        Ok(Self {
+            groups,
+            manifests,
+            sequence_number,
+            tried: Mutex::default(),
+        })
+    }
+
+    fn tried(&self) -> MutexGuard<'_, Tried> {
+        self.tried.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn outcome(&self) -> Compacted {
+        self.tried().outcome.clone()
+    }
+
+    /// The changes if no file is stale.
+    pub(super) fn undisturbed(&self) -> FileChanges {
+        let mut changes = FileChanges::default();
+        for group in &self.groups {
+            group
+                .inputs
+                .iter()
+                .for_each(|(file, _)| changes.remove(file.clone()));
+            group
+                .outputs
+                .iter()
+                .for_each(|file| changes.add(file.clone()));
+        }
+        changes
+    }
+
+    /// The changes to the head of a branch that leave its rows as they are.
+    pub(crate) async fn on_top_of(
+        self: &Arc<Self>,
+        table: &Table,
+        branch: &str,
+        ledger: &Ledger,
+    ) -> Result<FileChanges> {
+        let head = table.metadata.snapshot_for_ref(branch).map(|head| &**head);
+        let manifests = table.manifests(head).await?;
+        let (deletes, data): (Vec<ManifestFile>, _) = manifests
+            .iter()
+            .cloned()
+            .partition(|one| one.content == ManifestContentType::Deletes);
+        let (same, new): (Vec<_>, Vec<_>) = data
+            .into_iter()
+            .partition(|one| self.manifests.contains(&one.manifest_path));
+        let (deletes, moved) = (
+            DeleteIndex::new(table, &table.read_manifests(deletes).await?),
+            table.read_manifests(new).await?,
+        );
+        let same: HashSet<_> = same.iter().map(|one| one.manifest_path.as_str()).collect();
+        let moved: HashMap<_, _> = moved.iter().map(|file| (file.location(), file)).collect();
+
+        let mut changes = FileChanges {
+            rewrite: Some(self.clone()),
+            ..FileChanges::default()
+        };
+        let mut outcome = Compacted::default();
+        for group in &self.groups {
+            let (mut fresh, mut stale) = (Vec::new(), Vec::new());
+            for (file, rows) in &group.inputs {
+                let is_at_home = file
+                    .entry
+                    .as_ref()
+                    .is_some_and(|entry| same.contains(&*entry.manifest));
+                let now = if is_at_home {
+                    Some(file)
+                } else {
+                    moved.get(file.location()).copied()
+                };
+                match now.filter(|now| {
+                    now.sequence_number() == file.sequence_number()
+                        && self.has_same_rows(table, group, file, &deletes)
+                }) {
+                    Some(now) if is_at_home => fresh.push(now.clone()),
+                    Some(now) => fresh.push(Arc::new(LiveFile {
+                        entry: now.entry.clone(),
+                        ..(**file).clone()
+                    })),
+                    None => stale.push(rows),
+                }
+            }
+            if !stale.is_empty() && table.metadata.format_version() == FormatVersion::V1 {
+                outcome.failed.push(
+                    fresh
+                        .iter()
+                        .map(|file| file.location().to_owned())
+                        .collect(),
+                );
+                continue;
+            }
+            for file in fresh {
+                outcome.rewritten_files += 1;
+                outcome.rewritten_bytes += file.data.file_size_in_bytes();
+                changes.remove(file);
+            }
+            let stale: RoaringTreemap = stale.union();
+            let (mut stale, mut first) = (stale.into_iter().peekable(), 0);
+            for output in &group.outputs {
+                let end = first + output.data.record_count();
+                let rows = std::iter::from_fn(|| stale.next_if(|&row| row < end));
+                let positions: Vec<_> = rows.map(|row| (row - first) as i64).collect();
+                first = end;
+                if positions.len() as u64 == output.data.record_count() {
+                    continue;
+                }
+                outcome.added_files += 1;
+                changes.add(output.clone());
+                if !positions.is_empty() {
+                    outcome.masked.push(output.location().to_owned());
+                    changes.add(self.mask(table, output, positions, ledger).await?);
+                }
+            }
+        }
+        self.tried().outcome = outcome;
+        Ok(changes)
+    }
+
+    /// Whether the deletes of an old file are those that it was read with, and perhaps some that
+    /// will apply to the new files just as well.
+    fn has_same_rows(
+        &self,
+        table: &Table,
+        group: &Rewritten,
+        file: &LiveFile,
+        deletes: &DeleteIndex,
+    ) -> bool {
+        let carries_over = |delete: &LiveFile| {
+            let is_global = table
+                .metadata
+                .partition_spec_by_id(delete.spec_id)
+                .is_some_and(|spec| spec.is_unpartitioned());
+            delete.data.content_type() == DataContentType::EqualityDeletes
+                && delete.sequence_number() > self.sequence_number
+                && (is_global
+                    || group
+                        .outputs
+                        .iter()
+                        .all(|output| output.spec_id == delete.spec_id))
+        };
+        let now = deletes.of(file);
+        let now: HashSet<_> = now
+            .iter()
+            .filter(|delete| !carries_over(delete))
+            .map(|delete| delete.location())
+            .collect();
+        now == file
+            .deletes
+            .iter()
+            .map(|delete| delete.location())
+            .collect()
+    }
+
+    async fn mask(
+        &self,
+        table: &Table,
+        file: &LiveFile,
+        positions: Vec<i64>,
+        ledger: &Ledger,
+    ) -> Result<Arc<LiveFile>> {
+        if let Some((_, mask)) = self
+            .tried()
+            .masks
+            .get(file.location())
+            .filter(|(masked, _)| *masked == positions)
+        {
+            return Ok(mask.clone());
+        }
+        let mask = Arc::new(table.mask(file, positions.clone(), ledger).await?);
+        self.tried()
+            .masks
+            .insert(file.location().to_owned(), (positions, mask.clone()));
+        Ok(mask)
+    }
+}

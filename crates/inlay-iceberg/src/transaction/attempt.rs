@@ -1,0 +1,69 @@
+//! One try at a commit, and what the next try takes over from it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use iceberg::spec::{ManifestFile, Summary};
+use uuid::Uuid;
+
+use crate::Table;
+use crate::catalog::CatalogChange;
+use crate::storage::Ledger;
+
+/// One try at a commit, against one state of the catalog.
+pub(super) struct Attempt {
+    pub(super) change: CatalogChange,
+    /// The metadata files and manifest lists that only this try can use.
+    pub(super) files: Vec<(String, Bytes)>,
+    /// The manifests that no earlier try has written.
+    pub(super) new_manifests: Vec<(String, Bytes)>,
+    /// The files of the transaction's ledger that it needs.
+    pub(super) needs: HashSet<String>,
+    /// Those of its new snapshots.
+    pub(super) summaries: Vec<Summary>,
+    /// Metadata files that are to go after it.
+    pub(super) old_metadata: Vec<String>,
+    pub(super) purged: Vec<Table>,
+    pub(super) drafts: Drafts,
+}
+
+/// Manifests that are written already. With them a large commit races no slower than a small one.
+pub(super) struct Drafts {
+    pub(super) ledger: Arc<Ledger>,
+    pub(super) tries: u32,
+    /// By table and branch. A manifest names the snapshot that added it, so each try keeps the id.
+    pub(super) snapshot_ids: HashMap<(Uuid, String), i64>,
+    /// By all that decides their contents.
+    pub(super) manifests: HashMap<String, ManifestFile>,
+}
+
+impl Drafts {
+    pub(super) fn new(ledger: Arc<Ledger>) -> Self {
+        Self {
+            ledger,
+            tries: 0,
+            snapshot_ids: HashMap::new(),
+            manifests: HashMap::new(),
+        }
+    }
+}
+
+impl Attempt {
+    pub(super) fn new(drafts: Drafts) -> Self {
+        Self {
+            change: CatalogChange::default(),
+            files: Vec::new(),
+            new_manifests: Vec::new(),
+            needs: HashSet::new(),
+            summaries: Vec::new(),
+            old_metadata: Vec::new(),
+            purged: Vec::new(),
+            drafts,
+        }
+    }
+
+    pub(super) fn write(&mut self, location: &str, bytes: Bytes) {
+        self.files.push((location.to_owned(), bytes));
+    }
+}

@@ -1,0 +1,350 @@
+//! Checks a transaction against the catalog as it is now, and works out what an attempt writes.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use iceberg::spec::TableMetadata;
+use iceberg::{TableRequirement, TableUpdate};
+use uuid::Uuid;
+
+use super::attempt::Attempt;
+use super::conflicts::{Divergence, head};
+use super::snapshot::add_snapshot;
+use super::{Object, Staged, StagedTable, Transaction};
+use crate::catalog::{CatalogChange, CatalogState, Edit, Kind, Name, Origin, Pointer, Swap};
+use crate::index::Upkeep;
+use crate::table::{LAST_ADDED, REDEFINED, Retention};
+use crate::{Error, Isolation, Result, Table, View};
+
+impl Transaction {
+    pub(super) async fn prepare(
+        &self,
+        attempt: &mut Attempt,
+        staged: &Staged,
+        now: &dyn CatalogState,
+        upkeep: &mut Upkeep,
+    ) -> Result<()> {
+        let serializable = staged.isolation != Some(Isolation::Snapshot);
+        let used = staged.names_used.keys().filter(|_| serializable);
+        let mut moved = BTreeMap::new();
+        for name in staged.objects.keys().chain(used).collect::<BTreeSet<_>>() {
+            let pointer = now.pointer(name).await?;
+            if let Some((base, now)) = self.check_identity(name, pointer.as_ref()).await? {
+                let reads: Vec<_> = staged
+                    .reads
+                    .iter()
+                    .filter(|read| read.name == *name)
+                    .collect();
+                if serializable && !reads.is_empty() {
+                    Divergence {
+                        base: &base,
+                        now: &now,
+                    }
+                    .check_reads(&reads)
+                    .await?;
+                }
+                moved.insert(name.clone(), now);
+            }
+            let origin = Some(Origin::Named(name.clone()));
+            let unchanged = Swap {
+                from: pointer.clone(),
+                to: pointer,
+                origin,
+                edit: None,
+            };
+            attempt.change.swaps.insert(name.clone(), unchanged);
+        }
+        for (name, object) in &staged.objects {
+            let (origin, next) = match object {
+                None => (None, None),
+                Some(Object::View(view, origin)) => {
+                    (origin.clone(), Some(self.next_view(attempt, view)?))
+                }
+                Some(Object::Table(table)) => {
+                    let moved = match &table.origin {
+                        Some(Origin::Named(pinned)) => moved.get(pinned),
+                        _ => None,
+                    };
+                    (
+                        table.origin.clone(),
+                        Some(self.next_table(attempt, upkeep, table, moved).await?),
+                    )
+                }
+            };
+            let (location, edit) = next.unzip();
+            let to = object
+                .as_ref()
+                .zip(location)
+                .map(|(object, location)| Pointer::new(object.kind(), location));
+            let (from, edit) = (now.pointer(name).await?, edit.flatten());
+            attempt.change.swaps.insert(
+                name.clone(),
+                Swap {
+                    from,
+                    to,
+                    origin,
+                    edit,
+                },
+            );
+        }
+        let latest = |table: &Table| {
+            moved
+                .values()
+                .find(|now| now.metadata.uuid() == table.metadata.uuid())
+                .unwrap_or(table)
+                .clone()
+        };
+        attempt.purged = staged.purged.iter().map(latest).collect();
+        self.prepare_namespaces(staged, now, &mut attempt.change)
+    }
+
+    /// Checks that a name stands for the same thing as before. If that is a table which has had
+    /// commits since, returns it as it was and as it is.
+    async fn check_identity(
+        &self,
+        name: &Name,
+        now: Option<&Pointer>,
+    ) -> Result<Option<(Table, Table)>> {
+        let theirs = match (self.0.base.pointer(name).await?.as_ref(), now) {
+            (was, is) if was == is => return Ok(None),
+            (None, _) => "created it",
+            (_, None) => "dropped or renamed it",
+            (Some(was), Some(is)) if (was.kind, is.kind) == (Kind::Table, Kind::Table) => {
+                let load = |pointer| Table::load(&self.0.warehouse.io, name.clone(), pointer);
+                let (was, is) = (load(was).await?, load(is).await?);
+                if was.metadata.uuid() == is.metadata.uuid() {
+                    return Ok(Some((was, is)));
+                }
+                "put another table in its place"
+            }
+            _ => "replaced it",
+        };
+        Err(Error::Conflict(format!(
+            "this transaction used the name {name}, but another writer {theirs}"
+        )))
+    }
+
+    fn prepare_namespaces(
+        &self,
+        staged: &Staged,
+        now: &dyn CatalogState,
+        change: &mut CatalogChange,
+    ) -> Result<()> {
+        let conflict = |namespace: &str, ours: &str, theirs: &str| {
+            Err(Error::Conflict(format!(
+                "this transaction {ours} the schema {namespace}, but another writer {theirs}"
+            )))
+        };
+        let has = |state: &dyn CatalogState, namespace: &str| {
+            Result::<_>::Ok(
+                state
+                    .namespaces(namespace.contains('.'))?
+                    .contains(namespace),
+            )
+        };
+        for (namespace, &exists) in &staged.namespaces {
+            let is_theirs = |name: &String| !change.swaps.contains_key(&Name::new(namespace, name));
+            match (has(&*self.0.base, namespace)?, exists) {
+                (false, true) if has(now, namespace)? => {
+                    return conflict(namespace, "created", "did too");
+                }
+                (false, true) => change.create_namespaces.insert(namespace.clone()),
+                (true, false) if now.names(namespace)?.keys().any(is_theirs) => {
+                    return conflict(namespace, "dropped", "put a table or a view in it");
+                }
+                (true, false) if has(now, namespace)? => {
+                    change.drop_namespaces.insert(namespace.clone())
+                }
+                _ => false,
+            };
+        }
+        for (Name { namespace, .. }, swap) in &change.swaps {
+            if swap.from.is_none()
+                && swap.to.is_some()
+                && !change.create_namespaces.contains(namespace)
+                && !has(now, namespace)?
+            {
+                return conflict(namespace, "wrote to", "dropped it");
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the metadata file that a view's name is to point to, and what is new in it.
+    fn next_view(&self, attempt: &mut Attempt, view: &View) -> Result<(String, Option<Edit>)> {
+        if let Some(unchanged) = view.loaded_from.clone() {
+            return Ok((unchanged, None));
+        }
+        let (folder, version) = (view.metadata.location(), view.metadata.current_version_id());
+        let location = format!(
+            "{folder}/metadata/{version:05}-{}.metadata.json",
+            Uuid::now_v7()
+        );
+        if !self.0.warehouse.catalog.is_service() {
+            let json =
+                serde_json::to_vec(&*view.metadata).map_err(|e| Error::Internal(e.into()))?;
+            attempt.write(&location, json.into());
+        }
+        Ok((location, Some(Edit::View(view.metadata.clone()))))
+    }
+
+    /// The same for a table. `moved` is the table as it is now, if others have committed to it.
+    async fn next_table(
+        &self,
+        attempt: &mut Attempt,
+        upkeep: &mut Upkeep,
+        staged: &StagedTable,
+        moved: Option<&Table>,
+    ) -> Result<(String, Option<Edit>)> {
+        if let Some(now) = moved {
+            Divergence {
+                base: &staged.base,
+                now,
+            }
+            .check_write(staged)
+            .await?;
+        }
+        let current = moved.unwrap_or(&staged.base);
+        let mut updates = with_snapshots(attempt, upkeep, staged, current).await?;
+        if let Some(unchanged) = current.loaded_from.clone().filter(|_| updates.is_empty()) {
+            return Ok((unchanged, None));
+        }
+        if current.metadata.uuid().is_nil() {
+            updates.push(TableUpdate::AssignUuid {
+                uuid: Uuid::now_v7(),
+            });
+        }
+        let (next, updates) = current.succeeded(&updates, current.loaded_from.clone())?;
+        let edit = match &current.loaded_from {
+            Some(_) => Edit::Table(requirements(current, &next), updates),
+            None if current.must_stay_empty => Edit::EmptyTable(next.metadata.clone()),
+            None => Edit::Table(
+                vec![TableRequirement::NotExist],
+                [creation(&current.metadata), updates].concat(),
+            ),
+        };
+        if self.0.warehouse.catalog.is_service() {
+            return Ok((String::new(), Some(edit)));
+        }
+        let (location, bytes) = next.metadata_file(current.loaded_from.as_deref())?;
+        attempt.write(&location, bytes);
+        if Retention::parse(next.metadata.properties()).is_ok_and(|kept| kept.removes_old_metadata)
+        {
+            let old = current.metadata.metadata_log().iter();
+            let old = old.filter(|entry| !next.metadata.metadata_log().contains(entry));
+            attempt
+                .old_metadata
+                .extend(old.map(|entry| entry.metadata_file.clone()));
+        }
+        Ok((location, Some(edit)))
+    }
+}
+
+/// The staged updates, and those that add a snapshot to each branch whose files change.
+async fn with_snapshots(
+    attempt: &mut Attempt,
+    upkeep: &mut Upkeep,
+    staged: &StagedTable,
+    current: &Table,
+) -> Result<Vec<TableUpdate>> {
+    let mut updates = staged.updates.clone();
+    let altered = match updates.is_empty() || staged.table.pending.is_empty() {
+        true => current,
+        false => &current.updated(&updates)?,
+    };
+    let mut sequence_number = altered.metadata.next_sequence_number();
+    for (branch, changes) in &staged.table.pending {
+        let changes = match &changes.rewrite {
+            Some(rewrite) => Cow::Owned(
+                rewrite
+                    .on_top_of(altered, branch, &attempt.drafts.ledger)
+                    .await?,
+            ),
+            None => Cow::Borrowed(&**changes),
+        };
+        // An index of a table that has no snapshot needs none either.
+        if !changes.has_files() && (changes.is_empty() || !current.refs.contains_key(branch)) {
+            continue;
+        }
+        // Only the last head of a branch goes into the history, never one in between.
+        updates.retain(|update| !matches!(update, TableUpdate::SetSnapshotRef { ref_name, .. } if ref_name == branch));
+        attempt.needs.extend(changes.added.keys().cloned());
+        let mut notes =
+            HashMap::from_iter(staged.exclusive.then(|| (REDEFINED.into(), "true".into())));
+        for state in upkeep.states(altered, branch, &changes).await? {
+            attempt.write(&state.location, state.bytes);
+            attempt.needs.extend(state.needs);
+            notes.insert(state.name, state.location);
+        }
+        updates.extend(
+            add_snapshot(attempt, altered, branch, &changes, sequence_number, notes).await?,
+        );
+        sequence_number += 1;
+    }
+    Ok(updates)
+}
+
+/// As much of "nothing has changed" as a service can be asked to check.
+fn requirements(current: &Table, next: &Table) -> Vec<TableRequirement> {
+    use TableRequirement as R;
+    let of = &current.metadata;
+    let definition = [
+        R::UuidMatch { uuid: of.uuid() },
+        R::CurrentSchemaIdMatch {
+            current_schema_id: of.current_schema_id(),
+        },
+        R::LastAssignedFieldIdMatch {
+            last_assigned_field_id: of.last_column_id(),
+        },
+        R::DefaultSpecIdMatch {
+            default_spec_id: of.default_partition_spec_id(),
+        },
+        R::LastAssignedPartitionIdMatch {
+            last_assigned_partition_id: of.last_partition_id(),
+        },
+        R::DefaultSortOrderIdMatch {
+            default_sort_order_id: of.default_sort_order_id(),
+        },
+    ];
+    let refs: BTreeSet<_> = current.refs.keys().chain(next.refs.keys()).collect();
+    let refs = refs.into_iter().map(|name| R::RefSnapshotIdMatch {
+        r#ref: name.clone(),
+        snapshot_id: head(current, name),
+    });
+    definition.into_iter().chain(refs).collect()
+}
+
+/// The updates that make a new table of nothing.
+fn creation(table: &TableMetadata) -> Vec<TableUpdate> {
+    use TableUpdate as U;
+    vec![
+        U::AssignUuid { uuid: table.uuid() },
+        U::UpgradeFormatVersion {
+            format_version: table.format_version(),
+        },
+        U::AddSchema {
+            schema: (**table.current_schema()).clone(),
+        },
+        U::SetCurrentSchema {
+            schema_id: LAST_ADDED,
+        },
+        U::AddSpec {
+            spec: (**table.default_partition_spec()).clone().into_unbound(),
+        },
+        U::SetDefaultSpec {
+            spec_id: LAST_ADDED,
+        },
+        U::AddSortOrder {
+            sort_order: (**table.default_sort_order()).clone(),
+        },
+        U::SetDefaultSortOrder {
+            sort_order_id: LAST_ADDED.into(),
+        },
+        U::SetLocation {
+            location: table.location().to_owned(),
+        },
+        U::SetProperties {
+            updates: table.properties().clone(),
+        },
+    ]
+}
