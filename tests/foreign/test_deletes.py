@@ -74,6 +74,17 @@ def test_changes_fold_deletes_in_and_drop_those_that_are_spent(inlay, tmp_path, 
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_compaction_applies_deletes_and_expiry_removes_their_files(inlay, tmp_path, seed):
+    table, rows = random_table(tmp_path / "t", random.Random(seed), 2)
+    inlay.register(table.save())
+    inlay.run("CREATE INDEX ON t (id)", "OPTIMIZE t", "CALL system.expire_snapshots('t', now())")
+    assert inlay.column("SELECT DISTINCT content FROM t.files") == [0]
+    assert bag(inlay.table().scan().to_arrow().to_pylist()) == bag(rows)
+    assert inlay.run("CALL system.verify_table('t')")[0]["rows"] == len(rows)
+    assert not inlay.run("CALL system.remove_orphan_files('t', now(), true)")
+
+
 def test_a_delete_file_goes_with_the_last_file_that_it_names(inlay, tmp_path):
     table = Handmade(tmp_path / "t", COLUMNS)
     files = [table.parquet(rows_of(range(start, start + 3))) for start in (1, 11, 21)]

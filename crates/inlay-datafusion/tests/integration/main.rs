@@ -12,6 +12,7 @@ mod explain;
 mod faults;
 mod fixture;
 mod index;
+mod maintenance;
 mod memory;
 mod probe;
 mod pruning;

@@ -1,0 +1,222 @@
+"""Clean-up deletes what nothing needs, and never anything else."""
+
+import json
+import os
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from inlay_bench.servers import proxy
+
+
+def orphans(table):
+    return f"CALL system.remove_orphan_files('{table}', now(), allow_recent => true)"
+
+
+def clean(table):
+    return [f"CALL system.expire_snapshots('{table}', now())", orphans(table)]
+
+
+def removed(warehouse, statement):
+    return {file for (file,) in warehouse.run(statement)}
+
+
+def test_a_writer_that_is_killed_after_300_of_500_files(shared):
+    shared.run("CREATE TABLE t PARTITIONED BY (p) AS SELECT -1 AS p")
+    before = shared.files()
+    tickets, stored = iter(range(300)), threading.Semaphore(0)
+
+    def answer(exchange):
+        if exchange.method != "PUT":
+            return exchange.forward()
+        if next(tickets, None) is None:
+            return None
+        reply = exchange.forward()
+        stored.release()
+        return reply
+
+    with proxy(shared.store.endpoint) as front:
+        front.answer = answer
+        with shared.through(front).start("INSERT INTO t SELECT value FROM range(500)") as writer:
+            assert all(stored.acquire(timeout=60) for _ in range(300))
+            writer.kill()
+
+    left = shared.files().keys() - before
+    assert len(left) == 300
+    assert shared.run("FROM t", "SELECT count(*) FROM t.snapshots") == [(-1,), (1,)]
+    assert removed(shared, "CALL system.remove_orphan_files('t')") == set()
+    assert removed(shared, "CALL system.remove_orphan_files('t', now(), dry_run => true)") == left
+    assert shared.files().keys() - before == left
+    assert removed(shared, orphans("t")) == left
+    assert shared.files() == before
+
+
+def test_only_orphans_older_than_three_days_go_by_default(local):
+    local.run("CREATE TABLE t AS SELECT 1 AS id")
+    [live] = local.data_files()
+    folder = Path(live.removeprefix("file://")).parent
+    for name, days in [("old.parquet", 4), ("new.parquet", 2), ("notes.txt", 4), (live[7:], 4)]:
+        (folder / name).touch()
+        os.utime(folder / name, (time.time() - days * 86400,) * 2)
+    assert removed(local, "CALL system.remove_orphan_files('t')") == {
+        f"file://{folder}/old.parquet"
+    }
+
+
+def test_expiry_frees_the_bytes_and_purge_leaves_nothing(warehouse):
+    warehouse.run(
+        "CREATE TABLE t AS SELECT value AS id, 0 AS n FROM range(1000)",
+        "CREATE INDEX ON t (id)",
+        "UPDATE t SET n = 1 WHERE id = 1",
+        "ALTER TABLE t CREATE TAG kept",
+        *(f"UPDATE t SET n = 1 WHERE id = {id}" for id in range(2, 6)),
+    )
+    assert warehouse.run("CALL system.expire_snapshots('t', now())")[0][0] == 4
+    needed = warehouse.run("SELECT _file FROM t UNION SELECT _file FROM t VERSION AS OF 'kept'")
+    assert {(file,) for file in warehouse.data_files() if "/data/" in file} == set(needed)
+    assert removed(warehouse, orphans("t")) == set()
+    assert warehouse.run("CALL system.verify_table('t')")[0][-1] == 1
+
+    warehouse.run("BEGIN", "DROP TABLE t PURGE", "ROLLBACK", "CALL system.verify_table('t')")
+    warehouse.run("DROP TABLE t PURGE")
+    assert [file for file in warehouse.files() if not file.endswith("catalog.db")] == []
+
+
+def test_old_metadata_files_go_if_the_table_says_so(warehouse):
+    def count():
+        return sum(file.endswith(".metadata.json") for file in warehouse.files())
+
+    inserts = ["INSERT INTO t VALUES (1)"] * 5
+    warehouse.run(
+        "CREATE TABLE t (id INT) TBLPROPERTIES ('write.metadata.previous-versions-max' = '2')",
+        *inserts,
+    )
+    assert count() == 6
+    assert len(removed(warehouse, orphans("t"))) == 3
+    enable = (
+        "ALTER TABLE t SET TBLPROPERTIES ('write.metadata.delete-after-commit.enabled' = 'true')"
+    )
+    warehouse.run(enable, *inserts)
+    assert count() == 3
+
+
+def respell(warehouse, table, location):
+    """Gives a local table another spelling of its own location."""
+    with warehouse.pyiceberg() as catalog:
+        file = Path(
+            catalog.load_table(f"default.{table}").metadata_location.removeprefix("file://")
+        )
+    metadata = json.loads(file.read_text())
+    file.write_text(json.dumps(metadata | {"location": location(str(file.parents[1]))}))
+    return file.parents[1]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda path: path,
+        lambda path: f"file:{path}/",
+        lambda path: f"file://localhost{path}//",
+        lambda path: "file://" + path.replace(" ", "%20"),
+        lambda path: path.replace("/default/", "/default/../default/./"),
+        lambda path: path.replace("a b", "link"),
+    ],
+    ids=["bare", "one-slash", "localhost", "percent", "dots", "link"],
+)
+def test_a_live_file_stays_however_its_folder_is_spelled(local, tmp_path, spelling):
+    local = replace(local, folder=tmp_path / "a b")
+    local.run("CREATE TABLE t AS SELECT 1 AS id", "INSERT INTO t VALUES (2)")
+    (tmp_path / "link").symlink_to(local.folder)
+    folder = respell(local, "t", spelling)
+    before = local.files()
+    (folder / "data" / "orphan.parquet").write_bytes(b"x")
+    [orphan] = removed(local, orphans("t"))
+    assert orphan.endswith("/orphan.parquet")
+    assert local.files() == before
+    local.run("UPDATE t SET id = 3 WHERE id = 2", *clean("t"))
+    assert local.value("SELECT sum(id) FROM t") == 4
+
+
+def test_a_live_object_stays_under_another_scheme(shared):
+    replace(shared, folder=shared.folder.replace("s3:", "s3a:") + "/").run(
+        "CREATE TABLE t AS SELECT 1 AS id"
+    )
+    [own] = shared.data_files()
+    added = own.rsplit("/", 1)[0] + "/a%20b/c d.parquet"
+    shared.run(f"COPY (SELECT 2 AS id) TO '{added}'", f"CALL system.add_files('t', '{added}')")
+    assert removed(shared, orphans("t")) == set()
+    shared.run(*clean("t"))
+    assert shared.data_files() == {own, added}
+    assert shared.value("SELECT sum(id) FROM t") == 3
+
+
+def test_a_table_at_the_root_spares_the_catalog_and_the_other_tables(local):
+    local.run(
+        "CREATE TABLE other AS SELECT 1 AS id",
+        "CREATE VIEW v AS FROM other",
+        "CREATE TABLE dropped AS SELECT 2 AS id",
+        "DROP TABLE dropped",
+    )
+    before = local.files().keys()
+    with local.pyiceberg() as catalog:
+        rows = pa.table({"id": [5]})
+        catalog.create_table("default.t", rows.schema, f"file://{local.folder}").append(rows)
+    local.run("UPDATE t SET id = 6", *clean("t"), "DROP TABLE t PURGE")
+    assert local.files().keys() == before
+    assert local.value("FROM v") == 1
+
+
+MOVES = {
+    "renamed": ["ALTER TABLE t RENAME TO u", "CREATE TABLE t AS SELECT 2 AS id"],
+    "swapped": ["CREATE TABLE u AS SELECT 2 AS id", "ALTER TABLE t SWAP WITH u"],
+}
+
+
+@pytest.mark.parametrize("move", MOVES)
+def test_the_files_of_a_table_that_had_the_name_stay(warehouse, move):
+    warehouse.run("CREATE TABLE t AS SELECT 1 AS id", *MOVES[move], "UPDATE t SET id = 3")
+    warehouse.run(*clean("t"), *clean("u"))
+    assert warehouse.run("FROM t", "FROM u") == [(3,), (1,)]
+    assert warehouse.value("DROP TABLE t PURGE", "FROM u") == 1
+
+
+@pytest.mark.parametrize("leave", ["ALTER TABLE t RENAME TO u", "DROP TABLE t"])
+def test_so_do_they_in_a_folder_that_another_engine_used_twice(warehouse, leave):
+    warehouse.run("SHOW TABLES")
+    with warehouse.pyiceberg() as catalog:
+        schema = pa.schema([("id", pa.int64())])
+        first = catalog.create_table("default.t", schema)
+        first.append(pa.table({"id": [1]}))
+        warehouse.run(leave)
+        before = warehouse.files().keys()
+        second = catalog.create_table("default.t", schema)
+        second.append(pa.table({"id": [2]}))
+    assert first.location() == second.location()
+
+    warehouse.run("UPDATE t SET id = 3", *clean("t"), "DROP TABLE t PURGE")
+    assert warehouse.files().keys() == before
+    assert warehouse.value(f"FROM iceberg_scan('{first.metadata_location}')") == 1
+
+
+def test_a_file_that_two_tables_were_given_stays_for_the_other(local, tmp_path):
+    pq.write_table(pa.table({"id": [1, 2]}), tmp_path / "raw.parquet")
+    for table in "abc":
+        local.run(
+            f"CREATE TABLE {table} (id BIGINT)",
+            f"CALL system.add_files('{table}', '{tmp_path}/raw.parquet')",
+        )
+    local.run("DELETE FROM a WHERE id = 1", *clean("a"), "DROP TABLE b PURGE")
+    assert local.value("SELECT sum(id) FROM c") == 3
+
+
+def test_nothing_is_deleted_if_a_manifest_that_stays_cannot_be_read(local):
+    local.run("CREATE TABLE t AS SELECT 1 AS id")
+    Path(local.value("SELECT path FROM t.manifests").removeprefix("file://")).unlink()
+    before = local.files()
+    assert "does not exist" in local.refusal(orphans("t"))
+    assert local.files() == before
