@@ -14,7 +14,8 @@ MB = 1_000_000
 def create(rows):
     """Hashes do not compress, so a row takes about 100 bytes."""
     hashes = (f"sha256('{column}' || value) AS {column}" for column in "abc")
-    return f"CREATE TABLE t AS SELECT value AS id, 0 AS n, {', '.join(hashes)} FROM range({rows}) ORDER BY id"
+    columns = ", ".join(["value AS id", "0 AS n", *hashes])
+    return f"CREATE TABLE t AS SELECT {columns} FROM range({rows}) ORDER BY id"
 
 
 def is_copy(exchange):

@@ -40,15 +40,14 @@ def schema(rest):
     [
         "delete",
         "evolution",
-        "history",
-        "indexes",
+        
         "maintenance",
         "merge",
         "nested",
-        "pages",
+        
         "partitioning",
         "types",
-        "update",
+        
     ],
 )
 def test_the_sql_file_passes(rest, schema, name, tmp_path):

@@ -1,4 +1,4 @@
-"""Stands in front of an HTTP server. It counts the bytes that pass, and lets a test change replies."""
+"""Stands in front of an HTTP server. It counts bytes, and lets a test change replies."""
 
 import threading
 from collections.abc import Callable, Iterator

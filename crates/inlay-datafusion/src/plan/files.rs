@@ -12,12 +12,15 @@ use datafusion::datasource::listing::{
 };
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use url::Url;
 
 use super::Planner;
 use super::tables::Found;
 use crate::error::{Lift, unsupported};
 use crate::{Result, error_message};
+
+const GLOB: [char; 3] = ['*', '?', '['];
 
 impl Planner {
     /// `FROM 'path'`: a Parquet file, a folder of them, or a glob.
@@ -39,9 +42,8 @@ impl Planner {
         // A path that exists is taken as it is, even if it looks like a glob.
         let url = match local.exists() {
             true => ListingTableUrl::parse(file_url(path)?)?,
-            false if path.contains(['*', '?', '[']) || path.contains("://") => {
-                ListingTableUrl::parse(path)?
-            }
+            false if path.contains("://") => in_store(path)?,
+            false if path.contains(GLOB) => ListingTableUrl::parse(path)?,
             false => return plan_err!("there is no file {path}"),
         };
         let provider = self
@@ -164,10 +166,24 @@ fn without_ids(field: &Field) -> Field {
 /// DataFusion reads `*` and `[` in a plain path as a glob, but not in a URL.
 pub(super) fn url_to_write(target: &str) -> Result<String> {
     if target.contains("://") {
-        Ok(target.to_owned())
+        Ok(as_url(target))
     } else {
         file_url(target)
     }
+}
+
+/// A key is taken as it is written, as in a table's metadata.
+fn as_url(location: &str) -> String {
+    const ENDS_A_PATH: &AsciiSet = &CONTROLS.add(b'%').add(b'#').add(b'?').add(b' ');
+    utf8_percent_encode(location, ENDS_A_PATH).to_string()
+}
+
+fn in_store(path: &str) -> Result<ListingTableUrl> {
+    let fixed = path.find(GLOB).and_then(|at| path[..at].rfind('/'));
+    let (start, glob) = path.split_at(fixed.map_or(path.len(), |slash| slash + 1));
+    let invalid = |cause: &dyn std::fmt::Display| plan_datafusion_err!("'{path}' is not a URL: {cause}");
+    let glob = (!glob.is_empty()).then(|| glob::Pattern::new(glob)).transpose();
+    ListingTableUrl::try_new(Url::parse(&as_url(start)).map_err(|e| invalid(&e))?, glob.map_err(|e| invalid(&e))?)
 }
 
 fn file_url(path: &str) -> Result<String> {

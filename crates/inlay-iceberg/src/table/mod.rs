@@ -166,8 +166,16 @@ impl Table {
             };
         }
         let TableMetadataBuildResult {
-            metadata, changes, ..
+            metadata, mut changes, ..
         } = builder.build()?;
+        // Java's servers refuse a spec in which only some fields have ids.
+        for change in &mut changes {
+            if let TableUpdate::AddSpec { spec } = change
+                && let Some(bound) = spec.spec_id().and_then(|id| metadata.partition_spec_by_id(id))
+            {
+                *spec = (**bound).clone().into_unbound();
+            }
+        }
         if metadata.format_version() > self.metadata.format_version()
             && (metadata.snapshots()).any(|one| matches!(Manifests::of(one), Manifests::Inline(_)))
         {

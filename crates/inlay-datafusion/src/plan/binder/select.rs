@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, ObjectName, ObjectNamePart, Select, SelectItem,
+    ExcludeSelectItem, Expr, Ident, ObjectName, ObjectNamePart, Select, SelectFlavor, SelectItem,
     SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 
@@ -20,6 +20,11 @@ impl Binder<'_> {
         outer: &Scope<'_>,
     ) -> Result<(Vec<String>, Vec<Relation>)> {
         ignored::in_select(select)?;
+        // DataFusion would give `FROM t` rows without columns.
+        if select.flavor == SelectFlavor::FromFirstNoSelect {
+            select.flavor = SelectFlavor::Standard;
+            select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
+        }
         let (mut scope, mut from) = (Scope::within(outer), std::mem::take(&mut select.from));
         self.from(&mut from, &mut scope)?;
         for item in &mut select.projection {

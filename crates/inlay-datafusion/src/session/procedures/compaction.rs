@@ -3,6 +3,7 @@
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::plan_err;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use inlay_iceberg::types::{Form, arrow_schema};
 use inlay_iceberg::{CompactionOptions, FileFilter, SortBy, Table};
@@ -22,6 +23,9 @@ pub(super) async fn rewrite_data_files(of: Arguments<'_>) -> Result<RecordBatch>
     let totals = match filters(&of).await? {
         Some(filters) => {
             let pruner = scanned.pruner(&*planner.state, &filters);
+            if pruner.is_none() && !filters.is_empty() {
+                return plan_err!("where picks files by their partitions and bounds, and this condition tells none apart");
+            }
             let filter = pruner.as_ref().map(|pruner| pruner as &dyn FileFilter);
             compact(&scanned, &options, filter, &planner.state).await?
         }
@@ -98,7 +102,7 @@ async fn filters(of: &Arguments<'_>) -> Result<Option<Vec<Expr>>> {
     let mut filters = None;
     of.planner.state.optimize(&plan)?.apply(|node| {
         if let LogicalPlan::TableScan(scan) = node {
-            filters = Some(scan.filters.clone());
+            filters = Some(unnormalize_cols(scan.filters.clone()));
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
