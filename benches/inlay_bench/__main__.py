@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import ageing, chart, foreign, machine, report, scale, tpch
+from . import ageing, chart, foreign, machine, network, report, scale, tpch
 from .engines import ENGINES
 from .errors import BenchmarkError
 from .measure import measure, progress
@@ -28,7 +28,13 @@ def run(options: Options) -> str:
 
     options.work.mkdir(parents=True, exist_ok=True)
     tables = Path(tempfile.mkdtemp(prefix="tables-", dir=options.work))
-    others = {ageing.NAME: _ageing, foreign.NAME: _foreign, scale.NAME: _scale, tpch.NAME: _queries}
+    others = {
+        ageing.NAME: _ageing,
+        foreign.NAME: _foreign,
+        network.NAME: _network,
+        scale.NAME: _scale,
+        tpch.NAME: _queries,
+    }
     results, versions = others.get(options.suite, _changes)(options, inlay, tables)
     # A run that fails leaves its tables behind as evidence.
     shutil.rmtree(tables)
@@ -81,6 +87,11 @@ def _foreign(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list
     table = store_sales.SUITE.table(_data_folder(options, "store_sales"), options.scale)
     versions = report.versions([ENGINES[name](tables, inlay) for name in ("inlay", "pyiceberg")])
     return [*foreign.run(table, inlay, tables, options.runs), HOW_TIMED], versions
+
+
+def _network(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
+    table = store_sales.SUITE.table(_data_folder(options, "store_sales"), options.scale)
+    return network.run(table, inlay, tables), inlay.version()
 
 
 def _scale(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import ageing, foreign, scale, tpch
+from . import ageing, foreign, network, scale, tpch
 from .engines import ENGINES
 from .engines.engine import Engine
 from .suites import SUITES
@@ -17,6 +17,7 @@ WORKLOADS: Mapping[str, Sequence[str]] = {
     **{name: [workload.name for workload in suite.workloads] for name, suite in SUITES.items()},
     ageing.NAME: list(ageing.WORKLOADS),
     foreign.NAME: [],
+    network.NAME: [],
     scale.NAME: list(scale.WORKLOADS),
     tpch.NAME: [],
 }
@@ -96,6 +97,7 @@ def _parser() -> argparse.ArgumentParser:
         default="store_sales",
         help=f"store_sales (the default) changes rows; {ageing.NAME} scans that table after many "
         f"changes; {foreign.NAME} changes it as PyIceberg wrote it; "
+        f"{network.NAME} counts the bytes that a change of it moves on MinIO; "
         f"{scale.NAME} changes very large tables; {tpch.NAME} runs queries on Inlay "
         "tables and in plain DataFusion",
     )

@@ -1,11 +1,12 @@
 """Runs SQL in the `inlay` binary, and reads what it prints."""
 
 import json
+import os
 import re
 import subprocess
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,10 @@ HOW_TIMED = (
 class InlaySettings:
     binary: Path
     table_properties: Mapping[str, str]
+    store: str | None = None
+    """The URL that holds the tables, in place of the folder, which then holds only the catalog."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    flags: Sequence[str] = ()
 
     def version(self) -> str:
         command = [str(self.binary), "--version"]
@@ -51,7 +56,10 @@ class Shell:
 
     def execute(self, *statements: str, memory_limit: str | None = None) -> Outcome:
         """Runs the statements in a new process, so nothing is cached for the first."""
-        command = [str(self.inlay.binary), str(self.warehouse), "--format", "jsonl"]
+        command = [str(self.inlay.binary), self.inlay.store or str(self.warehouse)]
+        command += ["--format", "jsonl", *self.inlay.flags]
+        if self.inlay.store:
+            command += ["--catalog", f"sqlite:///{self.warehouse}/catalog.db"]
         if memory_limit:
             command += ["--memory-limit", memory_limit]
         process = subprocess.run(
@@ -59,6 +67,7 @@ class Shell:
             input=";\n".join(statements),
             capture_output=True,
             encoding="utf-8",
+            env={**os.environ, **self.inlay.variables},
         )
         statuses = list(STATUS_LINE.finditer(process.stderr))
         if process.returncode != 0 or len(statuses) != len(statements):

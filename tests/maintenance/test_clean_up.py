@@ -135,8 +135,13 @@ def test_a_live_file_stays_however_its_folder_is_spelled(local, tmp_path, spelli
     folder = respell(local, "t", spelling)
     before = local.files()
     (folder / "data" / "orphan.parquet").write_bytes(b"x")
-    [orphan] = removed(local, orphans("t"))
-    assert orphan.endswith("/orphan.parquet")
+    if "%20" in spelling(str(folder)):
+        # A location is not decoded, so this one names another folder.
+        assert removed(local, orphans("t")) == set()
+        (folder / "data" / "orphan.parquet").unlink()
+    else:
+        [orphan] = removed(local, orphans("t"))
+        assert orphan.endswith("/orphan.parquet")
     assert local.files() == before
     local.run("UPDATE t SET id = 3 WHERE id = 2", *clean("t"))
     assert local.value("SELECT sum(id) FROM t") == 4

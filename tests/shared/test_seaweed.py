@@ -40,14 +40,11 @@ def schema(rest):
     [
         "delete",
         "evolution",
-        
         "maintenance",
         "merge",
         "nested",
-        
         "partitioning",
         "types",
-        
     ],
 )
 def test_the_sql_file_passes(rest, schema, name, tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .. import sql
+from .. import oracle, sql
 from ..oracle import Fingerprint
 from ..shell import Shell
 from ..timing import Run
@@ -48,6 +48,12 @@ class Inlay(SqlEngine):
 
     def fingerprint(self) -> Fingerprint:
         return iceberg_catalog.fingerprint(self.folder / "catalog.db")
+
+    def exported_fingerprint(self) -> Fingerprint:
+        """For a table that is not on the disk."""
+        rows = self.folder / "exported.parquet"
+        self.shell.execute(f"COPY {self.table_name} TO {sql.literal(rows)}")
+        return oracle.unchanged(Table(rows, ()))
 
     def unlink_superseded_files(self) -> None:
         """Frees the disk. The snapshots stay in the metadata, but only the last can be read."""

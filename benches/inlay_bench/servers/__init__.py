@@ -1,7 +1,19 @@
 """Real servers on loopback, for the benchmark and the tests. `scripts/servers` installs them."""
 
 from .postgres import Postgres, postgres
+from .process import installed
 from .proxy import Exchange, Proxy, Reply, proxy
 from .s3 import S3, minio, seaweed
 
-__all__ = ["S3", "Exchange", "Postgres", "Proxy", "Reply", "minio", "postgres", "proxy", "seaweed"]
+__all__ = [
+    "S3",
+    "Exchange",
+    "Postgres",
+    "Proxy",
+    "Reply",
+    "installed",
+    "minio",
+    "postgres",
+    "proxy",
+    "seaweed",
+]

@@ -52,3 +52,12 @@ def _holds(is_ready: Callable[[], bool]) -> bool:
     with suppress(OSError, subprocess.CalledProcessError):
         return is_ready()
     return False
+
+
+def installed() -> Path:
+    """The folder of the servers, after installing them if need be."""
+    script = Path(__file__).parents[3] / "scripts" / "servers"
+    found = subprocess.run([script], stdout=subprocess.PIPE, encoding="utf-8")
+    if found.returncode != 0:
+        raise BenchmarkError("the servers could not be installed")
+    return Path(found.stdout.strip())

@@ -181,9 +181,15 @@ fn as_url(location: &str) -> String {
 fn in_store(path: &str) -> Result<ListingTableUrl> {
     let fixed = path.find(GLOB).and_then(|at| path[..at].rfind('/'));
     let (start, glob) = path.split_at(fixed.map_or(path.len(), |slash| slash + 1));
-    let invalid = |cause: &dyn std::fmt::Display| plan_datafusion_err!("'{path}' is not a URL: {cause}");
-    let glob = (!glob.is_empty()).then(|| glob::Pattern::new(glob)).transpose();
-    ListingTableUrl::try_new(Url::parse(&as_url(start)).map_err(|e| invalid(&e))?, glob.map_err(|e| invalid(&e))?)
+    let invalid =
+        |cause: &dyn std::fmt::Display| plan_datafusion_err!("'{path}' is not a URL: {cause}");
+    let glob = (!glob.is_empty())
+        .then(|| glob::Pattern::new(glob))
+        .transpose();
+    ListingTableUrl::try_new(
+        Url::parse(&as_url(start)).map_err(|e| invalid(&e))?,
+        glob.map_err(|e| invalid(&e))?,
+    )
 }
 
 fn file_url(path: &str) -> Result<String> {

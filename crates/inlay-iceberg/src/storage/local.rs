@@ -165,9 +165,9 @@ pub(crate) fn prepare_folder(folder: &str) -> Result<(PathBuf, String)> {
 }
 
 fn local_path(location: &str) -> Result<&str> {
-    let path = location
-        .strip_prefix("file://")
-        .or_else(|| location.strip_prefix("file:"));
+    let path = ["file://localhost", "file://", "file:"]
+        .iter()
+        .find_map(|start| location.strip_prefix(start));
     match (path.unwrap_or(location), location.split_once("://")) {
         (path, _) if path.starts_with('/') => Ok(path),
         (_, Some((scheme, _))) if scheme != "file" => {
@@ -178,9 +178,15 @@ fn local_path(location: &str) -> Result<&str> {
 }
 
 fn object_path(location: &str) -> Result<object_store::path::Path> {
-    let parts: Vec<_> = local_path(location)?
+    let mut path = local_path(location)?.to_owned();
+    // `object_store` takes no `..`, and only the disk knows where one leads after a link.
+    if let Some((folder, rest)) = path.rsplit_once("/../") {
+        let real = Path::new(folder).join("..").canonicalize();
+        path = format!("{}/{rest}", real.map_err(|_| missing(location))?.display());
+    }
+    let parts: Vec<_> = path
         .split('/')
-        .filter(|part| !part.is_empty())
+        .filter(|part| !["", "."].contains(part))
         .collect();
     object_store::path::Path::parse(parts.join("/")).map_err(|cause| Error::file(location, cause))
 }

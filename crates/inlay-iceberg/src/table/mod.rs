@@ -166,12 +166,16 @@ impl Table {
             };
         }
         let TableMetadataBuildResult {
-            metadata, mut changes, ..
+            metadata,
+            mut changes,
+            ..
         } = builder.build()?;
         // Java's servers refuse a spec in which only some fields have ids.
         for change in &mut changes {
             if let TableUpdate::AddSpec { spec } = change
-                && let Some(bound) = spec.spec_id().and_then(|id| metadata.partition_spec_by_id(id))
+                && let Some(bound) = spec
+                    .spec_id()
+                    .and_then(|id| metadata.partition_spec_by_id(id))
             {
                 *spec = (**bound).clone().into_unbound();
             }

@@ -24,7 +24,9 @@ pub(super) async fn rewrite_data_files(of: Arguments<'_>) -> Result<RecordBatch>
         Some(filters) => {
             let pruner = scanned.pruner(&*planner.state, &filters);
             if pruner.is_none() && !filters.is_empty() {
-                return plan_err!("where picks files by their partitions and bounds, and this condition tells none apart");
+                return plan_err!(
+                    "where picks files by their partitions and bounds, and this condition tells none apart"
+                );
             }
             let filter = pruner.as_ref().map(|pruner| pruner as &dyn FileFilter);
             compact(&scanned, &options, filter, &planner.state).await?
