@@ -208,15 +208,54 @@ def test_so_do_they_in_a_folder_that_another_engine_used_twice(warehouse, leave)
     assert warehouse.value(f"FROM iceberg_scan('{first.metadata_location}')") == 1
 
 
-def test_a_file_that_two_tables_were_given_stays_for_the_other(local, tmp_path):
+def test_an_adopted_file_is_never_deleted(local, tmp_path):
     pq.write_table(pa.table({"id": [1, 2]}), tmp_path / "raw.parquet")
-    for table in "abc":
+    for table in "ab":
         local.run(
             f"CREATE TABLE {table} (id BIGINT)",
             f"CALL system.add_files('{table}', '{tmp_path}/raw.parquet')",
         )
     local.run("DELETE FROM a WHERE id = 1", *clean("a"), "DROP TABLE b PURGE")
-    assert local.value("SELECT sum(id) FROM c") == 3
+    assert local.value(f"SELECT sum(id) FROM '{tmp_path}/raw.parquet'") == 3
+
+
+@pytest.fixture
+def lent(local, tmp_path):
+    """The one file of `a`, by a link, after PyIceberg has also given it to `b`."""
+    local.run("CREATE TABLE b (id BIGINT)")
+    (tmp_path / "link").symlink_to(local.folder)
+    with local.pyiceberg() as catalog:
+        rows = pa.table({"id": [1]})
+        own = Path(catalog.create_table("default.a", rows.schema).location().split("://")[-1])
+        (own / "data").mkdir()
+        pq.write_table(rows, own / "data" / "both.parquet")
+        file = tmp_path / "link" / own.relative_to(local.folder) / "data" / "both.parquet"
+        catalog.load_table("default.a").add_files([f"{own}/data/both.parquet"])
+        catalog.load_table("default.b").add_files([str(file)])
+    return file
+
+
+def test_a_file_that_another_table_was_given_stays_for_it(local, lent):
+    assert local.value("UPDATE a SET id = 2", "DROP TABLE a PURGE", "FROM b") == 1
+
+
+def test_and_it_stays_if_that_table_cannot_be_read(local, lent):
+    Path(local.value("SELECT path FROM b.manifests").removeprefix("file://")).unlink()
+    assert "default.b: it may have files of" in local.refusal("UPDATE a SET id = 2", *clean("a"))
+    assert lent.exists()
+
+
+def test_add_files_refuses_the_files_of_another_table(local, lent):
+    add = f"CALL system.add_files('c', 'file://{lent}')"
+    assert "in the folder of default.a" in local.refusal("CREATE TABLE c (id BIGINT)", add)
+
+
+def test_a_purge_heeds_what_was_committed_before_it(local):
+    local.run("CREATE TABLE t AS SELECT 1 AS id")
+    with local.paused(["BEGIN", "DROP TABLE t PURGE"], ["COMMIT"]) as resume:
+        local.run("ALTER TABLE t SET TBLPROPERTIES ('gc.enabled' = 'false')")
+        assert resume().returncode != 0
+    assert local.value("FROM t") == 1
 
 
 def test_nothing_is_deleted_if_a_manifest_that_stays_cannot_be_read(local):

@@ -214,3 +214,21 @@ def test_a_local_table_splices_a_file_from_a_bucket(local, shared):
     local.run("CREATE TABLE t (id BIGINT)", f"CALL system.add_files('t', '{file}')")
     local.run("DELETE FROM t WHERE id = 9")
     assert local.value("SELECT sum(id) FROM t") == sum(range(50000)) - 9
+
+
+@pytest.mark.parametrize("statement", ["FROM '{}/x/'", "COPY (SELECT 1 AS a) TO '{}/x.parquet'"])
+def test_a_token_that_the_store_repeats_is_not_shown_for_a_plain_file(shared, front, statement):
+    body = b"<Error><Code>ExpiredToken</Code><Token-0>the-session-token</Token-0></Error>"
+    front.answer = lambda _: Reply(400, body)
+    message = shared.through(front).refusal(statement.format(shared.folder))
+    assert "ExpiredToken" in message
+    assert "the-session-token" not in message
+
+
+def test_a_secret_in_the_wrong_place_is_refused_and_not_repeated(shared):
+    for wrong in [
+        replace(shared, folder="s3://key:hush-hush@lake/w"),
+        replace(shared, catalog=shared.catalog.split("?")[0] + "?sslpassword=hush-hush"),
+        shared.given("--property", "s3.part-copy-enabled=hush-hush"),
+    ]:
+        assert "hush-hush" not in wrong.refusal("SELECT 1")

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
-use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser};
+use clap::{
+    ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint, value_parser,
+};
 
 use crate::connect::CatalogOptions;
 use crate::output::Format;
@@ -16,6 +18,8 @@ const LEAST_MEMORY: f64 = (32 << 20) as f64;
 pub(crate) enum Invocation {
     Shell(ShellOptions),
     Test(TestOptions),
+    /// To print this script.
+    Completions(String),
 }
 
 pub(crate) struct ShellOptions {
@@ -57,6 +61,11 @@ impl Invocation {
         let line = CommandLine::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         match line.tool {
             Some(Tool::Test(options)) => Self::Test(options),
+            Some(Tool::Completions { shell }) => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut CommandLine::command(), "inlay", &mut script);
+                Self::Completions(String::from_utf8_lossy(&script).into_owned())
+            }
             None => Self::Shell(ShellOptions {
                 warehouse: line.warehouse,
                 catalog: line.catalog,
@@ -71,7 +80,7 @@ impl Invocation {
     pub(crate) fn threads(&self) -> Option<usize> {
         match self {
             Self::Shell(options) => options.threads,
-            Self::Test(_) => None,
+            _ => None,
         }
     }
 }
@@ -81,7 +90,14 @@ impl Invocation {
     name = "inlay",
     version,
     about = "A SQL shell for Apache Iceberg tables that rewrites only the Parquet pages that change",
-    after_help = "With neither -c nor -f, inlay reads a script from a pipe, or prompts.\n\n\
+    after_help = "With neither -c nor -f, inlay reads a script from a pipe, or prompts. There, .help lists its commands.",
+    after_long_help = "Examples:\n  \
+        inlay warehouse\n  \
+        inlay warehouse -c \"CREATE TABLE orders AS FROM 'orders.csv'\"\n  \
+        inlay warehouse --format csv -f report.sql > report.csv\n  \
+        inlay s3://lake/warehouse --catalog postgres://inlay@db/lake\n\n\
+        With neither -c nor -f, inlay reads a script from a pipe, or prompts. There, .help lists its commands. \
+        The history is kept in XDG_STATE_HOME/inlay, and NO_COLOR turns colours off.\n\n\
         Stores read their usual variables, such as AWS_ACCESS_KEY_ID. A REST catalog's token is in \
         INLAY_CATALOG_TOKEN, or its client's ID:SECRET in INLAY_CATALOG_CREDENTIAL.\n\n\
         Exit codes: 0 done, 1 a statement failed, 2 wrong usage, 3 commit conflict, \
@@ -91,7 +107,7 @@ impl Invocation {
 )]
 struct CommandLine {
     /// The folder, or the s3://, gs:// or abfss:// URL, that new tables go to [default: a temporary folder]
-    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    #[arg(value_parser = NonEmptyStringValueParser::new(), value_hint = ValueHint::DirPath)]
     warehouse: Option<String>,
 
     /// Run these statements; may be repeated
@@ -131,6 +147,12 @@ struct CommandLine {
 enum Tool {
     /// Run sqllogictest files, each in a fresh warehouse
     Test(TestOptions),
+
+    /// Print a script that completes these arguments, as in: source <(inlay completions bash)
+    Completions {
+        /// The shell that the script is for
+        shell: clap_complete::Shell,
+    },
 }
 
 fn in_given_order(matches: &ArgMatches, commands: Vec<String>, files: Vec<PathBuf>) -> Vec<Source> {

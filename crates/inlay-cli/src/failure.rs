@@ -4,13 +4,18 @@ use std::process::ExitCode;
 
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
-use inlay_datafusion::{ErrorKind, error_kind, error_message};
+use inlay_datafusion::{ErrorKind, error_kind, error_message, error_position};
+
+use crate::excerpt::excerpt;
+use crate::style::Style;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct Failure {
     exit: Exit,
     message: String,
+    /// Shows the place in the statement.
+    excerpt: Option<String>,
 }
 
 /// Schedulers decide by these numbers whether to retry, so they never change.
@@ -28,6 +33,7 @@ impl Failure {
         Self {
             exit: Exit::Failed,
             message: message.into(),
+            excerpt: None,
         }
     }
 
@@ -36,6 +42,7 @@ impl Failure {
         Self {
             exit: Exit::Usage,
             message: message.into(),
+            excerpt: None,
         }
     }
 
@@ -43,15 +50,30 @@ impl Failure {
         Self {
             exit: Exit::Interrupted,
             message: "interrupted".to_owned(),
+            excerpt: None,
         }
     }
 
     /// Names where the failed statement begins.
     pub(crate) fn at(self, file: &str, line: usize) -> Self {
         Self {
-            exit: self.exit,
             message: format!("{file}:{line}: {}", self.message),
+            ..self
         }
+    }
+
+    /// The failure of a statement that begins on this line of its script.
+    pub(crate) fn of_statement(error: DataFusionError, sql: &str, line: usize) -> Self {
+        let excerpt = error_position(&error, sql)
+            .and_then(|place| excerpt(sql, line, place, Style::of(std::io::stderr())));
+        Self {
+            excerpt,
+            ..error.into()
+        }
+    }
+
+    pub(crate) fn excerpt(&self) -> Option<&str> {
+        self.excerpt.as_deref()
     }
 
     pub(crate) fn exit_code(&self) -> ExitCode {
@@ -69,6 +91,7 @@ impl From<DataFusionError> for Failure {
         Self {
             exit,
             message: error_message(&error),
+            excerpt: None,
         }
     }
 }

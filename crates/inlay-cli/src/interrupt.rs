@@ -1,6 +1,13 @@
 //! Ctrl-C.
 
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::FutureExt;
+use inlay_datafusion::Warehouse;
+
 use crate::failure::Failure;
+use crate::status;
 
 /// Runs `work` until it ends or the user presses Ctrl-C, which drops it.
 ///
@@ -16,7 +23,40 @@ pub(crate) async fn or_ctrl_c(
     }
 }
 
-/// Lets [`or_ctrl_c`] see a pending signal in a loop whose futures may always be ready.
+/// Like [`or_ctrl_c`], but a commit in flight runs to its end, so that its statement can tell the outcome.
+///
+/// It calls `stop` first. `work` must then start no further statement.
+pub(crate) async fn or_ctrl_c_between_commits(
+    warehouse: &Warehouse,
+    stop: impl FnOnce(),
+    work: impl Future<Output = Result<(), Failure>>,
+) -> Result<(), Failure> {
+    let mut work = pin!(work);
+    tokio::select! {
+        biased;
+        Ok(()) = tokio::signal::ctrl_c() => stop(),
+        result = &mut work => return result,
+    }
+    let mut has_waited = false;
+    loop {
+        // Asked before the poll, so that a commit which has just ended is still reported.
+        let was_committing = warehouse.is_committing();
+        if let Some(result) = (&mut work).now_or_never() {
+            return result.and(Err(Failure::interrupted()));
+        }
+        match was_committing || warehouse.is_committing() {
+            true if !std::mem::replace(&mut has_waited, true) => {
+                status::line("Waiting for the commit that has started.")
+            }
+            true => {}
+            false => break,
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    Err(Failure::interrupted())
+}
+
+/// Lets a pending signal be seen in a loop whose futures may always be ready.
 pub(crate) async fn checkpoint() {
     tokio::task::yield_now().await;
 }

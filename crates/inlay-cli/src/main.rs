@@ -2,23 +2,27 @@
 //!
 //! - [`args`] reads the command line, and [`script`] the SQL that it names.
 //! - [`connect`] opens the warehouse.
-//! - [`shell`] runs statements, from scripts or from the [`prompt`].
+//! - [`shell`] runs statements and [`commands`], from scripts or from the [`prompt`].
 //! - [`output`] writes rows to standard output; [`status`] writes all else to standard error,
-//!   [`warnings`] included.
+//!   [`warnings`] included. Both put the [`progress`] bar aside.
 //! - [`slt`] is `inlay test`.
 //! - [`failure`] decides the exit code.
 
 mod args;
+mod commands;
 mod connect;
+mod excerpt;
 mod failure;
 mod interrupt;
 mod output;
+mod progress;
 mod prompt;
 mod scratch;
 mod script;
 mod shell;
 mod slt;
 mod status;
+mod style;
 mod warnings;
 
 use std::process::ExitCode;
@@ -32,7 +36,7 @@ use crate::failure::Failure;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Parsing and planning recurse as deep as the SQL nests.
-const STACK_SIZE: usize = 16 << 20;
+const STACK_SIZE: usize = 64 << 20;
 
 /// How long the work of a cancelled statement may delay the exit.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
@@ -72,6 +76,7 @@ fn run(invocation: Invocation) -> Result<(), Failure> {
         .map_err(|error| Failure::new(format!("cannot start the worker threads: {error}")))?;
     let result = match invocation {
         Invocation::Shell(options) => runtime.block_on(shell::run(options)),
+        Invocation::Completions(script) => output::write(&script).map(drop),
         Invocation::Test(options) => runtime.block_on(interrupt::or_ctrl_c(slt::run(options))),
     };
     runtime.shutdown_timeout(SHUTDOWN_GRACE);

@@ -1,7 +1,9 @@
-//! Where SQL text comes from.
+//! Where SQL text comes from, and the steps in it.
 
 use std::path::PathBuf;
 use std::{fs, io};
+
+use inlay_datafusion::split_statements;
 
 use crate::failure::Failure;
 
@@ -37,5 +39,45 @@ impl Source {
             name: Some(name),
             text: text.trim_start_matches('\u{feff}').to_owned(),
         })
+    }
+}
+
+/// One thing that a script asks for.
+pub(crate) struct Step<'a> {
+    pub(crate) text: &'a str,
+    /// Counted from 1.
+    pub(crate) line: usize,
+    /// Whether it is a command of the shell, such as `.tables`, which ends with its line.
+    pub(crate) is_command: bool,
+    pub(crate) is_complete: bool,
+}
+
+pub(crate) fn steps(script: &str) -> Vec<Step<'_>> {
+    let (mut steps, mut rest, mut lines_before) = (Vec::new(), script, 0);
+    'rest: loop {
+        for statement in split_statements(rest) {
+            let (text, line) = (statement.text, lines_before + statement.line);
+            if !text.starts_with(['.', '\\']) {
+                steps.push(Step {
+                    text,
+                    line,
+                    is_command: false,
+                    is_complete: statement.terminated,
+                });
+                continue;
+            }
+            // What follows is split again, since a command's quotes and semicolons are not SQL's.
+            let from = &rest[text.as_ptr().addr() - rest.as_ptr().addr()..];
+            let (text, after) = from.split_once('\n').unwrap_or((from, ""));
+            steps.push(Step {
+                text: text.trim_end(),
+                line,
+                is_command: true,
+                is_complete: true,
+            });
+            (rest, lines_before) = (after, line);
+            continue 'rest;
+        }
+        return steps;
     }
 }

@@ -1,19 +1,24 @@
 //! Runs statements and reports each one's outcome.
 
+use std::cell::Cell;
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::time::Instant;
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::SessionConfig;
-use inlay_datafusion::{Outcome, Session, split_statements};
+use inlay_datafusion::{Outcome, Session, Warehouse};
 
 use crate::args::ShellOptions;
 use crate::failure::Failure;
 use crate::output::{self, Format};
-use crate::script::{Script, Source};
-use crate::{interrupt, prompt, status};
+use crate::progress::Watch;
+use crate::script::{Script, Source, Step, steps};
+use crate::{commands, interrupt, prompt, status};
+
+const MOST_DEPTH: usize = 16;
 
 pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
     let mut sources = options.sources;
@@ -46,13 +51,16 @@ pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
     }
     let shell = Shell {
         session: Session::with_runtime(warehouse.clone(), config, runtime.build_arc()?)?,
-        format: options.format,
+        warehouse: warehouse.clone(),
+        format: Cell::new(options.format),
+        state: Cell::new(State::Running),
+        depth: Cell::new(0),
     };
 
     let result = if scripts.is_empty() {
         prompt::run(&shell).await
     } else {
-        interrupt::or_ctrl_c(shell.run_scripts(&scripts)).await
+        shell.run_scripts(&scripts).await
     };
     let unfinished = shell.session.in_transaction().await;
     // Dropping the session rolls its transaction back.
@@ -68,30 +76,81 @@ pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
 
 pub(crate) struct Shell {
     session: Session,
-    format: Format,
+    pub(crate) warehouse: Warehouse,
+    pub(crate) format: Cell<Format>,
+    state: Cell<State>,
+    /// The scripts that are running, one within another.
+    depth: Cell<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Running,
+    Interrupted,
+    Quit,
 }
 
 impl Shell {
-    /// Stops at the first statement that fails.
+    pub(crate) fn session(&self) -> &Session {
+        &self.session
+    }
+
+    pub(crate) fn quit(&self) {
+        self.state.set(State::Quit);
+    }
+
+    pub(crate) fn has_quit(&self) -> bool {
+        self.state.get() == State::Quit
+    }
+
+    /// Stops at the first statement that fails, and at Ctrl-C.
     pub(crate) async fn run_scripts(&self, scripts: &[Script]) -> Result<(), Failure> {
-        for script in scripts {
-            for statement in split_statements(&script.text) {
-                interrupt::checkpoint().await;
-                let result = self.run_statement(statement.text).await;
-                result.map_err(|failure| match &script.name {
-                    Some(name) => failure.at(name, statement.line),
-                    None => failure,
-                })?;
+        self.state.set(State::Running);
+        self.depth.set(0);
+        let _watch = Watch::start(self.session.progress());
+        let all = async {
+            for script in scripts {
+                self.run_script(script).await?;
             }
+            Ok(())
+        };
+        interrupt::or_ctrl_c_between_commits(
+            &self.warehouse,
+            || self.state.set(State::Interrupted),
+            all,
+        )
+        .await
+    }
+
+    pub(crate) async fn run_script(&self, script: &Script) -> Result<(), Failure> {
+        if self.depth.replace(self.depth.get() + 1) > MOST_DEPTH {
+            return Err(Failure::new("scripts read each other in a circle"));
         }
+        for step in steps(&script.text) {
+            interrupt::checkpoint().await;
+            if self.state.get() != State::Running {
+                break;
+            }
+            let result = match step.is_command {
+                true => commands::run(self, step.text).await,
+                false => self.run_statement(&step).await,
+            };
+            result.map_err(|failure| match &script.name {
+                Some(name) => failure.at(name, step.line),
+                None => failure,
+            })?;
+        }
+        self.depth.set(self.depth.get() - 1);
         Ok(())
     }
 
-    async fn run_statement(&self, sql: &str) -> Result<(), Failure> {
-        let started = Instant::now();
-        match self.session.run(sql).await? {
+    async fn run_statement(&self, step: &Step<'_>) -> Result<(), Failure> {
+        let (started, failed) = (Instant::now(), |error| {
+            Failure::of_statement(error, step.text, step.line)
+        });
+        match self.session.run(step.text).await.map_err(failed)? {
             Outcome::Rows(stream) => {
-                if let Some(rows) = output::print(stream, self.format).await? {
+                if let Some(rows) = output::print(stream, self.format.get()).await? {
                     status::rows(rows, started.elapsed());
                 }
             }
@@ -99,5 +158,16 @@ impl Shell {
             Outcome::Done(verb) => status::done(verb, started.elapsed()),
         }
         Ok(())
+    }
+
+    /// Prints the result of a command.
+    pub(crate) async fn print(&self, batches: Vec<RecordBatch>) -> Result<(), Failure> {
+        let rows = self
+            .session
+            .context()
+            .read_batches(batches)?
+            .execute_stream()
+            .await?;
+        output::print(rows, self.format.get()).await.map(drop)
     }
 }

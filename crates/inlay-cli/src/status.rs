@@ -2,19 +2,45 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use inlay_datafusion::WriteReport;
 
 use crate::failure::Failure;
+use crate::progress;
+use crate::style::{Colour, Style, printable};
+
+static SHOWS_TIMES: AtomicBool = AtomicBool::new(true);
 
 pub(crate) fn line(text: impl Display) {
     // A failure to write here has nowhere to be reported, and must not stop a script halfway.
-    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+    let _ = progress::aside(|| io::stderr().write_all(format!("{text}\n").as_bytes()));
+}
+
+fn labelled(colour: Colour, label: &str, text: impl Display) {
+    line(format_args!(
+        "{} {}",
+        Style::of(io::stderr()).paint(colour, label),
+        printable(&text.to_string())
+    ));
+}
+
+pub(crate) fn warning(text: impl Display) {
+    labelled(Colour::Yellow, "warning:", text);
 }
 
 pub(crate) fn failure(failure: &Failure) {
-    line(format_args!("error: {failure}"));
+    labelled(Colour::Red, "error:", failure);
+    failure.excerpt().into_iter().for_each(line);
+}
+
+pub(crate) fn show_times(shows: bool) {
+    SHOWS_TIMES.store(shows, Ordering::Relaxed);
+}
+
+pub(crate) fn shows_times() -> bool {
+    SHOWS_TIMES.load(Ordering::Relaxed)
 }
 
 /// `UPDATE 1 · 1 file · 1 of 3,312 pages rewritten · 0.160 s`
@@ -41,7 +67,10 @@ pub(crate) fn rows(count: u64, elapsed: Duration) {
 }
 
 pub(crate) fn done(summary: &str, elapsed: Duration) {
-    line(format_args!("{summary} · {}", seconds(elapsed)));
+    match shows_times() {
+        true => line(format_args!("{summary} · {}", seconds(elapsed))),
+        false => line(summary),
+    }
 }
 
 fn seconds(elapsed: Duration) -> String {
@@ -49,12 +78,12 @@ fn seconds(elapsed: Duration) -> String {
     format!("{:.decimals$} s", elapsed.as_secs_f64())
 }
 
-fn counted(count: u64, noun: &str) -> String {
+pub(crate) fn counted(count: u64, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };
     format!("{} {noun}{plural}", grouped(count))
 }
 
-fn grouped(number: u64) -> String {
+pub(crate) fn grouped(number: u64) -> String {
     match number / 1000 {
         0 => number.to_string(),
         thousands => format!("{},{:03}", grouped(thousands), number % 1000),

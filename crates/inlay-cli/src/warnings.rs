@@ -20,7 +20,7 @@ impl Log for Warnings {
 
     fn log(&self, record: &Record<'_>) {
         if self.enabled(record.metadata()) {
-            status::line(format_args!("warning: {}", record.args()));
+            status::warning(record.args());
         }
     }
 

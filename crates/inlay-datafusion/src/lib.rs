@@ -34,16 +34,24 @@
 
 mod catalog;
 mod error;
+mod files;
+mod hint;
 mod plan;
+mod print;
+mod progress;
 mod scan;
 mod semantics;
 mod session;
 mod syntax;
+mod task;
 mod warehouse;
 mod write;
 
 pub use error::{ErrorKind, Result, error_kind, error_message};
+pub use hint::error_position;
+pub use print::{TextFormat, TextWriter, display_rows};
+pub use progress::Progress;
 pub use session::{Outcome, Session};
-pub use syntax::{ScriptStatement, split_statements};
+pub use syntax::{KEYWORDS, ScriptStatement, split_statements};
 pub use warehouse::{Warehouse, WarehouseBuilder};
 pub use write::WriteReport;

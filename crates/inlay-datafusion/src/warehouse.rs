@@ -42,6 +42,11 @@ impl Warehouse {
     pub async fn settle(&self) {
         self.0.settle().await;
     }
+
+    /// Whether a commit has started that can no longer be cancelled. Await its statement to learn the outcome.
+    pub fn is_committing(&self) -> bool {
+        self.0.is_committing()
+    }
 }
 
 /// Where a [`Warehouse`] is. Its `Debug` form shows no secret.

@@ -53,10 +53,14 @@ impl Background {
         }))
     }
 
+    pub(crate) fn is_busy(&self) -> bool {
+        self.0.try_write().is_err()
+    }
+
     /// Waits until none is left.
     pub(crate) async fn settle(&self) {
         // A waiting writer would keep later work from taking its read lock.
-        while self.0.try_write().is_err() {
+        while self.is_busy() {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     }

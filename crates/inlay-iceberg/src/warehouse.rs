@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::catalog::{Catalog, Database, Name, REST_PROPERTIES, RestCatalog, SqlCatalog};
 use crate::storage::{Io, STORE_PROPERTIES, Storage, Stores, location, prepare_folder};
-use crate::task::wait_for;
+use crate::task::{Background, wait_for};
 use crate::{Error, Properties, Result, Transaction};
 
 /// A catalog, and the place where its new tables go. Clones share connections and caches.
@@ -17,6 +17,7 @@ use crate::{Error, Properties, Result, Transaction};
 pub struct Warehouse {
     pub(crate) catalog: Arc<dyn Catalog>,
     pub(crate) io: Io,
+    pub(crate) commits: Background,
     stores: Arc<Stores>,
     root: Option<String>,
     pub(crate) table_defaults: Arc<HashMap<String, String>>,
@@ -114,6 +115,7 @@ impl Warehouse {
         Ok(Self {
             catalog,
             io: Io::new(stores.clone()),
+            commits: Background::default(),
             stores,
             root,
             table_defaults: Arc::default(),
@@ -172,7 +174,13 @@ impl Warehouse {
 
     /// Waits for the commits and clean-ups that cancelled statements left running.
     pub async fn settle(&self) {
+        self.commits.settle().await;
         self.io.settle().await;
+    }
+
+    /// Whether a commit has started that can no longer be cancelled.
+    pub fn is_committing(&self) -> bool {
+        self.commits.is_busy()
     }
 
     /// The folder of a new table or view. The id keeps apart those that once had the same name.
@@ -224,6 +232,20 @@ fn check_properties(properties: &Properties, is_rest: bool) -> Result<()> {
         let is_it = |known: &&str| *key == known || known.ends_with('.') && key.starts_with(known);
         known.clone().any(is_it)
     };
+    for key in [
+        "s3.part-copy-enabled",
+        "s3.path-style-access",
+        "view-endpoints-supported",
+    ] {
+        if properties
+            .get(key)
+            .is_some_and(|value| value.to_lowercase().parse::<bool>().is_err())
+        {
+            return Err(Error::Invalid(format!(
+                "the property {key} must be true or false"
+            )));
+        }
+    }
     match properties.0.keys().find(|key| !is_known(key)) {
         Some(key) => {
             let known: Vec<_> = known.map(|known| known.trim_end_matches('.')).collect();

@@ -11,6 +11,7 @@ use parquet::file::metadata::{
 use parquet::file::writer::TrackedWrite;
 
 use crate::column::bounds::Bounds;
+use crate::rewritten::Rewritten;
 use crate::{Chunk, ColumnSummary, Error, FileSummary, Layout, Result, Segment};
 
 pub(crate) const CREATED_BY_PREFIX: &str = "inlay version ";
@@ -25,6 +26,8 @@ pub struct Assembler {
     pub(crate) key_values: Option<Vec<KeyValue>>,
     /// The sort order that each row group had before the edits.
     pub(crate) sorting: Vec<Option<Vec<SortingColumn>>>,
+    /// Present in a splice.
+    pub(crate) rewritten: Option<Rewritten>,
     row_groups: Vec<RowGroupMetaData>,
     column_index: ParquetColumnIndex,
     /// Readers take a page index for the whole file or not at all.
@@ -42,6 +45,7 @@ impl Assembler {
             magic: Segment::Write(Bytes::from_static(b"PAR1")),
             key_values: None,
             sorting: Vec::new(),
+            rewritten: None,
             row_groups: Vec::new(),
             column_index: Vec::new(),
             offset_index: Some(Vec::new()),
@@ -164,6 +168,9 @@ impl Assembler {
     /// Returns the last segments of the file, and its summary.
     pub fn finish(mut self) -> Result<(Vec<Segment>, FileSummary)> {
         let mut out = self.begin();
+        if let Some(rewritten) = self.rewritten.take() {
+            self.add_key_value(rewritten.entry());
+        }
         let file = FileMetaData::new(
             1,
             self.summary.rows as i64,
@@ -210,6 +217,9 @@ impl Assembler {
 
     fn summarise(&mut self, leaf: usize, chunk: &Chunk) {
         self.summary.columns[leaf].add(chunk);
+        if let Some(rewritten) = &mut self.rewritten {
+            rewritten.add(leaf, chunk, self.summary.rows);
+        }
         if let Some(fallback) = chunk.fallback {
             let column = self.layout.arrow.field(self.layout.leaves[leaf].column);
             self.summary

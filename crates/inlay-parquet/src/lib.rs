@@ -70,6 +70,7 @@ mod job;
 mod layout;
 mod options;
 mod page;
+mod rewritten;
 mod segment;
 mod splice;
 mod summary;
@@ -88,6 +89,7 @@ pub use footer::{
 pub use job::Job;
 pub use layout::{Layout, field_id};
 pub use options::WriteOptions;
+pub use rewritten::{SplicedPage, spliced_pages};
 pub use segment::Segment;
 pub use splice::edits::Edits;
 pub use splice::{Rewrite, Splice};

@@ -4,7 +4,9 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::arrow::error::ArrowError;
 
-use super::{Layout, text};
+use inlay_datafusion::display_rows;
+
+use super::Layout;
 
 pub(super) struct Markdown;
 
@@ -23,7 +25,7 @@ impl Layout for Markdown {
     }
 
     fn rows(&mut self, batch: &RecordBatch, out: &mut String) -> Result<(), ArrowError> {
-        for row in text::rows(batch)? {
+        for row in display_rows(batch)? {
             push_row(row.iter().map(String::as_str), out);
         }
         Ok(())

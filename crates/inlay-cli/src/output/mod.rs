@@ -1,14 +1,10 @@
 //! Rows on standard output.
 //!
-//! A [`Layout`] turns batches into text; [`print()`] alone does I/O. Single values are spelled by
-//! [`text`] and [`json_value`].
+//! A [`Layout`] turns batches into text; [`write()`] alone does I/O.
 
-mod delimited;
-mod json;
-mod json_value;
+mod lines;
 mod markdown;
 mod table;
-pub(crate) mod text;
 
 use std::io::{self, Write};
 
@@ -18,21 +14,29 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::arrow::error::ArrowError;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
+use inlay_datafusion::{TextFormat, TextWriter};
 
-use self::delimited::Delimited;
-use self::json::Json;
+use self::lines::Lines;
 use self::markdown::Markdown;
 use self::table::Boxed;
 use crate::failure::Failure;
-use crate::interrupt;
+use crate::{interrupt, progress, status, style};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub(crate) enum Format {
+    /// A box, fitted to the terminal
     Table,
+    /// One value on each line
+    Line,
+    /// With a header, and quotes where needed
     Csv,
+    /// With a header, and backslash escapes
     Tsv,
+    /// An array of objects
     Json,
+    /// One object on each line
     Jsonl,
+    /// A GitHub table
     Markdown,
 }
 
@@ -41,16 +45,40 @@ trait Layout {
     fn begin(&mut self, schema: &Schema, out: &mut String);
     fn rows(&mut self, batch: &RecordBatch, out: &mut String) -> Result<(), ArrowError>;
     fn end(&mut self, _out: &mut String) {}
+
+    /// The columns that there was no room for.
+    fn left_out(&self) -> usize {
+        0
+    }
+}
+
+impl Layout for TextWriter {
+    fn begin(&mut self, schema: &Schema, out: &mut String) {
+        self.begin(schema, out);
+    }
+
+    fn rows(&mut self, batch: &RecordBatch, out: &mut String) -> Result<(), ArrowError> {
+        self.rows(batch, out)
+    }
+
+    fn end(&mut self, out: &mut String) {
+        self.end(out);
+    }
 }
 
 impl Format {
+    pub(crate) fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
     fn layout(self) -> Box<dyn Layout> {
         match self {
-            Self::Table => Box::new(Boxed::default()),
-            Self::Csv => Box::new(Delimited::Csv),
-            Self::Tsv => Box::new(Delimited::Tsv),
-            Self::Json => Box::new(Json::array()),
-            Self::Jsonl => Box::new(Json::lines()),
+            Self::Table => Box::new(Boxed::new(style::width())),
+            Self::Line => Box::new(Lines::default()),
+            Self::Csv => Box::new(TextWriter::new(TextFormat::Csv)),
+            Self::Tsv => Box::new(TextWriter::new(TextFormat::Tsv)),
+            Self::Json => Box::new(TextWriter::new(TextFormat::Json)),
+            Self::Jsonl => Box::new(TextWriter::new(TextFormat::JsonLines)),
             Self::Markdown => Box::new(Markdown),
         }
     }
@@ -71,23 +99,32 @@ pub(crate) async fn print(
     while let Some(batch) = stream.try_next().await? {
         rows += batch.num_rows() as u64;
         layout.rows(&batch, &mut pending)?;
-        if !deliver(&pending)? {
+        if !pending.is_empty() && !write(&pending)? {
             return Ok(None);
         }
         pending.clear();
         interrupt::checkpoint().await;
     }
     layout.end(&mut pending);
-    Ok(deliver(&pending)?.then_some(rows))
+    let is_read = write(&pending)?;
+    if layout.left_out() > 0 {
+        status::line(format_args!(
+            "No room for {}; .mode line shows all.",
+            status::counted(layout.left_out() as u64, "column")
+        ));
+    }
+    Ok(is_read.then_some(rows))
 }
 
 /// Returns whether standard output still has a reader.
-fn deliver(text: &str) -> Result<bool, Failure> {
-    let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
+pub(crate) fn write(text: &str) -> Result<bool, Failure> {
+    let write = || {
+        let mut stdout = io::stdout().lock();
+        stdout
+            .write_all(text.as_bytes())
+            .and_then(|()| stdout.flush())
+    };
+    match progress::aside(write) {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         Err(error) => Err(Failure::new(format!(

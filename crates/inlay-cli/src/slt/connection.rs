@@ -14,7 +14,6 @@ use inlay_datafusion::{Outcome, Session, Warehouse};
 use sqllogictest::{AsyncDB, ColumnType, DBOutput, MakeConnection};
 
 use crate::failure::Failure;
-use crate::output::text;
 
 /// Fixed, so that plans and file counts do not depend on the machine's cores.
 const TARGET_PARTITIONS: usize = 4;
@@ -99,7 +98,11 @@ async fn collect(mut stream: SendableRecordBatchStream) -> Result<DBOutput<TypeL
         .collect();
     let mut rows = Vec::new();
     while let Some(batch) = stream.try_next().await? {
-        rows.extend(text::rows(&batch)?.into_iter().flat_map(result_lines));
+        rows.extend(
+            inlay_datafusion::display_rows(&batch)?
+                .into_iter()
+                .flat_map(result_lines),
+        );
     }
     Ok(DBOutput::Rows { types, rows })
 }

@@ -22,14 +22,15 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::parser::Statement;
-use datafusion::sql::planner::{PlannerContext, SqlToRel};
+use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast;
 
-use crate::Result;
+use super::files::READERS;
 use crate::semantics::types::Types;
+use crate::{Result, hint};
 
 pub(super) struct Context<'a> {
-    state: &'a SessionState,
+    pub(super) state: &'a SessionState,
     pub(super) tables: HashMap<TableReference, Arc<dyn TableSource>>,
     /// Holds the tables of a WITH that comes before a write.
     pub(super) outer: PlannerContext,
@@ -44,19 +45,27 @@ impl<'a> Context<'a> {
         }
     }
 
+    fn planner(&self) -> SqlToRel<'_, Self> {
+        SqlToRel::new_with_options(
+            self,
+            ParserOptions::from(&self.options().sql_parser).with_collect_spans(true),
+        )
+    }
+
     pub(super) fn plan_query(&self, query: Box<ast::Query>) -> Result<LogicalPlan> {
-        SqlToRel::new(self).sql_statement_to_plan_with_context(
+        self.planner().sql_statement_to_plan_with_context(
             ast::Statement::Query(query),
             &mut self.outer.clone(),
         )
     }
 
     pub(super) fn plan_statement(&self, statement: Statement) -> Result<LogicalPlan> {
-        SqlToRel::new(self).statement_to_plan(statement)
+        self.planner().statement_to_plan(statement)
     }
 
     pub(super) fn plan_expr(&self, expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
-        SqlToRel::new(self).sql_to_expr(expr, schema, &mut self.outer.clone())
+        self.planner()
+            .sql_to_expr(expr, schema, &mut self.outer.clone())
     }
 }
 
@@ -77,8 +86,17 @@ impl ContextProvider for Context<'_> {
         let function = functions
             .get(name)
             .or_else(|| functions.get(&name.to_lowercase()));
-        let function =
-            function.ok_or_else(|| plan_datafusion_err!("there is no table function {name}"))?;
+        let function = function.ok_or_else(|| {
+            let known = functions
+                .keys()
+                .map(String::as_str)
+                .chain(READERS.map(|(own, _)| own))
+                .chain(["iceberg_scan"]);
+            plan_datafusion_err!(
+                "there is no table function {name}{}",
+                hint::nearest_or_nothing(name, known)
+            )
+        })?;
         let context = SimplifyContext::builder()
             .with_config_options(self.state.config_options().clone())
             .with_query_execution_start_time(

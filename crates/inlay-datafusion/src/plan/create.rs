@@ -9,12 +9,12 @@ use inlay_iceberg::{PartitionBy, Table, TableDefinition};
 
 use super::Planner;
 use super::scope::find;
-use crate::Result;
 use crate::error::Lift;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::types::column_type;
 use crate::syntax::ast::{ColumnDefinition, CreateTable, Existing, Term};
 use crate::write::Write;
+use crate::{Result, hint};
 
 impl Planner {
     /// Stages a table with the columns of its definition, or else with `columns`.
@@ -112,7 +112,7 @@ impl Planner {
 }
 
 /// A field that takes NULL at every depth, and has no metadata but its being a UUID.
-pub(super) fn optional(field: &Field) -> Field {
+pub(crate) fn optional(field: &Field) -> Field {
     let inner = |field: &FieldRef| FieldRef::new(optional(field));
     let data_type = match field.data_type() {
         DataType::List(element)
@@ -160,14 +160,18 @@ pub(crate) fn follow<'a>(
         let name = find(part, fields.iter().map(|field| field.name().as_str()))?;
         let (index, field) = name.and_then(|name| fields.find(name)).ok_or_else(|| {
             let known: Vec<_> = fields.iter().map(|field| field.name().as_str()).collect();
-            let known = if known.is_empty() {
-                String::new()
-            } else {
-                format!("; there are {}", known.join(", "))
+            let advice = match hint::nearest_or_nothing(&part.value, known.iter().copied()) {
+                nothing if nothing.is_empty() && !known.is_empty() => {
+                    format!("; there are {}", known.join(", "))
+                }
+                nearest => nearest,
             };
-            plan_datafusion_err!(
-                "there is no column {}{known}",
-                ObjectName::from(path.to_vec())
+            hint::at(
+                plan_datafusion_err!(
+                    "there is no column {}{advice}",
+                    ObjectName::from(path.to_vec())
+                ),
+                part.span,
             )
         })?;
         found.push((index, field));

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
+use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, ObjectName, TableFactor, TableVersion, Visit, Visitor,
 };
 
+use super::files::READERS;
 use crate::scan::provider::{FILE, POSITION};
 
 #[derive(Debug, Default)]
@@ -20,7 +22,7 @@ pub(super) struct Mentions {
     pub(super) fields: BTreeSet<String>,
 }
 
-/// Something in a FROM clause that Inlay loads: a name, or a call of `iceberg_scan`.
+/// Something in a FROM clause that Inlay loads: a name, or a call of one of its table functions.
 #[derive(Debug)]
 pub(super) struct Mention {
     pub(super) name: ObjectName,
@@ -39,11 +41,23 @@ impl Mention {
         else {
             return None;
         };
-        (args.is_none() || name.to_string().eq_ignore_ascii_case("iceberg_scan")).then(|| Self {
+        let is_called = |own: &str| name.to_string().eq_ignore_ascii_case(own);
+        (args.is_none()
+            || is_called("iceberg_scan")
+            || READERS.iter().any(|(own, _)| is_called(own)))
+        .then(|| Self {
             name: name.clone(),
             arguments: args.as_ref().map(|args| args.args.clone()),
             version: version.clone(),
         })
+    }
+
+    /// Whether it calls a reader of files that the embedder has registered under the same name.
+    pub(super) fn is_foreign(&self, state: &SessionState) -> bool {
+        let name = self.name.to_string().to_lowercase();
+        self.arguments.is_some()
+            && name != "iceberg_scan"
+            && state.table_functions().contains_key(&name)
     }
 
     pub(super) fn key(&self) -> String {

@@ -124,21 +124,31 @@ impl Planner {
                 .insert(with, &table, columns, overwrite, rows)
                 .await
                 .map(Some),
+            WriteKind::Load {
+                columns,
+                path,
+                options,
+            } => self.load(&table, &columns, &path, &options).await.map(Some),
             WriteKind::Change(change) => self.change(with, &table, *change).await.map(Some),
         }
     }
 
-    pub(crate) async fn copy(&self, mut copy: CopyToStatement) -> Result<LogicalPlan> {
-        self.connect_to(&copy.target).await?;
-        let mut query = match copy.source {
+    /// The query of a COPY TO.
+    pub(crate) fn copied(source: CopyToSource) -> Result<Box<Query>> {
+        Ok(match source {
             CopyToSource::Query(query) => query,
             CopyToSource::Relation(name) => syntax::all_of(&mentions::table_named(name))?,
-        };
+        })
+    }
+
+    /// A COPY TO that DataFusion writes.
+    pub(crate) async fn copy(&self, mut copy: CopyToStatement) -> Result<LogicalPlan> {
+        let mut query = Self::copied(copy.source)?;
         let mut binder = Binder::new(self, Mentions::default().of(&query)).await;
         binder.query(&mut query, &Scope::default())?;
         (copy.source, copy.target) = (
             CopyToSource::Query(query),
-            files::url_to_write(&copy.target)?,
+            crate::files::url_of(&copy.target)?.into(),
         );
         self.bind_parameters(binder.context.plan_statement(DataFusion::CopyTo(copy))?)
     }

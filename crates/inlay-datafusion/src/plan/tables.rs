@@ -11,13 +11,14 @@ use datafusion::common::{ScalarValue, TableReference, plan_datafusion_err, plan_
 use datafusion::datasource::{MemTable, ViewTable};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{
-    self, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableVersion,
+    self, FunctionArg, FunctionArgExpr, Ident, ObjectName, Spanned, TableVersion,
 };
 use inlay_iceberg::catalog::{Kind, Name};
 use inlay_iceberg::types::UTC;
 use inlay_iceberg::{METADATA_TABLES, Selector, Table, Version};
 
 use super::Planner;
+use super::files::READERS;
 use super::mentions::Mention;
 use super::scope::find;
 use crate::catalog::InlayCatalog;
@@ -25,7 +26,7 @@ use crate::error::{Lift, unsupported};
 use crate::scan::provider::IcebergTable;
 use crate::semantics::convert::convert;
 use crate::syntax::ast::Statement;
-use crate::{Result, syntax};
+use crate::{Result, hint, syntax};
 
 /// A table in a FROM clause.
 #[derive(Debug, Clone)]
@@ -106,7 +107,10 @@ impl Planner {
         if exists {
             Ok((catalog, schema))
         } else {
-            plan_err!("there is no schema {name}")
+            let known = self.transaction.namespaces(false).lift()?;
+            let nearest = hint::nearest_or_nothing(&schema, known.iter().map(String::as_str));
+            plan_err!("there is no schema {name}{nearest}")
+                .map_err(|error| hint::at(error, name.span()))
         }
     }
 
@@ -128,6 +132,42 @@ impl Planner {
                 self.transaction.warehouse().name()
             )
         })
+    }
+
+    /// Like [`Planner::name`], for something that must exist.
+    pub(crate) fn known_name(&self, written: &ObjectName, kind: Kind) -> Result<Name> {
+        let name = self.name(written)?;
+        match self.transaction.kind(&name).lift()? {
+            Some(_) => Ok(name),
+            None => self.missing(&name, kind, written),
+        }
+    }
+
+    fn missing<T>(&self, name: &Name, kind: Kind, written: &ObjectName) -> Result<T> {
+        let Name {
+            namespace,
+            name: own,
+        } = name;
+        let error = if self.transaction.has_namespace(namespace).lift()? {
+            let known = self.transaction.list(namespace).lift()?;
+            plan_datafusion_err!(
+                "there is no {kind} {namespace}.{own}{}",
+                hint::nearest_or_nothing(own, known.keys().map(String::as_str))
+            )
+        } else if self.existing(&[Ident::new(namespace)])?.is_some() {
+            plan_datafusion_err!(
+                "{namespace} has no metadata table {own}{} There are {}",
+                hint::nearest(own, METADATA_TABLES),
+                METADATA_TABLES.join(", ")
+            )
+        } else {
+            let known = self.transaction.namespaces(false).lift()?;
+            let nearest = hint::nearest_or_nothing(namespace, known.iter().map(String::as_str));
+            plan_datafusion_err!(
+                "there is no schema {namespace}, and so no {kind} {written}{nearest}"
+            )
+        };
+        Err(hint::at(error, written.span()))
     }
 
     fn name_of(&self, parts: &[Ident]) -> Result<Option<Name>> {
@@ -206,7 +246,7 @@ impl Planner {
             }
             _ => self
                 .transaction
-                .table(&self.name(name)?)
+                .table(&self.known_name(name, Kind::Table)?)
                 .await
                 .lift()?
                 .current(),
@@ -218,12 +258,19 @@ impl Planner {
     pub(super) async fn find(&self, mention: &Mention, hidden_columns: bool) -> Result<Found> {
         let (written, version) = (&mention.name, mention.version.as_ref());
         if let Some(arguments) = &mention.arguments {
-            return self.iceberg_scan(arguments, version, hidden_columns).await;
+            return match READERS
+                .iter()
+                .find(|(own, _)| written.to_string().eq_ignore_ascii_case(own))
+            {
+                Some(_) if version.is_some() => unsupported("AS OF on a file"),
+                Some((function, format)) => self.read_file(function, *format, arguments).await,
+                None => self.iceberg_scan(arguments, version, hidden_columns).await,
+            };
         }
         let parts = parts(written)?;
         let (name, suffix) = match (self.existing(&parts)?, self.suffixed(&parts)?, &parts[..]) {
             (_, _, [path]) if path.quote_style == Some('\'') && version.is_none() => {
-                return self.file(&path.value).await;
+                return self.file(&path.value, Default::default()).await;
             }
             (Some((name, Kind::Table)), ..) => (name, None),
             (None, Some((name, suffix)), _) => (name, Some(suffix)),
@@ -366,10 +413,7 @@ impl Planner {
         let tables = if schema == INFORMATION_SCHEMA {
             Some(self.information_schema())
         } else if self.is_ours(&catalog) {
-            return match self.transaction.has_namespace(&schema).lift()? {
-                true => plan_err!("there is no table {schema}.{}", last.value),
-                false => plan_err!("there is no schema {schema}, and so no table {written}"),
-            };
+            return self.missing(&Name::new(schema, &last.value), Kind::Table, &written);
         } else {
             self.state
                 .catalog_list()
@@ -443,7 +487,8 @@ impl Planner {
         let plan = self
             .within_view(name, view.namespace())?
             .query(query)
-            .await?;
+            .await
+            .map_err(hint::elsewhere)?;
         // A table under `SELECT *` may have gained or reordered columns since.
         let columns = view.schema().as_struct().fields().iter().map(|field| {
             let column = plan

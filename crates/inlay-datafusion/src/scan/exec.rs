@@ -46,7 +46,7 @@ use super::reader::Readers;
 use super::statistics::{fewer_rows, statistics};
 use super::target::{FILE_ID, ROW};
 use crate::error::{Lift, is_damage};
-use crate::{Result, error_message};
+use crate::{Progress, Result, error_message};
 
 /// The inner name of `_file`, which a table may also have a column of its own for.
 const LOCATION: &str = "__inlay_location";
@@ -76,6 +76,13 @@ impl IcebergScanExec {
         let stored = arrow_schema(table.version.schema(), Form::Stored).lift()?;
         let adapters = Arc::new(Adapters::new(stored));
         let source = source(state, table, adapters.clone(), output, implied)?;
+        Progress::of(state.config()).expect(
+            listing
+                .files
+                .iter()
+                .map(|file| file.data.file_size_in_bytes())
+                .sum(),
+        );
         let (each, mut all) = statistics(table, &listing.files, output);
         all.column_statistics.resize_with(
             source.table_schema().table_schema().fields().len(),
@@ -211,7 +218,11 @@ fn source(
     options.global.coerce_int96 = Some("us".into());
     let mut source = ParquetSource::new(schema.clone())
         .with_table_parquet_options(options)
-        .with_parquet_file_reader_factory(Arc::new(Readers { version, adapters }));
+        .with_parquet_file_reader_factory(Arc::new(Readers {
+            version,
+            adapters,
+            progress: Progress::of(state.config()),
+        }));
     let columns = DFSchema::try_from(table.columns.clone())?;
     let implied = implied
         .iter()

@@ -22,11 +22,13 @@ use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::schema::types::Type;
 
 use super::adapter::Adapters;
+use crate::Progress;
 
 #[derive(Debug, Clone)]
 pub(super) struct Readers {
     pub(super) version: Arc<Version>,
     pub(super) adapters: Arc<Adapters>,
+    pub(super) progress: Progress,
 }
 
 struct Reader {
@@ -34,6 +36,18 @@ struct Reader {
     file: Arc<LiveFile>,
     of: Readers,
     bytes_scanned: Count,
+    /// The bytes of the part of the file that it is for.
+    share: u64,
+    /// A file can get a second reader, which then is given the footer.
+    has_read_footer: bool,
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        if self.has_read_footer {
+            self.of.progress.advance(self.share);
+        }
+    }
 }
 
 impl ParquetFileReaderFactory for Readers {
@@ -47,6 +61,7 @@ impl ParquetFileReaderFactory for Readers {
         let bytes_scanned =
             ParquetFileMetrics::new(partition, file.object_meta.location.as_ref(), metrics)
                 .bytes_scanned;
+        let share = file.effective_size();
         let file = file
             .extensions
             .get::<Arc<LiveFile>>()
@@ -57,6 +72,8 @@ impl ParquetFileReaderFactory for Readers {
             file: file.clone(),
             of: self.clone(),
             bytes_scanned,
+            share,
+            has_read_footer: false,
         }))
     }
 }
@@ -82,6 +99,7 @@ impl AsyncFileReader for Reader {
         options: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>>> {
         async move {
+            self.has_read_footer = true;
             let footer = self.inner.get_metadata(options).await?;
             let footer = with_sound_statistics(footer, &self.file)?;
             self.by_id(footer)

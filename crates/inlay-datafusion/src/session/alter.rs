@@ -1,7 +1,7 @@
 //! One change of an ALTER TABLE, with its names turned into field ids.
 
 use datafusion::common::{plan_datafusion_err, plan_err};
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Spanned};
 use iceberg::spec::{NestedFieldRef, Schema, Transform, Type};
 use inlay_iceberg::catalog::Name;
 use inlay_iceberg::types::{Form, arrow_schema};
@@ -9,13 +9,13 @@ use inlay_iceberg::{
     Alteration, ColumnChange, PartitionBy, PartitionChange, Position, RefChange, SortBy, Table,
 };
 
-use crate::Result;
 use crate::error::Lift;
 use crate::plan::Planner;
 use crate::plan::create::{field, partition_by};
 use crate::plan::scope::find;
 use crate::semantics::types::column_type;
 use crate::syntax::ast::{Alter, Existing, Place, Term};
+use crate::{Result, hint};
 
 pub(super) async fn alter(planner: &Planner, name: &Name, change: Alter) -> Result<()> {
     let transaction = &planner.transaction;
@@ -60,10 +60,14 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
     let term = |term: &Term| partition_by(term, columns.fields());
     let id = |path: &[Ident]| {
         let missing = || {
-            plan_datafusion_err!(
-                "{} has no column {}",
-                table.name(),
-                ObjectName::from(path.to_vec())
+            let written = ObjectName::from(path.to_vec());
+            let nearest = hint::nearest_or_nothing(
+                &written.to_string(),
+                columns.fields().iter().map(|field| field.name().as_str()),
+            );
+            hint::at(
+                plan_datafusion_err!("{} has no column {written}{nearest}", table.name()),
+                written.span(),
             )
         };
         Result::<_>::Ok(lookup(schema, path)?.ok_or_else(missing)?.id)

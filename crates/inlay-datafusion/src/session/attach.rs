@@ -8,10 +8,10 @@ use datafusion::optimizer::{AnalyzerRule, OptimizerRule};
 use datafusion::prelude::SessionContext;
 use inlay_iceberg::Warehouse;
 
-use crate::Result;
 use crate::catalog::InlayCatalog;
 use crate::semantics::Corrections;
 use crate::semantics::relations::NoIgnoredClause;
+use crate::{Progress, Result};
 
 use crate::semantics::types::Types;
 use crate::write::dml::{RefusePrepare, TakeOverWrites};
@@ -71,6 +71,7 @@ fn extend(state: SessionState) -> SessionState {
         config.options_mut().sql_parser.parse_float_as_decimal = true;
         // A state does not give its type planner away, and our own planning needs it.
         config.set_extension(types.clone());
+        config.set_extension(Arc::new(Progress::default()));
     }
     *builder.analyzer() = Some(datafusion::optimizer::Analyzer {
         function_rewrites,

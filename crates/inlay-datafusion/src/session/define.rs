@@ -90,7 +90,11 @@ pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<
             if_exists,
             purge,
         } => {
-            let name = planner.name(&name)?;
+            let name = if if_exists {
+                planner.name(&name)?
+            } else {
+                planner.known_name(&name, kind)?
+            };
             if !if_exists || transaction.kind(&name).lift()?.is_some() {
                 match purge {
                     true => transaction.purge(&name).await.lift()?,
@@ -109,10 +113,13 @@ pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<
             if_exists,
             changes,
         } => {
-            let name = planner.name(&name)?;
+            let name = if if_exists {
+                planner.name(&name)?
+            } else {
+                planner.known_name(&name, kind)?
+            };
             match transaction.kind(&name).lift()? {
-                None if if_exists => {}
-                None => return plan_err!("there is no {kind} {name}"),
+                None => {}
                 Some(found) if found != kind => {
                     return plan_err!("{name} is a {found}, not a {kind}");
                 }

@@ -1,7 +1,6 @@
 //! Carries out one statement within a transaction.
 
-use datafusion::arrow::array::{AsArray, RecordBatch};
-use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::common::format::ExplainStatementOptions;
 use datafusion::common::{ScalarValue, exec_err, plan_err};
 use datafusion::dataframe::DataFrame;
@@ -9,7 +8,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::sqlparser::ast::ObjectName;
 
-use super::{define, procedures, show};
+use super::{define, export, procedures, show};
 use crate::error::unsupported;
 use crate::plan::Planner;
 use crate::syntax::ast::Statement;
@@ -40,18 +39,9 @@ pub(super) async fn execute(
             Some(write) => Executed::Written(write.run(&planner.state).await?.report),
             None => Executed::Done("CREATE TABLE"),
         }),
-        Statement::Copy(copy) => {
-            let counts = frame(&planner, planner.copy(copy).await?).collect().await?;
-            let rows = counts
-                .iter()
-                .flat_map(|batch| batch.column(0).as_primitive::<UInt64Type>().values())
-                .sum();
-            Ok(Executed::Written(WriteReport {
-                verb: "COPY",
-                rows,
-                ..WriteReport::default()
-            }))
-        }
+        Statement::Copy(copy, options) => export::export(&planner, copy, options)
+            .await
+            .map(Executed::Written),
         Statement::Explain(options, statement) => {
             let batches = explain(planner, options, *statement).await?;
             Ok(Executed::Rows(Box::new(context.read_batches(batches)?)))
@@ -125,7 +115,14 @@ async fn explain(
     }
     let plan = match statement {
         Statement::Query(query) => planner.query(query).await?,
-        Statement::Copy(copy) => planner.copy(copy).await?,
+        Statement::Copy(copy, own) => {
+            match export::plan(&planner, copy, own.filter(|own| !own.is_empty())).await? {
+                (_, Some(_)) if options.analyze => {
+                    return unsupported("EXPLAIN ANALYZE of a COPY TO with options");
+                }
+                (plan, _) => plan,
+            }
+        }
         Statement::Write(write) => match planner.write(*write).await? {
             Some(write) => write.into_plan()?,
             None => return plan_err!("the table already exists, so there is nothing to explain"),

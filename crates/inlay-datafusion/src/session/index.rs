@@ -112,7 +112,7 @@ pub(super) fn columns(table: &Table, index: &Index) -> String {
 async fn load(planner: &Planner, table: &ObjectName) -> Result<Table> {
     planner
         .transaction
-        .table(&planner.name(table)?)
+        .table(&planner.known_name(table, inlay_iceberg::catalog::Kind::Table)?)
         .await
         .lift()
 }

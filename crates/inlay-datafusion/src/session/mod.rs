@@ -1,13 +1,14 @@
 //! Inlay's own entry point.
 //!
 //! [`Session`] keeps the open transaction, and gives any other statement one of its own.
-//! [`execute`] carries a statement out, with [`define`], [`alter`], [`index`], [`procedures`]
+//! [`execute`] carries a statement out, with [`define`], [`alter`], [`index`], [`export`], [`procedures`]
 //! and [`show`].
 
 mod alter;
 mod attach;
 mod define;
 mod execute;
+mod export;
 mod index;
 mod procedures;
 mod show;
@@ -28,7 +29,7 @@ use crate::error::{Lift, unsupported};
 use crate::plan::Planner;
 use crate::syntax::ast::Statement;
 use crate::write::driver::{autocommit, count_row};
-use crate::{Result, Warehouse, WriteReport, syntax};
+use crate::{Progress, Result, Warehouse, WriteReport, syntax};
 
 /// Runs Inlay's SQL in a DataFusion context, one statement at a time or in a transaction.
 #[derive(Debug)]
@@ -128,9 +129,19 @@ impl Session {
         })
     }
 
+    /// Tells how far the latest statement has come, also while it runs.
+    pub fn progress(&self) -> Progress {
+        Progress::of(&self.context().copied_config())
+    }
+
     /// Whether a BEGIN is still waiting for its COMMIT or ROLLBACK.
     pub async fn in_transaction(&self) -> bool {
         !matches!(*self.open.lock().await, Open::None)
+    }
+
+    /// Whether a statement of the open transaction failed, so that only ROLLBACK is left.
+    pub async fn has_failed(&self) -> bool {
+        matches!(*self.open.lock().await, Open::Failed)
     }
 
     fn frame(&self, executed: Executed) -> Result<DataFrame> {
@@ -143,6 +154,7 @@ impl Session {
 
     async fn execute(&self, sql: &str, parameters: Option<ParamValues>) -> Result<Executed> {
         let mut open = self.open.lock().await;
+        self.progress().reset();
         let statement = syntax::parse(
             sql,
             self.context()

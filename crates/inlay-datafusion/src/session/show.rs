@@ -11,7 +11,7 @@ use inlay_iceberg::catalog::{Kind, Name};
 use inlay_iceberg::types::{Form, arrow_schema};
 use inlay_iceberg::{Index, Table};
 
-use super::index;
+use super::{index, procedures};
 use crate::Result;
 use crate::error::Lift;
 use crate::plan::Planner;
@@ -30,6 +30,7 @@ pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
                 .into_iter()
                 .map(|name| [name]),
         ),
+        Show::Procedures => rows(["procedure_name", "parameters"], procedures::signatures()),
         Show::Tables(only, schema) => {
             let schema = schema.unwrap_or(ObjectName(Vec::new()));
             planner.existing_schema(&schema)?;
@@ -63,7 +64,10 @@ pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
             rows(["column_name", "data_type", "is_nullable"], columns)
         }
         Show::Properties(name) => {
-            let table = transaction.table(&planner.name(&name)?).await.lift()?;
+            let table = transaction
+                .table(&planner.known_name(&name, Kind::Table)?)
+                .await
+                .lift()?;
             rows(
                 ["key", "value"],
                 properties(&table)
@@ -73,7 +77,7 @@ pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
         }
         Show::Indexes(name) => index::show(planner, &name).await,
         Show::Create(name) => {
-            let name = planner.name(&name)?;
+            let name = planner.known_name(&name, Kind::Table)?;
             let text = match transaction.kind(&name).lift()? {
                 Some(Kind::View) => format!(
                     "CREATE VIEW {} AS\n{}",

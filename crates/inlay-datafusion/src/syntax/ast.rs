@@ -16,10 +16,14 @@ use crate::write::lower::When;
 /// A column, or a field inside one.
 pub(crate) type Path = Vec<Ident>;
 
+/// Names and values.
+pub(crate) type FileOptions = Vec<(String, String)>;
+
 #[derive(Debug, Clone)]
 pub(crate) enum Statement {
     Query(Box<Query>),
-    Copy(CopyToStatement),
+    /// COPY TO. Without options of its own, it has DataFusion's clauses.
+    Copy(CopyToStatement, Option<FileOptions>),
     Write(Box<Write>),
     Explain(ExplainStatementOptions, Box<Statement>),
     Define(Definition),
@@ -57,6 +61,12 @@ pub(crate) enum WriteKind {
         columns: Vec<Ident>,
         overwrite: Overwrite,
         rows: Box<Query>,
+    },
+    /// COPY FROM
+    Load {
+        columns: Vec<Ident>,
+        path: String,
+        options: FileOptions,
     },
     Change(Box<Change>),
 }
@@ -225,6 +235,7 @@ pub(crate) enum Alter {
 #[derive(Debug, Clone)]
 pub(crate) enum Show {
     Schemas,
+    Procedures,
     /// Those of one kind, or all.
     Tables(Option<Kind>, Option<ObjectName>),
     Columns(Box<Query>),

@@ -1,8 +1,11 @@
 use std::any::TypeId;
 
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::words::Words;
 
 /// DataFusion's usual dialect, with versions of tables and `MAP<...>`.
 #[derive(Debug)]
@@ -16,6 +19,19 @@ macro_rules! as_generic {
     };
 }
 
+fn chain(mut terms: Vec<Expr>, operator: &BinaryOperator) -> Option<Expr> {
+    let join = |left, right| Expr::BinaryOp {
+        left: Box::new(left),
+        op: operator.clone(),
+        right: Box::new(right),
+    };
+    if terms.len() <= 16 {
+        return terms.into_iter().reduce(join);
+    }
+    let right = terms.split_off(terms.len() / 2);
+    Some(join(chain(terms, operator)?, chain(right, operator)?))
+}
+
 impl Dialect for InlayDialect {
     /// The parser also asks for dialects by type.
     fn dialect(&self) -> TypeId {
@@ -26,6 +42,22 @@ impl Dialect for InlayDialect {
     fn get_next_precedence(&self, parser: &Parser<'_>) -> Option<Result<u8, ParserError>> {
         (parser.peek_token_ref().token == Token::StringConcat)
             .then(|| Ok(self.prec_value(Precedence::PlusMinus) - 1))
+    }
+
+    /// A long chain of AND or OR becomes a balanced tree, and not one as deep as it is long.
+    fn parse_infix(
+        &self,
+        parser: &mut Parser<'_>,
+        first: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        let (word, operator) = [("AND", BinaryOperator::And), ("OR", BinaryOperator::Or)]
+            .into_iter()
+            .find(|(word, _)| parser.sees(word))?;
+        let rest =
+            std::iter::from_fn(|| parser.takes(word).then(|| parser.parse_subexpr(precedence)));
+        let terms: Result<Vec<_>, _> = [Ok(first.clone())].into_iter().chain(rest).collect();
+        terms.map(|terms| chain(terms, &operator)).transpose()
     }
 
     fn supports_table_versioning(&self) -> bool {

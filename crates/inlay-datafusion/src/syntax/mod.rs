@@ -5,8 +5,11 @@
 
 mod alter;
 pub(crate) mod ast;
+mod copy;
 mod definitions;
 mod dialect;
+mod keywords;
+mod limits;
 mod script;
 mod statement;
 mod words;
@@ -19,19 +22,34 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use self::ast::Statement;
 use self::dialect::InlayDialect;
+pub use self::keywords::KEYWORDS;
+pub(crate) use self::script::Cursor;
 pub use self::script::{ScriptStatement, split_statements};
-pub(crate) use self::statement::{all_of, name_in, rows_where, select, sort_keys_in};
+pub(crate) use self::statement::{all_of, columns_in, name_in, rows_where, select, sort_keys_in};
 use self::words::is_word;
-use crate::Result;
+use crate::{Result, hint};
 
 /// Parses exactly one statement.
 pub(crate) fn parse(sql: &str, recursion_limit: usize) -> Result<Statement> {
+    limits::check_size(sql)?;
+    parse_text(sql, recursion_limit).map_err(|error| hint::of_syntax(error, sql))
+}
+
+/// The tokens up to any fault, without blanks and comments.
+pub(crate) fn tokens(sql: &str) -> Vec<TokenWithSpan> {
+    let mut tokens = Vec::new();
+    drop(Tokenizer::new(&InlayDialect, sql).tokenize_with_location_into_buf(&mut tokens));
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    tokens
+}
+
+fn parse_text(sql: &str, recursion_limit: usize) -> Result<Statement> {
     let tokens = Tokenizer::new(&InlayDialect, sql)
         .tokenize_with_location()
         .map_err(ParserError::from)?;
-    let mut parser = DFParserBuilder::new(respell_versions(tokens))
+    let mut parser = DFParserBuilder::new(respell_versions(limits::check_depth(tokens)?))
         .with_dialect(&InlayDialect)
-        .with_recursion_limit(recursion_limit)
+        .with_recursion_limit(recursion_limit.max(limits::PARSER_DEPTH))
         .build()?;
     let statement = statement::statement(&mut parser, sql)?;
     let mut ended = false;

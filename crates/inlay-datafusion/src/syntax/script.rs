@@ -56,20 +56,20 @@ pub fn split_statements(script: &str) -> Vec<ScriptStatement<'_>> {
 }
 
 /// Turns the tokenizer's lines and columns into byte offsets. It only moves forwards.
-pub(super) struct Cursor<'a> {
+pub(crate) struct Cursor<'a> {
     rest: std::str::CharIndices<'a>,
     at: Location,
 }
 
 impl<'a> Cursor<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
+    pub(crate) fn new(text: &'a str) -> Self {
         Self {
             rest: text.char_indices(),
             at: Location::new(1, 1),
         }
     }
 
-    pub(super) fn seek(&mut self, to: Location) -> usize {
+    pub(crate) fn seek(&mut self, to: Location) -> usize {
         while self.at < to
             && let Some((_, passed)) = self.rest.next()
         {

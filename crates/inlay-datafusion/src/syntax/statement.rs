@@ -8,16 +8,16 @@ use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
     self, Expr, Ident, ObjectName, Query, SelectItem, SetExpr, TableFactor, TableWithJoins, With,
 };
-use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use inlay_iceberg::catalog::Kind;
 
-use super::ast::{Show, Statement, Term};
+use super::ast::{ColumnDefinition, Show, Statement, Term};
 use super::dialect::InlayDialect;
 use super::words::{Parsed, Words};
-use super::{alter, definitions, writes};
-use crate::Result;
+use super::{Cursor, alter, copy, definitions, limits, writes};
 use crate::error::unsupported;
+use crate::{Result, error_message};
 
 pub(super) fn statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement> {
     if outer.parser.takes("EXPLAIN") {
@@ -30,6 +30,9 @@ pub(super) fn statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement
             Box::new(statement(outer, sql)?),
         ));
     }
+    if outer.parser.takes("COPY") {
+        return copy::copy(outer);
+    }
     let parser = &mut outer.parser;
     let with = parser.maybe_parse(with_before_write)?;
     if let Some(write) = writes::write(parser, with)? {
@@ -41,7 +44,7 @@ pub(super) fn statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement
     if let Some(definition) = alter::alter(parser)? {
         return Ok(Statement::Define(definition));
     }
-    if let Some(statement) = control(parser)? {
+    if let Some(statement) = control(parser, sql)? {
         return Ok(statement);
     }
     if let Some(show) = show(parser)? {
@@ -56,7 +59,6 @@ pub(super) fn statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement
         .iter()
         .any(|word| parser.sees(word));
     Ok(match outer.parse_statement()? {
-        DataFusion::CopyTo(copy) => Statement::Copy(copy),
         DataFusion::Statement(statement) => match *statement {
             ast::Statement::Query(query) => Statement::Query(query),
             _ => Statement::Foreign { is_setting },
@@ -103,7 +105,7 @@ fn with_before_write(parser: &mut Parser<'_>) -> Parsed<With> {
     })
 }
 
-fn control(parser: &mut Parser<'_>) -> Parsed<Option<Statement>> {
+fn control(parser: &mut Parser<'_>, sql: &str) -> Parsed<Option<Statement>> {
     let mut takes = |word: &str| {
         ["TRANSACTION", "WORK"]
             .iter()
@@ -138,20 +140,33 @@ fn control(parser: &mut Parser<'_>) -> Parsed<Option<Statement>> {
         }
     } else if parser.takes("OPTIMIZE") {
         let _ = parser.takes("TABLE");
-        let (table, condition) = (
-            parser.name()?,
-            parser
-                .takes("WHERE")
-                .then(|| parser.parse_expr())
-                .transpose()?,
-        );
+        let (table, mut cursor) = (parser.name()?, Cursor::new(sql));
+        let written = |parser: &mut Parser<'_>| {
+            let start = cursor.seek(parser.peek_token_ref().span.start);
+            parser.parse_expr().map(|_| {
+                sql[start
+                    ..cursor.seek(
+                        parser
+                            .peek_token_ref()
+                            .span
+                            .start
+                            .max(parser.get_current_token().span.end),
+                    )]
+                    .to_owned()
+            })
+        };
+        let condition = parser
+            .takes("WHERE")
+            .then_some(&mut *parser)
+            .map(written)
+            .transpose()?;
         let text = |name, value: String| {
             (
                 Some(Ident::new(name)),
                 Expr::value(ast::Value::SingleQuotedString(value)),
             )
         };
-        let condition = condition.map(|condition| text("where", condition.to_string()));
+        let condition = condition.map(|condition| text("where", condition));
         Statement::Call {
             procedure: ["system", "rewrite_data_files"]
                 .map(Ident::new)
@@ -208,6 +223,8 @@ fn show(parser: &mut Parser<'_>) -> Parsed<Option<Show>> {
                 parser.needs("FROM")?;
             }
             Show::Indexes(parser.name()?)
+        } else if parser.takes("SHOW PROCEDURES") {
+            Show::Procedures
         } else if parser.takes("SHOW TABLES") {
             Show::Tables(None, schema(parser)?)
         } else if parser.takes("SHOW VIEWS") {
@@ -251,13 +268,31 @@ pub(crate) fn select(
 
 /// Parses all of a string, such as the argument of a procedure.
 fn whole<T>(text: &str, parse: impl FnOnce(&mut Parser<'_>) -> Parsed<T>) -> Parsed<T> {
-    let mut parser = Parser::new(&InlayDialect).try_with_sql(text)?;
+    let tokens = Tokenizer::new(&InlayDialect, text).tokenize_with_location()?;
+    let tokens = limits::check_depth(tokens)
+        .map_err(|cause| ParserError::ParserError(error_message(&cause)))?;
+    // Places in this text are not places in the statement.
+    let mut parser = Parser::new(&InlayDialect)
+        .with_tokens(tokens.into_iter().map(|token| token.token).collect());
     let parsed = parse(&mut parser)?;
     parser.expect_token(&Token::EOF).map(|_| parsed)
 }
 
 pub(crate) fn name_in(text: &str) -> Parsed<ObjectName> {
     whole(text, |parser| parser.name())
+}
+
+pub(crate) fn columns_in(text: &str) -> Result<Vec<ColumnDefinition>> {
+    whole(text, |parser| {
+        let mut columns = vec![definitions::column(parser)];
+        while columns.last().is_some_and(Result::is_ok) && parser.consume_token(&Token::Comma) {
+            columns.push(definitions::column(parser));
+        }
+        columns.into_iter().collect::<Result<_>>().map_err(|cause| {
+            ParserError::ParserError(format!("in '{text}': {}", error_message(&cause)))
+        })
+    })
+    .map_err(Into::into)
 }
 
 pub(crate) fn sort_keys_in(text: &str) -> Parsed<Vec<(Term, bool, bool)>> {

@@ -19,19 +19,20 @@ use datafusion::physical_plan::{
     PlanProperties,
 };
 use futures::channel::mpsc::{self, Sender};
-use futures::{SinkExt, StreamExt, TryStreamExt};
+use futures::{FutureExt, SinkExt, StreamExt, TryStreamExt};
 use inlay_iceberg::{Spliced, Writer};
 use inlay_parquet::Fallback;
 
 use super::descriptor::{self, Descriptor};
-use super::edit::{blocking, in_order};
+use super::edit::in_order;
 use super::held::{Held, OfFile};
 use super::insert::insert;
 use super::lower::HEAD;
 use super::{Changes, Effect};
-use crate::Result;
 use crate::error::Lift;
 use crate::scan::target::TargetFiles;
+use crate::task::blocking;
+use crate::{Progress, Result};
 
 /// Writes the files for a stream of changes or of new rows, and returns their descriptors.
 ///
@@ -157,9 +158,18 @@ impl ApplyChangesExec {
         if held.spills() > 0 {
             self.count("changes_spilled", held.spills() as u64);
         }
-        let files = held.finish().await?;
-        let edits =
-            files.map_ok(|file| Box::pin(self.edit(changes, file, new_rows.clone(), threads)));
+        let progress = &Progress::of(context.session_config());
+        let size = |id| {
+            self.files
+                .get(id)
+                .map_or(0, |file| file.data.file_size_in_bytes())
+        };
+        progress.expect(held.files().map(size).sum());
+        let edits = held.finish().await?.map_ok(|file| {
+            let size = size(file.id);
+            Box::pin(self.edit(changes, file, new_rows.clone(), threads))
+                .inspect(move |_| progress.advance(size))
+        });
         // More files than threads, since a small file spends its time waiting for a sync.
         Ok((
             edits

@@ -11,8 +11,7 @@ use datafusion::arrow::compute::{
     FilterBuilder, cast, concat_batches, filter_record_batch, interleave_record_batch,
 };
 use datafusion::arrow::datatypes::{Int32Type, Int64Type, SchemaRef};
-use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{DataFusionError, ScalarValue, exec_err};
+use datafusion::common::{ScalarValue, exec_err};
 use futures::{Stream, StreamExt, TryStreamExt};
 use inlay_iceberg::partition::{Derived, value_of};
 use inlay_iceberg::{LiveFile, Table, values};
@@ -23,6 +22,7 @@ use super::{Changes, Effect};
 use crate::Result;
 use crate::error::Lift;
 use crate::semantics::convert::convert;
+use crate::task::blocking;
 
 /// The rows of each batch that a sort makes.
 const SORTED_ROWS: usize = 1 << 15;
@@ -99,15 +99,6 @@ pub(super) async fn in_order(
         })
     });
     sorted.buffered(threads).try_collect().await
-}
-
-pub(super) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    SpawnedTask::spawn_blocking(work)
-        .join_unwind()
-        .await
-        .map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?
 }
 
 impl Changes {

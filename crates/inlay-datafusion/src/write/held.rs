@@ -58,6 +58,10 @@ impl Held {
         }
     }
 
+    pub(super) fn files(&self) -> impl Iterator<Item = u32> {
+        self.sizes.keys().copied()
+    }
+
     pub(super) fn spills(&self) -> usize {
         self.spills.len()
     }

@@ -11,10 +11,10 @@ use datafusion::common::exec_datafusion_err;
 use datafusion::execution::{SpillFile, TaskContext};
 use futures::{StreamExt, TryStreamExt};
 
-use super::edit::blocking;
 use super::memory::{anonymous, compact};
 use super::streams::Batches;
 use crate::Result;
+use crate::task::blocking;
 
 /// The file is removed when this and its readers are dropped.
 pub(super) struct Spill {

@@ -37,6 +37,24 @@ struct Candidate {
 }
 
 impl Transaction {
+    /// Another table's clean-up could delete such a file before this one is seen to need it.
+    async fn check_not_in_others(&self, table: &Table, new: &Locations) -> Result<()> {
+        let own = location::normal(&table.new_location("data", ""));
+        // In a service, the user may not be allowed to load them all.
+        for (other, pointer) in self.tables_near(&table.name).await.unwrap_or_default() {
+            let folder = location::normal(&format!("{}/../../data", pointer.location));
+            if other != table.name
+                && folder != own
+                && let Some(file) = new.0.iter().find(|file| location::is_within(file, &folder))
+            {
+                return Err(Error::Invalid(format!(
+                    "{file} is in the folder of {other}, whose clean-up could delete it; copy the rows with INSERT ... SELECT"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Adds all of the files to the main branch, or none. Returns those that have rows.
     pub async fn add_files(&self, name: &Name, adoption: &Adoption) -> Result<Vec<Arc<LiveFile>>> {
         let mut table = self.table(name).await?;
@@ -53,6 +71,8 @@ impl Transaction {
                 file.location()
             )));
         }
+
+        self.check_not_in_others(&table, &new).await?;
 
         let mut mapping = table.name_mapping()?.unwrap_or_default();
         mapping.add_all(table.metadata.current_schema().as_struct().fields());

@@ -1,7 +1,8 @@
-//! The metadata tables, with the columns that Spark gives them.
+//! The metadata tables, with the columns that Spark gives them. `pages` is Inlay's own.
 
 mod files;
 mod history;
+mod pages;
 
 use std::sync::Arc;
 
@@ -16,13 +17,14 @@ use crate::types::map_type;
 use crate::{Error, Result, Version};
 
 /// The names of the metadata tables.
-pub const METADATA_TABLES: [&str; 6] = [
+pub const METADATA_TABLES: [&str; 7] = [
     "snapshots",
     "history",
     "refs",
     "files",
     "manifests",
     "partitions",
+    "pages",
 ];
 
 type Columns = Vec<(String, ArrayRef)>;
@@ -37,6 +39,7 @@ impl Version {
             "files" => files::files(self).await?,
             "manifests" => files::manifests(self).await?,
             "partitions" => files::partitions(self).await?,
+            "pages" => pages::pages(self).await?,
             other => {
                 return Err(Error::Invalid(format!(
                     "there is no metadata table {other}"

@@ -108,6 +108,9 @@ impl CompactionOptions {
             concurrent_groups: number(take("max-concurrent-file-group-rewrites"), 1)?
                 .map(|count| count.min(1024) as usize),
         };
+        if options.commits_each_group && options.concurrent_groups > Some(1) {
+            return Err(Error::Invalid("partial-progress.enabled rewrites one group at a time, so max-concurrent-file-group-rewrites must be 1".into()));
+        }
         if let Some(key) = given.keys().min() {
             return Err(Error::Invalid(format!(
                 "there is no option {key}; there are {}",

@@ -122,7 +122,8 @@ impl Warehouse {
         doomed.add_statistics(old, |id| gone.contains(&id));
         let (transaction, now, needed) = self.needs_of(old).await?;
         doomed.spare(&needed);
-        doomed.spare(&transaction.needs_of_neighbours(&now, &doomed).await?);
+        doomed.spare_borrowed(old);
+        doomed.spare_by_name(&transaction.needs_of_neighbours(&now, &doomed).await?);
         let mut expired = Expired::default();
         for (role, count) in doomed.delete(old).await? {
             *match role {

@@ -53,9 +53,7 @@ impl Transaction {
                     .any(|folder| location::is_within(folder, home))
             });
             let added = match other {
-                Ok(other) if other.loaded_from == table.loaded_from && name == table.name => {
-                    continue;
-                }
+                Ok(other) if other.loaded_from == table.loaded_from && name == table.name => Ok(()),
                 // A name mapping is the trace that `add_files` leaves, in any engine.
                 Ok(other)
                     if is_close
@@ -64,24 +62,29 @@ impl Transaction {
                 {
                     needed.add_table(&other, IfLost::Fail).await
                 }
+                // A table without metadata, or one that Inlay cannot read, must not end all clean-up.
+                Err(error)
+                    if !is_close
+                        && (error.is_lost()
+                            || matches!(error, Error::Unsupported(_) | Error::Invalid(_))) =>
+                {
+                    log::warn!(
+                        "cannot tell whether {name} has files of {}: {error}",
+                        table.name
+                    );
+                    Ok(())
+                }
                 other => other.map(drop),
             };
-            match added {
-                Err(error) if is_close => {
-                    return Err(Error::file(
-                        &name.to_string(),
-                        format!(
-                            "it shares a folder with {}, and cannot be read: {error}",
-                            table.name
-                        ),
-                    ));
-                }
-                Err(error) => log::warn!(
-                    "cannot tell whether {name} has files of {}: {error}",
-                    table.name
-                ),
-                Ok(()) => {}
-            }
+            added.map_err(|error| {
+                Error::file(
+                    &name.to_string(),
+                    format!(
+                        "it may have files of {}, and cannot be read: {error}",
+                        table.name
+                    ),
+                )
+            })?;
         }
         Ok(needed)
     }

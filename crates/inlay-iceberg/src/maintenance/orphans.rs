@@ -82,7 +82,7 @@ pub(super) fn role_of(file: &str) -> Role {
 impl Reach {
     /// A listing and a manifest can spell one folder in ways that no rule relates, as through a link.
     /// So a listed file stays if any needed file has its name.
-    fn spare_by_name(&mut self, needed: &Self) {
+    pub(super) fn spare_by_name(&mut self, needed: &Self) {
         let name = |file: &String| location::split(file).1.to_lowercase();
         let names: HashSet<_> = needed.files.keys().map(name).collect();
         self.spare(needed);

@@ -14,6 +14,7 @@ impl Warehouse {
             table.metadata.location().trim_end_matches('/'),
         );
         doomed.add_table(table, IfLost::Skip).await?;
+        doomed.spare_borrowed(table);
         // A folder with a UUID at its end was made for this table alone, so its orphans go too.
         let is_own = folder
             .get(folder.len().saturating_sub(36)..)

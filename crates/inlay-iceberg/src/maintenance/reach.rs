@@ -142,6 +142,24 @@ impl Reach {
         Ok(())
     }
 
+    /// Takes out the data files outside the table's folders. It was only given those, as others may have been.
+    pub(super) fn spare_borrowed(&mut self, table: &Table) {
+        let (folders, count) = (table.folders(), self.files.len());
+        self.files.retain(|file, (role, _)| {
+            *role != Role::Data
+                || folders
+                    .iter()
+                    .any(|folder| location::is_within(file, folder))
+        });
+        if count > self.files.len() {
+            log::warn!(
+                "{} no longer needs {} of the data files outside its folder, which are not deleted",
+                table.name,
+                count - self.files.len()
+            );
+        }
+    }
+
     /// Deletes the files, and returns how many of each role. It stops after a role that failed.
     pub(super) async fn delete(self, table: &Table) -> Result<Vec<(Role, u64)>> {
         let (mut files, mut counts) = (Vec::from_iter(self.files.into_values()), Vec::new());

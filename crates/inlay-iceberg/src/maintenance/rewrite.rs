@@ -193,6 +193,18 @@ impl Rewrite {
                         .all(|output| output.spec_id == delete.spec_id))
         };
         let now = deletes.of(file);
+        // One of a newer spec applies to the new files, but never did to these rows.
+        let mut on_outputs = group
+            .outputs
+            .iter()
+            .filter(|output| output.spec_id != file.spec_id)
+            .flat_map(|output| deletes.of(output));
+        if on_outputs.any(|delete| {
+            delete.spec_id != file.spec_id
+                && !now.iter().any(|own| own.location() == delete.location())
+        }) {
+            return false;
+        }
         let now: HashSet<_> = now
             .iter()
             .filter(|delete| !carries_over(delete))

@@ -172,7 +172,7 @@ impl Io {
         (count, outcome)
     }
 
-    /// Waits for the commits and clean-ups that cancelled statements left running.
+    /// Waits for the clean-ups that cancelled statements left running.
     pub(crate) async fn settle(&self) {
         self.background.settle().await;
         self.storage.settle().await;

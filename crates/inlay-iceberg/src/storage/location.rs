@@ -6,6 +6,10 @@ use crate::{Error, Result};
 
 /// A path or a URL as a user typed it, as a location.
 pub(crate) fn absolute(typed: &str) -> Result<String> {
+    let typed = typed
+        .strip_prefix("file://")
+        .filter(|path| path.starts_with('/'))
+        .unwrap_or(typed);
     if typed.starts_with("file:") || typed.contains("://") {
         return Ok(typed.trim_end_matches('/').to_owned());
     }

@@ -36,7 +36,7 @@ impl Transaction {
         let mut upkeep = Upkeep::new(self.ledger(), staged.index_memory);
         // This can take long, so it comes before the race for the catalog and can be cancelled.
         let built = build_indexes(&staged, &mut upkeep).await;
-        let commit = self.0.warehouse.io.background.detach(async move {
+        let commit = self.0.warehouse.commits.detach(async move {
             let outcome = match built {
                 Ok(()) => Box::pin(transaction.commit_staged(&staged, &mut upkeep)).await,
                 Err(error) => Err(error),

@@ -223,7 +223,8 @@ impl Transaction {
                 };
                 loads.push(async move {
                     let pointer = match origin {
-                        Some(Origin::Named(pinned)) => base.pointer(&pinned).await?,
+                        Some(Origin::Named(pinned)) => base.pointer(&pinned).await.map_err(|cause| {
+ Error::file(&name.to_string(), format!("it could share files with this table, and cannot be loaded: {cause}"))})?,
                         Some(Origin::File(file)) => Some(Pointer::new(Kind::Table, file)),
                         None => None,
                     };

@@ -95,6 +95,10 @@ impl Transaction {
                 .clone()
         };
         attempt.purged = staged.purged.iter().map(latest).collect();
+        attempt
+            .purged
+            .iter()
+            .try_for_each(|table| table.for_clean_up().map(drop))?;
         self.prepare_namespaces(staged, now, &mut attempt.change)
     }
 

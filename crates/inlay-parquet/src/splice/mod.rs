@@ -111,10 +111,13 @@ impl Splice {
             assembler.magic = crate::Segment::Copy(0..4);
             assembler.created_by = footer.file_metadata().created_by().map(str::to_owned);
         }
+        assembler.rewritten = Some(Default::default());
         assembler.key_values = footer.file_metadata().key_value_metadata().map(|pairs| {
             pairs
                 .iter()
-                .filter(|pair| !SCHEMA_KEYS.contains(&pair.key.as_str()))
+                .filter(|pair| {
+                    !SCHEMA_KEYS.contains(&pair.key.as_str()) && pair.key != crate::rewritten::KEY
+                })
                 .cloned()
                 .collect()
         });

@@ -46,7 +46,10 @@ impl<'a> Binder<'a> {
             hidden_columns,
             fields,
         };
-        for (key, mention) in tables {
+        for (key, mention) in tables
+            .into_iter()
+            .filter(|(_, mention)| !mention.is_foreign(&planner.state))
+        {
             let found = planner.find(&mention, hidden_columns).await;
             found
                 .iter()

@@ -3,8 +3,8 @@
 use datafusion::common::{DataFusionError, TableReference, internal_datafusion_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::sql::sqlparser::ast::{
-    Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, TableAlias, TableFactor,
-    TableVersion, TableWithJoins,
+    Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, Spanned, TableAlias,
+    TableFactor, TableVersion, TableWithJoins,
 };
 
 use super::{Binder, aliased};
@@ -12,7 +12,7 @@ use crate::error::unsupported;
 use crate::plan::mentions::Mention;
 use crate::plan::scope::{Relation, Scope, exact};
 use crate::scan::provider::IcebergTable;
-use crate::{Result, syntax};
+use crate::{Result, hint, syntax};
 
 impl Binder<'_> {
     /// Binds the tables of a FROM clause, and adds them to the scope.
@@ -51,7 +51,7 @@ impl Binder<'_> {
     }
 
     fn factor(&mut self, factor: &mut TableFactor, scope: &mut Scope<'_>) -> Result<()> {
-        let mention = Mention::of(factor);
+        let mention = Mention::of(factor).filter(|mention| !mention.is_foreign(self.context.state));
         let (relation, alias) = match factor {
             TableFactor::Table {
                 name,
@@ -158,7 +158,9 @@ impl Binder<'_> {
             .tables
             .get(&key)
             .ok_or_else(|| internal_datafusion_err!("the table {name} was not loaded"))?;
-        let found = found.clone().map_err(DataFusionError::Shared)?;
+        let found = found
+            .clone()
+            .map_err(|error| hint::at(DataFusionError::Shared(error), name.span()))?;
         let written = if found.is_plain {
             found.name[found.name.len() - name.0.len()..].to_vec()
         } else {

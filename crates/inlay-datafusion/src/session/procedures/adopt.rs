@@ -10,7 +10,10 @@ use crate::Result;
 use crate::error::Lift;
 
 pub(super) async fn register_table(of: Arguments<'_>) -> Result<RecordBatch> {
-    let (name, place) = (of.name()?, of.required("metadata_file", Arguments::text)?);
+    let (name, place) = (
+        of.new_name()?,
+        of.required("metadata_file", Arguments::text)?,
+    );
     let table = of
         .planner
         .transaction

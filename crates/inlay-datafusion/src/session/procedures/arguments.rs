@@ -8,7 +8,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::ast::{Expr, Ident};
 use inlay_iceberg::Table;
-use inlay_iceberg::catalog::Name;
+use inlay_iceberg::catalog::{Kind, Name};
 
 use super::Procedure;
 use crate::error::Lift;
@@ -45,7 +45,12 @@ impl<'a> Arguments<'a> {
                 let argument = name.map_or(value.to_string(), |name| name.value);
                 return plan_err!("{usage} has no place for the argument {argument}");
             };
-            values.insert(parameter, planner.constant(value).await?);
+            let value = planner.constant(value).await?;
+            // For most arguments NULL means the default, which here would be to delete.
+            if parameter == "dry_run" && value.is_null() {
+                return plan_err!("dry_run must be true or false, not NULL");
+            }
+            values.insert(parameter, value);
         }
         values.retain(|_, value| !value.is_null());
         let arguments = Self {
@@ -131,6 +136,14 @@ impl<'a> Arguments<'a> {
 
     /// The name in the argument `table`. There need be no such table.
     pub(super) fn name(&self) -> Result<Name> {
+        self.planner.known_name(
+            &syntax::name_in(self.required("table", Self::text)?)?,
+            Kind::Table,
+        )
+    }
+
+    /// That of a table that need not exist.
+    pub(super) fn new_name(&self) -> Result<Name> {
         self.planner
             .name(&syntax::name_in(self.required("table", Self::text)?)?)
     }

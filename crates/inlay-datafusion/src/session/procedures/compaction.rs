@@ -101,6 +101,11 @@ async fn filters(of: &Arguments<'_>) -> Result<Option<Vec<Expr>>> {
     })? {
         return unsupported("a subquery in the where of rewrite_data_files");
     }
+    if plan.exists(|node| {
+        Ok(matches!(node, LogicalPlan::Filter(filter) if filter.predicate.is_volatile()))
+    })? {
+        return plan_err!("where must give the same answer each time");
+    }
     let mut filters = None;
     of.planner.state.optimize(&plan)?.apply(|node| {
         if let LogicalPlan::TableScan(scan) = node {

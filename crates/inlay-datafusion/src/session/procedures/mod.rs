@@ -13,13 +13,13 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use datafusion::common::plan_err;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, Spanned};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use self::arguments::Arguments;
-use crate::Result;
 use crate::plan::Planner;
+use crate::{Result, hint};
 
 struct Procedure {
     module: &'static str,
@@ -56,6 +56,17 @@ const PROCEDURES: &[Procedure] = procedures![
     verify::verify_table(table;),
 ];
 
+/// The name of each procedure, and its parameters with the optional ones in brackets.
+pub(super) fn signatures() -> impl Iterator<Item = [String; 2]> {
+    PROCEDURES.iter().map(|known| {
+        let optional = known.optional.iter().map(|name| format!(" [, {name}]"));
+        [
+            format!("system.{}", known.name),
+            known.required.join(", ") + &optional.collect::<String>(),
+        ]
+    })
+}
+
 pub(super) async fn call(
     planner: &Planner,
     procedure: &ObjectName,
@@ -70,14 +81,15 @@ pub(super) async fn call(
         _ => "",
     };
     let Some(found) = PROCEDURES.iter().find(|known| known.name == name) else {
-        let known: Vec<_> = PROCEDURES
-            .iter()
-            .map(|known| format!("system.{}", known.name))
-            .collect();
-        return plan_err!(
-            "there is no procedure {procedure}; there are {}",
-            known.join(", ")
-        );
+        let known: Vec<_> = signatures().map(|[name, _]| name).collect();
+        let meant = format!("system.{}", parts.last().map_or("", String::as_str));
+        let advice = match hint::nearest_or_nothing(&meant, known.iter().map(String::as_str)) {
+            _ if known.contains(&meant) => format!("; did you mean {meant}?"),
+            nothing if nothing.is_empty() => format!("; there are {}", known.join(", ")),
+            nearest => nearest,
+        };
+        return plan_err!("there is no procedure {procedure}{advice}")
+            .map_err(|error| hint::at(error, procedure.span()));
     };
     if planner.is_in_transaction && ["compaction", "upkeep"].contains(&found.module) {
         return plan_err!("{name} commits on its own, so it cannot run inside a transaction");

@@ -73,6 +73,38 @@ impl Database {
                 .into(),
             )
         };
+        // The driver would only log an unknown one, with its value.
+        const PARAMETERS: [&str; 18] = [
+            "sslmode",
+            "ssl-mode",
+            "sslrootcert",
+            "ssl-root-cert",
+            "ssl-ca",
+            "sslcert",
+            "ssl-cert",
+            "sslkey",
+            "ssl-key",
+            "statement-cache-capacity",
+            "host",
+            "hostaddr",
+            "port",
+            "dbname",
+            "user",
+            "password",
+            "application_name",
+            "options",
+        ];
+        let parameters =
+            url::form_urlencoded::parse(url.split_once('?').unwrap_or_default().1.as_bytes());
+        if parameters
+            .into_iter()
+            .any(|(key, _)| !PARAMETERS.contains(&&*key) && !key.starts_with("options["))
+        {
+            return Err(Error::Invalid(format!(
+                "a postgres:// URI takes only the parameters {}",
+                PARAMETERS.join(", ")
+            )));
+        }
         apart(async move {
             let options = PgConnectOptions::from_str(&url).map_err(&failed)?;
             // A pool would try until its time is up, and then not tell why.

@@ -13,12 +13,13 @@ use object_store::{ClientOptions, RetryConfig, StaticCredentialProvider};
 use tokio::sync::Semaphore;
 
 use super::copy::Copier;
+use super::replies::Discreet;
 use super::{Bucket, Store};
 use crate::task::Background;
 use crate::{Error, Properties, Result};
 
 /// The properties that a store takes. One that ends in a dot stands for all that begin so.
-pub(crate) const PROPERTIES: [&str; 14] = [
+pub(crate) const PROPERTIES: [&str; 15] = [
     "s3.access-key-id",
     "s3.secret-access-key",
     "s3.session-token",
@@ -31,7 +32,8 @@ pub(crate) const PROPERTIES: [&str; 14] = [
     "gcs.service.host",
     "adls.sas-token",
     "adls.sas-token.",
-    "adls.auth.shared-key.account.",
+    "adls.auth.shared-key.account.name",
+    "adls.auth.shared-key.account.key",
     "adls.endpoint",
 ];
 
@@ -55,6 +57,11 @@ impl Connections {
         name: &str,
         properties: &Properties,
     ) -> Result<Bucket> {
+        if name.contains(':') {
+            return Err(Error::Invalid(format!(
+                "a {scheme}:// URL takes neither credentials nor a port; they come from variables or properties"
+            )));
+        }
         let (url, mut settings) = (format!("{scheme}://{name}"), Properties::default());
         let opened = match scheme.to_lowercase().as_str() {
             "s3" | "s3a" | "s3n" => {
@@ -301,7 +308,7 @@ impl HttpConnector for Connections {
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
-        let client = ReqwestConnector::default().connect(options)?;
+        let client = HttpClient::new(Discreet(ReqwestConnector::default().connect(options)?));
         Ok(clients.entry(key).or_insert(client).clone())
     }
 }

@@ -6,6 +6,7 @@
 mod connect;
 mod copy;
 mod parts;
+mod replies;
 mod upload;
 
 use std::ops::Range;
@@ -78,7 +79,6 @@ impl Bucket {
         }
     }
 
-    /// The rest of a store's XML can repeat the request, with its token.
     fn refusal(&self, location: &str, text: &str) -> Error {
         let text = match (element(text, "Code"), element(text, "Message")) {
             (Some(code), message) => format!("{code}: {}", message.unwrap_or_default()),

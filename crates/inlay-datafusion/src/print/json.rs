@@ -4,9 +4,9 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::arrow::error::ArrowError;
 
-use super::{Layout, json_value};
+use super::json_value;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct Json {
     in_array: bool,
     keys: Vec<String>,
@@ -24,10 +24,8 @@ impl Json {
     pub(super) fn lines() -> Self {
         Self::default()
     }
-}
 
-impl Layout for Json {
-    fn begin(&mut self, schema: &Schema, out: &mut String) {
+    pub(super) fn begin(&mut self, schema: &Schema, out: &mut String) {
         // A join can return two columns of one name, and JSON parsers keep only one of them.
         for field in schema.fields() {
             let mut key = field.name().clone();
@@ -43,7 +41,7 @@ impl Layout for Json {
         }
     }
 
-    fn rows(&mut self, batch: &RecordBatch, out: &mut String) -> Result<(), ArrowError> {
+    pub(super) fn rows(&mut self, batch: &RecordBatch, out: &mut String) -> Result<(), ArrowError> {
         let columns = batch.columns().iter().zip(batch.schema_ref().fields());
         let mut members = Vec::new();
         for (key, (array, field)) in self.keys.iter().zip(columns) {
@@ -63,7 +61,7 @@ impl Layout for Json {
         Ok(())
     }
 
-    fn end(&mut self, out: &mut String) {
+    pub(super) fn end(&mut self, out: &mut String) {
         if self.in_array {
             out.push_str(if self.has_rows { "\n]\n" } else { "]\n" });
         }

@@ -11,8 +11,8 @@ use datafusion::arrow::util::display::{
 
 const NULL: &str = "NULL";
 
-/// The text of every value of a batch, row by row. A null is `NULL`.
-pub(crate) fn rows(batch: &RecordBatch) -> Result<Vec<Vec<String>>, ArrowError> {
+/// The text of every value of a batch, row by row, for people to read. A null is `NULL`.
+pub fn display_rows(batch: &RecordBatch) -> Result<Vec<Vec<String>>, ArrowError> {
     let mut rows = vec![Vec::new(); batch.num_rows()];
     for (array, field) in batch.columns().iter().zip(batch.schema_ref().fields()) {
         let formatter = formatter(array.as_ref(), field)?;

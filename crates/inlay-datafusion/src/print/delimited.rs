@@ -5,23 +5,47 @@ use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::arrow::error::ArrowError;
 
 use super::json_value::{self, Encoder};
-use super::{Layout, text};
+use super::text;
 
-#[derive(Clone, Copy)]
-pub(super) enum Delimited {
-    Csv,
-    Tsv,
+#[derive(Debug)]
+pub(super) struct Delimited {
+    delimiter: char,
+    /// Whether it has backslash escapes in place of quotes.
+    escapes: bool,
+    null: String,
+    has_header: bool,
 }
 
-impl Layout for Delimited {
-    fn begin(&mut self, schema: &Schema, out: &mut String) {
+impl Delimited {
+    pub(super) fn csv(delimiter: u8, null: Option<String>, has_header: bool) -> Self {
+        Self {
+            delimiter: delimiter.into(),
+            escapes: false,
+            null: null.unwrap_or_default(),
+            has_header,
+        }
+    }
+
+    pub(super) fn tsv() -> Self {
+        Self {
+            delimiter: '\t',
+            escapes: true,
+            null: "\\N".to_owned(),
+            has_header: true,
+        }
+    }
+
+    pub(super) fn begin(&mut self, schema: &Schema, out: &mut String) {
+        if !self.has_header {
+            return;
+        }
         for (position, field) in schema.fields().iter().enumerate() {
             self.push_field(position, Some(field.name().as_str()), out);
         }
         out.push('\n');
     }
 
-    fn rows(&mut self, batch: &RecordBatch, out: &mut String) -> Result<(), ArrowError> {
+    pub(super) fn rows(&mut self, batch: &RecordBatch, out: &mut String) -> Result<(), ArrowError> {
         let mut columns = Vec::new();
         for (array, field) in batch.columns().iter().zip(batch.schema_ref().fields()) {
             columns.push((array.logical_nulls(), encoder(array.as_ref(), field)?));
@@ -41,22 +65,26 @@ impl Layout for Delimited {
         }
         Ok(())
     }
-}
 
-impl Delimited {
-    fn push_field(self, position: usize, value: Option<&str>, out: &mut String) {
+    fn push_field(&self, position: usize, value: Option<&str>, out: &mut String) {
         if position > 0 {
-            out.push(match self {
-                Self::Csv => ',',
-                Self::Tsv => '\t',
-            });
+            out.push(self.delimiter);
         }
-        match (self, value) {
-            (Self::Csv, None) => {}
-            (Self::Csv, Some(value)) => push_quoted(value, out),
-            (Self::Tsv, None) => out.push_str("\\N"),
-            (Self::Tsv, Some(value)) => push_escaped(value, out),
+        match value {
+            None => out.push_str(&self.null),
+            Some(value) if self.escapes => push_escaped(value, out),
+            Some(value) if self.needs_quotes(value) => {
+                out.extend(["\"", &value.replace('"', "\"\""), "\""])
+            }
+            Some(value) => out.push_str(value),
         }
+    }
+
+    /// Without them, a reader takes spaces for padding, and `\N` for NULL.
+    fn needs_quotes(&self, value: &str) -> bool {
+        ["", "\\N", &self.null].contains(&value)
+            || value.trim_ascii() != value
+            || value.contains([self.delimiter, '"', '\n', '\r'])
     }
 }
 
@@ -69,16 +97,6 @@ fn encoder<'a>(array: &'a dyn Array, field: &'a Field) -> Result<Encoder<'a>, Ar
     Ok(Box::new(move |index, out| {
         formatter.value(index).write(out)
     }))
-}
-
-fn push_quoted(value: &str, out: &mut String) {
-    if value.is_empty() || value.contains([',', '"', '\n', '\r']) {
-        out.push('"');
-        out.push_str(&value.replace('"', "\"\""));
-        out.push('"');
-    } else {
-        out.push_str(value);
-    }
 }
 
 fn push_escaped(value: &str, out: &mut String) {

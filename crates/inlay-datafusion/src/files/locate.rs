@@ -1,0 +1,184 @@
+//! Finds the files that a path, a URL or a glob stands for.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::datasource::listing::ListingTableUrl;
+use datafusion::execution::SessionState;
+use datafusion::object_store::ObjectMeta;
+use futures::TryStreamExt;
+use glob::{MatchOptions, Pattern};
+use inlay_iceberg::Warehouse;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use url::Url;
+
+use super::format::Format;
+use super::input::Input;
+use crate::error::{Lift, unsupported};
+use crate::{Result, hint};
+
+const GLOB: [char; 3] = ['*', '?', '['];
+
+pub(super) struct Located {
+    /// At least one, in the order of their names.
+    pub(super) files: Vec<Arc<Input>>,
+    /// The same files, for DataFusion to list again.
+    pub(super) urls: Vec<ListingTableUrl>,
+    pub(super) is_folder: bool,
+}
+
+/// `wanted` picks among the files of a folder.
+pub(super) async fn locate(
+    state: &SessionState,
+    path: &str,
+    wanted: Option<Format>,
+) -> Result<Located> {
+    let local = Path::new(path);
+    if local.exists() && !local.is_dir() && !local.is_file() {
+        return plan_err!(
+            "{path} is a pipe or a device, which cannot be read twice; save it to a file"
+        );
+    }
+    // A path that exists is taken as it is, even if it looks like a glob.
+    let wildcard = path.find(GLOB).filter(|_| !local.exists());
+    let folder_end = |at: usize| path[..at].rfind('/').map_or(0, |slash| slash + 1);
+    let (start, glob) = path.split_at(wildcard.map_or(path.len(), folder_end));
+    let url = ListingTableUrl::try_new(url_of(if start.is_empty() { "./" } else { start })?, None)?;
+    let store = state.runtime_env().object_store(&url)?;
+    // A folder may have changed since the last statement.
+    if let Some(listings) = state.runtime_env().cache_manager.get_list_files_cache() {
+        listings.clear();
+    }
+    let below = |file: &ObjectMeta| {
+        file.location.as_ref()[url.prefix().as_ref().len()..]
+            .trim_start_matches('/')
+            .to_owned()
+    };
+    let mut found: Vec<ObjectMeta> = match glob {
+        "" => {
+            url.list_all_files(state, &*store, "")
+                .await?
+                .try_collect()
+                .await?
+        }
+        _ if glob.contains('/') => store.list(Some(url.prefix())).try_collect().await?,
+        _ => store.list_with_delimiter(Some(url.prefix())).await?.objects,
+    };
+    let is_folder = glob.is_empty() && found.iter().any(|file| !below(file).is_empty());
+    if is_folder {
+        let format_of = |file: &ObjectMeta| Format::of_name(file.location.as_ref());
+        let has_parquet = found
+            .iter()
+            .any(|file| format_of(file) == Some(Format::Parquet));
+        let wanted = wanted.or(has_parquet.then_some(Format::Parquet));
+        found.retain(|file| {
+            !is_hidden(&below(file))
+                && format_of(file).is_some_and(|own| wanted.is_none_or(|wanted| own == wanted))
+        });
+    } else if !glob.is_empty() {
+        let pattern = Pattern::new(glob)
+            .map_err(|cause| plan_datafusion_err!("'{path}' is not a glob: {cause}"))?;
+        let by_parts = MatchOptions {
+            require_literal_separator: true,
+            require_literal_leading_dot: true,
+            ..MatchOptions::new()
+        };
+        found.retain(|file| {
+            pattern.matches_with(&below(file), by_parts)
+                && file.location.filename() != Some("_SUCCESS")
+        });
+    }
+    if found.is_empty() {
+        return match is_folder || local.is_dir() {
+            true => plan_err!("there is no file of a known format in {path}"),
+            false => plan_err!(
+                "there is no file {path}{}",
+                hint::nearest_or_nothing(path, siblings(local).iter().map(String::as_str))
+            ),
+        };
+    }
+    found.sort_by(|a, b| a.location.cmp(&b.location));
+    let files = found.into_iter().map(|file| {
+        let name = match below(&file) {
+            rest if rest.is_empty() || start.is_empty() || start.ends_with('/') => {
+                format!("{start}{rest}")
+            }
+            rest => format!("{start}/{rest}"),
+        };
+        Arc::new(Input {
+            name,
+            store: store.clone(),
+            meta: file,
+        })
+    });
+    let files: Vec<_> = files.collect();
+    let urls = match glob {
+        "" => vec![url.clone()],
+        _ => files
+            .iter()
+            .map(|file| ListingTableUrl::try_new(url_of(&file.name)?, None))
+            .collect::<Result<_>>()?,
+    };
+    Ok(Located {
+        files,
+        urls,
+        is_folder,
+    })
+}
+
+fn is_hidden(path: &str) -> bool {
+    path.rsplit('/')
+        .next()
+        .is_some_and(|name| name.starts_with('.'))
+}
+
+fn siblings(file: &Path) -> Vec<String> {
+    let folder = file.parent().unwrap_or(Path::new(""));
+    let entries = Path::new(".")
+        .join(folder)
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    entries
+        .take(10_000)
+        .map(|entry| folder.join(entry.file_name()).display().to_string())
+        .collect()
+}
+
+/// A key is taken as it is written, as in a table's metadata. In a URL, DataFusion reads no glob.
+pub(crate) fn url_of(path: &str) -> Result<Url> {
+    const ENDS_A_PATH: &AsciiSet = &CONTROLS.add(b'%').add(b'#').add(b'?').add(b' ');
+    if path.contains("://") {
+        let url = Url::parse(&utf8_percent_encode(path, ENDS_A_PATH).to_string());
+        return url.map_err(|cause| plan_datafusion_err!("'{path}' is not a URL: {cause}"));
+    }
+    let absolute = std::path::absolute(path)
+        .map_err(|cause| plan_datafusion_err!("'{path}' is not a path: {cause}"))?;
+    let url = match path.ends_with('/') || absolute.is_dir() {
+        true => Url::from_directory_path(absolute),
+        false => Url::from_file_path(absolute),
+    };
+    // Parsing resolves `..`, which a store refuses.
+    let url = url.ok().and_then(|url| Url::parse(url.as_str()).ok());
+    url.ok_or_else(|| plan_datafusion_err!("'{path}' is not a path"))
+}
+
+/// Gives the session the store of a URL, unless it has one of its own.
+pub(crate) async fn connect(state: &SessionState, warehouse: &Warehouse, path: &str) -> Result<()> {
+    let (Ok(url), runtime) = (Url::parse(path), state.runtime_env()) else {
+        return Ok(());
+    };
+    if !path.contains("://") || runtime.object_store_registry.get_store(&url).is_ok() {
+        return Ok(());
+    }
+    // DataFusion would take all containers of an account for one.
+    if !url.username().is_empty() {
+        return unsupported("a file's URL with an @ in it (write az://container/path)");
+    }
+    if let Some(store) = warehouse.object_store(path).await.lift()? {
+        runtime.register_object_store(&url, store);
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! Which column of a file goes to which column of a table.
+
+use datafusion::arrow::datatypes::Fields;
+
+use crate::hint;
+
+/// The columns that a COPY fills.
+#[derive(Debug, Clone)]
+pub(crate) struct Target {
+    pub(crate) columns: Fields,
+    /// Whether the statement lists them. Each must then be in the file.
+    pub(crate) is_listed: bool,
+}
+
+/// `Order ID`, `order_id` and `orderId` are one name.
+pub(super) fn folded(name: &str) -> String {
+    let letters: String = name
+        .chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect();
+    if letters.is_empty() {
+        name.to_owned()
+    } else {
+        letters
+    }
+}
+
+/// The place of the field that a name stands for.
+pub(super) fn place_of(name: &str, fields: &Fields) -> Option<usize> {
+    let by = |fold: fn(&str) -> String| {
+        let wanted = fold(name);
+        let mut alike = (0..fields.len()).filter(|&i| fold(fields[i].name()) == wanted);
+        alike.next().filter(|_| alike.next().is_none())
+    };
+    fields
+        .find(name)
+        .map(|(i, _)| i)
+        .or_else(|| by(str::to_lowercase))
+        .or_else(|| by(folded))
+}
+
+impl Target {
+    /// For each of its columns, the place among the file's.
+    pub(super) fn by_name(&self, file: &str, names: &[&str]) -> Result<Vec<Option<usize>>, String> {
+        let (mut places, mut extra) = (vec![None; self.columns.len()], Vec::new());
+        for (i, &name) in names.iter().enumerate() {
+            match place_of(name, &self.columns) {
+                Some(column) => {
+                    if let Some(other) = places[column].replace(i) {
+                        let column = self.columns[column].name();
+                        return Err(format!(
+                            "both \"{}\" and \"{name}\" would go to the column {column}",
+                            names[other]
+                        ));
+                    }
+                }
+                None => extra.push(name),
+            }
+        }
+        let missing = self
+            .columns
+            .iter()
+            .zip(&places)
+            .filter(|(_, place)| place.is_none());
+        let missing: Vec<_> = missing.map(|(column, _)| column).collect();
+        let lacking = || missing.iter().map(|column| column.name().as_str());
+        let (extra_list, missing_list) =
+            (extra.join(", "), lacking().collect::<Vec<_>>().join(", "));
+        match (&extra[..], &missing[..]) {
+            ([], []) => {}
+            (_, []) if self.is_listed => {}
+            (_, []) => log::warn!("{file}: left out {extra_list}, which the table lacks"),
+            ([], _) if !self.is_listed && missing.iter().all(|column| column.is_nullable()) => {
+                log::warn!("{file}: it has no {missing_list}, so that is NULL");
+            }
+            ([], _) => return Err(format!("it has no column {missing_list}")),
+            // Most likely one is a misspelling of the other.
+            ([first, ..], _) => {
+                return Err(format!(
+                    "it has no column {missing_list}, but has {extra_list}{} List the columns to load, as in \
+                     COPY t (a, b) FROM, or rename them in an INSERT ... SELECT",
+                    hint::nearest(first, lacking())
+                ));
+            }
+        }
+        Ok(places)
+    }
+
+    pub(super) fn by_place(&self, count: usize) -> Result<Vec<Option<usize>>, String> {
+        match self.columns.len() {
+            wanted if wanted == count => Ok((0..count).map(Some).collect()),
+            wanted => Err(format!(
+                "it has {count} columns without the table's names, but {wanted} are to be filled"
+            )),
+        }
+    }
+}

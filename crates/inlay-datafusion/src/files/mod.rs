@@ -1,0 +1,118 @@
+//! Files that a statement names by their path.
+//!
+//! ```text
+//! locate → format → parquet                  DataFusion's reader
+//!                 → input → avro → table
+//!                         → text → table     CSV, TSV and JSON, as people save them
+//! ```
+//!
+//! [`options`] settle what a file leaves open, [`matching`] fits its columns to a table's, and
+//! [`export`] writes.
+
+mod avro;
+pub(crate) mod export;
+mod format;
+mod input;
+mod locate;
+mod matching;
+mod options;
+mod parquet;
+mod table;
+mod text;
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::execution::SessionState;
+
+use self::avro::AvroFiles;
+pub(crate) use self::format::Format;
+use self::input::{Input, peek};
+pub(crate) use self::locate::{connect, url_of};
+pub(crate) use self::matching::Target;
+pub(crate) use self::options::Options;
+use self::table::FileTable;
+use self::text::TextFiles;
+use crate::task::blocking;
+use crate::{Progress, Result, error_message};
+
+pub(crate) struct Opened {
+    pub(crate) table: Arc<dyn TableProvider>,
+    /// For each column of the target, its place in `table`.
+    pub(crate) places: Vec<Option<usize>>,
+}
+
+/// Opens a file, a folder or a glob. Text is read as the types of the target, if there is one.
+pub(crate) async fn open(
+    state: &SessionState,
+    path: &str,
+    options: Options,
+    target: Option<Target>,
+) -> Result<Opened> {
+    let located = locate::locate(state, path, options.format).await?;
+    let format = match options.format {
+        Some(format) => format,
+        None => format_of(&located.files).await?,
+    };
+    options.check(format)?;
+    target
+        .as_ref()
+        .map_or(Ok(()), |_| options.check_for_table())?;
+    let table: Arc<dyn TableProvider> = match format {
+        Format::Parquet => parquet::open(state, located).await.map_err(|cause| {
+            plan_datafusion_err!("cannot read {path} as Parquet: {}", error_message(&cause))
+        })?,
+        Format::Avro => Arc::new(FileTable(Arc::new(AvroFiles::open(located.files).await?))),
+        _ => {
+            let places = (0..target.as_ref().map_or(0, |target| target.columns.len()))
+                .map(Some)
+                .collect();
+            let files =
+                TextFiles::open(state.config(), located.files, format, options, target).await?;
+            return Ok(Opened {
+                table: Arc::new(FileTable(Arc::new(files))),
+                places,
+            });
+        }
+    };
+    let schema = table.schema();
+    let names: Vec<_> = schema
+        .fields()
+        .iter()
+        .map(|field| field.name().as_str())
+        .collect();
+    let places = target
+        .map(|target| target.by_name(path, &names))
+        .transpose();
+    let places = places.map_err(|cause| plan_datafusion_err!("{path}: {cause}"))?;
+    Ok(Opened {
+        table,
+        places: places.unwrap_or_default(),
+    })
+}
+
+async fn format_of(files: &[Arc<Input>]) -> Result<Format> {
+    let mut named = files
+        .iter()
+        .filter_map(|file| Some((Format::of_name(&file.name)?, &file.name)));
+    let Some((format, first)) = named.next() else {
+        let file = files
+            .iter()
+            .find(|file| file.meta.size > 0)
+            .unwrap_or(&files[0])
+            .clone();
+        return blocking(move || {
+            let (start, _) =
+                peek(file.open(&Progress::default())?, 256).map_err(|cause| file.failure(cause))?;
+            Ok(Format::of_bytes(&start))
+        })
+        .await;
+    };
+    match named.find(|(other, _)| *other != format) {
+        Some((other, second)) => {
+            plan_err!("{first} is {format}, but {second} is {other}; name one kind with a glob")
+        }
+        None => Ok(format),
+    }
+}

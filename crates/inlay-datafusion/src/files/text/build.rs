@@ -1,0 +1,482 @@
+//! The second pass over a column: its values, as an array of its type.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, FixedSizeBinaryArray, ListArray,
+    MapArray, PrimitiveArray, StringArray, StructArray,
+};
+use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
+use datafusion::arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Field, Fields, Float32Type, Float64Type, Int8Type,
+    Int16Type, Int32Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType,
+};
+use datafusion::arrow::error::ArrowError;
+use inlay_iceberg::types::is_uuid;
+
+use super::cell::{Cell, Kind};
+use super::survey::{Conventions, Survey};
+use super::values::{Moment, Number, Readings, Way, special_float, time_of_day};
+use crate::files::Options;
+use crate::files::matching::place_of;
+use crate::semantics::types::sql_type;
+
+type Column<'a> = Vec<Option<Cell<'a>>>;
+
+/// A value that its column cannot take.
+#[derive(Debug)]
+pub(super) struct Misfit {
+    pub(super) line: u64,
+    pub(super) column: String,
+    pub(super) cause: String,
+}
+
+pub(super) struct Builder<'a> {
+    pub(super) options: &'a Options,
+    pub(super) conventions: &'a Conventions,
+}
+
+/// One column, or one field within it.
+struct Place<'a> {
+    of: &'a Builder<'a>,
+    field: &'a Field,
+    survey: &'a Survey,
+    path: String,
+}
+
+impl Builder<'_> {
+    /// `lines` are those of the rows.
+    pub(super) fn column(
+        &self,
+        cells: Column<'_>,
+        lines: &[u64],
+        field: &Field,
+        survey: &Survey,
+    ) -> Result<ArrayRef, Misfit> {
+        let place = Place {
+            of: self,
+            field,
+            survey,
+            path: field.name().clone(),
+        };
+        place.required(place.array(cells)?, |row| Some(lines[row]))
+    }
+}
+
+/// Deals the members of objects out to `count` columns. Those without a place are left out.
+pub(super) fn deal<'a>(
+    objects: &'a [Option<Cell<'_>>],
+    count: usize,
+    mut place: impl FnMut(&str) -> Option<usize>,
+) -> Result<Vec<Column<'a>>, (u64, String)> {
+    let (mut columns, mut places) = (
+        vec![Vec::with_capacity(objects.len()); count],
+        HashMap::new(),
+    );
+    for (row, object) in objects.iter().enumerate() {
+        if let Some(object) = object {
+            for (key, value) in object.members().map_err(|cause| (object.line, cause))? {
+                let Some(place) = *places.entry(key.clone()).or_insert_with(|| place(&key)) else {
+                    continue;
+                };
+                if columns[place].len() > row {
+                    return Err((
+                        object.line,
+                        format!("the key \"{key}\" is in one object twice"),
+                    ));
+                }
+                columns[place].push(value);
+            }
+        }
+        columns
+            .iter_mut()
+            .for_each(|column| column.resize(row + 1, None));
+    }
+    Ok(columns)
+}
+
+impl Place<'_> {
+    fn misfit(&self, line: u64, cause: String) -> Misfit {
+        Misfit {
+            line,
+            column: self.path.clone(),
+            cause,
+        }
+    }
+
+    fn within<'a>(&'a self, field: &'a Field, survey: &'a Survey, name: &str) -> Place<'a> {
+        Place {
+            of: self.of,
+            field,
+            survey,
+            path: format!("{}.{name}", self.path),
+        }
+    }
+
+    /// `line` is that of a row, if its parent is there.
+    fn required(
+        &self,
+        array: ArrayRef,
+        line: impl Fn(usize) -> Option<u64>,
+    ) -> Result<ArrayRef, Misfit> {
+        let is_checked = !self.field.is_nullable() && array.null_count() > 0;
+        match (0..array.len())
+            .take_while(|_| is_checked)
+            .filter(|&row| array.is_null(row))
+            .find_map(line)
+        {
+            Some(line) => {
+                Err(self.misfit(line, "there is no value, but the column is NOT NULL".into()))
+            }
+            None => Ok(array),
+        }
+    }
+
+    fn array(&self, mut cells: Column<'_>) -> Result<ArrayRef, Misfit> {
+        let (data_type, null) = (self.field.data_type(), self.of.options.null.as_deref());
+        let keeps_blanks = data_type.is_string() || *data_type == DataType::Binary;
+        for cell in &mut cells {
+            cell.take_if(|cell| {
+                !keeps_blanks && cell.is_blank()
+                    || cell.kind == Kind::String && Some(&*cell.text) == null
+            });
+        }
+        let cells = &cells[..];
+        let first_line = cells.iter().flatten().next().map_or(0, |cell| cell.line);
+        let whole = |made: Result<ArrayRef, ArrowError>| {
+            made.map_err(|cause| self.misfit(first_line, cause.to_string()))
+        };
+        match data_type {
+            DataType::Utf8 => Ok(Arc::new(
+                cells
+                    .iter()
+                    .map(|cell| cell.as_ref().map(|cell| &cell.text))
+                    .collect::<StringArray>(),
+            )),
+            DataType::Boolean => Ok(Arc::new(
+                self.each::<_, BooleanArray>(cells, |_, text| Ok(boolean(text)))?,
+            )),
+            DataType::Int8 => self.integers::<Int8Type>(cells),
+            DataType::Int16 => self.integers::<Int16Type>(cells),
+            DataType::Int32 => self.integers::<Int32Type>(cells),
+            DataType::Int64 => self.integers::<Int64Type>(cells),
+            DataType::Float32 => self.primitives::<Float32Type>(cells, |cell, text| {
+                Ok(self
+                    .float(cell, text)?
+                    .filter(|wide| !wide.is_finite() || (*wide as f32).is_finite())
+                    .map(|wide| wide as f32))
+            }),
+            DataType::Float64 => {
+                self.primitives::<Float64Type>(cells, |cell, text| self.float(cell, text))
+            }
+            &DataType::Decimal128(precision, scale) => {
+                self.primitives::<Decimal128Type>(cells, |cell, text| {
+                    let value = self
+                        .number(cell, text)?
+                        .and_then(|number| number.scaled(scale));
+                    Ok(value
+                        .map(|(value, _)| value)
+                        .filter(|value| value.unsigned_abs() < 10u128.pow(precision.into())))
+                })
+            }
+            DataType::Date32 => self.primitives::<Date32Type>(cells, |cell, text| {
+                Ok(self
+                    .moment(cell, text)?
+                    .filter(|moment| moment.time.unwrap_or(0) == 0)
+                    .map(|moment| moment.days))
+            }),
+            DataType::Timestamp(..) => self
+                .primitives::<TimestampMicrosecondType>(cells, |cell, text| {
+                    Ok(self.moment(cell, text)?.map(Moment::micros))
+                }),
+            DataType::Time64(_) => {
+                self.primitives::<Time64MicrosecondType>(cells, |_, text| Ok(time_of_day(text)))
+            }
+            DataType::Binary => Ok(Arc::new(
+                self.each::<_, BinaryArray>(cells, |_, text| Ok(hexadecimal(text)))?,
+            )),
+            &DataType::FixedSizeBinary(length) => {
+                let values: Vec<_> = self.each(cells, |_, text| {
+                    let bytes = match is_uuid(self.field) {
+                        true => uuid::Uuid::try_parse(text).ok().map(Vec::from),
+                        false => hexadecimal(text),
+                    };
+                    Ok(bytes.filter(|bytes| bytes.len() == length as usize))
+                })?;
+                whole(
+                    FixedSizeBinaryArray::try_from_sparse_iter_with_size(
+                        values.into_iter(),
+                        length,
+                    )
+                    .map(|array| Arc::new(array) as _),
+                )
+            }
+            DataType::Struct(fields) => {
+                let columns = self.members(cells, fields)?;
+                whole(
+                    StructArray::try_new(fields.clone(), columns, Some(present(cells)))
+                        .map(|array| Arc::new(array) as _),
+                )
+            }
+            DataType::List(element) => {
+                let (offsets, values) = self.flatten(cells, Cell::elements)?;
+                let survey = self.survey.element.as_deref().cloned().unwrap_or_default();
+                let values = self.within(element, &survey, "element").array(values)?;
+                whole(
+                    ListArray::try_new(element.clone(), offsets, values, Some(present(cells)))
+                        .map(|array| Arc::new(array) as _),
+                )
+            }
+            DataType::Map(entries, sorted) if let DataType::Struct(pair) = entries.data_type() => {
+                let (offsets, members) = self.flatten(cells, |cell| {
+                    let key = |text| {
+                        Some(Cell {
+                            text,
+                            kind: Kind::String,
+                            line: cell.line,
+                        })
+                    };
+                    Ok(cell
+                        .members()?
+                        .into_iter()
+                        .map(|(name, value)| (key(name), value))
+                        .collect())
+                })?;
+                let ((keys, values), mut survey) = (members.into_iter().unzip(), Survey::default());
+                self.survey
+                    .members
+                    .values()
+                    .for_each(|member| survey.merge(member));
+                let sides = vec![
+                    self.within(&pair[0], &Survey::default(), "key")
+                        .array(keys)?,
+                    self.within(&pair[1], &survey, "value").array(values)?,
+                ];
+                let map = StructArray::try_new(pair.clone(), sides, None).and_then(|pairs| {
+                    MapArray::try_new(
+                        entries.clone(),
+                        offsets,
+                        pairs,
+                        Some(present(cells)),
+                        *sorted,
+                    )
+                });
+                whole(map.map(|array| Arc::new(array) as _))
+            }
+            _ => Err(self.misfit(
+                first_line,
+                format!("text cannot be read as {}", sql_type(self.field)),
+            )),
+        }
+    }
+
+    fn members(
+        &self,
+        cells: &[Option<Cell<'_>>],
+        fields: &Fields,
+    ) -> Result<Vec<ArrayRef>, Misfit> {
+        let mut stranger = None;
+        let columns = deal(cells, fields.len(), |key| {
+            place_of(key, fields).or_else(|| stranger.replace(key.to_owned()).and(None))
+        });
+        let columns = columns.map_err(|(line, cause)| self.misfit(line, cause))?;
+        if let Some(key) = stranger {
+            let has_it = |cell: &&Cell<'_>| {
+                cell.members()
+                    .is_ok_and(|members| members.iter().any(|(own, _)| *own == key))
+            };
+            let line = cells
+                .iter()
+                .flatten()
+                .find(has_it)
+                .map_or(0, |cell| cell.line);
+            return Err(self.misfit(
+                line,
+                format!(
+                    "{} has no field \"{key}\"; add it to the column",
+                    sql_type(self.field)
+                ),
+            ));
+        }
+        let nothing = Survey::default();
+        let arrays = columns.into_iter().zip(fields).map(|(column, field)| {
+            let in_any_case = || {
+                self.survey
+                    .members
+                    .iter()
+                    .find(|(name, _)| name.eq_ignore_ascii_case(field.name()))
+                    .map(|(_, found)| found)
+            };
+            let place = self.within(
+                field,
+                self.survey
+                    .members
+                    .get(field.name())
+                    .or_else(in_any_case)
+                    .unwrap_or(&nothing),
+                field.name(),
+            );
+            place.required(place.array(column)?, |row| Some(cells[row].as_ref()?.line))
+        });
+        arrays.collect()
+    }
+
+    fn flatten<'a, 'c, T>(
+        &self,
+        cells: &'a [Option<Cell<'c>>],
+        parts: impl Fn(&'a Cell<'c>) -> Result<Vec<T>, String>,
+    ) -> Result<(OffsetBuffer<i32>, Vec<T>), Misfit> {
+        let lists = cells.iter().map(|cell| {
+            cell.as_ref().map_or(Ok(Vec::new()), |cell| {
+                parts(cell).map_err(|cause| self.misfit(cell.line, cause))
+            })
+        });
+        let lists = lists.collect::<Result<Vec<_>, _>>()?;
+        Ok((
+            OffsetBuffer::from_lengths(lists.iter().map(Vec::len)),
+            lists.into_iter().flatten().collect(),
+        ))
+    }
+
+    /// `parse` gives `None` for a value that is simply not of the type.
+    fn each<T, A: FromIterator<Option<T>>>(
+        &self,
+        cells: &[Option<Cell<'_>>],
+        parse: impl Fn(&Cell<'_>, &str) -> Result<Option<T>, String>,
+    ) -> Result<A, Misfit> {
+        let value = |cell: &Cell<'_>| match parse(cell, cell.text.trim_ascii()) {
+            Ok(Some(value)) => Ok(value),
+            Ok(None) => Err(self.misfit(cell.line, self.refusal(cell))),
+            Err(cause) => Err(self.misfit(cell.line, cause)),
+        };
+        // Some of Arrow's collectors need to know the length.
+        let values = cells
+            .iter()
+            .map(|cell| cell.as_ref().map(value).transpose())
+            .collect::<Result<Vec<_>, _>>()?;
+        Ok(values.into_iter().collect())
+    }
+
+    fn refusal(&self, cell: &Cell<'_>) -> String {
+        let advice = match self.field.data_type() {
+            _ if !cell.text.contains(|c: char| c.is_ascii_digit()) => {
+                format!("; if it stands for no value, add the option null {cell}")
+            }
+            DataType::Date32 | DataType::Timestamp(..) => {
+                "; the option date_format takes a pattern, such as '%d/%m/%y'".to_owned()
+            }
+            DataType::Binary => ", which is written in hexadecimal".to_owned(),
+            _ => String::new(),
+        };
+        format!(
+            "{cell} is not a value of type {}{advice}",
+            sql_type(self.field)
+        )
+    }
+
+    fn primitives<T: ArrowPrimitiveType>(
+        &self,
+        cells: &[Option<Cell<'_>>],
+        parse: impl Fn(&Cell<'_>, &str) -> Result<Option<T::Native>, String>,
+    ) -> Result<ArrayRef, Misfit> {
+        let array: PrimitiveArray<T> = self.each(cells, parse)?;
+        Ok(Arc::new(
+            array.with_data_type(self.field.data_type().clone()),
+        ))
+    }
+
+    fn integers<T: ArrowPrimitiveType<Native: TryFrom<i128>>>(
+        &self,
+        cells: &[Option<Cell<'_>>],
+    ) -> Result<ArrayRef, Misfit> {
+        self.primitives::<T>(cells, |cell, text| {
+            let value = match text.parse::<i64>() {
+                Ok(plain) => Some(plain.into()),
+                Err(_) => self
+                    .number(cell, text)?
+                    .and_then(|number| number.scaled(0))
+                    .filter(|(_, is_exact)| *is_exact)
+                    .map(|(value, _)| value),
+            };
+            Ok(value.and_then(|value| value.try_into().ok()))
+        })
+    }
+
+    fn mark(&self, cell: &Cell<'_>) -> Option<Way> {
+        if cell.kind == Kind::Literal {
+            Some(Way::POINT)
+        } else {
+            self.survey.mark(self.of.options, self.of.conventions)
+        }
+    }
+
+    fn number<'a>(&self, cell: &Cell<'_>, text: &'a str) -> Result<Option<Number<'a>>, String> {
+        match self.mark(cell) {
+            Some(mark) => Ok(Number::parse(text, mark)),
+            None => only(Number::readings(text)).map_err(|()| {
+                format!("{cell} could have a decimal mark or a mark of thousands; add the option decimal '.' or decimal ','")
+            }),
+        }
+    }
+
+    fn float(&self, cell: &Cell<'_>, text: &str) -> Result<Option<f64>, String> {
+        let plain = || {
+            text.parse::<f64>()
+                .ok()
+                .filter(|_| self.mark(cell) == Some(Way::POINT))
+        };
+        let value = match plain() {
+            Some(value) => Some(value),
+            None => self
+                .number(cell, text)?
+                .and_then(|number| number.plain().parse().ok()),
+        };
+        Ok(value
+            .filter(|value| value.is_finite())
+            .or_else(|| special_float(text)))
+    }
+
+    fn moment(&self, cell: &Cell<'_>, text: &str) -> Result<Option<Moment>, String> {
+        let readings = Moment::readings(text, &self.of.options.date_format);
+        let moment = match self.survey.order(self.of.options, self.of.conventions) {
+            Some(order) => readings[order as usize],
+            None => only(readings).map_err(|()| {
+                format!("{cell} could have the day or the month first; add the option date_format 'dmy' or date_format 'mdy'")
+            })?,
+        };
+        Ok(moment.or_else(|| Moment::compact(text)))
+    }
+}
+
+/// Fails if there are two readings that differ.
+fn only<T: PartialEq>(readings: Readings<T>) -> Result<Option<T>, ()> {
+    match readings {
+        [Some(first), Some(second)] if first != second => Err(()),
+        [first, second] => Ok(first.or(second)),
+    }
+}
+
+fn present(cells: &[Option<Cell<'_>>]) -> NullBuffer {
+    cells.iter().map(Option::is_some).collect()
+}
+
+fn boolean(text: &str) -> Option<bool> {
+    let is = |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+    is(["true", "t", "yes", "y", "1"])
+        .then_some(true)
+        .or(is(["false", "f", "no", "n", "0"]).then_some(false))
+}
+
+fn hexadecimal(text: &str) -> Option<Vec<u8>> {
+    let digits = text
+        .strip_prefix("\\x")
+        .or(text.strip_prefix("0x"))
+        .unwrap_or(text)
+        .as_bytes();
+    let digit = |byte: &u8| char::from(*byte).to_digit(16);
+    digits
+        .chunks(2)
+        .map(|pair| Some((digit(&pair[0])? * 16 + digit(pair.get(1)?)?) as u8))
+        .collect()
+}

@@ -1,0 +1,258 @@
+//! The rows of a CSV or TSV file: its [`records`], by its [`layout`].
+
+mod layout;
+mod records;
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+pub(super) use self::layout::Layout;
+use self::records::{Record, Records};
+use super::cell::Block;
+use super::values::is_typed;
+use crate::Result;
+use crate::files::input::{Input, Stream, peek};
+use crate::files::{Format, Options, Target};
+
+const SAMPLE_BYTES: u64 = 1 << 20;
+
+pub(super) struct CsvRows {
+    file: Arc<Input>,
+    options: Arc<Options>,
+    pub(super) layout: Layout,
+    names: Arc<[String]>,
+    records: Records<Stream>,
+    /// The rows that may turn out to be the footer.
+    held: VecDeque<Record>,
+    /// The rows that have no value, and the line of the first.
+    empty: (u64, u64),
+    warns: bool,
+}
+
+impl CsvRows {
+    pub(super) fn new(
+        file: Arc<Input>,
+        text: Stream,
+        format: Format,
+        options: Arc<Options>,
+        target: Option<&Target>,
+        warns: bool,
+    ) -> Result<Self> {
+        let (sample, text) = peek(text, SAMPLE_BYTES).map_err(|cause| file.failure_at(1, cause))?;
+        let first_line = sample
+            .split(|byte| b"\r\n".contains(byte))
+            .next()
+            .unwrap_or_default();
+        if sample.starts_with(b"PK\x03\x04")
+            || first_line.iter().take(64).any(|&byte| byte < 8) && options.delimiter.is_none()
+        {
+            return Err(file.failure(
+                "it is not text. Save a workbook as CSV, and unpack anything but gzip and zstd",
+            ));
+        }
+        let layout = Layout::sniff(
+            &sample,
+            (sample.len() as u64) < SAMPLE_BYTES,
+            format,
+            &options,
+            target,
+        );
+        if let Some(title) = layout.title.as_ref().filter(|_| warns) {
+            let (title, line): (String, _) = (title.chars().take(40).collect(), layout.first_line);
+            log::warn!(
+                "{}: left out what is above line {line}, from {title:?}; the option skip changes that",
+                file.name
+            );
+        }
+        if warns
+            && target.is_none()
+            && !layout.has_header
+            && options.header.is_none()
+            && !layout.names.is_empty()
+        {
+            log::warn!(
+                "{}: its first row looks like data, not names; the option header changes that",
+                file.name
+            );
+        }
+        let mut records = Records::new(text, layout.dialect);
+        let mut start = || {
+            records.skip_to(layout.first_line)?;
+            // Without names, this meets the fault that kept the first row from being read.
+            (layout.has_header || layout.names.is_empty())
+                .then(|| records.read(&mut Record::default()))
+                .transpose()
+        };
+        start().map_err(|cause| file.failure_at(layout.first_line, cause))?;
+        let names = layout.names.clone().into();
+        Ok(Self {
+            file,
+            options,
+            layout,
+            names,
+            records,
+            held: VecDeque::new(),
+            empty: (0, 0),
+            warns,
+        })
+    }
+
+    pub(super) fn next_block(&mut self) -> Result<Block> {
+        let (mut block, mut record) = (Block::new(Some(self.names.clone())), Record::default());
+        let footer = self.options.footer.unwrap_or(1);
+        while !block.is_full() {
+            if !self.read(&mut record)? {
+                self.finish(&mut block)?;
+                break;
+            }
+            self.held.push_back(record);
+            record = Record::default();
+            if self.held.len() as u64 > footer
+                && let Some(oldest) = self.held.pop_front()
+            {
+                // Its buffers serve the next row.
+                record = oldest;
+                self.add(&record, &mut block)?;
+            }
+        }
+        Ok(block)
+    }
+
+    /// Reads the next row that counts.
+    fn read(&mut self, record: &mut Record) -> Result<bool> {
+        loop {
+            let found = self.records.read(record).map_err(|cause| {
+                self.file.failure_at(
+                    if cause.starts_with("this is not") {
+                        self.records.line()
+                    } else {
+                        record.line
+                    },
+                    cause,
+                )
+            })?;
+            let is_filled = |(text, is_quoted): (&str, bool)| {
+                !text.trim_ascii().is_empty() || is_quoted && !self.layout.quotes_all
+            };
+            let could_be_row = record.len() >= self.names.len();
+            if !found
+                || record.fields().any(is_filled)
+                || could_be_row && self.options.keeps_empty_rows
+            {
+                return Ok(found);
+            }
+            if could_be_row {
+                self.empty = (
+                    self.empty.0 + 1,
+                    if self.empty.0 == 0 {
+                        record.line
+                    } else {
+                        self.empty.1
+                    },
+                );
+            }
+        }
+    }
+
+    fn finish(&mut self, block: &mut Block) -> Result<()> {
+        if let (count @ 1.., line) = std::mem::take(&mut self.empty)
+            && self.warns
+        {
+            log::warn!(
+                "{}: left out {count} without any value, from line {line}; keep_empty_rows true loads such rows",
+                self.file.name
+            );
+        }
+        match self.held.pop_front().filter(|_| self.options.footer.is_none()) {
+            Some(last) if is_total(&last) => Err(self.file.failure_at(
+                last.line,
+                "this looks like a row of totals; add the option footer 1 to leave it out, or footer 0 to load it",
+            )),
+            Some(last) => self.add(&last, block),
+            None => Ok(()),
+        }
+    }
+
+    fn add(&self, record: &Record, block: &mut Block) -> Result<()> {
+        let (wanted, found) = (self.names.len(), record.len());
+        if found < wanted && !self.options.pads_rows || found > wanted && record.used() > wanted {
+            let (first, advice) = (
+                self.layout.first_line,
+                match found < wanted {
+                    true => {
+                        "pad_rows true fills short rows with NULL, and footer N leaves out the last N"
+                    }
+                    false => {
+                        "a value with the delimiter in it needs quotes; the options delimiter and skip may help"
+                    }
+                },
+            );
+            let cause = format_args!(
+                "this row has {found} fields, but line {first} has {wanted}; {advice}"
+            );
+            return Err(self.file.failure_at(record.line, cause));
+        }
+        record
+            .fields()
+            .take(wanted)
+            .for_each(|(text, is_quoted)| block.push(self.value(text, is_quoted).as_deref()));
+        (found..wanted).for_each(|_| block.push(None));
+        block.end_row(record.line);
+        Ok(())
+    }
+
+    fn value<'a>(&self, text: &'a str, is_quoted: bool) -> Option<Cow<'a, str>> {
+        if is_quoted && !self.layout.quotes_all {
+            return Some(text.into());
+        }
+        let text = if self.options.keeps_spaces || is_quoted {
+            text
+        } else {
+            text.trim_ascii()
+        };
+        if text.is_empty() || text == "\\N" || Some(text) == self.options.null.as_deref() {
+            return None;
+        }
+        Some(match self.options.escape {
+            Some(b'\\') if !is_quoted && text.contains('\\') => unescaped(text).into(),
+            _ => text.into(),
+        })
+    }
+}
+
+fn is_total(record: &Record) -> bool {
+    const LABELS: [&str; 7] = [
+        "total",
+        "totals",
+        "grand total",
+        "sum",
+        "summe",
+        "gesamt",
+        "totaal",
+    ];
+    let mut fields = record.trimmed();
+    let label = fields
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches(':')
+        .to_lowercase();
+    LABELS.contains(&label.as_str())
+        && record.filled() > 1
+        && fields.all(|text| text.is_empty() || is_typed(text))
+}
+
+/// As in PostgreSQL's text format, and the shell's TSV.
+fn unescaped(text: &str) -> String {
+    let mut characters = text.chars();
+    let next = || match characters.next()? {
+        '\\' => Some(match characters.next().unwrap_or('\\') {
+            't' => '\t',
+            'n' => '\n',
+            'r' => '\r',
+            other => other,
+        }),
+        plain => Some(plain),
+    };
+    std::iter::from_fn(next).collect()
+}

@@ -1,0 +1,164 @@
+//! Turns the bytes of a text file into UTF-8.
+
+use std::io::{self, BufRead, Read};
+use std::sync::Arc;
+
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+use crate::files::input::{Input, Stream};
+
+const CHUNK_BYTES: u64 = 256 << 10;
+
+/// With fewer bytes than this outside ASCII, a detector's guess at an old encoding is chance.
+const ENOUGH_TO_GUESS: usize = 24;
+
+pub(super) struct Decoded {
+    bytes: Stream,
+    /// Is told of an encoding that was guessed.
+    warns_of: Option<Arc<Input>>,
+    /// Absent for as long as all was ASCII, which may be most of a large file.
+    decoder: Option<Decoder>,
+    text: Vec<u8>,
+    taken: usize,
+    state: State,
+}
+
+enum State {
+    Fresh,
+    Running,
+    Ended,
+    /// Comes after the text that is still there.
+    Failed(String),
+}
+
+impl Decoded {
+    pub(super) fn new(
+        bytes: Stream,
+        encoding: Option<&'static Encoding>,
+        warns_of: Option<Arc<Input>>,
+    ) -> Self {
+        let decoder = encoding.map(Encoding::new_decoder);
+        Self {
+            bytes,
+            warns_of,
+            decoder,
+            text: Vec::new(),
+            taken: 0,
+            state: State::Fresh,
+        }
+    }
+
+    fn refill(&mut self) -> io::Result<()> {
+        let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
+        let is_first = matches!(self.state, State::Fresh);
+        let mut is_last = self.read_chunk(&mut chunk)?;
+        if self.decoder.is_none() && (!chunk.is_ascii() || is_first && chunk.contains(&0)) {
+            // The first such byte may be the last of its chunk, and alone tells nothing.
+            is_last = is_last || self.read_chunk(&mut chunk)?;
+            let encoding = guess(&chunk, is_first, is_last);
+            if let Some(file) = self
+                .warns_of
+                .as_ref()
+                .filter(|_| encoding.output_encoding() != UTF_8)
+            {
+                log::warn!(
+                    "{}: it is not UTF-8, and is read as {}; the option encoding changes that",
+                    file.name,
+                    encoding.name()
+                );
+            }
+            self.decoder = Some(match is_first {
+                true => encoding.new_decoder(),
+                false => encoding.new_decoder_without_bom_handling(),
+            });
+        }
+        (self.taken, self.state) = (
+            0,
+            if is_last {
+                State::Ended
+            } else {
+                State::Running
+            },
+        );
+        let Some(decoder) = &mut self.decoder else {
+            self.text = chunk;
+            return Ok(());
+        };
+        self.text.resize(
+            decoder
+                .max_utf8_buffer_length_without_replacement(chunk.len())
+                .unwrap_or_default(),
+            0,
+        );
+        let (result, _, written) =
+            decoder.decode_to_utf8_without_replacement(&chunk, &mut self.text, is_last);
+        self.text.truncate(written);
+        if result != DecoderResult::InputEmpty {
+            let name = decoder.encoding().name();
+            self.state = State::Failed(format!(
+                "this is not {name}; name the file's encoding, as in encoding 'windows-1252'"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Returns whether the file has ended.
+    fn read_chunk(&mut self, chunk: &mut Vec<u8>) -> io::Result<bool> {
+        Ok((self.bytes.by_ref().take(CHUNK_BYTES).read_to_end(chunk)? as u64) < CHUNK_BYTES)
+    }
+}
+
+fn guess(sample: &[u8], is_start: bool, is_all: bool) -> &'static Encoding {
+    match sample {
+        [1..=255, 0, ..] if is_start => return UTF_16LE,
+        [0, 1..=255, ..] if is_start => return UTF_16BE,
+        _ => {}
+    }
+    // Mostly UTF-8 is UTF-8 with damage, which must be an error and not garble the rest.
+    let (good, bad) = sample.utf8_chunks().fold((0, 0), |(good, bad), part| {
+        (
+            good + part.valid().chars().filter(|c| !c.is_ascii()).count(),
+            bad + usize::from(!part.invalid().is_empty()),
+        )
+    });
+    let whole_lines = sample
+        .iter()
+        .rposition(|&byte| byte == b'\n' && !is_all)
+        .map_or(sample, |end| &sample[..end]);
+    let detected = csv_nose::detect_encoding(whole_lines);
+    match Encoding::for_label(detected.name.as_bytes()) {
+        Some(encoding) if detected.has_bom && is_start => encoding,
+        _ if good >= bad => UTF_8,
+        Some(encoding)
+            if sample.iter().filter(|byte| !byte.is_ascii()).count() >= ENOUGH_TO_GUESS =>
+        {
+            encoding
+        }
+        _ => WINDOWS_1252,
+    }
+}
+
+impl BufRead for Decoded {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        while self.taken == self.text.len() {
+            match &self.state {
+                State::Fresh | State::Running => self.refill()?,
+                State::Ended => break,
+                State::Failed(cause) => return Err(io::Error::other(cause.clone())),
+            }
+        }
+        Ok(&self.text[self.taken..])
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.taken += count;
+    }
+}
+
+impl Read for Decoded {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.fill_buf()?
+            .read(into)
+            .inspect(|&count| self.consume(count))
+    }
+}

@@ -1,0 +1,136 @@
+//! Cuts JSON into rows: objects one after another, on any number of lines, or in arrays.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+
+use super::cell::{Block, MOST_ROW_BYTES};
+use crate::Result;
+use crate::files::input::{Input, Stream};
+
+pub(super) struct JsonRows {
+    file: Arc<Input>,
+    bytes: Stream,
+    buffer: Vec<u8>,
+    taken: usize,
+    line: u64,
+    is_in_array: bool,
+}
+
+impl JsonRows {
+    pub(super) fn new(file: Arc<Input>, bytes: Stream) -> Self {
+        Self {
+            file,
+            bytes,
+            buffer: Vec::new(),
+            taken: 0,
+            line: 1,
+            is_in_array: false,
+        }
+    }
+
+    pub(super) fn next_block(&mut self) -> Result<Block> {
+        let mut block = Block::new(None);
+        while !block.is_full() && self.find_object()? {
+            let rest = &self.buffer[self.taken..];
+            match serde_json::Deserializer::from_slice(rest)
+                .into_iter::<&RawValue>()
+                .next()
+            {
+                Some(Ok(object)) => {
+                    block.push(Some(object.get()));
+                    block.end_row(self.line);
+                    self.line += object.get().matches('\n').count() as u64;
+                    self.taken += object.get().len();
+                }
+                Some(Err(cause)) if !cause.is_eof() && !is_at_end(&cause, rest) => {
+                    return Err(self.invalid(&cause));
+                }
+                _ if rest.len() > MOST_ROW_BYTES => {
+                    return Err(self
+                        .file
+                        .failure_at(self.line, "this object is over 256 MiB"));
+                }
+                unfinished => {
+                    let cause = unfinished
+                        .and_then(Result::err)
+                        .filter(|cause| !cause.is_eof());
+                    if !self.read_more()? {
+                        let cut = || {
+                            self.file
+                                .failure_at(self.line, "the file ends inside this object")
+                        };
+                        return Err(cause.map_or_else(cut, |cause| self.invalid(&cause)));
+                    }
+                }
+            }
+        }
+        Ok(block)
+    }
+
+    fn invalid(&self, cause: &serde_json::Error) -> datafusion::error::DataFusionError {
+        let (line, text) = (
+            self.line + cause.line().saturating_sub(1) as u64,
+            cause.to_string(),
+        );
+        let text = text.split(" at line ").next().unwrap_or_default();
+        self.file
+            .failure_at(line, format_args!("this is not JSON: {text}"))
+    }
+
+    /// Passes over what stands between rows, and returns whether there is another.
+    fn find_object(&mut self) -> Result<bool> {
+        loop {
+            if self.buffer.len() == self.taken {
+                self.read_more()?;
+            }
+            match self.buffer.get(self.taken) {
+                None if self.is_in_array => {
+                    return Err(self
+                        .file
+                        .failure_at(self.line, "the file ends inside its array"));
+                }
+                None => return Ok(false),
+                Some(b'{') => return Ok(true),
+                Some(b'[') if !self.is_in_array => self.is_in_array = true,
+                Some(b']') if self.is_in_array => self.is_in_array = false,
+                Some(b'\n') => self.line += 1,
+                Some(b' ' | b'\t' | b'\r' | b',' | 0x1e) => {}
+                Some(_) => {
+                    let rest = String::from_utf8_lossy(&self.buffer[self.taken..]);
+                    let found: String = rest
+                        .chars()
+                        .take(20)
+                        .take_while(|c| !c.is_control())
+                        .collect();
+                    let cause =
+                        format_args!("a row must be a JSON object, but this begins with '{found}'");
+                    return Err(self.file.failure_at(self.line, cause));
+                }
+            }
+            self.taken += 1;
+        }
+    }
+
+    /// Doubles what is left, so that a large object is parsed only a few times.
+    fn read_more(&mut self) -> Result<bool> {
+        self.buffer.drain(..std::mem::take(&mut self.taken));
+        let wanted = self.buffer.len().max(1 << 20) as u64;
+        let read = self
+            .bytes
+            .by_ref()
+            .take(wanted)
+            .read_to_end(&mut self.buffer);
+        let lines = || self.buffer.iter().filter(|&&byte| byte == b'\n').count() as u64;
+        Ok(read.map_err(|cause| self.file.failure_at(self.line + lines(), cause))? > 0)
+    }
+}
+
+/// A number that the end of the buffer cuts, as in `1.`, looks invalid and not unfinished.
+fn is_at_end(cause: &serde_json::Error, text: &[u8]) -> bool {
+    let line = text
+        .split_inclusive(|&byte| byte == b'\n')
+        .take(cause.line().saturating_sub(1));
+    line.map(<[u8]>::len).sum::<usize>() + cause.column() + 1 >= text.len()
+}

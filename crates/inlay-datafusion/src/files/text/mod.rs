@@ -1,0 +1,450 @@
+//! CSV, TSV and JSON, as people save them.
+//!
+//! ```text
+//! bytes → decode → csv or json → blocks of cells → survey   while the statement is planned
+//!                                                → build    as it runs
+//! ```
+//!
+//! The survey reads every row. A sample would take a column of postcodes for numbers, and miss the
+//! one date that tells which of its [`values`] is the day.
+
+mod build;
+mod cell;
+mod csv;
+mod decode;
+mod json;
+mod survey;
+pub(super) mod values;
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use datafusion::common::{exec_datafusion_err, plan_err};
+use datafusion::execution::TaskContext;
+use datafusion::prelude::SessionConfig;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+
+use self::build::{Builder, deal};
+use self::cell::Block;
+use self::csv::{CsvRows, Layout};
+use self::decode::Decoded;
+use self::json::JsonRows;
+use self::survey::{Conventions, Survey};
+use super::input::Input;
+use super::matching::place_of;
+use super::table::{Batches, Files};
+use super::{Format, Options, Target};
+use crate::task::{blocking, pull};
+use crate::{Progress, Result, hint};
+
+const MOST_COLUMNS: usize = 10_000;
+
+#[derive(Debug)]
+pub(super) struct TextFiles {
+    how: Arc<How>,
+    /// Each with the name in it of each column of the schema.
+    files: Vec<(Arc<Input>, Vec<Option<String>>)>,
+    schema: SchemaRef,
+    /// By column, over all files.
+    surveys: Vec<Survey>,
+    conventions: Conventions,
+}
+
+#[derive(Debug)]
+struct How {
+    format: Format,
+    options: Arc<Options>,
+    target: Option<Target>,
+}
+
+enum Rows {
+    Csv(Box<CsvRows>),
+    Json(JsonRows),
+}
+
+struct Surveyed {
+    file: Arc<Input>,
+    layout: Option<Layout>,
+    /// Its members are the columns.
+    row: Survey,
+}
+
+impl How {
+    fn open(&self, file: Arc<Input>, progress: &Progress, warns: bool) -> Result<Rows> {
+        let text = Box::new(Decoded::new(
+            file.open(progress)?,
+            self.options.encoding,
+            warns.then(|| file.clone()),
+        ));
+        Ok(match self.format {
+            Format::Json => Rows::Json(JsonRows::new(file, text)),
+            _ => Rows::Csv(Box::new(CsvRows::new(
+                file,
+                text,
+                self.format,
+                self.options.clone(),
+                self.target.as_ref(),
+                warns,
+            )?)),
+        })
+    }
+
+    async fn survey(
+        self: Arc<Self>,
+        file: Arc<Input>,
+        progress: Progress,
+        threads: usize,
+    ) -> Result<Surveyed> {
+        let (how, opened) = (self.clone(), file.clone());
+        let rows = blocking(move || how.open(opened, &progress, true)).await?;
+        let layout = if let Rows::Csv(rows) = &rows {
+            Some(rows.layout.clone())
+        } else {
+            None
+        };
+        let mut row = Survey::default();
+        row.members.extend(
+            layout
+                .iter()
+                .flat_map(|layout| &layout.names)
+                .map(|name| (name.clone(), Survey::default())),
+        );
+        let parts = blocks(|| Ok(rows)).map_ok(|block| {
+            let (how, file) = (self.clone(), file.clone());
+            blocking(move || Ok((block.lines().len() as u64, how.survey_block(&file, &block)?)))
+        });
+        let (mut parts, mut left) = (
+            Box::pin(parts.try_buffered(threads)),
+            self.options.sample_rows.unwrap_or(u64::MAX),
+        );
+        while left > 0
+            && let Some((count, part)) = parts.try_next().await?
+        {
+            row.merge(&part);
+            left = left.saturating_sub(count);
+            if row.members.len() > MOST_COLUMNS {
+                return Err(file.failure("it has over 10,000 columns"));
+            }
+        }
+        drop(parts);
+        Ok(Surveyed { file, layout, row })
+    }
+
+    fn survey_block(&self, file: &Input, block: &Block) -> Result<Survey> {
+        let see = |place, depth| {
+            let mut survey = Survey::default();
+            for cell in block.column(place).flatten() {
+                survey
+                    .see(&cell, &self.options, depth)
+                    .map_err(|cause| file.failure_at(cell.line, cause))?;
+            }
+            Result::<_>::Ok(survey)
+        };
+        let Some(names) = &block.names else {
+            return see(0, 0);
+        };
+        let mut row = Survey::default();
+        for (place, name) in names.iter().enumerate() {
+            row.members.insert(name.clone(), see(place, 1)?);
+        }
+        Ok(row)
+    }
+
+    /// For each column of the target, its name in the file.
+    fn fit(
+        &self,
+        target: &Target,
+        Surveyed { file, layout, row }: &Surveyed,
+    ) -> Result<Vec<Option<String>>> {
+        let names: Vec<_> = row.members.keys().map(String::as_str).collect();
+        let has_known_name = names
+            .iter()
+            .any(|name| place_of(name, &target.columns).is_some());
+        let places = match layout {
+            Some(layout) if !layout.has_header => target.by_place(names.len()),
+            Some(_) if !has_known_name && self.options.header.is_some() => {
+                target.by_place(names.len())
+            }
+            Some(_) if !has_known_name => Err(format!(
+                "its first row, {}, names no column of the table. To load it by position, add the option header true, \
+                 or header false if that row is data",
+                names.join(", ")
+            )),
+            _ => target.by_name(&file.name, &names),
+        };
+        Ok(places
+            .map_err(|cause| file.failure(cause))?
+            .into_iter()
+            .map(|place| Some(names[place?].to_owned()))
+            .collect())
+    }
+}
+
+fn blocks(
+    open: impl FnOnce() -> Result<Rows> + Send + 'static,
+) -> impl Stream<Item = Result<Block>> {
+    pull(open, |rows| {
+        let block = match rows {
+            Rows::Csv(rows) => rows.next_block()?,
+            Rows::Json(rows) => rows.next_block()?,
+        };
+        Ok(Some(block).filter(|block| !block.lines().is_empty()))
+    })
+}
+
+/// The columns of all files, and for each file its names of them. Letter case does not part two columns of two files.
+fn united(files: &[Surveyed]) -> (Vec<String>, Vec<Vec<Option<String>>>) {
+    let (mut columns, mut sources) = (indexmap::IndexSet::<String>::new(), Vec::new());
+    for Surveyed { row, .. } in files {
+        let mut own = vec![None; columns.len()];
+        for name in row.members.keys() {
+            let is_alike = |i: &usize| {
+                own[*i].is_none()
+                    && columns[*i].to_lowercase() == name.to_lowercase()
+                    && !row.members.contains_key(&columns[*i])
+            };
+            let place = columns
+                .get_index_of(name)
+                .or_else(|| (0..own.len()).find(is_alike));
+            let place = place.unwrap_or_else(|| columns.insert_full(name.clone()).0);
+            own.resize(columns.len(), None);
+            own[place] = Some(name.clone());
+        }
+        sources.push(own);
+    }
+    sources
+        .iter_mut()
+        .for_each(|own| own.resize(columns.len(), None));
+    (columns.into_iter().collect(), sources)
+}
+
+impl TextFiles {
+    pub(super) async fn open(
+        config: &SessionConfig,
+        files: Vec<Arc<Input>>,
+        format: Format,
+        options: Options,
+        target: Option<Target>,
+    ) -> Result<Self> {
+        let (how, progress, threads) = (
+            Arc::new(How {
+                format,
+                options: Arc::new(options),
+                target,
+            }),
+            Progress::of(config),
+            config.target_partitions(),
+        );
+        // Both passes, so that the bar does not fill twice.
+        progress.expect(2 * files.iter().map(|file| file.meta.size).sum::<u64>());
+        let surveys = files
+            .into_iter()
+            .map(|file| how.clone().survey(file, progress.clone(), threads));
+        let found: Vec<_> = stream::iter(surveys.collect::<Vec<_>>())
+            .buffered(threads)
+            .try_collect()
+            .await?;
+        let (found, empty): (Vec<_>, Vec<_>) = found
+            .into_iter()
+            .partition(|one| !one.row.members.is_empty());
+        if let ([], [first, ..], None) = (&found[..], &empty[..], &how.target) {
+            return Err(first.file.failure("it is empty, and so has no columns"));
+        }
+        empty
+            .iter()
+            .for_each(|one| log::warn!("{}: it is empty", one.file.name));
+        let (names, sources) = match &how.target {
+            Some(target) => (
+                Vec::new(),
+                found
+                    .iter()
+                    .map(|one| how.fit(target, one))
+                    .collect::<Result<_>>()?,
+            ),
+            None => united(&found),
+        };
+        let mut surveys = vec![
+            Survey::default();
+            how.target
+                .as_ref()
+                .map_or(names.len(), |target| target.columns.len())
+        ];
+        for (one, own) in found.iter().zip(&sources) {
+            let own = surveys
+                .iter_mut()
+                .zip(own)
+                .filter_map(|(all, name)| Some((all, one.row.members.get(name.as_ref()?)?)));
+            own.for_each(|(all, survey)| all.merge(survey));
+        }
+        let alone = Conventions {
+            has_semicolons: found
+                .iter()
+                .any(|one| one.layout.as_ref().is_some_and(Layout::has_semicolons)),
+            ..Conventions::default()
+        };
+        let fields = |conventions: &Conventions| match &how.target {
+            Some(target) => Ok(target.columns.clone()),
+            None => inferred(&names, &surveys, &how.options, conventions),
+        };
+        let mut conventions = alone;
+        fields(&alone)?
+            .iter()
+            .zip(&surveys)
+            .for_each(|(field, survey)| survey.vote(field.data_type(), &mut conventions));
+        let schema = Arc::new(Schema::new(fields(&conventions)?));
+        if let ([only], None, false) = (&found[..], &how.target, how.options.is_all_text) {
+            warn_of_spoilers(&only.file, &schema, &surveys, &how.options);
+        }
+        let files = found.into_iter().map(|one| one.file).zip(sources).collect();
+        Ok(Self {
+            how,
+            files,
+            schema,
+            surveys,
+            conventions,
+        })
+    }
+
+    fn batch(
+        &self,
+        file: usize,
+        block: &Block,
+        columns: &[usize],
+        schema: SchemaRef,
+    ) -> Result<RecordBatch> {
+        let (file, sources) = &self.files[file];
+        let objects: Vec<_> = block
+            .column(0)
+            .take_while(|_| block.names.is_none())
+            .collect();
+        let cells = match &block.names {
+            Some(names) => {
+                let column = |&column: &usize| match &sources[column] {
+                    None => Ok(vec![None; block.lines().len()]),
+                    Some(source) => match names.iter().position(|name| name == source) {
+                        Some(place) => Ok(block.column(place).collect()),
+                        None => Err(file.failure("it changed while it was read")),
+                    },
+                };
+                columns.iter().map(column).collect::<Result<_>>()?
+            }
+            None => {
+                let mut late = None;
+                let place = |key: &str| {
+                    let is_it = |source: &Option<String>| source.as_deref() == Some(key);
+                    if self.how.target.is_none() && !sources.iter().any(is_it) {
+                        late = Some(key.to_owned());
+                    }
+                    columns.iter().position(|&column| is_it(&sources[column]))
+                };
+                let cells = deal(&objects, columns.len(), place)
+                    .map_err(|(line, cause)| file.failure_at(line, cause))?;
+                late.map_or(Ok(cells), |key| {
+                    Err(file.failure(format_args!(
+                        "the key \"{key}\" is not in the sample; raise sample_rows"
+                    )))
+                })?
+            }
+        };
+        let builder = Builder {
+            options: &self.how.options,
+            conventions: &self.conventions,
+        };
+        let arrays = cells.into_iter().zip(columns).map(|(cells, &column)| {
+            builder.column(
+                cells,
+                block.lines(),
+                self.schema.field(column),
+                &self.surveys[column],
+            )
+        });
+        let (arrays, misfits): (Vec<_>, Vec<_>) = arrays.partition(Result::is_ok);
+        if let Some(first) = misfits
+            .into_iter()
+            .filter_map(Result::err)
+            .min_by_key(|misfit| misfit.line)
+        {
+            return Err(exec_datafusion_err!(
+                "{}, line {}, column {}: {}",
+                file.name,
+                first.line,
+                first.column,
+                first.cause
+            ));
+        }
+        let rows = RecordBatchOptions::new().with_row_count(Some(block.lines().len()));
+        Ok(RecordBatch::try_new_with_options(
+            schema,
+            arrays.into_iter().flatten().collect(),
+            &rows,
+        )?)
+    }
+}
+
+fn inferred(
+    names: &[String],
+    surveys: &[Survey],
+    options: &Options,
+    conventions: &Conventions,
+) -> Result<Fields> {
+    let fields = names
+        .iter()
+        .zip(surveys)
+        .map(|(name, survey)| Field::new(name, survey.data_type(options, conventions), true));
+    let found: Fields = fields.collect();
+    let mut fields = found.to_vec();
+    for given in &options.types {
+        let Some(place) = place_of(given.name(), &found) else {
+            let nearest = hint::nearest_or_nothing(given.name(), names.iter().map(String::as_str));
+            return plan_err!(
+                "the option types names {}, which is not in the file{nearest}",
+                given.name()
+            );
+        };
+        fields[place] = Arc::new((**given).clone().with_name(&names[place]));
+    }
+    Ok(fields.into())
+}
+
+fn warn_of_spoilers(file: &Input, schema: &Schema, surveys: &[Survey], options: &Options) {
+    for (field, survey) in schema.fields().iter().zip(surveys) {
+        if let Some((line, value)) = survey
+            .spoiler()
+            .filter(|_| *field.data_type() == DataType::Utf8)
+            && place_of(field.name(), &options.types).is_none()
+        {
+            let (file, column) = (&file.name, field.name());
+            log::warn!(
+                "{file}: the column {column} is read as text, because of {value} on line {line}; see the options null and types"
+            );
+        }
+    }
+}
+
+impl Files for TextFiles {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn read(
+        self: Arc<Self>,
+        columns: Vec<usize>,
+        schema: SchemaRef,
+        context: &TaskContext,
+    ) -> Batches {
+        let (progress, this) = (Progress::of(context.session_config()), self.clone());
+        let of_files = stream::iter(0..self.files.len()).flat_map(move |file| {
+            let (this, progress) = (this.clone(), progress.clone());
+            blocks(move || this.how.open(this.files[file].0.clone(), &progress, false))
+                .map_ok(move |block| (file, block))
+        });
+        let batches = of_files.map_ok(move |(file, block)| {
+            let (this, columns, schema) = (self.clone(), columns.clone(), schema.clone());
+            blocking(move || this.batch(file, &block, &columns, schema))
+        });
+        batches
+            .try_buffered(context.session_config().target_partitions())
+            .boxed()
+    }
+}

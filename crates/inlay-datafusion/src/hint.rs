@@ -1,0 +1,136 @@
+//! Where in a statement an error is, and what the user may have meant.
+
+use std::ops::Range;
+
+use datafusion::common::{DataFusionError, Diagnostic, SchemaError, Span};
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{self, Location, Token, TokenWithSpan};
+
+use crate::syntax::{self, KEYWORDS};
+
+/// The end of a sentence about a name that was not found: a question if another is near, else a full stop.
+pub(crate) fn nearest<'a>(written: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    Some(nearest_or_nothing(written, names))
+        .filter(|question| !question.is_empty())
+        .unwrap_or(".".into())
+}
+
+pub(crate) fn nearest_or_nothing<'a>(
+    written: &str,
+    names: impl IntoIterator<Item = &'a str>,
+) -> String {
+    let folded = written.to_lowercase();
+    let length = folded
+        .rsplit('/')
+        .next()
+        .unwrap_or_default()
+        .chars()
+        .count();
+    let most = if length > 200 {
+        0
+    } else {
+        (length / 3).clamp(usize::from(length > 2), 3)
+    };
+    let names = names
+        .into_iter()
+        .filter(|name| *name != written && name.len().abs_diff(written.len()) <= 4 * most);
+    let near = names.map(|name| (strsim::osa_distance(&folded, &name.to_lowercase()), name));
+    near.filter(|(distance, _)| *distance <= most)
+        .min()
+        .map(|(_, name)| format!("; did you mean {name}?"))
+        .unwrap_or_default()
+}
+
+/// Ties an error to a name in the statement.
+pub(crate) fn at(error: DataFusionError, span: tokenizer::Span) -> DataFusionError {
+    match Span::try_from_sqlparser_span(span) {
+        Some(span) => error.with_diagnostic(Diagnostic::new_error("", Some(span))),
+        None => error,
+    }
+}
+
+/// For an error in another text than the statement's, such as that of a view.
+pub(crate) fn elsewhere(error: DataFusionError) -> DataFusionError {
+    error.with_diagnostic(Diagnostic::new_error("", None))
+}
+
+/// The bytes of a statement that one of its errors is about, if that is known.
+pub fn error_position(error: &DataFusionError, sql: &str) -> Option<Range<usize>> {
+    let mut chain = std::iter::successors(Some(error as &dyn std::error::Error), |&error| {
+        error.source()
+    });
+    let diagnostic = chain.find_map(|error| error.downcast_ref::<DataFusionError>()?.diagnostic());
+    let place = |at: datafusion::common::Location| Location::new(at.line, at.column);
+    let span = match (diagnostic, error.find_root()) {
+        (Some(found), _) if found.span.is_some() || found.message.is_empty() => found
+            .span
+            .map(|span| tokenizer::Span::new(place(span.start), place(span.end)))?,
+        (_, DataFusionError::SchemaError(cause, _)) => match &**cause {
+            SchemaError::FieldNotFound { field, .. }
+            | SchemaError::AmbiguousReference { field } => {
+                let is_it = |token: &TokenWithSpan| matches!(&token.token, Token::Word(word) if word.value.eq_ignore_ascii_case(&field.name));
+                syntax::tokens(sql).into_iter().find(is_it)?.span
+            }
+            _ => return None,
+        },
+        _ => return None,
+    };
+    let mut cursor = syntax::Cursor::new(sql);
+    Some(cursor.seek(span.start)..cursor.seek(span.end))
+}
+
+/// Moves the position of a syntax error from its text to its span, and suggests a keyword.
+pub(crate) fn of_syntax(error: DataFusionError, sql: &str) -> DataFusionError {
+    let DataFusionError::SQL(cause, _) = error.find_root() else {
+        return error;
+    };
+    let (ParserError::ParserError(text) | ParserError::TokenizerError(text)) = &**cause else {
+        return error;
+    };
+    let tokens = syntax::tokens(sql);
+    // The text is the only place where the parser keeps the position.
+    let split = text.rsplit_once(" at Line: ").and_then(|(text, place)| {
+        let (line, column) = place.split_once(", Column: ")?;
+        Some((
+            text,
+            Location::new(line.parse().ok()?, column.parse().ok()?),
+        ))
+    });
+    let Some((text, start)) = split.or(tokens
+        .last()
+        .filter(|_| text.ends_with("EOF"))
+        .map(|last| (text.as_str(), last.span.end)))
+    else {
+        return error;
+    };
+    let before = tokens.partition_point(|token| token.span.start <= start);
+    let keyword = |token: &TokenWithSpan| match &token.token {
+        Token::Word(word)
+            if word.quote_style.is_none()
+                && word.value.len() > 3
+                && !KEYWORDS.contains(&word.value.to_uppercase().as_str()) =>
+        {
+            Some((
+                nearest_or_nothing(&word.value, KEYWORDS.iter().copied()),
+                token.span,
+            ))
+            .filter(|(question, _)| !question.is_empty())
+        }
+        _ => None,
+    };
+    // A misspelt keyword passes for an alias, and the word after it gets the blame.
+    let suspect = tokens[..before].iter().rev().take(2).find_map(keyword);
+    let found = tokens[..before]
+        .last()
+        .map(|token| token.span)
+        .filter(|span| span.start == start);
+    let (question, span) = suspect.unwrap_or((
+        String::new(),
+        found.unwrap_or(tokenizer::Span::new(start, start)),
+    ));
+    let text = text.replace("found: EOF", "found the end of the statement");
+    at(
+        ParserError::ParserError(format!("{text}{question}")).into(),
+        span,
+    )
+}

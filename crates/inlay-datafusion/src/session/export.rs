@@ -1,0 +1,82 @@
+//! COPY TO.
+
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::physical_plan::{collect, execute_stream};
+use datafusion::sql::parser::CopyToStatement;
+use datafusion::sql::sqlparser::ast::Value;
+
+use crate::files::export::{Export, Writer, writer};
+use crate::files::{self, Options};
+use crate::plan::Planner;
+use crate::syntax::ast::FileOptions;
+use crate::{Result, WriteReport};
+use datafusion::logical_expr::LogicalPlan;
+
+/// The plan of the rows with the writer that they go to, or DataFusion's plan that also writes them.
+pub(super) async fn plan(
+    planner: &Planner,
+    mut copy: CopyToStatement,
+    options: Option<FileOptions>,
+) -> Result<(LogicalPlan, Option<Export>)> {
+    files::connect(
+        &planner.state,
+        planner.transaction.warehouse(),
+        &copy.target,
+    )
+    .await?;
+    match options
+        .map(|options| writer(&copy.target, Options::of_export(&options)?))
+        .transpose()?
+    {
+        Some(Writer::Own(export)) => {
+            return Ok((
+                planner.query(Planner::copied(copy.source)?).await?,
+                Some(export),
+            ));
+        }
+        Some(Writer::DataFusion(format, options)) => {
+            copy.stored_as = format;
+            copy.options.extend(
+                options
+                    .into_iter()
+                    .map(|(key, value)| (key, Value::SingleQuotedString(value))),
+            );
+        }
+        None => {}
+    }
+    Ok((planner.copy(copy).await?, None))
+}
+
+pub(super) async fn export(
+    planner: &Planner,
+    copy: CopyToStatement,
+    options: Option<FileOptions>,
+) -> Result<WriteReport> {
+    let ((plan, export), state) = (plan(planner, copy, options).await?, &planner.state);
+    let plan = state.create_physical_plan(&plan).await?;
+    let (rows, files) = match export {
+        Some(export) => (
+            export
+                .run(state, execute_stream(plan, state.task_ctx())?)
+                .await?,
+            1,
+        ),
+        None => {
+            let counts = collect(plan, state.task_ctx()).await?;
+            (
+                counts
+                    .iter()
+                    .flat_map(|batch| batch.column(0).as_primitive::<UInt64Type>().values())
+                    .sum(),
+                0,
+            )
+        }
+    };
+    Ok(WriteReport {
+        verb: "COPY",
+        rows,
+        files,
+        ..WriteReport::default()
+    })
+}
