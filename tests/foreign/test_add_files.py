@@ -167,9 +167,11 @@ def test_a_file_that_was_written_again_is_read_again(inlay, tmp_path):
 
 def test_plain_bytes_are_a_string_only_if_they_are_utf8(inlay, tmp_path):
     inlay.run("CREATE TABLE t (s STRING)")
-    good, bad = write(tmp_path / "good", s=[b"ok"]), write(tmp_path / "bad", s=[b"\xff\xfe"])
+    # One value alone would be read from the bounds.
+    good = write(tmp_path / "good", s=[b"a", b"ok"])
+    bad = write(tmp_path / "bad", s=[b"a", b"\xff\xfe"])
     assert "UTF-8" in inlay.refusal(f"CALL system.add_files('t', '{bad}')")
     add(inlay, good)
-    assert inlay.column("SELECT s FROM t") == ["ok"]
+    assert inlay.column("SELECT s FROM t") == ["a", "ok"]
     good.write_bytes(bad.read_bytes())
     assert "UTF-8" in inlay.refusal("SELECT s FROM t")

@@ -131,7 +131,8 @@ class Catalog:
         return {"metadata": metadata, "metadata-location": location, **self.extras()}
 
     def store(self, kind, key, metadata):
-        file = self.folder / f"{uuid.uuid4()}.metadata.json"
+        file = self.folder / str(uuid.uuid4()) / "v1.metadata.json"
+        file.parent.mkdir()
         file.write_text(json.dumps(metadata))
         self.objects[key] = kind, metadata, f"file://{file}"
         return self.loaded(metadata, f"file://{file}")

@@ -4,6 +4,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod formats;
+mod loading;
+mod manual;
 mod process;
 mod shell;
 mod sql_tests;

@@ -201,3 +201,167 @@ fn an_interrupt_exits_with_130() {
     assert!(sent.success());
     assert_eq!(status.code(), Some(130));
 }
+
+#[test]
+fn an_error_points_at_its_place_and_suggests_the_nearest_name() {
+    for (sql, advice, marked) in [
+        ("SELECT 'é', amont FROM orders", "amount", "amont"),
+        ("SELECT id FROM ordres", "did you mean orders?", "ordres"),
+        ("UPDATE ordres SET id = 1", "did you mean orders?", "ordres"),
+        (
+            "UPDATE orders SET amont = 1",
+            "did you mean amount?",
+            "amont",
+        ),
+        (
+            "ALTER TABLE orders DROP COLUMN amont",
+            "did you mean amount?",
+            "amont",
+        ),
+        (
+            "FROM orders.snapshot",
+            "did you mean snapshots?",
+            "orders.snapshot",
+        ),
+        ("USE defualt", "did you mean default?", "defualt"),
+        ("SELECT id FORM orders", "did you mean FROM?", "FORM"),
+        ("SELECT lenght('a')", "length", "lenght"),
+        (
+            "CALL system.verify_tabel('orders')",
+            "did you mean system.verify_table?",
+            "system.verify_tabel",
+        ),
+    ] {
+        let script = format!("CREATE TABLE orders (id INT, amount INT);\n\n{sql}");
+        let indent = " ".repeat(sql[..sql.find(marked).unwrap()].chars().count());
+        let mark = format!("   │ {indent}{}\n", "^".repeat(marked.len()));
+        inlay(&["-c", &script])
+            .exits_with(1)
+            .says(advice)
+            .says(&format!(" 3 │ {}", &sql[..10]))
+            .says(&mark);
+    }
+}
+
+#[test]
+fn commands_work_in_scripts() {
+    let folder = tempfile::tempdir().unwrap();
+    let inner = write_file(
+        folder.path(),
+        "it's.sql",
+        "CREATE SCHEMA s; CREATE TABLE s.t AS SELECT 1 AS id;\n.mode csv\n",
+    );
+    let script = format!(
+        ".timer off\n.read {inner}\n.tables\n\\d s.t\nFROM s.t; .mode line\nFROM s.t;\n.quit\nFROM absent"
+    );
+    finish(&mut command(&[]), &script)
+        .exits_with(0)
+        .prints("schema_name,table_name,kind\ns,t,table\ncolumn_name,data_type,is_nullable\nid,BIGINT,YES\nid\n1\nid = 1\n")
+        .says("\n1 row\n");
+    assert!(
+        inlay(&["-f", &inner, "-c", ".schema"])
+            .stdout
+            .starts_with("CREATE TABLE s.t (\n  id BIGINT\n)")
+    );
+    assert!(
+        inlay(&["-f", &inner, "-c", ".history s.t"])
+            .stdout
+            .ends_with(",append,1,1,main\n")
+    );
+    inlay(&["-c", ".tabels"])
+        .exits_with(1)
+        .says("did you mean .tables?");
+    inlay(&["-c", "\\d t; DROP TABLE t"])
+        .exits_with(1)
+        .says("is not a name");
+    let circle = folder.path().join("circle.sql").display().to_string();
+    write_file(folder.path(), "circle.sql", format!(".read {circle}"));
+    inlay(&["-f", &circle]).exits_with(1).says("in a circle");
+}
+
+#[test]
+fn pages_draws_the_last_row_change_of_an_earlier_shell() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |sql: &str| inlay(&[folder.path().to_str().unwrap(), "-c", sql]);
+    run(
+        "CREATE TABLE t TBLPROPERTIES ('write.parquet.page-row-limit' = '10') AS SELECT value id, -value n FROM range(50)",
+    );
+    run(".pages t").exits_with(1).says("no UPDATE");
+    run(
+        "DELETE FROM t WHERE id = 0; UPDATE t SET n = 1 WHERE id IN (25, 49); INSERT INTO t VALUES (1, 1)",
+    );
+    let picture = run(".pages t").exits_with(0).stdout;
+    assert!(
+        picture.contains("2 of 10 pages rewritten")
+            && picture.contains("\nid ····· 0/5\n n ··█·█ 2/5\n"),
+        "{picture}"
+    );
+}
+
+#[test]
+fn a_large_table_is_printed_as_it_comes_and_widens() {
+    let table = inlay(&["-c", "SELECT value n FROM range(10001)"]).stdout;
+    assert!(table.starts_with("┌──────┐\n│    n │\n├──────┤\n│    0 │\n"));
+    assert!(
+        table.contains("│ 8191 │\n├───────┤\n│  8192 │\n")
+            && table.ends_with("│ 10000 │\n└───────┘\n")
+    );
+}
+
+#[test]
+fn long_statements_run_and_deeper_ones_are_refused() {
+    let list = |count: usize, between: &str, item: &dyn Fn(usize) -> String| {
+        (0..count).map(item).collect::<Vec<_>>().join(between)
+    };
+    let run = |sql: &str| {
+        finish(
+            &mut command(&["--format", "csv"]),
+            &format!("CREATE TABLE t (id INT); {sql}"),
+        )
+    };
+    let sql = format!(
+        "INSERT INTO t VALUES {}; DELETE FROM t WHERE id IN ({}); DELETE FROM t WHERE {}; SELECT count(*) n FROM (FROM t UNION ALL {})",
+        list(100_000, ",", &|i| format!("({i})")),
+        list(10_000, ",", &|i| (2 * i).to_string()),
+        list(2000, " OR ", &|i| format!("id = {}", 2 * i + 1)),
+        list(1000, " UNION ALL ", &|i| format!("SELECT {i}")),
+    );
+    run(&sql).prints("n\n89000\n");
+    let nested = |depth: usize| format!("SELECT {}1{} n", "abs(".repeat(depth), ")".repeat(depth));
+    run(&nested(100)).prints("n\n1\n");
+    for (sql, cause) in [
+        (nested(101), "over 100 levels"),
+        (
+            format!("SELECT 1{}", "+1".repeat(200_000)),
+            "over 1,000 operators",
+        ),
+        (
+            format!("SELECT true{}", " OR true".repeat(10_000)),
+            "over 10,000 conditions",
+        ),
+        (
+            format!("SELECT 1{}", " UNION SELECT 1".repeat(500)),
+            "over 500 queries",
+        ),
+        (format!("FROM t{}", ", t".repeat(501)), "over 500 joins"),
+        (
+            format!("SELECT {}true", "NOT ".repeat(100_000)),
+            "nested too deeply",
+        ),
+        (format!("SELECT '{}'", "x".repeat(32 << 20)), "over 32 MiB"),
+    ] {
+        run(&sql).exits_with(1).says(cause);
+    }
+}
+
+#[test]
+fn completions_name_the_flags() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(
+            inlay(&["completions", shell])
+                .exits_with(0)
+                .stdout
+                .contains("memory-limit")
+        );
+    }
+}

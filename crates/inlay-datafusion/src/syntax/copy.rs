@@ -10,11 +10,11 @@ use crate::Result;
 
 /// What follows the word COPY.
 pub(super) fn copy(outer: &mut DFParser<'_>) -> Result<Statement> {
-    let start = outer.parser.index();
+    let start = outer.parser.peek_token_ref().span;
     if let Some(statement) = own(&mut outer.parser)? {
         return Ok(statement);
     }
-    while outer.parser.index() > start {
+    while outer.parser.peek_token_ref().span != start {
         outer.parser.prev_token();
     }
     Ok(match outer.parse_copy()? {

@@ -14,6 +14,7 @@ const MOST_NESTING: usize = 100;
 const MOST_OPERATORS: usize = 1000;
 const MOST_RELATIONS: usize = 500;
 const MOST_TERMS: usize = 10_000;
+const MOST_UNITED: usize = 5000;
 
 /// The parser counts a subquery twice, and each level of precedence once.
 pub(super) const PARSER_DEPTH: usize = 4 * MOST_NESTING;
@@ -186,8 +187,8 @@ pub(super) fn check_depth(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpa
             () if level.all_relations() > MOST_RELATIONS => {
                 "has over 500 joins and tables of WITH on top of each other"
             }
-            () if level.sets.len() >= MOST_TERMS => {
-                "has over 10,000 queries in one UNION ALL; use VALUES"
+            () if level.sets.len() >= MOST_UNITED => {
+                "has over 5,000 queries in one UNION ALL; use VALUES"
             }
             () if is_new_set && level.sets.len() >= MOST_RELATIONS && ungrouped() => {
                 "has over 500 queries in one UNION, EXCEPT or INTERSECT; UNION ALL takes more"

@@ -10,6 +10,7 @@ mod definitions;
 mod dialect;
 mod keywords;
 mod limits;
+mod respell;
 mod script;
 mod statement;
 mod words;
@@ -26,7 +27,6 @@ pub use self::keywords::KEYWORDS;
 pub(crate) use self::script::Cursor;
 pub use self::script::{ScriptStatement, split_statements};
 pub(crate) use self::statement::{all_of, columns_in, name_in, rows_where, select, sort_keys_in};
-use self::words::is_word;
 use crate::{Result, hint};
 
 /// Parses exactly one statement.
@@ -47,10 +47,12 @@ fn parse_text(sql: &str, recursion_limit: usize) -> Result<Statement> {
     let tokens = Tokenizer::new(&InlayDialect, sql)
         .tokenize_with_location()
         .map_err(ParserError::from)?;
-    let mut parser = DFParserBuilder::new(respell_versions(limits::check_depth(tokens)?))
-        .with_dialect(&InlayDialect)
-        .with_recursion_limit(recursion_limit.max(limits::PARSER_DEPTH))
-        .build()?;
+    let mut parser = DFParserBuilder::new(respell::versions(respell::bare_from(
+        limits::check_depth(tokens)?,
+    )))
+    .with_dialect(&InlayDialect)
+    .with_recursion_limit(recursion_limit.max(limits::PARSER_DEPTH))
+    .build()?;
     let statement = statement::statement(&mut parser, sql)?;
     let mut ended = false;
     while parser.parser.consume_token(&Token::SemiColon) {
@@ -63,51 +65,6 @@ fn parse_text(sql: &str, recursion_limit: usize) -> Result<Statement> {
         }
         next => Ok(parser.parser.expected("end of statement", next)?),
     }
-}
-
-/// sqlparser reads only two spellings of a version with a free expression. All spellings of a
-/// time become `TIMESTAMP AS OF`, and `FOR SYSTEM_TIME AS OF` stands in for a snapshot or a ref.
-fn respell_versions(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let mut out: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
-    for token in tokens {
-        // The last three tokens that are not blank, nearest first.
-        let mut before = out
-            .iter()
-            .enumerate()
-            .rev()
-            .filter(|(_, token)| !matches!(token.token, Token::Whitespace(_)));
-        if is_word(&token.token, "OF")
-            && before
-                .next()
-                .is_some_and(|(_, word)| is_word(&word.token, "AS"))
-            && let Some((start, kind)) = before.next()
-        {
-            let is = |words: [&str; 2]| words.iter().any(|word| is_word(&kind.token, word));
-            let words: &[&str] = match (
-                is(["VERSION", "SYSTEM_VERSION"]),
-                is(["TIMESTAMP", "SYSTEM_TIME"]),
-            ) {
-                (true, _) => &["FOR", "SYSTEM_TIME", "AS"],
-                (_, true) => &["TIMESTAMP", "AS"],
-                _ => &[],
-            };
-            if !words.is_empty() {
-                let span = kind.span;
-                let start = before
-                    .next()
-                    .filter(|(_, word)| is_word(&word.token, "FOR"))
-                    .map_or(start, |(at, _)| at);
-                out.truncate(start);
-                out.extend(
-                    words
-                        .iter()
-                        .map(|word| TokenWithSpan::new(Token::make_keyword(word), span)),
-                );
-            }
-        }
-        out.push(token);
-    }
-    out
 }
 
 /// A name as it has to be written to mean exactly itself.

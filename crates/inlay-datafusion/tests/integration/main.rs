@@ -10,6 +10,7 @@ mod damage;
 mod embedding;
 mod explain;
 mod faults;
+mod files;
 mod fixture;
 mod index;
 mod maintenance;

@@ -1,0 +1,111 @@
+//! Spellings that sqlparser lacks, turned into ones that it has.
+
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::words::is_word;
+
+/// sqlparser takes no clause after a FROM that has no SELECT, so such a query gets `SELECT *`.
+pub(super) fn bare_from(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let is_any = |token: &Token, words: &[&str]| words.iter().any(|word| is_word(token, word));
+    // For each open parenthesis, the FROM that begins a query and has met no SELECT yet.
+    let (mut open, mut bare, mut before) = (vec![None], Vec::new(), [&Token::EOF; 2]);
+    for (at, token) in tokens.iter().map(|token| &token.token).enumerate() {
+        let begins_query = || match before {
+            [function, Token::LParen] => !is_word(function, "TRIM"),
+            [_, last] => {
+                *last == Token::EOF
+                    || is_any(
+                        last,
+                        &["EXPLAIN", "ANALYZE", "UNION", "EXCEPT", "INTERSECT"],
+                    )
+            }
+        };
+        match (token, open.last_mut()) {
+            (Token::Whitespace(_), _) => continue,
+            (Token::LParen, _) => open.push(None),
+            (Token::RParen, _) => bare.extend(open.pop().flatten()),
+            (_, Some(from)) if is_word(token, "FROM") => {
+                let is_after =
+                    |words: [&str; 2]| is_word(before[0], words[0]) && is_word(before[1], words[1]);
+                let defines = is_word(before[1], "AS")
+                    && tokens
+                        .iter()
+                        .find(|first| !matches!(first.token, Token::Whitespace(_)))
+                        .is_some_and(|first| is_word(&first.token, "CREATE"));
+                if begins_query() || is_after(["UNION", "ALL"]) || defines {
+                    bare.extend(from.replace(at));
+                }
+            }
+            (_, Some(from)) if is_any(token, &["UNION", "EXCEPT", "INTERSECT"]) => {
+                bare.extend(from.take())
+            }
+            (_, Some(from)) if is_word(token, "SELECT") => *from = None,
+            _ => {}
+        }
+        before = [before[1], token];
+    }
+    bare.extend(open.into_iter().flatten());
+    if bare.is_empty() {
+        return tokens;
+    }
+    bare.sort_unstable();
+    let spelled = tokens.into_iter().enumerate().flat_map(|(at, token)| {
+        let (span, select) = (
+            token.span,
+            bare.binary_search(&at)
+                .is_ok()
+                .then(|| [Token::make_keyword("SELECT"), Token::Mul]),
+        );
+        select
+            .into_iter()
+            .flatten()
+            .map(move |word| TokenWithSpan::new(word, span))
+            .chain([token])
+    });
+    spelled.collect()
+}
+
+/// sqlparser reads only two spellings of a version with a free expression. All spellings of a
+/// time become `TIMESTAMP AS OF`, and `FOR SYSTEM_TIME AS OF` stands in for a snapshot or a ref.
+pub(super) fn versions(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut out: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    for token in tokens {
+        // The last three tokens that are not blank, nearest first.
+        let mut before = out
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|(_, token)| !matches!(token.token, Token::Whitespace(_)));
+        if is_word(&token.token, "OF")
+            && before
+                .next()
+                .is_some_and(|(_, word)| is_word(&word.token, "AS"))
+            && let Some((start, kind)) = before.next()
+        {
+            let is = |words: [&str; 2]| words.iter().any(|word| is_word(&kind.token, word));
+            let words: &[&str] = match (
+                is(["VERSION", "SYSTEM_VERSION"]),
+                is(["TIMESTAMP", "SYSTEM_TIME"]),
+            ) {
+                (true, _) => &["FOR", "SYSTEM_TIME", "AS"],
+                (_, true) => &["TIMESTAMP", "AS"],
+                _ => &[],
+            };
+            if !words.is_empty() {
+                let span = kind.span;
+                let start = before
+                    .next()
+                    .filter(|(_, word)| is_word(&word.token, "FOR"))
+                    .map_or(start, |(at, _)| at);
+                out.truncate(start);
+                out.extend(
+                    words
+                        .iter()
+                        .map(|word| TokenWithSpan::new(Token::make_keyword(word), span)),
+                );
+            }
+        }
+        out.push(token);
+    }
+    out
+}
