@@ -71,6 +71,13 @@ def shared(inlay_binary, minio, postgres):
     return Warehouse(inlay_binary, minio.new_folder(), postgres.new_database(), minio)
 
 
+@pytest.fixture(scope="session")
+def workers(inlay_binary):
+    """The addresses of two workers for the local disk."""
+    with Warehouse(inlay_binary, "").workers() as workers:
+        yield [worker.address for worker in workers]
+
+
 @pytest.fixture(params=["local", "shared"])
 def warehouse(request):
     return request.getfixturevalue(request.param)

@@ -5,13 +5,13 @@ import os
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pyiceberg.catalog import load_catalog
 
-from inlay_bench.servers import S3
+from inlay_bench.servers import S3, worker
 
 FAILED, CONFLICT, UNKNOWN = 1, 3, 4
 
@@ -35,6 +35,17 @@ class Warehouse:
 
     def through(self, proxy):
         return replace(self, store=replace(self.store, endpoint=proxy.url))
+
+    def on(self, *addresses):
+        """The same, with workers."""
+        return self.given("--workers", ",".join(addresses))
+
+    @contextmanager
+    def workers(self, *flags, count=2, **variables):
+        """Worker processes that reach its store."""
+        variables = (self.store.variables() if self.store else {}) | variables
+        with ExitStack() as stack:
+            yield [stack.enter_context(worker(self.binary, variables, flags)) for _ in range(count)]
 
     def environment(self):
         return os.environ | (self.store.variables() if self.store else {}) | self.variables

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import ageing, chart, foreign, machine, network, report, scale, tpch
+from . import ageing, chart, distributed, foreign, loading, machine, network, report, scale, tpch
 from .engines import ENGINES
 from .errors import BenchmarkError
 from .measure import measure, progress
@@ -30,7 +30,9 @@ def run(options: Options) -> str:
     tables = Path(tempfile.mkdtemp(prefix="tables-", dir=options.work))
     others = {
         ageing.NAME: _ageing,
+        distributed.NAME: _distributed,
         foreign.NAME: _foreign,
+        loading.NAME: _loading,
         network.NAME: _network,
         scale.NAME: _scale,
         tpch.NAME: _queries,
@@ -83,10 +85,21 @@ def _ageing(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[
     return sections, report.versions([engine(tables, inlay) for engine in engines])
 
 
+def _distributed(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
+    table = store_sales.SUITE.table(_data_folder(options, "store_sales"), options.scale)
+    return distributed.run(table, inlay, tables, options.scale, options.runs), inlay.version()
+
+
 def _foreign(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
     table = store_sales.SUITE.table(_data_folder(options, "store_sales"), options.scale)
     versions = report.versions([ENGINES[name](tables, inlay) for name in ("inlay", "pyiceberg")])
     return [*foreign.run(table, inlay, tables, options.runs), HOW_TIMED], versions
+
+
+def _loading(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
+    table = store_sales.SUITE.table(_data_folder(options, "store_sales"), options.scale)
+    versions = report.versions([ENGINES[name](tables, inlay) for name in ("inlay", "ducklake")])
+    return loading.run(table, inlay, tables, options.scale, options.runs), versions
 
 
 def _network(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:

@@ -2,7 +2,11 @@
 
 import os
 import platform
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
+
+from .errors import BenchmarkError
 
 
 def describe(folder: Path) -> str:
@@ -16,6 +20,16 @@ def describe(folder: Path) -> str:
         _file_system(folder),
     ]
     return ", ".join(part for part in parts if part)
+
+
+def pinned(cores: Sequence[int]) -> list[str]:
+    """The start of a command that runs only on these cores, if any are given."""
+    if not cores:
+        return []
+    taskset = shutil.which("taskset")
+    if taskset is None:
+        raise BenchmarkError("pinning a process to a core needs Linux and taskset")
+    return [taskset, "--cpu-list", ",".join(map(str, cores))]
 
 
 def _processor() -> str:

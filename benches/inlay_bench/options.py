@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import ageing, foreign, network, scale, tpch
+from . import ageing, distributed, foreign, loading, network, scale, tpch
 from .engines import ENGINES
 from .engines.engine import Engine
 from .suites import SUITES
@@ -16,7 +16,9 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 WORKLOADS: Mapping[str, Sequence[str]] = {
     **{name: [workload.name for workload in suite.workloads] for name, suite in SUITES.items()},
     ageing.NAME: list(ageing.WORKLOADS),
+    distributed.NAME: [],
     foreign.NAME: [],
+    loading.NAME: [],
     network.NAME: [],
     scale.NAME: list(scale.WORKLOADS),
     tpch.NAME: [],
@@ -98,6 +100,8 @@ def _parser() -> argparse.ArgumentParser:
         help=f"store_sales (the default) changes rows; {ageing.NAME} scans that table after many "
         f"changes; {foreign.NAME} changes it as PyIceberg wrote it; "
         f"{network.NAME} counts the bytes that a change of it moves on MinIO; "
+        f"{distributed.NAME} merges into it on one and two workers; "
+        f"{loading.NAME} loads it from text, and times long statements; "
         f"{scale.NAME} changes very large tables; {tpch.NAME} runs queries on Inlay "
         "tables and in plain DataFusion",
     )

@@ -11,7 +11,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from . import launcher
+from . import launcher, machine
 from .errors import BenchmarkError
 from .timing import Run
 
@@ -35,6 +35,8 @@ class InlaySettings:
     """The URL that holds the tables, in place of the folder, which then holds only the catalog."""
     variables: Mapping[str, str] = field(default_factory=dict)
     flags: Sequence[str] = ()
+    cores: Sequence[int] = ()
+    """Those that it is pinned to, if any."""
 
     def version(self) -> str:
         command = [str(self.binary), "--version"]
@@ -56,7 +58,8 @@ class Shell:
 
     def execute(self, *statements: str, memory_limit: str | None = None) -> Outcome:
         """Runs the statements in a new process, so nothing is cached for the first."""
-        command = [str(self.inlay.binary), self.inlay.store or str(self.warehouse)]
+        command = [*machine.pinned(self.inlay.cores), str(self.inlay.binary)]
+        command += [self.inlay.store or str(self.warehouse)]
         command += ["--format", "jsonl", *self.inlay.flags]
         if self.inlay.store:
             command += ["--catalog", f"sqlite:///{self.warehouse}/catalog.db"]

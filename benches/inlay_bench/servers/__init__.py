@@ -4,6 +4,7 @@ from .postgres import Postgres, postgres
 from .process import installed
 from .proxy import Exchange, Proxy, Reply, proxy
 from .s3 import S3, minio, seaweed
+from .worker import Worker, worker
 
 __all__ = [
     "S3",
@@ -11,9 +12,11 @@ __all__ = [
     "Postgres",
     "Proxy",
     "Reply",
+    "Worker",
     "installed",
     "minio",
     "postgres",
     "proxy",
     "seaweed",
+    "worker",
 ]

@@ -3,21 +3,21 @@
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
-use clap::{
-    ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint, value_parser,
-};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 
 use crate::connect::CatalogOptions;
 use crate::output::Format;
+use crate::resources::Resources;
 use crate::script::Source;
-
-/// Below this, a few batches of rows would already be too many.
-const LEAST_MEMORY: f64 = (32 << 20) as f64;
+#[cfg(feature = "distributed")]
+use crate::workers::{WorkerOptions, WorkersOption};
 
 /// What the user asked for.
 pub(crate) enum Invocation {
     Shell(ShellOptions),
     Test(TestOptions),
+    #[cfg(feature = "distributed")]
+    Worker(WorkerOptions),
     /// To print this script.
     Completions(String),
 }
@@ -28,8 +28,9 @@ pub(crate) struct ShellOptions {
     /// Every `-c` and `-f`, in the order of the command line.
     pub(crate) sources: Vec<Source>,
     pub(crate) format: Format,
-    pub(crate) threads: Option<usize>,
-    pub(crate) memory_limit: Option<usize>,
+    pub(crate) resources: Resources,
+    #[cfg(feature = "distributed")]
+    pub(crate) workers: WorkersOption,
 }
 
 #[derive(Args)]
@@ -52,6 +53,10 @@ pub(crate) struct TestOptions {
 
     #[command(flatten)]
     pub(crate) catalog: CatalogOptions,
+
+    #[cfg(feature = "distributed")]
+    #[command(flatten)]
+    pub(crate) workers: WorkersOption,
 }
 
 impl Invocation {
@@ -61,6 +66,8 @@ impl Invocation {
         let line = CommandLine::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         match line.tool {
             Some(Tool::Test(options)) => Self::Test(options),
+            #[cfg(feature = "distributed")]
+            Some(Tool::Worker(options)) => Self::Worker(options),
             Some(Tool::Completions { shell }) => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut CommandLine::command(), "inlay", &mut script);
@@ -71,15 +78,18 @@ impl Invocation {
                 catalog: line.catalog,
                 sources: in_given_order(&matches, line.commands, line.files),
                 format: line.format,
-                threads: line.threads.map(usize::from),
-                memory_limit: line.memory_limit,
+                resources: line.resources,
+                #[cfg(feature = "distributed")]
+                workers: line.workers,
             }),
         }
     }
 
     pub(crate) fn threads(&self) -> Option<usize> {
         match self {
-            Self::Shell(options) => options.threads,
+            Self::Shell(options) => options.resources.threads(),
+            #[cfg(feature = "distributed")]
+            Self::Worker(options) => options.resources.threads(),
             _ => None,
         }
     }
@@ -131,13 +141,12 @@ struct CommandLine {
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
 
-    /// Threads that run statements [default: one per core]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
+    #[command(flatten)]
+    resources: Resources,
 
-    /// The memory for the rows of a statement, such as 512MB or 2GB; the rest spills to disk
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
-    memory_limit: Option<usize>,
+    #[cfg(feature = "distributed")]
+    #[command(flatten)]
+    workers: WorkersOption,
 
     #[command(subcommand)]
     tool: Option<Tool>,
@@ -147,6 +156,10 @@ struct CommandLine {
 enum Tool {
     /// Run sqllogictest files, each in a fresh warehouse
     Test(TestOptions),
+
+    /// Scan and write files for the shells that name this process in --workers
+    #[cfg(feature = "distributed")]
+    Worker(WorkerOptions),
 
     /// Print a script that completes these arguments, as in: source <(inlay completions bash)
     Completions {
@@ -167,22 +180,6 @@ fn in_given_order(matches: &ArgMatches, commands: Vec<String>, files: Vec<PathBu
         .collect();
     sources.sort_by_key(|(position, _)| *position);
     sources.into_iter().map(|(_, source)| source).collect()
-}
-
-fn parse_size(text: &str) -> Result<usize, String> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let shift = match unit.trim().to_uppercase().as_str() {
-        "M" | "MB" | "MIB" => Some(20),
-        "G" | "GB" | "GIB" => Some(30),
-        "T" | "TB" | "TIB" => Some(40),
-        _ => None,
-    };
-    match shift.zip(number.trim().parse::<f64>().ok()) {
-        Some((shift, number)) if number * 2f64.powi(shift) >= LEAST_MEMORY => {
-            Ok((number * 2f64.powi(shift)) as usize)
-        }
-        _ => Err("expected a size of at least 32MB, such as 512MB or 1.5GB".to_owned()),
-    }
 }
 
 fn parse_property(text: &str) -> Result<(String, String), String> {

@@ -53,9 +53,7 @@ impl CatalogOptions {
                 }
             }
         }
-        for property in &self.properties {
-            let (key, value) = (property.split_once('='))
-                .ok_or_else(|| Failure::usage("--property takes KEY=VALUE"))?;
+        for (key, value) in properties(&self.properties)? {
             builder = builder.property(key, value);
         }
         Ok((builder.open().await?, scratch))
@@ -66,4 +64,9 @@ impl CatalogOptions {
             .as_ref()
             .is_some_and(|uri| uri.starts_with("http"))
     }
+}
+
+pub(crate) fn properties(texts: &[String]) -> Result<Vec<(&str, &str)>, Failure> {
+    let pairs: Option<_> = texts.iter().map(|text| text.split_once('=')).collect();
+    pairs.ok_or_else(|| Failure::usage("--property takes KEY=VALUE"))
 }

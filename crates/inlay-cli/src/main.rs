@@ -1,11 +1,11 @@
 //! The `inlay` SQL shell. `docs/shell.md` is its manual.
 //!
 //! - [`args`] reads the command line, and [`script`] the SQL that it names.
-//! - [`connect`] opens the warehouse.
+//! - [`connect`] opens the warehouse, and [`resources`] sizes the session.
 //! - [`shell`] runs statements and [`commands`], from scripts or from the [`prompt`].
 //! - [`output`] writes rows to standard output; [`status`] writes all else to standard error,
 //!   [`warnings`] included. Both put the [`progress`] bar aside.
-//! - [`slt`] is `inlay test`.
+//! - [`slt`] is `inlay test`, and `workers` is `inlay worker` and `--workers`.
 //! - [`failure`] decides the exit code.
 
 mod args;
@@ -17,6 +17,7 @@ mod interrupt;
 mod output;
 mod progress;
 mod prompt;
+mod resources;
 mod scratch;
 mod script;
 mod shell;
@@ -24,6 +25,8 @@ mod slt;
 mod status;
 mod style;
 mod warnings;
+#[cfg(feature = "distributed")]
+mod workers;
 
 use std::process::ExitCode;
 use std::thread;
@@ -76,6 +79,8 @@ fn run(invocation: Invocation) -> Result<(), Failure> {
         .map_err(|error| Failure::new(format!("cannot start the worker threads: {error}")))?;
     let result = match invocation {
         Invocation::Shell(options) => runtime.block_on(shell::run(options)),
+        #[cfg(feature = "distributed")]
+        Invocation::Worker(options) => runtime.block_on(workers::serve(options)),
         Invocation::Completions(script) => output::write(&script).map(drop),
         Invocation::Test(options) => runtime.block_on(interrupt::or_ctrl_c(slt::run(options))),
     };

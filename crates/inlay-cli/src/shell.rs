@@ -2,12 +2,9 @@
 
 use std::cell::Cell;
 use std::io::{self, IsTerminal};
-use std::sync::Arc;
 use std::time::Instant;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::execution::memory_pool::FairSpillPool;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::SessionConfig;
 use inlay_datafusion::{Outcome, Session, Warehouse};
 
@@ -38,19 +35,12 @@ pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
             scratch.location()
         ));
     }
-    let mut config = SessionConfig::new();
-    if let Some(threads) = options.threads {
-        config = config.with_target_partitions(threads);
-    }
-    let mut runtime = RuntimeEnvBuilder::new();
-    if let Some(limit) = options.memory_limit {
-        // Sorts that run side by side each get their turn in this pool.
-        runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
-        let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
-        *for_merging = (*for_merging).min(limit / 64);
-    }
+    let (config, runtime) = options.resources.apply(SessionConfig::new())?;
+    let session = Session::with_runtime(warehouse.clone(), config, runtime)?;
+    #[cfg(feature = "distributed")]
+    options.workers.attach(&session)?;
     let shell = Shell {
-        session: Session::with_runtime(warehouse.clone(), config, runtime.build_arc()?)?,
+        session,
         warehouse: warehouse.clone(),
         format: Cell::new(options.format),
         state: Cell::new(State::Running),

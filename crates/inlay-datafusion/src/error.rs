@@ -10,6 +10,9 @@ use inlay_iceberg::Error;
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = DataFusionError> = std::result::Result<T, E>;
 
+/// Marks the error of a file that a worker found lost.
+const LOST: &str = "a file is lost";
+
 /// What the caller should do about an error.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -69,11 +72,29 @@ pub(crate) fn is_damage(error: &DataFusionError) -> bool {
 
 pub(crate) fn is_lost(error: &DataFusionError) -> bool {
     own(error).is_some_and(Error::is_lost)
+        || causes(error).any(|cause| matches!(cause.downcast_ref(), Some(DataFusionError::Context(mark, _)) if mark == LOST))
+}
+
+/// An error of the same kind and with the same message, in the types that can be sent to another machine.
+pub fn portable_error(error: DataFusionError) -> DataFusionError {
+    match own(&error) {
+        Some(own @ (Error::Invalid(_) | Error::Unsupported(_))) => {
+            DataFusionError::Execution(own.to_string())
+        }
+        Some(own) if own.is_lost() => {
+            DataFusionError::External(own.to_string().into()).context(LOST)
+        }
+        Some(own) => DataFusionError::External(own.to_string().into()),
+        None => error,
+    }
+}
+
+fn causes(error: &DataFusionError) -> impl Iterator<Item = &(dyn StdError + 'static)> {
+    std::iter::successors(Some(error as &dyn StdError), |&error| error.source())
 }
 
 fn own(error: &DataFusionError) -> Option<&Error> {
-    std::iter::successors(Some(error as &dyn StdError), |&error| error.source())
-        .find_map(|error| error.downcast_ref())
+    causes(error).find_map(|error| error.downcast_ref())
 }
 
 /// Carries the errors of the crates below in DataFusion's.

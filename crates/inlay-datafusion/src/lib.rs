@@ -39,6 +39,7 @@ mod hint;
 mod plan;
 mod print;
 mod progress;
+pub mod remote;
 mod scan;
 mod semantics;
 mod session;

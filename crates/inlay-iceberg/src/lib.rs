@@ -36,13 +36,14 @@ pub use error::{Error, Result};
 pub use index::{Found, Index, IndexStatus};
 pub use inspect::METADATA_TABLES;
 pub use maintenance::{
-    Compacted, Compaction, CompactionOptions, Expired, Group, GroupWriter, Rewritten,
+    Compacted, Compaction, CompactionOptions, Expired, Group, GroupWriter, PortableGroup,
+    PortableRewritten, Rewritten,
 };
 pub use read::FileReader;
 pub use secrets::Properties;
 pub use table::{
-    FileChanges, FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, Retry, Selector,
-    Settings, Table, TableDefinition, Version,
+    FileChanges, FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, PortableTable, Retry,
+    Selector, Settings, Table, TableDefinition, Version,
 };
 pub use transaction::{Transaction, append_only};
 pub use verify::Verified;

@@ -224,7 +224,7 @@ fn sqlite_file(rest: &str) -> Result<&Path> {
     }
 }
 
-fn check_properties(properties: &Properties, is_rest: bool) -> Result<()> {
+pub(crate) fn check_properties(properties: &Properties, is_rest: bool) -> Result<()> {
     let known = STORE_PROPERTIES
         .iter()
         .chain(REST_PROPERTIES.iter().filter(|_| is_rest));

@@ -39,6 +39,30 @@ impl ExpectsRows {
 pub(super) struct Connector {
     pub(super) warehouse: Warehouse,
     pub(super) expects_rows: ExpectsRows,
+    #[cfg(feature = "distributed")]
+    pub(super) workers: crate::workers::WorkersOption,
+}
+
+impl Connector {
+    fn connect(&self) -> Result<Connection, Failure> {
+        let config = SessionConfig::new().with_target_partitions(TARGET_PARTITIONS);
+        let session = Session::new(self.warehouse.clone(), config)?;
+        // The tables of a test are too small to go to the workers by themselves.
+        #[cfg(feature = "distributed")]
+        if self.workers.is_given() {
+            self.workers.attach(&session)?;
+            let state = session.context().state_ref();
+            state
+                .write()
+                .config_mut()
+                .options_mut()
+                .set("inlay.distribute", "always")?;
+        }
+        Ok(Connection {
+            session,
+            expects_rows: self.expects_rows.clone(),
+        })
+    }
 }
 
 impl MakeConnection for Connector {
@@ -46,14 +70,7 @@ impl MakeConnection for Connector {
     type MakeFuture = Ready<Result<Connection, Failure>>;
 
     fn make(&mut self) -> Self::MakeFuture {
-        let config = SessionConfig::new().with_target_partitions(TARGET_PARTITIONS);
-        ready(match Session::new(self.warehouse.clone(), config) {
-            Ok(session) => Ok(Connection {
-                session,
-                expects_rows: self.expects_rows.clone(),
-            }),
-            Err(error) => Err(error.into()),
-        })
+        ready(self.connect())
     }
 }
 

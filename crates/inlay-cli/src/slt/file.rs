@@ -34,10 +34,16 @@ impl<'a> TestFile<'a> {
         let mut runner = Runner::new(Connector {
             warehouse: warehouse.with_table_defaults(properties.clone()),
             expects_rows: expects_rows.clone(),
+            #[cfg(feature = "distributed")]
+            workers: options.workers.clone(),
         });
         runner.add_label("inlay");
         if options.catalog.is_rest() {
             runner.add_label("rest");
+        }
+        #[cfg(feature = "distributed")]
+        if options.workers.is_given() {
+            runner.add_label("workers");
         }
         for (key, value) in properties {
             runner.add_label(&format!("{key}={value}"));

@@ -32,11 +32,11 @@ use crate::error::Lift;
 
 /// Its input has [`FILE_ID`] and [`ROW`]. A file's deletes are read when its first row arrives.
 #[derive(Debug, Clone)]
-pub(super) struct ApplyDeletesExec {
+pub(crate) struct ApplyDeletesExec {
     input: Arc<dyn ExecutionPlan>,
-    table: Table,
+    pub(super) table: Table,
     /// Those that have delete files, by their number in the scan.
-    files: Arc<HashMap<u32, Arc<LiveFile>>>,
+    pub(super) files: Arc<HashMap<u32, Arc<LiveFile>>>,
     metrics: ExecutionPlanMetricsSet,
 }
 

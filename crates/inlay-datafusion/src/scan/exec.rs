@@ -2,19 +2,15 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{DFSchema, ScalarValue, Statistics, internal_datafusion_err};
+use datafusion::common::{DFSchema, Statistics};
 use datafusion::config::ConfigOptions;
-use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
-use datafusion::datasource::physical_plan::{
-    FileGroup, FileScanConfigBuilder, FileSource, ParquetSource,
-};
+use datafusion::datasource::physical_plan::{FileGroup, FileSource, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
-use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::expressions::{CastExpr, Column, lit};
@@ -34,32 +30,30 @@ use datafusion::physical_plan::{
     StatisticsArgs,
 };
 use futures::StreamExt;
-use inlay_iceberg::types::{Form, arrow_schema};
 use inlay_iceberg::{Error, Listing};
-use parquet::arrow::RowNumber;
 
-use super::adapter::Adapters;
 use super::keys::Narrowed;
 use super::predicate::prunes_soundly;
 use super::provider::{FILE, IcebergTable};
 use super::reader::Readers;
+use super::source::{LOCATION, entry};
 use super::statistics::{fewer_rows, statistics};
 use super::target::{FILE_ID, ROW};
 use crate::error::{Lift, is_damage};
+use crate::remote::{Work, is_for_workers};
 use crate::{Progress, Result, error_message};
-
-/// The inner name of `_file`, which a table may also have a column of its own for.
-const LOCATION: &str = "__inlay_location";
 
 /// Reads some files of one version of a table.
 ///
 /// It is a leaf around DataFusion's Parquet source, to which it passes the optimiser's requests.
 #[derive(Debug, Clone)]
-pub(super) struct IcebergScanExec {
-    inner: Arc<dyn ExecutionPlan>,
-    table: String,
-    title: String,
-    pruning: ExecutionPlanMetricsSet,
+pub(crate) struct IcebergScanExec {
+    pub(super) inner: Arc<dyn ExecutionPlan>,
+    pub(super) readers: Readers,
+    pub(super) title: String,
+    pub(super) pruning: ExecutionPlanMetricsSet,
+    /// The sizes of the files that the statement has to work through, which tell whether workers would help.
+    pub(crate) work: Work,
 }
 
 impl IcebergScanExec {
@@ -73,10 +67,11 @@ impl IcebergScanExec {
         implied: &[Expr],
         limit: Option<usize>,
     ) -> Result<Self> {
-        let stored = arrow_schema(table.version.schema(), Form::Stored).lift()?;
-        let adapters = Arc::new(Adapters::new(stored));
-        let source = source(state, table, adapters.clone(), output, implied)?;
-        Progress::of(state.config()).expect(
+        let (version, progress) = (&table.version, Progress::of(state.config()));
+        let readers = Readers::new(version.table().clone(), version.schema().clone(), progress)?;
+        let columns =
+            readers.columns(output.fields().iter().any(|f| is_position(table, f.name())))?;
+        readers.progress.expect(
             listing
                 .files
                 .iter()
@@ -84,10 +79,8 @@ impl IcebergScanExec {
                 .sum(),
         );
         let (each, mut all) = statistics(table, &listing.files, output);
-        all.column_statistics.resize_with(
-            source.table_schema().table_schema().fields().len(),
-            Default::default,
-        );
+        all.column_statistics
+            .resize_with(columns.table_schema().fields().len(), Default::default);
         let positions = |file: usize| narrowed.as_ref()?.positions[file].as_deref();
         if narrowed.is_some() {
             let rows = listing.files.iter().enumerate().map(|(i, file)| {
@@ -97,13 +90,7 @@ impl IcebergScanExec {
         }
         let files: Vec<_> = (listing.files.iter().zip(each).enumerate())
             .map(|(i, (file, statistics))| {
-                let whole = PartitionedFile::new(file.location(), file.data.file_size_in_bytes())
-                    .with_partition_values(vec![
-                        ScalarValue::Utf8View(Some(file.location().into())),
-                        table.id_of(i, file).into(),
-                    ])
-                    .with_statistics(Arc::new(statistics))
-                    .with_extension(file.clone());
+                let whole = entry(file, table.id_of(i, file)).with_statistics(Arc::new(statistics));
                 match positions(i) {
                     Some(rows) => {
                         whole.with_extension(ParquetRowSelection::new(file.selection(rows)))
@@ -120,13 +107,28 @@ impl IcebergScanExec {
             .chunks(group_size)
             .map(|files| FileGroup::new(files.to_vec()))
             .collect();
-        groups.resize_with(groups.len().max(1), FileGroup::default);
-        // The readers go to the table's own storage, so this object store is never asked.
-        let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source)
+        // A plan for one partition takes it to hold every row, so it could not be split among workers.
+        let least = 1 + usize::from(is_for_workers(state.config()));
+        groups.resize_with(groups.len().max(least), FileGroup::default);
+        let (options, projection) = (
+            state.default_table_options().parquet,
+            projection(table, &columns, output)?,
+        );
+        let config = readers
+            .scan(
+                columns,
+                options,
+                predicate(state, table, implied)?,
+                &projection,
+            )?
             .with_file_groups(groups)
             .with_statistics(all)
-            .with_limit(limit)
-            .with_expr_adapter(Some(adapters));
+            .with_limit(limit);
+        let in_full = (listing.files.iter().enumerate())
+            .filter(|(i, _)| table.target.is_some() || positions(*i).is_none());
+        let work = in_full
+            .map(|(_, file)| file.data.file_size_in_bytes())
+            .collect();
 
         let (scanned, pruned) = (listing.files.len(), listing.files_pruned as usize);
         let pruning = ExecutionPlanMetricsSet::new();
@@ -156,13 +158,14 @@ impl IcebergScanExec {
         );
         Ok(Self {
             inner: DataSourceExec::from_data_source(config.build()),
-            table: table.version.table().name().to_string(),
+            readers,
             title,
             pruning,
+            work,
         })
     }
 
-    fn around(&self, inner: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    pub(super) fn around(&self, inner: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         Arc::new(Self {
             inner,
             ..self.clone()
@@ -170,36 +173,20 @@ impl IcebergScanExec {
     }
 }
 
-fn source(
-    state: &dyn Session,
+fn is_position(table: &IcebergTable, name: &str) -> bool {
+    table.columns.index_of(name).is_err() && name != FILE && name != FILE_ID
+}
+
+fn projection(
     table: &IcebergTable,
-    adapters: Arc<Adapters>,
+    schema: &TableSchema,
     output: &Schema,
-    implied: &[Expr],
-) -> Result<Arc<dyn FileSource>> {
-    let place = vec![
-        Field::new(LOCATION, DataType::Utf8View, true),
-        Field::new(FILE_ID, DataType::UInt32, true),
-    ];
-    let is_position =
-        |name: &str| table.columns.index_of(name).is_err() && name != FILE && name != FILE_ID;
-    let row_number = Field::new(ROW, DataType::Int64, true).with_extension_type(RowNumber);
-    let virtual_columns = Vec::from_iter(
-        output
-            .fields()
-            .iter()
-            .any(|f| is_position(f.name()))
-            .then_some(row_number),
-    );
-    let schema = TableSchema::builder(table.columns.clone())
-        .with_table_partition_cols(place)
-        .with_virtual_columns(virtual_columns)
-        .build();
+) -> Result<ProjectionExprs> {
     let column = |name| Column::new_with_schema(name, schema.table_schema()).map(Arc::new);
     let projection = output.fields().iter().map(|field| {
         let expr: Arc<dyn PhysicalExpr> = match field.name().as_str() {
             // The cast takes off the mark of a virtual column.
-            name if is_position(name) => Arc::new(CastExpr::new_with_target_field(
+            name if is_position(table, name) => Arc::new(CastExpr::new_with_target_field(
                 column(ROW)?,
                 field.clone(),
                 None,
@@ -208,33 +195,23 @@ fn source(
         };
         Ok(ProjectionExpr::new(expr, field.name()))
     });
-    let projection = ProjectionExprs::new(projection.collect::<Result<Vec<_>>>()?);
+    Ok(ProjectionExprs::new(
+        projection.collect::<Result<Vec<_>>>()?,
+    ))
+}
 
-    let (mut options, version) = (
-        state.default_table_options().parquet,
-        Arc::new(table.version.clone()),
-    );
-    // In nanoseconds, INT96 wraps around before 1677 and after 2262.
-    options.global.coerce_int96 = Some("us".into());
-    let mut source = ParquetSource::new(schema.clone())
-        .with_table_parquet_options(options)
-        .with_parquet_file_reader_factory(Arc::new(Readers {
-            version,
-            adapters,
-            progress: Progress::of(state.config()),
-        }));
+fn predicate(
+    state: &dyn Session,
+    table: &IcebergTable,
+    implied: &[Expr],
+) -> Result<Option<Arc<dyn PhysicalExpr>>> {
     let columns = DFSchema::try_from(table.columns.clone())?;
     let implied = implied
         .iter()
         .filter_map(|condition| state.create_physical_expr(condition.clone(), &columns).ok());
-    if let Some(predicate) =
-        conjunction_opt(implied.filter(|condition| prunes_soundly(condition, &table.columns)))
-    {
-        source = source.with_predicate(predicate);
-    }
-    source
-        .try_pushdown_projection(&projection)?
-        .ok_or_else(|| internal_datafusion_err!("a projection was refused"))
+    Ok(conjunction_opt(implied.filter(|condition| {
+        prunes_soundly(condition, &table.columns)
+    })))
 }
 
 fn is_flat(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> bool {
@@ -307,7 +284,7 @@ impl ExecutionPlan for IcebergScanExec {
     ) -> Result<SendableRecordBatchStream> {
         // The `parquet` crate panics on some pages that are damaged and have no checksum.
         let rows = AssertUnwindSafe(self.inner.execute(partition, context)?).catch_unwind();
-        let table = self.table.clone();
+        let table = self.readers.table.name().to_string();
         let rows = rows.map(move |rows| match rows {
             Ok(Err(error)) if !is_damage(&error) => Err(error),
             Ok(Ok(rows)) => Ok(rows),

@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::common::internal_datafusion_err;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{ParquetFileMetrics, ParquetFileReaderFactory};
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use inlay_iceberg::{Error, FileReader, LiveFile, Version};
+use iceberg::spec::SchemaRef;
+use inlay_iceberg::{Error, FileReader, LiveFile, Table};
 use inlay_parquet::relabel;
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
@@ -22,11 +22,14 @@ use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::schema::types::Type;
 
 use super::adapter::Adapters;
+use super::source::file_of;
 use crate::Progress;
 
 #[derive(Debug, Clone)]
 pub(super) struct Readers {
-    pub(super) version: Arc<Version>,
+    pub(super) table: Arc<Table>,
+    /// That of the version that is read.
+    pub(super) schema: SchemaRef,
     pub(super) adapters: Arc<Adapters>,
     pub(super) progress: Progress,
 }
@@ -62,11 +65,8 @@ impl ParquetFileReaderFactory for Readers {
             ParquetFileMetrics::new(partition, file.object_meta.location.as_ref(), metrics)
                 .bytes_scanned;
         let share = file.effective_size();
-        let file = file
-            .extensions
-            .get::<Arc<LiveFile>>()
-            .ok_or_else(|| internal_datafusion_err!("not a table's file"))?;
-        let inner = self.version.table().reader(file.clone());
+        let (file, _) = file_of(&file)?;
+        let inner = self.table.reader(file.clone());
         Ok(Box::new(Reader {
             inner,
             file: file.clone(),
@@ -113,11 +113,9 @@ impl Reader {
     /// The footer with each column under the name that its field id has now, so that values,
     /// statistics and bloom filters all go by id.
     fn by_id(&self, footer: Arc<ParquetMetaData>) -> Result<Arc<ParquetMetaData>, Error> {
-        let (version, old) = (&self.of.version, footer.file_metadata());
-        let name = |id: Option<i32>| Some(&version.schema().as_struct().field_by_id(id?)?.name);
-        let constants = version
-            .table()
-            .constants(&self.file, version.schema(), &footer)?;
+        let (Readers { table, schema, .. }, old) = (&self.of, footer.file_metadata());
+        let name = |id: Option<i32>| Some(&schema.as_struct().field_by_id(id?)?.name);
+        let constants = table.constants(&self.file, schema, &footer)?;
         let mut ticket = self.of.adapters.ticket_for(constants);
         // An embedded Arrow schema would bring back the old names, and the writer's own types.
         let mut entries = old.key_value_metadata().into_iter().flatten();

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use datafusion::common::internal_datafusion_err;
@@ -29,7 +29,7 @@ pub(crate) struct TargetFiles {
 
 #[derive(Debug, Default)]
 struct Found {
-    scanned: Vec<Arc<LiveFile>>,
+    scanned: BTreeMap<u32, Arc<LiveFile>>,
     ids: HashMap<String, u32>,
     dropped: Vec<Arc<LiveFile>>,
 }
@@ -40,6 +40,18 @@ impl TargetFiles {
             skip_spec: Some(spec_id),
             ..Self::default()
         }
+    }
+
+    /// The files that a worker is to edit, under the numbers that the coordinator gave them.
+    pub(crate) fn of(scanned: BTreeMap<u32, Arc<LiveFile>>) -> Self {
+        let files = Self::default();
+        files.found().scanned = scanned;
+        files
+    }
+
+    /// All that were scanned, by their numbers.
+    pub(crate) fn scanned(&self) -> BTreeMap<u32, Arc<LiveFile>> {
+        self.found().scanned.clone()
     }
 
     /// The same files, under the same numbers, for a scan that is joined to these keys.
@@ -60,15 +72,16 @@ impl TargetFiles {
     pub(super) fn id_of(&self, file: &Arc<LiveFile>) -> u32 {
         let Found { scanned, ids, .. } = &mut *self.found();
         *ids.entry(file.location().to_owned()).or_insert_with(|| {
-            scanned.push(file.clone());
-            scanned.len() as u32 - 1
+            let id = scanned.len() as u32;
+            scanned.insert(id, file.clone());
+            id
         })
     }
 
     pub(crate) fn get(&self, id: u32) -> Result<Arc<LiveFile>> {
         self.found()
             .scanned
-            .get(id as usize)
+            .get(&id)
             .cloned()
             .ok_or_else(|| internal_datafusion_err!("no file {id} was scanned"))
     }

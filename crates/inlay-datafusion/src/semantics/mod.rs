@@ -14,11 +14,11 @@ pub(crate) mod convert;
 pub(crate) mod correlation;
 mod lists;
 pub(crate) mod loops;
-mod numbers;
+pub(crate) mod numbers;
 pub(crate) mod overflow;
 pub(crate) mod relations;
 pub(crate) mod store;
-mod subqueries;
+pub(crate) mod subqueries;
 pub(crate) mod types;
 
 use datafusion::common::DFSchema;

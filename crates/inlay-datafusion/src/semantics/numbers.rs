@@ -21,10 +21,7 @@ pub(super) fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed
         Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })
             if drops_digits(value, field, schema) =>
         {
-            Some(
-                ScalarUDF::new_from_impl(Opaque(Signature::any(1, Volatility::Immutable)))
-                    .call(vec![expr.clone()]),
-            )
+            Some(opaque().call(vec![expr.clone()]))
         }
         Expr::Cast(cast) => exact_cast(cast, schema),
         Expr::BinaryExpr(BinaryExpr {
@@ -101,9 +98,16 @@ fn quotient(dividend: &Expr, divisor: &Expr, schema: &DFSchema) -> Option<Expr> 
         && types.iter().any(DataType::is_decimal);
     let double = |value: &Expr| convert_to(value.clone(), &Field::new("", DataType::Float64, true));
     // A division by zero stays an error.
-    let checked = ScalarUDF::new_from_impl(NotZero(Signature::any(1, Volatility::Immutable)))
-        .call(vec![double(divisor)]);
+    let checked = not_zero().call(vec![double(divisor)]);
     (is_exact && !dividend.exists(is_declared).ok()?).then(|| double(dividend) / checked)
+}
+
+pub(crate) fn opaque() -> ScalarUDF {
+    Opaque(Signature::any(1, Volatility::Immutable)).into()
+}
+
+pub(crate) fn not_zero() -> ScalarUDF {
+    NotZero(Signature::any(1, Volatility::Immutable)).into()
 }
 
 /// Its argument, of which no optimiser knows anything.

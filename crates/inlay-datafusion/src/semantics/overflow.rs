@@ -27,12 +27,7 @@ pub(crate) fn fail_on_overflow(plan: LogicalPlan) -> Result<LogicalPlan> {
 
 fn checked(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let integer = |operand: &Expr| operand.get_type(schema).ok().filter(DataType::is_integer);
-    let call = |op, args| {
-        let signature = Signature::any(2, Volatility::Immutable);
-        Ok(Transformed::yes(
-            ScalarUDF::new_from_impl(Checked { op, signature }).call(args),
-        ))
-    };
+    let call = |op, args| Ok(Transformed::yes(checked_operator(op).call(args)));
     match expr {
         Expr::BinaryExpr(BinaryExpr {
             left,
@@ -111,6 +106,11 @@ fn widen_sum(expr: &Expr, schema: &DFSchema) -> Option<Expr> {
     *addend = cast(addend.clone(), DataType::Decimal128(38, 0));
     let (qualifier, name) = expr.qualified_name();
     Some(call.alias_qualified(qualifier, name))
+}
+
+pub(crate) fn checked_operator(op: Operator) -> ScalarUDF {
+    let signature = Signature::any(2, Volatility::Immutable);
+    Checked { op, signature }.into()
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

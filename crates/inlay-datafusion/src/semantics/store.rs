@@ -17,22 +17,30 @@ use crate::{Result, error_message};
 
 /// The value of `expr` as one of a column. Errors name that column.
 pub(crate) fn store(expr: Expr, column: &Field) -> Expr {
-    call(expr, column, Some(column.name().clone()))
+    converter(column, Some(column.name().clone())).call(vec![expr])
 }
 
 /// The value of `expr` in the type of `to`.
 pub(crate) fn convert_to(expr: Expr, to: &Field) -> Expr {
-    call(expr, to, None)
+    converter(to, None).call(vec![expr])
 }
 
-fn call(expr: Expr, to: &Field, column: Option<String>) -> Expr {
-    let to = Arc::new(to.clone().with_nullable(true));
-    ScalarUDF::new_from_impl(Convert {
+pub(crate) fn converter(to: &Field, column: Option<String>) -> ScalarUDF {
+    let (to, signature) = (
+        Arc::new(to.clone().with_nullable(true)),
+        Signature::any(1, Volatility::Immutable),
+    );
+    Convert {
         to,
         column,
-        signature: Signature::any(1, Volatility::Immutable),
-    })
-    .call(vec![expr])
+        signature,
+    }
+    .into()
+}
+
+/// The `column` that a function was given, if it is a [`converter`].
+pub(crate) fn column_of_converter(function: &ScalarUDF) -> Option<Option<String>> {
+    Some(function.inner().downcast_ref::<Convert>()?.column.clone())
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

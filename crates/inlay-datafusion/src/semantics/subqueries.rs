@@ -214,9 +214,11 @@ fn single_row(expr: Expr) -> Result<Transformed<Expr>> {
         aggregate(first_value(Expr::Column(column.clone()), Vec::new()))?,
         aggregate(count_all())?,
     ];
-    Ok(Transformed::yes(
-        ScalarUDF::new_from_impl(OnlyValue(Signature::any(2, Volatility::Immutable))).call(args),
-    ))
+    Ok(Transformed::yes(only_value_function().call(args)))
+}
+
+pub(crate) fn only_value_function() -> ScalarUDF {
+    OnlyValue(Signature::any(2, Volatility::Immutable)).into()
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

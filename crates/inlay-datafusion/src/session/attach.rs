@@ -9,6 +9,7 @@ use datafusion::prelude::SessionContext;
 use inlay_iceberg::Warehouse;
 
 use crate::catalog::InlayCatalog;
+use crate::remote::Distribution;
 use crate::semantics::Corrections;
 use crate::semantics::relations::NoIgnoredClause;
 use crate::{Progress, Result};
@@ -72,6 +73,10 @@ fn extend(state: SessionState) -> SessionState {
         // A state does not give its type planner away, and our own planning needs it.
         config.set_extension(types.clone());
         config.set_extension(Arc::new(Progress::default()));
+        config
+            .options_mut()
+            .extensions
+            .insert(Distribution::default());
     }
     *builder.analyzer() = Some(datafusion::optimizer::Analyzer {
         function_rewrites,

@@ -20,8 +20,9 @@ use datafusion::physical_plan::{
 };
 use futures::channel::mpsc::{self, Sender};
 use futures::{FutureExt, SinkExt, StreamExt, TryStreamExt};
+use inlay_iceberg::storage::Ledger;
+use inlay_iceberg::types::{Form, arrow_schema};
 use inlay_iceberg::{Spliced, Writer};
-use inlay_parquet::Fallback;
 
 use super::descriptor::{self, Descriptor};
 use super::edit::in_order;
@@ -38,18 +39,29 @@ use crate::{Progress, Result};
 ///
 /// All changes to one file must arrive in the same partition. It commits nothing.
 #[derive(Debug, Clone)]
-pub(super) struct ApplyChangesExec {
+pub(crate) struct ApplyChangesExec {
     input: Arc<dyn ExecutionPlan>,
     /// Absent if the input is only new rows.
-    changes: Option<Arc<Changes>>,
-    files: Arc<TargetFiles>,
-    writer: Writer,
+    pub(super) changes: Option<Arc<Changes>>,
+    pub(super) files: Arc<TargetFiles>,
+    pub(super) writer: Writer,
+    pub(super) role: Role,
     /// The table's columns, all nullable: the encoder reports a NULL in a required one by name.
     rows: SchemaRef,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
-    /// The columns that were not spliced page by page, and why.
-    fallbacks: Arc<Mutex<BTreeSet<(String, Fallback)>>>,
+    /// The columns that were not spliced page by page, by cause.
+    fallbacks: Arc<Mutex<BTreeMap<String, BTreeSet<String>>>>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Role {
+    /// It writes with the transaction's ledger.
+    Local,
+    /// It stands for the tasks of workers. This is the task of each file, by the file's number.
+    Planned(Arc<[usize]>),
+    /// It is one of those, and answers for its files until it has described them.
+    Task,
 }
 
 impl ApplyChangesExec {
@@ -58,32 +70,39 @@ impl ApplyChangesExec {
         changes: Option<Changes>,
         files: Arc<TargetFiles>,
         writer: Writer,
-        columns: &Schema,
-    ) -> Self {
+        role: Role,
+    ) -> Result<Self> {
+        let columns =
+            arrow_schema(writer.table().metadata().current_schema(), Form::Queried).lift()?;
         let fields: Vec<_> = columns
             .fields()
             .iter()
             .map(|field| (**field).clone().with_nullable(true))
             .collect();
-        Self {
-            properties: final_properties(
-                descriptor::SCHEMA.clone(),
-                input.output_partitioning().partition_count(),
-            ),
+        Ok(Self {
+            properties: properties(&input),
             input,
             changes: changes.map(Arc::new),
             files,
             writer,
+            role,
             rows: Arc::new(Schema::new(fields)),
             metrics: ExecutionPlanMetricsSet::new(),
             fallbacks: Arc::default(),
-        }
+        })
     }
 
-    fn fallbacks(&self) -> MutexGuard<'_, BTreeSet<(String, Fallback)>> {
+    fn fallbacks(&self) -> MutexGuard<'_, BTreeMap<String, BTreeSet<String>>> {
         self.fallbacks
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Has EXPLAIN ANALYZE show the fallbacks of a file, wherever it was spliced.
+    pub(super) fn note(&self, fallbacks: Vec<(String, String)>) {
+        for (cause, column) in fallbacks {
+            self.fallbacks().entry(cause).or_default().insert(column);
+        }
     }
 
     fn count(&self, name: &'static str, count: u64) {
@@ -93,7 +112,14 @@ impl ApplyChangesExec {
             .add(count as usize);
     }
 
-    async fn run(self, partition: usize, context: Arc<TaskContext>) -> Result<RecordBatch> {
+    async fn run(mut self, partition: usize, context: Arc<TaskContext>) -> Result<RecordBatch> {
+        // The ledger belongs to this future, which ends with its task. A worker may keep the plan for longer.
+        let ledger = Ledger::new(self.writer.table().io().clone());
+        if !matches!(self.role, Role::Local) {
+            let threads = context.session_config().target_partitions();
+            self.writer =
+                Writer::new(self.writer.table().clone(), ledger.clone(), threads).lift()?;
+        }
         let (sender, receiver) = mpsc::channel(1);
         let new_rows = Box::pin(RecordBatchStreamAdapter::new(
             self.rows.clone(),
@@ -121,7 +147,7 @@ impl ApplyChangesExec {
             rows: inserted,
             ..Descriptor::default()
         });
-        descriptor::to_rows(&descriptors, self.writer.table())
+        descriptor::to_rows(&descriptors).inspect(|_| ledger.hand_over())
     }
 
     /// Passes on the new rows as they come, and then edits the files. Also counts the new rows.
@@ -222,7 +248,7 @@ impl ApplyChangesExec {
             }
             Spliced::Replaced(new, summary) => {
                 let tally = summary.tally;
-                self.fallbacks().extend(summary.fallbacks);
+                let fallbacks = summary.fallbacks.into_iter();
                 self.count("files_spliced", 1);
                 self.count("pages_copied", tally.pages_copied);
                 self.count("pages_rewritten", tally.pages_rewritten);
@@ -236,6 +262,9 @@ impl ApplyChangesExec {
                     pages_copied: tally.pages_copied,
                     pages_rewritten: tally.pages_rewritten,
                     bytes_copied: tally.bytes_copied,
+                    fallbacks: fallbacks
+                        .map(|(column, cause)| (cause.to_string(), column))
+                        .collect(),
                     ..counted
                 }
             }
@@ -265,6 +294,13 @@ fn separate(changes: RecordBatch) -> Result<(Option<Columns>, Option<RecordBatch
             (Some(new), old.transpose()?)
         }
     })
+}
+
+fn properties(input: &Arc<dyn ExecutionPlan>) -> Arc<PlanProperties> {
+    final_properties(
+        descriptor::SCHEMA.clone(),
+        input.output_partitioning().partition_count(),
+    )
 }
 
 /// The properties of a node that gives its rows only when all its work is done.
@@ -305,11 +341,8 @@ impl DisplayAs for ApplyChangesExec {
             "{name}clauses=[{}]",
             effects.collect::<Vec<_>>().join(", ")
         )?;
-        let mut by_cause = BTreeMap::<_, Vec<_>>::new();
-        for (column, cause) in self.fallbacks().clone() {
-            by_cause.entry(cause).or_default().push(column);
-        }
-        by_cause.into_iter().try_for_each(|(cause, columns)| {
+        self.fallbacks().iter().try_for_each(|(cause, columns)| {
+            let columns: Vec<_> = columns.iter().map(String::as_str).collect();
             write!(f, ", encoded_whole=[{}: {cause}]", columns.join(", "))
         })
     }
@@ -332,14 +365,13 @@ impl ExecutionPlan for ApplyChangesExec {
         self: Arc<Self>,
         mut children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let changes = self.changes.as_deref().cloned();
-        Ok(Arc::new(Self::new(
-            children.swap_remove(0),
-            changes,
-            self.files.clone(),
-            self.writer.clone(),
-            &self.rows,
-        )))
+        let input = children.swap_remove(0);
+        Ok(Arc::new(Self {
+            properties: properties(&input),
+            input,
+            metrics: ExecutionPlanMetricsSet::new(),
+            ..(*self).clone()
+        }))
     }
 
     fn apply_expressions(

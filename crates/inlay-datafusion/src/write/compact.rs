@@ -1,24 +1,24 @@
-//! Runs a compaction: sorts and writes each group, commits, and mends what other writers overtook.
+//! Runs a compaction: has its groups written, commits, and mends what other writers overtook.
 
 use std::sync::Arc;
 
-use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryLimit};
-use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::execution::SessionState;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::execute_stream;
 use futures::{StreamExt, TryStreamExt};
+use inlay_iceberg::storage::Ledger;
 use inlay_iceberg::{
-    Compacted, Compaction, CompactionOptions, FileFilter, Group, Rewritten, Transaction, Warehouse,
+    Compacted, Compaction, CompactionOptions, FileFilter, Group, PortableRewritten, Rewritten,
+    Warehouse,
 };
 
-use super::insert::in_order;
-use super::memory::{Part, context_with};
+use super::descriptor;
+use super::groups::{RewriteGroupsExec, Rewriter};
+use super::memory::Part;
 use crate::Result;
 use crate::error::Lift;
+use crate::remote::Workers;
 use crate::scan::provider::IcebergTable;
-
-/// A group can be far larger than memory, so its sort spills even if the session has no limit.
-const MEMORY_WITHOUT_LIMIT: usize = 4 << 30;
 
 /// The passes over groups of a format 1 table that other writers got in the way of.
 const MOST_PASSES: usize = 3;
@@ -35,8 +35,7 @@ pub(crate) struct Totals {
 struct Run<'a> {
     warehouse: &'a Warehouse,
     options: &'a CompactionOptions,
-    context: Arc<TaskContext>,
-    concurrent_groups: usize,
+    state: &'a SessionState,
 }
 
 pub(crate) async fn compact(
@@ -46,7 +45,11 @@ pub(crate) async fn compact(
     state: &SessionState,
 ) -> Result<Totals> {
     let (run, name) = (
-        Run::new(table.transaction.warehouse(), options, state),
+        Run {
+            warehouse: table.transaction.warehouse(),
+            options,
+            state,
+        },
         table.version.table().name(),
     );
     let again = async |groups: &[Vec<String>]| {
@@ -85,24 +88,7 @@ pub(crate) async fn compact(
     Ok(totals)
 }
 
-impl<'a> Run<'a> {
-    fn new(warehouse: &'a Warehouse, options: &'a CompactionOptions, state: &SessionState) -> Self {
-        let (mut context, mut groups) = (state.task_ctx(), 1);
-        if !matches!(context.memory_pool().memory_limit(), MemoryLimit::Finite(_)) {
-            let runtime = RuntimeEnv {
-                memory_pool: Arc::new(FairSpillPool::new(MEMORY_WITHOUT_LIMIT)),
-                ..(*context.runtime_env()).clone()
-            };
-            (context, groups) = (context_with(&context, state.config().clone(), runtime), 2);
-        }
-        Self {
-            warehouse,
-            options,
-            context,
-            concurrent_groups: options.concurrent_groups.unwrap_or(groups),
-        }
-    }
-
+impl Run<'_> {
     /// Returns what each of its commits did.
     async fn pass(&self, compaction: &Compaction) -> Result<Vec<Compacted>> {
         let at_once = if self.options.commits_each_group {
@@ -110,42 +96,63 @@ impl<'a> Run<'a> {
         } else {
             usize::MAX
         };
-        let mut commits = Vec::new();
+        let (here, mut commits) = (
+            Rewriter::new(self.state.task_ctx(), self.options.concurrent_groups),
+            Vec::new(),
+        );
         for groups in compaction.groups.chunks(at_once) {
             let transaction = self.warehouse.begin().await.lift()?;
-            transaction.limit_index_memory(Part::Index.share(&self.context));
-            let rewrites: Vec<_> = groups
-                .iter()
-                .map(|group| self.rewrite(group, &transaction))
-                .collect();
-            let rewritten =
-                futures::stream::iter(rewrites).buffer_unordered(self.concurrent_groups);
-            let rewritten = rewritten.try_collect().await?;
+            transaction.limit_index_memory(Part::Index.share(&here.context));
+            let ledger = transaction.ledger();
+            let rewritten = match self.on_workers(groups, &ledger).await? {
+                Some(rewritten) => rewritten,
+                None => {
+                    let rewrites: Vec<_> = groups
+                        .iter()
+                        .map(|group| here.rewrite(group, ledger.clone()))
+                        .collect();
+                    futures::stream::iter(rewrites)
+                        .buffer_unordered(here.at_once)
+                        .try_collect()
+                        .await?
+                }
+            };
             commits.push(compaction.commit(&transaction, rewritten).await.lift()?);
         }
         Ok(commits)
     }
 
-    async fn rewrite(&self, group: &Group, transaction: &Transaction) -> Result<Rewritten> {
-        let (context, (schema, rows)) = (&self.context, group.read().lift()?);
-        let memory =
-            MemoryConsumer::new("the row groups of new files").register(context.memory_pool());
-        let threads = context.session_config().target_partitions();
-        let mut files = group
-            .writer(transaction.ledger(), threads, Part::RowGroup.share(context))
-            .await
-            .lift()?;
-        let mut rows: SendableRecordBatchStream = Box::pin(RecordBatchStreamAdapter::new(
-            schema.clone(),
-            rows.map(Lift::lift),
-        ));
-        if group.needs_sort() {
-            rows = in_order(group.table(), rows, context.clone())?;
+    /// The new files of the groups, if the workers are to write them.
+    async fn on_workers(
+        &self,
+        groups: &[Group],
+        ledger: &Ledger,
+    ) -> Result<Option<Vec<Rewritten>>> {
+        let work = groups.iter().map(Group::bytes).collect();
+        let Some(workers) =
+            Workers::of(self.state.config()).filter(|workers| workers.are_worth(work))
+        else {
+            return Ok(None);
+        };
+        let node = RewriteGroupsExec::new(
+            groups[0].table().clone(),
+            groups.iter().cloned().enumerate().collect(),
+            self.options.concurrent_groups,
+        );
+        let plan = Arc::new(CoalescePartitionsExec::new(Arc::new(node)));
+        let Some(plan) = workers.take(plan, &workers.state(self.state)).await? else {
+            return Ok(None);
+        };
+        let (mut batches, mut all) = (execute_stream(plan, self.state.task_ctx())?, Vec::new());
+        while let Some(batch) = batches.try_next().await? {
+            for (number, done) in descriptor::from_rows::<(usize, PortableRewritten)>(&batch)? {
+                ledger
+                    .adopt(&Vec::from_iter(done.outputs.iter().map(Arc::as_ref)))
+                    .await
+                    .lift()?;
+                all.push(done.open(&groups[number]));
+            }
         }
-        while let Some(batch) = rows.try_next().await? {
-            files.write(&batch, &schema).await.lift()?;
-            memory.try_resize(files.memory_size())?;
-        }
-        files.finish(group).await.lift()
+        Ok(Some(all))
     }
 }

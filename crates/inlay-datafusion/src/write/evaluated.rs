@@ -7,6 +7,7 @@ use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use datafusion::common::ScalarValue;
+use datafusion::datasource::MemTable;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
@@ -14,7 +15,7 @@ use datafusion::logical_expr::{Accumulator, Expr, ident, lit};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::memory::{Part, anonymous, in_small_batches, memory_size};
+use super::memory::{Part, anonymous, compact, in_small_batches, memory_size};
 use super::spill::Spill;
 use super::streams::{Size, Streams};
 use crate::Result;
@@ -118,6 +119,11 @@ impl Rows {
         }
     }
 
+    /// The rows as they are now, for [`portable_table`].
+    pub(super) fn copy(&self) -> (SchemaRef, Vec<RecordBatch>) {
+        (self.schema.clone(), self.batches.clone())
+    }
+
     /// A table that gives each batch away as it is read, so the join that copies it can reuse its memory.
     pub(super) fn into_table(self, context: &TaskContext) -> Streams {
         let partitions = context.session_config().target_partitions();
@@ -176,8 +182,16 @@ impl Rows {
     }
 }
 
+/// A table whose rows can be sent within a plan.
+pub(super) fn portable_table((schema, batches): (SchemaRef, Vec<RecordBatch>)) -> Result<MemTable> {
+    MemTable::try_new(
+        schema,
+        vec![batches.iter().map(compact).collect::<Result<_>>()?],
+    )
+}
+
 /// Whether a key that equals a value of the column is still equal to it in the column's type.
-fn compares_alike(key: &DataType, column: &DataType) -> bool {
+pub(super) fn compares_alike(key: &DataType, column: &DataType) -> bool {
     let is_exact = |of: &DataType| of.is_integer() || of.is_decimal();
     let is_naive = |of: &DataType| matches!(of, DataType::Date32 | DataType::Timestamp(_, None));
     key == column && !key.is_floating() && !key.is_nested()
@@ -186,6 +200,15 @@ fn compares_alike(key: &DataType, column: &DataType) -> bool {
         || is_naive(key)
             && is_naive(column)
             && !matches!(key, DataType::Timestamp(unit, _) if *unit < TimeUnit::Microsecond)
+}
+
+/// Without a key there are no bounds, and no row meets it.
+pub(super) fn between(column: &Field, min: ScalarValue, max: ScalarValue) -> Expr {
+    let column = ident(column.name());
+    match min.is_null() {
+        true => lit(false),
+        false => column.clone().gt_eq(lit(min)).and(column.lt_eq(lit(max))),
+    }
 }
 
 fn summarise(column: &Field, keys: &[ArrayRef]) -> Result<Vec<Expr>> {
@@ -207,11 +230,10 @@ fn summarise(column: &Field, keys: &[ArrayRef]) -> Result<Vec<Expr>> {
             }
         }
     }
-    let column = ident(column.name());
-    let range = column
-        .clone()
-        .gt_eq(lit(min.evaluate()?))
-        .and(column.clone().lt_eq(lit(max.evaluate()?)));
+    let (range, column) = (
+        between(column, min.evaluate()?, max.evaluate()?),
+        ident(column.name()),
+    );
     Ok(match distinct.len() {
         0 => vec![lit(false)],
         1..=MOST_LISTED_KEYS => vec![

@@ -11,39 +11,71 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, internal_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::evaluated::{Evaluated, Rows, Spilled};
+use super::apply::Role;
+use super::evaluated::{Evaluated, Rows, Spilled, portable_table};
 use super::memory::{Part, anonymous, for_sorting};
+use super::run::Applying;
 use super::streams::Streams;
 use super::{Changes, Effect, Kind, Write, source};
 use crate::Result;
+use crate::remote::{Plan, Work, Workers};
 use crate::scan::predicate::unless;
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
 use crate::semantics::overflow::fail_on_overflow;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 impl Write {
     /// Runs the source, if there is one. Returns the plan that is still to run, and the source's.
     pub(super) async fn joined(
         &self,
         state: &SessionState,
+        workers: Option<&Workers>,
         files: &Arc<TargetFiles>,
-    ) -> Result<(Plan, Option<Plan>)> {
+    ) -> Result<(Applying, Option<Plan>)> {
+        let here = |input| self.applying(state, input, files.clone(), Role::Local);
         let (Some(source), Kind::Change(changes)) = (source::find(&self.input)?, &self.kind) else {
-            return Ok((self.plan(state, self.input.clone(), files).await?.1, None));
+            let (_, plan) = self.plan(state, self.input.clone(), files).await?;
+            let remote = match worth(workers, &plan)? {
+                Some(workers) => {
+                    self.on_workers(workers, state, self.input.clone(), files)
+                        .await?
+                }
+                None => None,
+            };
+            return Ok((remote.map_or_else(|| here(plan), Ok)?, None));
         };
         let source = optimise(state, source)?;
-        let source = state
-            .query_planner()
-            .create_physical_plan(&source, state)
-            .await?;
-        let plan = match Evaluated::run(source.clone(), state.task_ctx()).await? {
-            Evaluated::InMemory(rows) => self.with_rows(state, changes, rows, files).await?,
+        let source = match workers {
+            Some(workers) => {
+                if let Some(whole) = self.with_source_on_workers(workers, state, files).await? {
+                    return Ok((whole, None));
+                }
+                let mut state = state.clone();
+                workers.give_to(&mut state);
+                physical(&state, &source).await?
+            }
+            None => physical(state, &source).await?,
+        };
+        let evaluated = Evaluated::run(source.clone(), state.task_ctx()).await?;
+        if let (Some(workers), Evaluated::Spilled(_)) = (workers, &evaluated) {
+            workers.cannot_take("a source that is over the memory limit; put it in a table first");
+        }
+        let plan = match evaluated {
+            Evaluated::InMemory(rows) => {
+                let copy = workers.map(|_| rows.copy());
+                let (plan, files) = self.with_rows(state, changes, rows, files).await?;
+                if let (Some(workers), Some(rows)) = (worth(workers, &plan)?, copy) {
+                    let input = source::fill(self.input.clone(), portable_table(rows)?)?;
+                    if let Some(remote) = self.on_workers(workers, state, input, &files).await? {
+                        return Ok((remote, Some(source)));
+                    }
+                }
+                plan
+            }
             Evaluated::Spilled(rows)
                 if !changes.needs_whole_source && !source::has_subquery_around(&self.input)? =>
             {
@@ -68,23 +100,22 @@ impl Write {
                 .plan(None)?
             }
         };
-        Ok((plan, Some(source)))
+        Ok((here(plan)?, Some(source)))
     }
 
+    /// Also returns the files with what the rows tell of them.
     async fn with_rows(
         &self,
         state: &SessionState,
         changes: &Changes,
         rows: Rows,
         files: &TargetFiles,
-    ) -> Result<Plan> {
+    ) -> Result<(Plan, Arc<TargetFiles>)> {
         let (hints, keys) = rows.keys(&self.target.columns, &changes.keys)?;
         let table = rows.into_table(&state.task_ctx());
         let input = source::fill(self.input.clone(), table)?;
-        Ok(self
-            .plan(state, input, &Arc::new(files.knowing(hints, keys)))
-            .await?
-            .1)
+        let files = Arc::new(files.knowing(hints, keys));
+        Ok((self.plan(state, input, &files).await?.1, files))
     }
 
     /// Each pass is planned when the last is over, since a plan keeps its hash table.
@@ -101,7 +132,7 @@ impl Write {
             let shared = shared.clone();
             async move {
                 let (write, state, changes, files) = &*shared;
-                let plan = write.with_rows(state, changes, rows, files).await?;
+                let (plan, _) = write.with_rows(state, changes, rows, files).await?;
                 plan.execute(0, state.task_ctx())
             }
         });
@@ -120,8 +151,21 @@ impl Write {
         Streams::new(title, schema, vec![batches.boxed()], None).plan(None)
     }
 
-    /// Plans `input`, which is the write's own with something in the place of any source.
+    /// Plans `input`, which is the write's own with something in the place of any source, in one partition.
     pub(super) async fn plan(
+        &self,
+        state: &SessionState,
+        input: LogicalPlan,
+        files: &Arc<TargetFiles>,
+    ) -> Result<(LogicalPlan, Plan)> {
+        let (logical, mut physical) = self.plan_in_partitions(state, input, files).await?;
+        if physical.output_partitioning().partition_count() != 1 {
+            physical = Arc::new(CoalescePartitionsExec::new(physical));
+        }
+        Ok((logical, physical))
+    }
+
+    pub(super) async fn plan_in_partitions(
         &self,
         state: &SessionState,
         input: LogicalPlan,
@@ -137,18 +181,27 @@ impl Write {
         {
             files.kept_rows.get_or_init(|| kept);
         }
-        let mut physical = state
-            .query_planner()
-            .create_physical_plan(&logical, state)
-            .await?;
-        if physical.output_partitioning().partition_count() != 1 {
-            physical = Arc::new(CoalescePartitionsExec::new(physical));
-        }
+        let physical = physical(state, &logical).await?;
         Ok((logical, physical))
     }
 }
 
-fn optimise(state: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
+/// The workers, if the write that has this plan here is large enough for them.
+pub(super) fn worth<'a>(workers: Option<&'a Workers>, plan: &Plan) -> Result<Option<&'a Workers>> {
+    Ok(match workers {
+        Some(workers) if workers.are_worth(Work::of(plan)?.unwrap_or_default()) => Some(workers),
+        _ => None,
+    })
+}
+
+pub(super) async fn physical(state: &SessionState, plan: &LogicalPlan) -> Result<Plan> {
+    state
+        .query_planner()
+        .create_physical_plan(plan, state)
+        .await
+}
+
+pub(super) fn optimise(state: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
     let analysed = state
         .analyzer()
         .execute_and_check(plan, state.config_options(), |_, _| {})?;

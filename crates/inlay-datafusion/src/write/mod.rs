@@ -10,28 +10,33 @@
 //! [`source`] of a MERGE is [`evaluated`] first, and its keys prune the target. [`dml`] makes a
 //! `Write` of what plain DataFusion planned, and [`overwrite`] works out what an INSERT replaces.
 //! The source and the [`held`] changes [`spill`] at their shares of the [`memory`].
-//! [`compact`] writes the same rows again.
+//! [`compact`] writes the same rows again, in [`groups`]. For [`workers`], a [`route`] takes each
+//! change to the one that edits its file.
 
-mod apply;
+pub(crate) mod apply;
 pub(crate) mod compact;
 mod descriptor;
 pub(crate) mod dml;
 pub(crate) mod driver;
 mod edit;
 mod evaluated;
+pub(crate) mod groups;
 mod held;
 mod insert;
 mod join;
 pub(crate) mod lower;
 pub(crate) mod memory;
-mod overwrite;
+pub(crate) mod overwrite;
 pub(crate) mod planner;
+pub(crate) mod route;
 mod run;
 mod source;
 mod spill;
 mod streams;
+pub(crate) mod workers;
 
 use datafusion::logical_expr::LogicalPlan;
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::scan::provider::IcebergTable;
@@ -83,7 +88,7 @@ pub(crate) enum Replace {
 }
 
 /// How to read a stream of changes.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Changes {
     /// What each clause does. A row of the stream names its clause.
     effects: Vec<Effect>,
@@ -97,7 +102,7 @@ pub(crate) struct Changes {
     repeats_allowed: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 enum Effect {
     Delete,
     /// Assigns these columns of the table.

@@ -56,8 +56,7 @@ impl Write {
             .0
             .cloned()
             .unwrap_or("target".into());
-        let check = ScalarUDF::new_from_impl(Require(Signature::any(1, Volatility::Volatile)))
-            .call(vec![condition.clone()]);
+        let check = require().call(vec![condition.clone()]);
         let input = LogicalPlanBuilder::from(self.input)
             .alias(name)?
             .filter(check)?
@@ -203,6 +202,10 @@ impl Hash for InPartitions {
     fn hash<H: Hasher>(&self, state: &mut H) {
         Arc::as_ptr(&self.written).hash(state);
     }
+}
+
+pub(crate) fn require() -> ScalarUDF {
+    Require(Signature::any(1, Volatility::Volatile)).into()
 }
 
 /// True, or an error. It is volatile so that no optimiser moves it to rows that are not inserted.

@@ -25,6 +25,7 @@ use super::Write;
 use super::driver::{WriteDriverExec, count_schema, repin};
 use crate::Result;
 use crate::error::unsupported;
+use crate::remote::Workers;
 use crate::scan::counts::without_settled_filters;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::correlation::explain_failure;
@@ -92,12 +93,14 @@ impl QueryPlanner for InlayQueryPlanner {
         };
         let plan = repinned.as_ref().unwrap_or(plan);
         let unfiltered = without_settled_filters(plan, session).await?;
-        let physical = self
-            .0
-            .create_physical_plan(unfiltered.as_ref().unwrap_or(plan), session)
-            .await;
+        let settled = unfiltered.as_ref().unwrap_or(plan);
+        let physical = self.0.create_physical_plan(settled, session).await;
         let physical = physical.or_else(|error| explain_failure(plan, error))?;
-        without_spilling(physical, session.runtime_env())
+        let physical = without_spilling(physical, session.runtime_env())?;
+        match Workers::of(session.config()) {
+            Some(workers) => workers.query(settled, physical, state_of(session)?).await,
+            None => Ok(physical),
+        }
     }
 }
 

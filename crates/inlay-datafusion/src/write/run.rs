@@ -5,14 +5,18 @@ use std::sync::Arc;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::{ExecutionPlan, collect};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::TryStreamExt;
 use inlay_iceberg::{FileChanges, Isolation, Settings, Writer, append_only};
 
-use super::apply::ApplyChangesExec;
+use super::apply::{ApplyChangesExec, Role};
+use super::descriptor::Descriptor;
+use super::join::worth;
 use super::memory::Part;
 use super::{Effect, Kind, Replace, Write, WriteReport, descriptor, source};
 use crate::Result;
 use crate::error::Lift;
+use crate::remote::{Plan, Workers};
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
 
@@ -23,6 +27,13 @@ pub(crate) struct Attempt {
     /// The plans that ran, with their metrics.
     pub(super) plans: Vec<Arc<dyn ExecutionPlan>>,
     pub(crate) report: WriteReport,
+}
+
+/// The plan that writes the files of a write.
+pub(super) struct Applying {
+    pub(super) plan: Plan,
+    /// The node within it that does, or that stands for those on the workers.
+    pub(super) node: Arc<ApplyChangesExec>,
 }
 
 impl Write {
@@ -88,10 +99,20 @@ impl Write {
         };
         let mut plans = Vec::new();
         for write in [Some(self), delete].into_iter().flatten() {
-            let (state, files) = (write.tuned(state)?, Arc::default());
+            let (workers, state, files) = (
+                Workers::of(state.config()),
+                write.tuned(state)?,
+                Arc::default(),
+            );
             let input = source::replace(write.input.clone(), |source| Ok(source.clone()))?;
-            let (logical, physical) = write.plan(&state, input, &files).await?;
-            plans.push((logical, write.applying(&state, physical, files)?));
+            let (logical, physical) = write.plan(&state, input.clone(), &files).await?;
+            let remote = match worth(workers.as_ref(), &physical)? {
+                Some(workers) => write.on_workers(workers, &state, input, &files).await?,
+                None => None,
+            };
+            let applying =
+                remote.map_or_else(|| write.applying(&state, physical, files, Role::Local), Ok)?;
+            plans.push((logical, applying.plan));
         }
         Ok(plans)
     }
@@ -127,11 +148,20 @@ impl Write {
         files: TargetFiles,
         attempt: &mut Attempt,
     ) -> Result<u64> {
-        let (state, table) = (&self.tuned(state)?, self.target.version.table());
-        let files = Arc::new(files);
-        let (input, source_plan) = self.joined(state, &files).await?;
-        let plan = self.applying(state, input, files.clone())?;
-        let results = collect(plan.clone(), state.task_ctx()).await?;
+        let (workers, state) = (Workers::of(state.config()), &self.tuned(state)?);
+        let (table, files) = (self.target.version.table(), Arc::new(files));
+        let (Applying { plan, node }, source_plan) =
+            self.joined(state, workers.as_ref(), &files).await?;
+        let (mut batches, mut results) =
+            (execute_stream(plan.clone(), state.task_ctx())?, Vec::new());
+        while let Some(batch) = batches.try_next().await? {
+            let done: Vec<Descriptor> = descriptor::from_rows(&batch)?;
+            if !matches!(node.role, Role::Local) {
+                let new: Vec<_> = done.iter().flat_map(|done| &done.new).collect();
+                self.target.transaction.ledger().adopt(&new).await.lift()?;
+            }
+            results.extend(done);
+        }
         attempt.plans.extend([plan].into_iter().chain(source_plan));
 
         let mut rows = 0;
@@ -140,31 +170,31 @@ impl Write {
             attempt.report.files += 1;
             attempt.changes.remove(file);
         }
-        for batch in results {
-            for done in descriptor::from_rows(&batch, table)? {
-                rows += done.rows;
-                attempt.report.files += u64::from(done.old.is_some() || done.new.is_some());
-                attempt.changes.tally.pages_copied += done.pages_copied;
-                attempt.changes.tally.pages_rewritten += done.pages_rewritten;
-                attempt.changes.tally.bytes_copied += done.bytes_copied;
-                if let Some(old) = done.old {
-                    attempt.changes.remove(files.get(old)?);
-                }
-                if let Some(new) = done.new {
-                    attempt.changes.add(Arc::new(new));
-                }
+        for done in results {
+            node.note(done.fallbacks);
+            rows += done.rows;
+            attempt.report.files += u64::from(done.old.is_some() || done.new.is_some());
+            attempt.changes.tally.pages_copied += done.pages_copied;
+            attempt.changes.tally.pages_rewritten += done.pages_rewritten;
+            attempt.changes.tally.bytes_copied += done.bytes_copied;
+            if let Some(old) = done.old {
+                attempt.changes.remove(files.get(old)?);
+            }
+            if let Some(new) = done.new {
+                attempt.changes.add(Arc::new(new));
             }
         }
         Ok(rows)
     }
 
     /// Puts the node that writes the files on top of the changes or the new rows.
-    fn applying(
+    pub(super) fn applying(
         &self,
         state: &SessionState,
         input: Arc<dyn ExecutionPlan>,
         files: Arc<TargetFiles>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+        role: Role,
+    ) -> Result<Applying> {
         let changes = match &self.kind {
             Kind::Change(changes) => Some(changes.clone()),
             Kind::Insert(_) => None,
@@ -172,7 +202,6 @@ impl Write {
         let IcebergTable {
             version,
             transaction,
-            columns,
             ..
         } = &self.target;
         let writer = Writer::new(
@@ -181,14 +210,18 @@ impl Write {
             state.config().target_partitions(),
         )
         .lift()?;
-        Ok(Arc::new(ApplyChangesExec::new(
-            input, changes, files, writer, columns,
-        )))
+        let node = Arc::new(ApplyChangesExec::new(input, changes, files, writer, role)?);
+        Ok(Applying {
+            plan: node.clone(),
+            node,
+        })
     }
 
     /// The session with the settings that suit a write.
     fn tuned(&self, state: &SessionState) -> Result<SessionState> {
         let mut state = state.clone();
+        // A write goes to the workers whole, or not at all.
+        Workers::take_from(&mut state);
         let options = state.config_mut().options_mut();
         match self.kind {
             // One shared hash table leaves the probing side in order, and copies none of its columns.

@@ -14,7 +14,6 @@ use datafusion::logical_expr::{
     Expr, Extension, LogicalPlan, LogicalPlanBuilder, UserDefinedLogicalNodeCore, ident, lit,
 };
 
-use super::streams::Streams;
 use crate::Result;
 
 /// A column that is NULL only where a join found no source row.
@@ -91,7 +90,7 @@ pub(super) fn replace(
 }
 
 /// Puts a scan of the source's rows in its place, under the names that they have in it.
-pub(super) fn fill(changes: LogicalPlan, rows: Streams) -> Result<LogicalPlan> {
+pub(super) fn fill(changes: LogicalPlan, rows: impl TableProvider) -> Result<LogicalPlan> {
     let (schema, table) = (rows.schema(), provider_as_source(Arc::new(rows)));
     replace(changes, |source| {
         let names = source.schema().iter().zip(schema.fields());

@@ -30,7 +30,7 @@ use serde::{Deserialize, Serialize};
 
 use self::key::Key;
 pub use self::lookup::{Found, IndexStatus};
-pub(crate) use self::moves::Origin;
+pub(crate) use self::moves::{Origin, bitmap};
 pub(crate) use self::upkeep::Upkeep;
 use crate::catalog::Name;
 use crate::{Error, FileChanges, Isolation, Result, Table, Transaction};

@@ -99,12 +99,12 @@ impl Origin {
 }
 
 /// The portable form of a 64-bit Roaring bitmap, in Base64.
-mod bitmap {
+pub(crate) mod bitmap {
     use base64::prelude::{BASE64_STANDARD, Engine};
     use roaring::RoaringTreemap;
     use serde::{Deserialize, Deserializer, Serializer, de, ser};
 
-    pub(super) fn serialize<S: Serializer>(
+    pub(crate) fn serialize<S: Serializer>(
         rows: &RoaringTreemap,
         to: S,
     ) -> Result<S::Ok, S::Error> {
@@ -115,7 +115,7 @@ mod bitmap {
         to.serialize_str(&BASE64_STANDARD.encode(bytes))
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
         from: D,
     ) -> Result<RoaringTreemap, D::Error> {
         let bytes = BASE64_STANDARD.decode(String::deserialize(from)?);

@@ -24,8 +24,8 @@ type Batches = BoxStream<'static, Result<RecordBatch>>;
 #[derive(Debug, Clone)]
 pub struct Group {
     table: Table,
-    sort_order_id: Option<i32>,
-    files: Vec<Arc<LiveFile>>,
+    pub(super) sort_order_id: Option<i32>,
+    pub(super) files: Vec<Arc<LiveFile>>,
 }
 
 /// Takes the rows of a [`Group`].
@@ -55,6 +55,14 @@ impl Group {
     /// The table, with the sort order and the target size of the new files.
     pub fn table(&self) -> &Table {
         &self.table
+    }
+
+    /// The size of its files.
+    pub fn bytes(&self) -> u64 {
+        self.files
+            .iter()
+            .map(|file| file.data.file_size_in_bytes())
+            .sum()
     }
 
     /// Whether its rows have to be sorted, by partition and by the table's order, before they are written.

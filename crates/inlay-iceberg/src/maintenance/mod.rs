@@ -10,6 +10,7 @@ mod group;
 mod manifests;
 mod neighbours;
 mod orphans;
+mod portable;
 mod purge;
 mod reach;
 mod rewrite;
@@ -26,3 +27,4 @@ fn total(summaries: &[Summary], key: &str) -> u64 {
     let count = |summary: &Summary| summary.additional_properties.get(key)?.parse::<u64>().ok();
     summaries.iter().filter_map(count).sum()
 }
+pub use self::portable::{PortableGroup, PortableRewritten};

@@ -12,9 +12,10 @@ use inlay_parquet::{
 use moka::future::Cache;
 use parquet::file::metadata::ParquetMetaData;
 
-use super::Storage;
+use super::{Storage, Stores};
 use crate::task::Background;
-use crate::{Error, LiveFile, Result};
+use crate::warehouse::check_properties;
+use crate::{Error, LiveFile, Properties, Result};
 
 /// The most memory that parsed metadata, manifests and footers take together, roughly.
 const CACHE_BYTES: u64 = 256 << 20;
@@ -41,6 +42,19 @@ impl Io {
             cache: cache.build(),
             background: Background::default(),
         }
+    }
+
+    /// The local disk and the object stores, for a machine that has no catalog.
+    pub fn of_stores(properties: Properties) -> Result<Self> {
+        check_properties(&properties, false)?;
+        let stores = Stores::default();
+        stores.configure(properties);
+        Ok(Self::new(Arc::new(stores)))
+    }
+
+    /// The same storage with an empty cache.
+    pub fn afresh(&self) -> Self {
+        Self::new(self.storage.clone())
     }
 
     /// The storage itself.

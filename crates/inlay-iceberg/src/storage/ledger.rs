@@ -2,6 +2,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Io;
+use crate::{Error, LiveFile, Result};
 
 /// The files that were written but are not committed. Those still listed when it is dropped are removed.
 #[derive(Debug)]
@@ -11,7 +12,8 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub(crate) fn new(io: Io) -> Arc<Self> {
+    /// An empty list of files in this storage.
+    pub fn new(io: Io) -> Arc<Self> {
         Arc::new(Self {
             io,
             locations: Mutex::default(),
@@ -35,6 +37,30 @@ impl Ledger {
     /// Takes files off the list, so that they stay, and returns those that were on it.
     pub(crate) fn keep(&self, is_kept: impl Fn(&str) -> bool) -> Vec<String> {
         self.change(|locations| locations.extract_if(|location| is_kept(location)).collect())
+    }
+
+    /// Gives all files up, for the ledger of another machine to [adopt](Self::adopt).
+    pub fn hand_over(&self) {
+        self.change(HashSet::clear);
+    }
+
+    /// Lists the files that one other machine wrote, and makes sure that they are in this storage.
+    ///
+    /// A path can be on another disk there, and a bucket in another store.
+    pub async fn adopt(&self, files: &[&LiveFile]) -> Result<()> {
+        files.iter().for_each(|file| self.add(file.location()));
+        let Some(file) = files.last() else {
+            return Ok(());
+        };
+        let (location, size) = (file.location(), file.data.file_size_in_bytes());
+        let end = size.saturating_sub(1)..size;
+        match self.io.storage().read_ranges(location, &[end]).await {
+            Err(error) if error.is_lost() => Err(Error::file(
+                location,
+                "a worker wrote this file, but it is not here; all machines need the same storage",
+            )),
+            read => read.map(drop),
+        }
     }
 
     /// Removes all listed files now.

@@ -2,10 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use iceberg::spec::{
-    DataContentType, DataFile, DataFileBuilder, DataFileFormat, FormatVersion, ManifestFile,
-    read_data_files_from_avro, write_data_files_to_avro,
-};
+use iceberg::spec::{DataContentType, DataFile, DataFileBuilder, DataFileFormat, ManifestFile};
 use inlay_parquet::Tally;
 
 use super::Table;
@@ -127,38 +124,6 @@ impl LiveFile {
     /// Where the file is.
     pub fn location(&self) -> &str {
         self.data.file_path()
-    }
-
-    /// Describes a file that is not committed yet, for another thread or machine.
-    pub fn to_bytes(&self, table: &Table) -> Result<Vec<u8>> {
-        let (spec, schema) = table.spec_for_avro(self.spec_id)?;
-        let head = (self.spec_id, self.origin.as_deref());
-        let mut bytes = serde_json::to_vec(&head).map_err(|e| Error::Internal(e.into()))?;
-        write_data_files_to_avro(
-            &mut bytes,
-            [self.data.clone()],
-            &spec.partition_type(schema)?,
-            FormatVersion::V2,
-        )?;
-        Ok(bytes)
-    }
-
-    /// Reads what [`LiveFile::to_bytes`] wrote.
-    pub fn from_bytes(bytes: &[u8], table: &Table) -> Result<Self> {
-        let empty = || Error::Internal("a file descriptor is empty".into());
-        let mut json = serde_json::Deserializer::from_slice(bytes).into_iter();
-        let head = json.next().ok_or_else(empty)?;
-        let (spec_id, origin): (_, Option<_>) = head.map_err(|e| Error::Internal(e.into()))?;
-        let mut avro = &bytes[json.byte_offset()..];
-        let (spec, schema) = table.spec_for_avro(spec_id)?;
-        let (partition_type, metadata) = (spec.partition_type(schema)?, table.metadata());
-        let (schema, version) = (metadata.current_schema(), FormatVersion::V2);
-        let mut files =
-            read_data_files_from_avro(&mut avro, schema, spec_id, &partition_type, version)?;
-        Ok(Self {
-            origin: origin.map(Arc::new),
-            ..Self::new(files.pop().ok_or_else(empty)?, spec_id)
-        })
     }
 }
 

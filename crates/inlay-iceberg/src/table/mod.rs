@@ -2,6 +2,7 @@
 //!
 //! [`Table`] is the metadata. [`Version`] is one snapshot of it, and lists its [`LiveFile`]s.
 //! [`metadata`] and [`avro`] parse the files that say all this, whoever wrote them.
+//! [`portable`] describes a table and its files to another machine.
 
 mod avro;
 mod definition;
@@ -9,6 +10,7 @@ mod files;
 pub(crate) mod manifests;
 pub(crate) mod mapping;
 pub(crate) mod metadata;
+mod portable;
 mod retention;
 pub(crate) mod settings;
 pub(crate) mod version;
@@ -26,6 +28,7 @@ pub(crate) use self::definition::{LAST_ADDED, REDEFINED, take_format};
 pub use self::definition::{PartitionBy, TableDefinition};
 pub use self::files::{FileChanges, FileFilter, LiveFile};
 use self::metadata::Manifests;
+pub use self::portable::PortableTable;
 pub(crate) use self::retention::Retention;
 pub use self::settings::{Isolation, Retry, Settings};
 pub use self::version::{Listing, Selector, Version};

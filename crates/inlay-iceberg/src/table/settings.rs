@@ -26,6 +26,8 @@ pub struct Settings {
     default_metrics: Metrics,
     column_metrics: HashMap<i32, Metrics>,
     pub(crate) merge_manifests_at: usize,
+    /// Whether the new rows of a partition go to one worker, and not to those that have them.
+    pub gathers_partitions: bool,
     /// Whether statements that change or remove rows are refused.
     pub append_only: bool,
     /// The isolation of UPDATE.
@@ -106,6 +108,9 @@ impl Settings {
                 "inlay.rewrite",
                 &[("pages", Rewrite::Pages), ("files", Rewrite::File)],
             )?,
+            gathers_partitions: !properties
+                .get("write.distribution-mode")
+                .is_some_and(|mode| mode.eq_ignore_ascii_case("none")),
             target_file_bytes: of.positive("write.target-file-size-bytes", 128 << 20)? as u64,
             default_metrics: of.metrics("write.metadata.metrics.default")?,
             column_metrics,

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    ArrayRef, ArrowPrimitiveType, BinaryArray, BinaryViewArray, BooleanArray, FixedSizeBinaryArray, ListArray,
-    MapArray, PrimitiveArray, StringArray, StringViewArray, StructArray,
+    ArrayRef, ArrowPrimitiveType, BinaryArray, BinaryViewArray, BooleanArray, FixedSizeBinaryArray,
+    ListArray, MapArray, PrimitiveArray, StringArray, StringViewArray, StructArray,
 };
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::datatypes::{
@@ -135,7 +135,8 @@ impl Place<'_> {
 
     fn array(&self, mut cells: Column<'_>) -> Result<ArrayRef, Misfit> {
         let (data_type, null) = (self.field.data_type(), self.of.options.null.as_deref());
-        let keeps_blanks = data_type.is_string() || matches!(data_type, DataType::Binary | DataType::BinaryView);
+        let keeps_blanks =
+            data_type.is_string() || matches!(data_type, DataType::Binary | DataType::BinaryView);
         for cell in &mut cells {
             cell.take_if(|cell| {
                 !keeps_blanks && cell.is_blank()
@@ -147,7 +148,9 @@ impl Place<'_> {
         let whole = |made: Result<ArrayRef, ArrowError>| {
             made.map_err(|cause| self.misfit(first_line, cause.to_string()))
         };
-        let texts = cells.iter().map(|cell| cell.as_ref().map(|cell| &cell.text));
+        let texts = cells
+            .iter()
+            .map(|cell| cell.as_ref().map(|cell| &cell.text));
         match data_type {
             DataType::Utf8 => Ok(Arc::new(texts.collect::<StringArray>())),
             DataType::Utf8View => Ok(Arc::new(texts.collect::<StringViewArray>())),
@@ -193,7 +196,9 @@ impl Place<'_> {
             DataType::Binary => Ok(Arc::new(
                 self.each::<_, BinaryArray>(cells, |_, text| Ok(hexadecimal(text)))?,
             )),
-            DataType::BinaryView => Ok(Arc::new(self.each::<_, BinaryViewArray>(cells, |_, text| Ok(hexadecimal(text)))?)),
+            DataType::BinaryView => Ok(Arc::new(
+                self.each::<_, BinaryViewArray>(cells, |_, text| Ok(hexadecimal(text)))?,
+            )),
             &DataType::FixedSizeBinary(length) => {
                 let values: Vec<_> = self.each(cells, |_, text| {
                     let bytes = match is_uuid(self.field) {
@@ -364,7 +369,9 @@ impl Place<'_> {
             DataType::Date32 | DataType::Timestamp(..) => {
                 "; the option date_format takes a pattern, such as '%d/%m/%y'".to_owned()
             }
-            DataType::Binary | DataType::BinaryView => ", which is written in hexadecimal".to_owned(),
+            DataType::Binary | DataType::BinaryView => {
+                ", which is written in hexadecimal".to_owned()
+            }
             _ => String::new(),
         };
         format!(

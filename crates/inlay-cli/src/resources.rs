@@ -1,0 +1,63 @@
+//! The threads and the memory that the command line grants.
+
+use std::sync::Arc;
+
+use clap::{Args, value_parser};
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::prelude::SessionConfig;
+
+use crate::failure::Failure;
+
+/// Below this, a few batches of rows would already be too many.
+const LEAST_MEMORY: f64 = (32 << 20) as f64;
+
+#[derive(Args)]
+pub(crate) struct Resources {
+    /// Threads that run statements [default: one per core]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+
+    /// The memory for the rows of a statement, such as 512MB or 2GB; the rest spills to disk
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory_limit: Option<usize>,
+}
+
+impl Resources {
+    pub(crate) fn threads(&self) -> Option<usize> {
+        self.threads.map(usize::from)
+    }
+
+    pub(crate) fn apply(
+        &self,
+        mut config: SessionConfig,
+    ) -> Result<(SessionConfig, Arc<RuntimeEnv>), Failure> {
+        if let Some(threads) = self.threads() {
+            config = config.with_target_partitions(threads);
+        }
+        let mut runtime = RuntimeEnvBuilder::new();
+        if let Some(limit) = self.memory_limit {
+            // Sorts that run side by side each get their turn in this pool.
+            runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
+            let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+            *for_merging = (*for_merging).min(limit / 64);
+        }
+        Ok((config, runtime.build_arc()?))
+    }
+}
+
+fn parse_size(text: &str) -> Result<usize, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let shift = match unit.trim().to_uppercase().as_str() {
+        "M" | "MB" | "MIB" => Some(20),
+        "G" | "GB" | "GIB" => Some(30),
+        "T" | "TB" | "TIB" => Some(40),
+        _ => None,
+    };
+    match shift.zip(number.trim().parse::<f64>().ok()) {
+        Some((shift, number)) if number * 2f64.powi(shift) >= LEAST_MEMORY => {
+            Ok((number * 2f64.powi(shift)) as usize)
+        }
+        _ => Err("expected a size of at least 32MB, such as 512MB or 1.5GB".to_owned()),
+    }
+}

@@ -1,0 +1,162 @@
+//! Which statements go to the workers, and how they are planned for them.
+//!
+//! A statement is planned for this machine first, since only its pruned scans tell its size.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::config::OptimizerOptions;
+use datafusion::execution::SessionState;
+use datafusion::prelude::SessionConfig;
+
+use super::setting::Mode;
+use super::{Cluster, Distribution, Placement, Plan};
+use crate::scan::exec::IcebergScanExec;
+use crate::{Progress, Result};
+
+/// Below this many bytes of files, one machine is done before workers would have paid for their start.
+const LEAST_BYTES: u64 = 256 << 20;
+
+/// Some files that a statement has to work through.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Work {
+    files: usize,
+    pub(crate) bytes: u64,
+}
+
+impl FromIterator<u64> for Work {
+    fn from_iter<T: IntoIterator<Item = u64>>(sizes: T) -> Self {
+        sizes.into_iter().fold(Self::default(), |sum, bytes| Self {
+            files: sum.files + 1,
+            bytes: sum.bytes + bytes,
+        })
+    }
+}
+
+impl Work {
+    /// That of all scans in a plan, or `None` if it scans no table. A scan with a limit stops early.
+    pub(crate) fn of(plan: &Plan) -> Result<Option<Self>> {
+        let mut all = None;
+        plan.apply(|node| {
+            if let Some(scan) = node.downcast_ref::<IcebergScanExec>() {
+                let all: &mut Self = all.get_or_insert_default();
+                if node.fetch().is_none() {
+                    (all.files, all.bytes) =
+                        (all.files + scan.work.files, all.bytes + scan.work.bytes);
+                }
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(all)
+    }
+}
+
+/// The workers of a session that may use them.
+#[derive(Debug, Clone)]
+pub(crate) struct Workers {
+    cluster: Arc<dyn Cluster>,
+    mode: Mode,
+    progress: Progress,
+}
+
+impl Workers {
+    pub(crate) fn of(config: &SessionConfig) -> Option<Self> {
+        let Distribution { mode, cluster, .. } = config.options().extensions.get()?;
+        let cluster = cluster.clone().filter(|_| *mode != Mode::Never)?;
+        Some(Self {
+            cluster,
+            mode: *mode,
+            progress: Progress::of(config),
+        })
+    }
+
+    pub(crate) fn tasks(&self) -> usize {
+        self.cluster.tasks()
+    }
+
+    pub(crate) fn are_worth(&self, work: Work) -> bool {
+        self.mode == Mode::Always || work.files > 1 && work.bytes >= LEAST_BYTES
+    }
+
+    /// Keeps the queries that are planned in `state` on this machine.
+    pub(crate) fn take_from(state: &mut SessionState) {
+        change(state, |own| own.mode = Mode::Never);
+    }
+
+    /// Undoes [`Workers::take_from`].
+    pub(crate) fn give_to(&self, state: &mut SessionState) {
+        change(state, |own| own.mode = self.mode);
+    }
+
+    /// The state in which to make a plan for [`Workers::take`].
+    pub(crate) fn state(&self, state: &SessionState) -> SessionState {
+        let mut state = state.clone();
+        change(&mut state, |own| {
+            (own.mode, own.is_for_workers) = (Mode::Never, true)
+        });
+        state
+            .config_mut()
+            .set_extension(Arc::new(Progress::default()));
+        let (options, usual) = (
+            state.config_mut().options_mut(),
+            OptimizerOptions::default(),
+        );
+        options.execution.target_partitions = options.execution.target_partitions.max(2);
+        options.optimizer.enable_round_robin_repartition = false;
+        // A shared hash table is sent to every worker, so it must be small.
+        let optimizer = &mut options.optimizer;
+        optimizer.hash_join_single_partition_threshold = (optimizer
+            .hash_join_single_partition_threshold)
+            .min(usual.hash_join_single_partition_threshold);
+        optimizer.hash_join_single_partition_threshold_rows = (optimizer
+            .hash_join_single_partition_threshold_rows)
+            .min(usual.hash_join_single_partition_threshold_rows);
+        state
+    }
+
+    /// The plan that runs `plan` on the workers, if they can run it.
+    pub(crate) async fn take(&self, plan: Plan, state: &SessionState) -> Result<Option<Plan>> {
+        match self.cluster.distribute(plan, state).await? {
+            Placement::Workers(plan) => {
+                // Workers do not tell how far they are.
+                self.progress.reset();
+                Ok(Some(plan))
+            }
+            Placement::Here(obstacle) => {
+                self.cannot_take(&obstacle);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Says why a statement that was worth it stays here.
+    pub(crate) fn cannot_take(&self, obstacle: &str) {
+        log::warn!("this runs without the workers, which cannot take {obstacle}");
+    }
+}
+
+fn change(state: &mut SessionState, change: impl FnOnce(&mut Distribution)) {
+    if let Some(own) = state.config_mut().options_mut().extensions.get_mut() {
+        change(own);
+    }
+}
+
+pub(crate) fn is_for_workers(config: &SessionConfig) -> bool {
+    let own = config.options().extensions.get::<Distribution>();
+    own.is_some_and(|own| own.is_for_workers)
+}
+
+/// Gives each item in turn to the one of `hands` that has the fewest bytes.
+///
+/// Neighbours go to different hands, so a change to one stretch of a table keeps all of them busy.
+pub(crate) fn deal(sizes: impl Iterator<Item = u64>, hands: usize) -> Vec<usize> {
+    let mut loads: BinaryHeap<_> = (0..hands).map(|hand| Reverse((0, hand))).collect();
+    let give = |size| {
+        let Reverse((load, hand)) = loads.pop().unwrap_or_default();
+        loads.push(Reverse((load + size, hand)));
+        hand
+    };
+    sizes.map(give).collect()
+}

@@ -1,0 +1,40 @@
+//! The functions that Inlay puts into plans, which no registry has.
+
+use datafusion::arrow::datatypes::Field;
+use datafusion::logical_expr::{Operator, ScalarUDF};
+
+use crate::semantics::numbers::{not_zero, opaque};
+use crate::semantics::overflow::checked_operator;
+use crate::semantics::store::{column_of_converter, converter};
+use crate::semantics::subqueries::only_value_function;
+use crate::write::overwrite::require;
+
+/// With its name and the field of its result, this is all that there is to such a function.
+#[derive(Debug, Default)]
+pub struct OwnFunction {
+    /// The column that its errors name.
+    pub column: Option<String>,
+}
+
+impl OwnFunction {
+    /// Describes a function, if it is one of them.
+    pub fn of(function: &ScalarUDF, result: &Field) -> Option<Self> {
+        let own = Self {
+            column: column_of_converter(function).flatten(),
+        };
+        own.open(function.name(), result)
+            .filter(|again| again == function)?;
+        Some(own)
+    }
+
+    /// The function again.
+    pub fn open(&self, name: &str, result: &Field) -> Option<ScalarUDF> {
+        let plain = [opaque(), not_zero(), only_value_function(), require()];
+        let checked = [Operator::Plus, Operator::Minus, Operator::Multiply].map(checked_operator);
+        let mut all = [converter(result, self.column.clone())]
+            .into_iter()
+            .chain(plain)
+            .chain(checked);
+        all.find(|function| function.name() == name)
+    }
+}

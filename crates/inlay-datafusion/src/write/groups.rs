@@ -1,0 +1,186 @@
+//! Sorts and writes the groups of a compaction, here or on a worker.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryLimit};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use futures::{StreamExt, TryStreamExt};
+use inlay_iceberg::storage::{Io, Ledger};
+use inlay_iceberg::{Group, PortableGroup, PortableRewritten, PortableTable, Rewritten, Table};
+use serde::{Deserialize, Serialize};
+
+use super::apply::final_properties;
+use super::descriptor;
+use super::insert::in_order;
+use super::memory::{Part, context_with};
+use crate::Result;
+use crate::error::Lift;
+use crate::remote::{Plan, deal};
+
+/// A group can be far larger than memory, so its sort spills even if the session has no limit.
+const MEMORY_WITHOUT_LIMIT: usize = 4 << 30;
+
+#[derive(Clone)]
+pub(super) struct Rewriter {
+    pub(super) context: Arc<TaskContext>,
+    /// The number of groups to have in work.
+    pub(super) at_once: usize,
+}
+
+/// Gives a descriptor for each group: its number and a [`PortableRewritten`].
+#[derive(Debug)]
+pub(crate) struct RewriteGroupsExec {
+    table: Table,
+    groups: Vec<(usize, Group)>,
+    at_once: Option<usize>,
+    properties: Arc<PlanProperties>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PortableGroups {
+    table: PortableTable,
+    groups: Vec<(usize, PortableGroup)>,
+    at_once: Option<usize>,
+}
+
+impl Rewriter {
+    pub(super) fn new(mut context: Arc<TaskContext>, at_once: Option<usize>) -> Self {
+        let mut groups = 1;
+        if !matches!(context.memory_pool().memory_limit(), MemoryLimit::Finite(_)) {
+            let runtime = RuntimeEnv {
+                memory_pool: Arc::new(FairSpillPool::new(MEMORY_WITHOUT_LIMIT)),
+                ..(*context.runtime_env()).clone()
+            };
+            (context, groups) = (
+                context_with(&context, context.session_config().clone(), runtime),
+                2,
+            );
+        }
+        Self {
+            context,
+            at_once: at_once.unwrap_or(groups),
+        }
+    }
+
+    pub(super) async fn rewrite(&self, group: &Group, ledger: Arc<Ledger>) -> Result<Rewritten> {
+        let (context, (schema, rows)) = (&self.context, group.read().lift()?);
+        let memory =
+            MemoryConsumer::new("the row groups of new files").register(context.memory_pool());
+        let threads = context.session_config().target_partitions();
+        let mut files = group
+            .writer(ledger, threads, Part::RowGroup.share(context))
+            .await
+            .lift()?;
+        let mut rows: SendableRecordBatchStream = Box::pin(RecordBatchStreamAdapter::new(
+            schema.clone(),
+            rows.map(Lift::lift),
+        ));
+        if group.needs_sort() {
+            rows = in_order(group.table(), rows, context.clone())?;
+        }
+        while let Some(batch) = rows.try_next().await? {
+            files.write(&batch, &schema).await.lift()?;
+            memory.try_resize(files.memory_size())?;
+        }
+        files.finish(group).await.lift()
+    }
+}
+
+impl RewriteGroupsExec {
+    pub(super) fn new(table: Table, groups: Vec<(usize, Group)>, at_once: Option<usize>) -> Self {
+        let properties = final_properties(descriptor::SCHEMA.clone(), 1);
+        Self {
+            table,
+            groups,
+            at_once,
+            properties,
+        }
+    }
+
+    pub(crate) fn split(&self, tasks: usize) -> Vec<Plan> {
+        let mut shares = vec![Vec::new(); tasks];
+        let homes = deal(self.groups.iter().map(|(_, group)| group.bytes()), tasks);
+        self.groups
+            .iter()
+            .zip(homes)
+            .for_each(|(group, task)| shares[task].push(group.clone()));
+        let node = |groups| Arc::new(Self::new(self.table.clone(), groups, self.at_once)) as _;
+        shares.into_iter().map(node).collect()
+    }
+}
+
+impl PortableGroups {
+    pub(crate) fn new(node: &RewriteGroupsExec, with_files: bool) -> Result<Self> {
+        let groups = node.groups.iter().filter(|_| with_files);
+        Ok(Self {
+            table: PortableTable::new(&node.table).lift()?,
+            groups: groups
+                .map(|(number, group)| (*number, PortableGroup::new(group)))
+                .collect(),
+            at_once: node.at_once,
+        })
+    }
+
+    pub(crate) fn open(self, io: &Io) -> Result<RewriteGroupsExec> {
+        let table = self.table.open(io).lift()?;
+        let groups =
+            (self.groups.into_iter()).map(|(number, group)| (number, group.open(table.clone())));
+        Ok(RewriteGroupsExec::new(
+            table.clone(),
+            groups.collect(),
+            self.at_once,
+        ))
+    }
+}
+
+impl DisplayAs for RewriteGroupsExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "RewriteGroupsExec: table={}", self.table.name())
+    }
+}
+
+impl ExecutionPlan for RewriteGroupsExec {
+    fn name(&self) -> &str {
+        "RewriteGroupsExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        Vec::new()
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> Result<Plan> {
+        Ok(self)
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let rewriter = Rewriter::new(context, self.at_once);
+        let rewrite = |(number, group): (usize, Group)| {
+            let rewriter = rewriter.clone();
+            async move {
+                let ledger = Ledger::new(group.table().io().clone());
+                let done = PortableRewritten::new(rewriter.rewrite(&group, ledger.clone()).await?);
+                descriptor::to_rows(&[(number, done)]).inspect(|_| ledger.hand_over())
+            }
+        };
+        let rewrites: Vec<_> = self.groups.iter().cloned().map(rewrite).collect();
+        let rows = futures::stream::iter(rewrites).buffer_unordered(rewriter.at_once);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
+    }
+}

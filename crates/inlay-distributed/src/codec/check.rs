@@ -1,0 +1,211 @@
+//! Finds the part of a plan that workers cannot run, or would run differently.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::{SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::WindowUDF;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::window::{
+    PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr, WindowExpr,
+};
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowUDFExpr};
+use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, displayable};
+use datafusion::prelude::SessionConfig;
+use inlay_datafusion::Result;
+use inlay_datafusion::remote::{self, OwnFunction, Plan, Stores};
+
+use super::{decode, encode};
+use crate::settings;
+
+/// DataFusion's nodes that the engine is known to split soundly. A nested-loop join is not among
+/// them, because it loses rows when it spills.
+const KNOWN: [&str; 20] = [
+    "AggregateExec",
+    "BoundedWindowAggExec",
+    "CoalescePartitionsExec",
+    "CooperativeExec",
+    "CrossJoinExec",
+    "EmptyExec",
+    "FilterExec",
+    "GlobalLimitExec",
+    "HashJoinExec",
+    "LazyMemoryExec",
+    "LocalLimitExec",
+    "PlaceholderRowExec",
+    "ProjectionExec",
+    "SortExec",
+    "SortExec(TopK)",
+    "SortMergeJoinExec",
+    "SortPreservingMergeExec",
+    "UnionExec",
+    "UnnestExec",
+    "WindowAggExec",
+];
+
+/// Rows in memory are sent within the plan, which is one message.
+const MOST_BYTES_IN_MEMORY: usize = 1 << 30;
+
+/// What keeps the plan on the coordinator, in words that follow "cannot take".
+pub(crate) fn obstacle(plan: &Plan, config: &SessionConfig) -> Result<Option<String>> {
+    let (worker, mut found) = (like_a_worker(config)?, None);
+    let sample = plan.clone().transform_up(|node| {
+        found = found
+            .take()
+            .or(in_node(&node))
+            .or(in_functions(&node, &worker)?);
+        let Some(_) = rows_in_memory(&node) else {
+            return Ok(Transformed::no(node));
+        };
+        let partitions = node.output_partitioning().partition_count();
+        Ok(Transformed::yes(
+            Arc::new(EmptyExec::new(node.schema()).with_partitions(partitions)) as _,
+        ))
+    });
+    if found.is_some() {
+        return Ok(found);
+    }
+    let (sample, stores) = (sample?.data, Stores::new(BTreeMap::new())?);
+    Ok(
+        match encode(sample.clone(), None).and_then(|bytes| decode(&bytes, &stores, &worker)) {
+            Ok(again) => changed(&sample, &again),
+            Err(_) => Some("one of its expressions".into()),
+        },
+    )
+}
+
+fn like_a_worker(config: &SessionConfig) -> Result<Arc<TaskContext>> {
+    let mut own = SessionConfig::new();
+    for (key, value) in settings::changed(config.options()) {
+        own.options_mut().set(&key, &value)?;
+    }
+    Ok(SessionStateBuilder::new()
+        .with_default_features()
+        .with_config(own)
+        .build()
+        .task_ctx())
+}
+
+fn rows_in_memory(node: &Plan) -> Option<&MemorySourceConfig> {
+    node.downcast_ref::<DataSourceExec>()?
+        .data_source()
+        .downcast_ref()
+}
+
+fn in_node(node: &Plan) -> Option<String> {
+    if let Some(rows) = rows_in_memory(node) {
+        let bytes = rows
+            .partitions()
+            .iter()
+            .flatten()
+            .map(|batch| batch.get_array_memory_size());
+        return (bytes.sum::<usize>() > MOST_BYTES_IN_MEMORY)
+            .then(|| "over 1 GB of rows from memory; put them in a table first".into());
+    }
+    if let Some(repartition) = node.downcast_ref::<RepartitionExec>() {
+        // The engine sends the keys apart from the sealed plan.
+        let is_plain = matches!(repartition.partitioning(), Partitioning::Hash(keys, _) if keys.iter().all(|key| key.is::<Column>()));
+        return (!is_plain).then(|| "a partitioning by an expression".into());
+    }
+    Some(match node.name() {
+        name if KNOWN.contains(&name) || remote::is_own(node) => return None,
+        "DataSourceExec" | "StreamingTableExec" => {
+            "files that are not a table's; load them into one first".into()
+        }
+        "NestedLoopJoinExec" | "DiskExec" => "a join without an equality".into(),
+        "ScalarSubqueryExec" => "a subquery that stands for one value".into(),
+        "RecursiveQueryExec" | "WorkTableExec" => "a recursive query".into(),
+        name => format!("the node {name}"),
+    })
+}
+
+/// A worker knows a function by its name, and has only DataFusion's and Inlay's own.
+fn in_functions(node: &Plan, worker: &TaskContext) -> Result<Option<String>> {
+    let mut strangers = Vec::new();
+    node.apply_expressions(&mut |expression| {
+        expression.apply(|part| {
+            if let Some(call) = part.downcast_ref::<ScalarFunctionExpr>()
+                && OwnFunction::of(call.fun(), &*call.return_field(&node.schema())?).is_none()
+                && worker
+                    .scalar_functions()
+                    .get(call.fun().name())
+                    .is_none_or(|known| **known != *call.fun())
+            {
+                strangers.push(call.name().to_owned());
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })
+    })?;
+    let aggregate = |call: &AggregateFunctionExpr| {
+        let known = worker.aggregate_functions().get(call.fun().name());
+        known
+            .is_none_or(|known| **known != *call.fun())
+            .then(|| call.fun().name().to_owned())
+    };
+    let window = |function: &WindowUDF| {
+        let known = worker.window_functions().get(function.name());
+        known
+            .is_none_or(|known| **known != *function)
+            .then(|| function.name().to_owned())
+    };
+    if let Some(aggregates) = node.downcast_ref::<AggregateExec>() {
+        strangers.extend(
+            aggregates
+                .aggr_expr()
+                .iter()
+                .filter_map(|call| aggregate(call)),
+        );
+    }
+    strangers.extend(windows(node).iter().filter_map(|call| {
+        let call = call.as_any();
+        if let Some(plain) = call.downcast_ref::<PlainAggregateWindowExpr>() {
+            aggregate(plain.get_aggregate_expr())
+        } else if let Some(sliding) = call.downcast_ref::<SlidingAggregateWindowExpr>() {
+            aggregate(sliding.get_aggregate_expr())
+        } else {
+            let standard = call
+                .downcast_ref::<StandardWindowExpr>()?
+                .get_standard_func_expr();
+            window(standard.as_any().downcast_ref::<WindowUDFExpr>()?.fun())
+        }
+    }));
+    Ok(strangers.first().map(|name| format!("the function {name}")))
+}
+
+fn windows(node: &Plan) -> &[Arc<dyn WindowExpr>] {
+    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
+    bounded
+        .or(node.downcast_ref().map(WindowAggExec::window_expr))
+        .unwrap_or_default()
+}
+
+/// The first node that did not come back from its bytes with the same columns and the same description.
+fn changed(before: &Plan, after: &Plan) -> Option<String> {
+    let below = before.children().into_iter().zip(after.children());
+    below
+        .into_iter()
+        .find_map(|(before, after)| changed(before, after))
+        .or_else(|| {
+            let line = |node: &Plan| displayable(&**node).one_line().to_string();
+            let is_same =
+                before.schema().fields() == after.schema().fields() && line(before) == line(after);
+            if !is_same && std::env::var("XDEBUG").is_ok() {
+                eprintln!(
+                    "{}{}{:?}\n{:?}",
+                    line(before),
+                    line(after),
+                    before.schema(),
+                    after.schema()
+                );
+            }
+            (!is_same).then(|| format!("this form of {}", before.name()))
+        })
+}

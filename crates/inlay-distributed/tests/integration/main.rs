@@ -1,0 +1,84 @@
+//! Workers within the process, for an embedded session. `tests/distributed` has those on real processes.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::util::pretty::pretty_format_batches;
+use datafusion::logical_expr::{Volatility, create_udf};
+use datafusion::prelude::SessionContext;
+use inlay_datafusion::{Result, Session, Warehouse, error_message};
+use inlay_distributed::{Worker, Workers};
+use tempfile::TempDir;
+use tokio::net::TcpListener;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+
+const TOKEN: &str = "sesame";
+
+async fn worker() -> String {
+    let worker = Worker::builder().token(TOKEN).bind("0").await.unwrap();
+    let address = worker.address();
+    assert!(address.ip().is_loopback());
+    tokio::spawn(worker.serve());
+    address.to_string()
+}
+
+/// A context of the embedder's, with a table of four files.
+async fn session(workers: &[String]) -> (Session, TempDir) {
+    let folder = TempDir::new().unwrap();
+    let warehouse = Warehouse::open(folder.path()).await.unwrap();
+    let session = Session::attach(&SessionContext::new(), warehouse).unwrap();
+    Workers::new(workers, Some(TOKEN)).unwrap().attach(&session);
+    for sql in [
+        "USE inlay.default",
+        "CREATE TABLE t PARTITIONED BY (bucket(4, id)) AS SELECT value AS id, 0 AS n FROM range(1000)",
+        "SET inlay.distribute = 'always'",
+    ] {
+        session.sql(sql).await.unwrap();
+    }
+    (session, folder)
+}
+
+async fn plain(session: &Session, sql: &str) -> Result<String> {
+    let rows: Vec<RecordBatch> = session.context().sql(sql).await?.collect().await?;
+    Ok(pretty_format_batches(&rows)?.to_string())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn plain_sql_of_the_context_runs_on_the_workers() {
+    let (session, _folder) = session(&[worker().await, worker().await]).await;
+    for sql in ["UPDATE t SET n = 3 WHERE id < 100", "SELECT sum(n) FROM t"] {
+        let plan = plain(&session, &format!("EXPLAIN ANALYZE {sql}")).await.unwrap();
+        assert!(plan.contains("WorkersExec: tasks=2, bytes_shuffled="), "{plan}");
+    }
+    let sum = plain(&session, "SELECT sum(n) FROM t").await.unwrap();
+    assert!(sum.contains(" 300 "), "{sum}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_function_of_the_embedder_is_not_taken_for_the_workers_own() {
+    let (session, _folder) = session(&[worker().await]).await;
+    let same = Arc::new(|arguments: &[_]| Ok(Clone::clone(&arguments[0])));
+    let abs = create_udf("abs", vec![DataType::Int64], DataType::Int64, Volatility::Immutable, same);
+    session.context().register_udf(abs);
+    let least = plain(&session, "SELECT min(abs(id - 777)) FROM t").await.unwrap();
+    assert!(least.contains(" -777 "), "{least}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_of_another_release_is_refused_by_name() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let other = datafusion_distributed::Worker::default().with_version("inlay 0.0.1");
+    let server = Server::builder().add_service(other.into_worker_server());
+    tokio::spawn(server.serve_with_incoming(TcpIncoming::from(listener)));
+
+    let (session, _folder) = session(&[worker().await, address.clone()]).await;
+    let error = plain(&session, "DELETE FROM t WHERE id % 2 = 0").await.unwrap_err();
+    let message = error_message(&error);
+    assert!(message.contains(&format!("the worker {address} runs inlay 0.0.1")), "{message}");
+    session.sql("SET inlay.distribute = 'never'").await.unwrap();
+    assert!(plain(&session, "SELECT count(id + n) FROM t").await.unwrap().contains(" 1000 "));
+}
