@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use inlay_datafusion::Warehouse;
+use tokio::task::JoinSet;
 
 use crate::failure::Failure;
 use crate::status;
@@ -31,7 +32,8 @@ pub(crate) async fn or_ctrl_c_between_commits(
     stop: impl FnOnce(),
     work: impl Future<Output = Result<(), Failure>>,
 ) -> Result<(), Failure> {
-    let mut work = pin!(work);
+    let (mut work, mut way_out) = (pin!(work), JoinSet::new());
+    way_out.spawn(leave_if_stuck(warehouse.clone()));
     tokio::select! {
         biased;
         Ok(()) = tokio::signal::ctrl_c() => stop(),
@@ -54,6 +56,19 @@ pub(crate) async fn or_ctrl_c_between_commits(
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     Err(Failure::interrupted())
+}
+
+/// DataFusion's planner cannot be dropped in the middle of a step, which may take long.
+async fn leave_if_stuck(warehouse: Warehouse) {
+    while tokio::signal::ctrl_c().await.is_ok() {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        if !warehouse.is_committing() {
+            status::line("This step cannot be cancelled. Press Ctrl-C again to leave the shell.");
+            if tokio::signal::ctrl_c().await.is_ok() && !warehouse.is_committing() {
+                std::process::exit(130);
+            }
+        }
+    }
 }
 
 /// Lets a pending signal be seen in a loop whose futures may always be ready.

@@ -36,7 +36,7 @@ pub(crate) fn nearest_or_nothing<'a>(
         .filter(|name| *name != written && name.len().abs_diff(written.len()) <= 4 * most);
     let near = names.map(|name| (strsim::osa_distance(&folded, &name.to_lowercase()), name));
     near.filter(|(distance, _)| *distance <= most)
-        .min()
+        .min_by_key(|&(distance, name)| (distance, name.len().abs_diff(written.len()), name))
         .map(|(_, name)| format!("; did you mean {name}?"))
         .unwrap_or_default()
 }
@@ -119,7 +119,15 @@ pub(crate) fn of_syntax(error: DataFusionError, sql: &str) -> DataFusionError {
         _ => None,
     };
     // A misspelt keyword passes for an alias, and the word after it gets the blame.
-    let suspect = tokens[..before].iter().rev().take(2).find_map(keyword);
+    let is_table = |at: usize| {
+        let leads = |word: &str| {
+            ["FROM", "INTO", "JOIN", "TABLE", "UPDATE"].contains(&word.to_uppercase().as_str())
+        };
+        at > 0 && matches!(&tokens[at - 1].token, Token::Word(word) if leads(&word.value))
+    };
+    let suspect = (before.saturating_sub(2)..before)
+        .filter(|&at| !is_table(at))
+        .find_map(|at| keyword(&tokens[at]));
     let found = tokens[..before]
         .last()
         .map(|token| token.span)

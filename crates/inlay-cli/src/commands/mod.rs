@@ -99,6 +99,8 @@ pub(crate) async fn run(shell: &Shell, line: &str) -> Result<(), Failure> {
         (".schema", table) => schema(session, table).await,
         (".history" | ".pages" | ".read", "") => Err(wrong()),
         (".history", table) => {
+            // Otherwise an absent table would pass for an absent schema.
+            query(session, &format!("DESCRIBE {}", name(table)?)).await?;
             shell
                 .print(query(session, &history(name(table)?)).await?)
                 .await

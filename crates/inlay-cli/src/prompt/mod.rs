@@ -69,7 +69,7 @@ pub(crate) async fn run(shell: &Shell) -> Result<(), Failure> {
             Colour::Green
         };
         let text = match editor.readline(&(&prompt, style.paint(colour, &prompt))) {
-            Ok(text) => text,
+            Ok(text) => bare_command(&text).map_or(text, str::to_owned),
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => break,
             Err(error) => return Err(terminal_failure(error)),
@@ -80,6 +80,15 @@ pub(crate) async fn run(shell: &Shell) -> Result<(), Failure> {
         }
     }
     Ok(())
+}
+
+/// What someone types who does not know the commands yet.
+fn bare_command(text: &str) -> Option<&'static str> {
+    match text.trim().trim_end_matches(';').to_lowercase().as_str() {
+        "help" | "?" => Some(".help"),
+        "exit" | "quit" => Some(".quit"),
+        _ => None,
+    }
 }
 
 fn config() -> rustyline::Result<Config> {
@@ -112,7 +121,9 @@ impl Validator for Helper {
     /// Enter starts another line until the last statement has its semicolon.
     fn validate(&self, context: &mut ValidationContext<'_>) -> rustyline::Result<ValidationResult> {
         Ok(match steps(context.input()).last() {
-            Some(last) if !last.is_complete => ValidationResult::Incomplete,
+            Some(last) if !last.is_complete && bare_command(context.input()).is_none() => {
+                ValidationResult::Incomplete
+            }
             _ => ValidationResult::Valid(None),
         })
     }

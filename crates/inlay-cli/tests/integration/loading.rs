@@ -264,11 +264,221 @@ fn what_the_shell_prints_loads_again() {
     let values = "SELECT * FROM (VALUES (' a\t\\n', 1), ('', 2), (NULL, 3), ('\\N', 4)) v(s, n)";
     let clean = inlay(&["--format", "csv", "-c", values]).stdout;
     run("a.csv", &clean, "FROM {}").prints(&clean);
-    let tsv = inlay(&["--format", "tsv", "-c", &format!("{values} WHERE n <> 2")]).stdout;
+    let tsv = inlay(&["--format", "tsv", "-c", values]).stdout;
     run(
         "a.tsv",
         tsv,
         "FROM read_file({}, escape => '\\', trim => false)",
     )
-    .prints(&clean.replace("\"\",2\n", ""));
+    .prints(&clean);
+}
+
+#[test]
+fn a_file_that_invites_a_misreading_is_read_right() {
+    let pounds = [&b"p\n"[..], &b"\xa31.99\n".repeat(200)].concat();
+    run("a.csv", pounds, "SELECT DISTINCT p FROM {}").prints("p\n£1.99\n");
+    for (content, options, expected) in [
+        (
+            "Apfel;1,50\nBirne;2,30\n",
+            "",
+            "column1,column2\nApfel,1.5\nBirne,2.3\n",
+        ),
+        (
+            "a\tb\n\"Foo\" and \"Bar\"\tx\n",
+            "",
+            "a,b\n\"\"\"Foo\"\" and \"\"Bar\"\"\",x\n",
+        ),
+        ("a\tb\n1\t\"\n2\t\"\n", "", "a,b\n1,\"\"\"\"\n2,\"\"\"\"\n"),
+        (
+            "a,b\n1,\"x \\\"y\\\"\"\n",
+            ", escape => '\\'",
+            "a,b\n1,\"x \"\"y\"\"\"\n",
+        ),
+        (
+            "1,Ann,\\N\n2,Bob,5\n",
+            "",
+            "column1,column2,column3\n1,Ann,\n2,Bob,5\n",
+        ),
+        (
+            "Ann,1985,2010\nBob,1990,2015\n",
+            "",
+            "column1,column2,column3\nAnn,1985,2010\nBob,1990,2015\n",
+        ),
+        (
+            "name\nSmith, John\nDoe, Jane\n",
+            "",
+            "name\n\"Smith, John\"\n\"Doe, Jane\"\n",
+        ),
+        (
+            ",name,score\nr1,Ann,NA\nr2,Bob,5\n",
+            ", null => 'NA'",
+            "column1,name,score\nr1,Ann,\nr2,Bob,5\n",
+        ),
+        (
+            "Konto;12345\nVom;01.01.2026\n\nTag;Text;Betrag\n2.1.2026;a;1,5\n",
+            "",
+            "Tag,Text,Betrag\n2026-01-02,a,1.5\n",
+        ),
+        (
+            "d,e\n04.03.2026,4/3/26\n",
+            ", date_format => 'mdy'",
+            "d,e\n2026-04-03,2026-04-03\n",
+        ),
+        (
+            "d\n03/04/26\n",
+            ", date_format => '%d/%m/%Y'",
+            "d\n03/04/26\n",
+        ),
+        ("a,b\n1,\"n/a\"\n2,3\n", ", null => 'n/a'", "a,b\n1,\n2,3\n"),
+        ("{\"v\": -999, \"w\": 1}", ", null => '-999'", "v,w\n,1\n"),
+        (
+            "id,code,account\n9007199254740993,1E5,4000.10.01\nNaN,12,4000.10.02\n",
+            "",
+            "id,code,account\n9007199254740993,1E5,4000.10.01\nNaN,12,4000.10.02\n",
+        ),
+        (
+            "ip;n\n192.168.100.200;1.234.567\n",
+            "",
+            "ip,n\n192.168.100.200,1234567\n",
+        ),
+    ] {
+        run("a.txt", content, &format!("FROM read_file({{}}{options})")).prints(expected);
+    }
+}
+
+#[test]
+fn a_file_that_could_be_misread_is_refused() {
+    let late = format!("a\n{}01234\n", "1\n".repeat(20_000));
+    let late_key = format!("{}{{\"b\": 1}}", "{\"a\": \"x\"}\n".repeat(20_000));
+    let copy = "CREATE TABLE t (a STRING, b INT, m MAP<STRING, INT>); COPY t";
+    for (content, sql, cause) in [
+        (
+            "a,b\n1,\"He said \\\"hi\\\"\"\n",
+            "FROM {}",
+            "line 2: field 2 opens with a quote",
+        ),
+        (
+            "a,b\n1,\"The \"Best\" Shop\"\n",
+            "FROM {}",
+            "line 2: field 2 opens with a quote",
+        ),
+        (
+            "kg,sizes\n1.250,\"1,2\"\n",
+            "FROM {}",
+            "add the option decimal",
+        ),
+        (
+            "a,b\nAnn,ok\nCy,fine\nBob,good, fast, cheap\n",
+            "FROM {}",
+            "line 4: this row has 4",
+        ),
+        ("id,a,n\n1,x,5\n,Total sales,5\n", "FROM {}", "footer 1"),
+        (
+            &late,
+            "FROM read_file({}, sample_rows => 10)",
+            "line 20002, column a: '01234'",
+        ),
+        (
+            &late_key,
+            &format!("{copy} FROM {{}} (sample_rows 10)"),
+            "\"b\" is not in the sample",
+        ),
+        (
+            "a,2025\nNorth,5\n",
+            &format!("{copy} (a, b) FROM {{}}"),
+            "no column b, but has 2025",
+        ),
+        (
+            "{\"m\": {\"k\": 1, \"k\": 2}}",
+            &format!("{copy} FROM {{}}"),
+            "in one object twice",
+        ),
+    ] {
+        run("a.txt", content, sql).exits_with(1).says(cause);
+    }
+}
+
+#[test]
+fn a_folder_is_read_whole_and_each_file_in_its_own_way() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |sql: &str| {
+        inlay(&[
+            "--format",
+            "csv",
+            "-c",
+            &sql.replace('@', folder.path().to_str().unwrap()),
+        ])
+    };
+    write_file(folder.path(), "in/us.csv", "d,n\n03/04/2026,1\n");
+    write_file(folder.path(), "in/2026/us.csv", "d,n\n03/14/2026,2\n");
+    write_file(folder.path(), "in/_temporary/us.csv", "d,n\n03/14/2026,2\n");
+    run("FROM '@/in' ORDER BY n").prints("d,n\n2026-03-04,1\n2026-03-14,2\n");
+    write_file(folder.path(), "in/de.csv", "d;n\n03/04/2026;3\n");
+    run("FROM '@/in'")
+        .exits_with(1)
+        .says("de.csv, line 2")
+        .says("date_format");
+    write_file(folder.path(), "in/metadata/v1.metadata.json", "{}");
+    run("FROM '@/in'").exits_with(1).says("iceberg_scan");
+
+    for ending in ["avro", "parquet"] {
+        run(&format!(
+            "COPY (SELECT 1.75::DOUBLE x, 1::INT n) TO '@/{ending}/a.{ending}'; \
+             COPY (SELECT 2::INT x, 5000000000 n, 'new' s) TO '@/{ending}/b.{ending}'; FROM '@/{ending}' ORDER BY x"
+        ))
+        .prints("x,n,s\n1.75,1,\n2.0,5000000000,new\n");
+        run(&format!(
+            "COPY (SELECT 'a' x) TO '@/{ending}/c.{ending}'; FROM '@/{ending}'"
+        ))
+        .exits_with(1)
+        .says("x is STRING here, but DOUBLE");
+    }
+}
+
+#[test]
+fn an_export_is_whole_or_absent_and_half_a_file_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    for ending in ["csv", "parquet", "avro"] {
+        let file = folder.path().join(format!("a.{ending}"));
+        let run = |sql: &str| {
+            inlay(&[
+                "--format",
+                "csv",
+                "-c",
+                &sql.replace("{}", &format!("'{}'", file.display())),
+            ])
+        };
+        run("COPY (SELECT value n FROM range(30000)) TO {}")
+            .exits_with(0)
+            .says("1 file");
+        run("COPY (SELECT 1 / (value - 50000) n FROM range(60000)) TO {}").exits_with(1);
+        run("SELECT count(n) n FROM {}").prints("n\n30000\n");
+        if ending != "csv" {
+            let bytes = std::fs::read(&file).unwrap();
+            std::fs::write(&file, &bytes[..bytes.len() * 2 / 3]).unwrap();
+            run("SELECT count(n) FROM {}")
+                .exits_with(1)
+                .says(&format!("a.{ending}"));
+        }
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_export_keeps_a_link_and_the_permissions() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let folder = tempfile::tempdir().unwrap();
+    let (file, link) = (
+        write_file(folder.path(), "a.csv", "old"),
+        folder.path().join("link.csv"),
+    );
+    std::fs::set_permissions(&file, PermissionsExt::from_mode(0o600)).unwrap();
+    symlink(&file, &link).unwrap();
+    inlay(&["-c", &format!("COPY (SELECT 1 n) TO '{}'", link.display())]).exits_with(0);
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), "n\n1\n");
+    assert_eq!(
+        std::fs::metadata(&file).unwrap().permissions().mode() & 0o777,
+        0o600
+    );
 }

@@ -225,6 +225,7 @@ fn an_error_points_at_its_place_and_suggests_the_nearest_name() {
         ),
         ("USE defualt", "did you mean default?", "defualt"),
         ("SELECT id FORM orders", "did you mean FROM?", "FORM"),
+        ("select * form orders", "did you mean FROM?", "form"),
         ("SELECT lenght('a')", "length", "lenght"),
         (
             "CALL system.verify_tabel('orders')",
@@ -328,6 +329,8 @@ fn long_statements_run_and_deeper_ones_are_refused() {
     );
     run(&sql).prints("n\n89000\n");
     let nested = |depth: usize| format!("SELECT {}1{} n", "abs(".repeat(depth), ")".repeat(depth));
+    let columns = list(600, ",", &|i| format!("id IS DISTINCT FROM {i} AS c{i}"));
+    run(&format!("SELECT {columns} FROM t")).exits_with(0);
     run(&nested(100)).prints("n\n1\n");
     for (sql, cause) in [
         (nested(101), "over 100 levels"),
@@ -346,7 +349,11 @@ fn long_statements_run_and_deeper_ones_are_refused() {
         (format!("FROM t{}", ", t".repeat(501)), "over 500 joins"),
         (
             format!("SELECT {}true", "NOT ".repeat(100_000)),
-            "nested too deeply",
+            "over 1,000 operators",
+        ),
+        (
+            format!("SELECT 0{}", "+ CASE WHEN true THEN 1 END".repeat(30_000)),
+            "over 1,000 operators",
         ),
         (format!("SELECT '{}'", "x".repeat(32 << 20)), "over 32 MiB"),
     ] {

@@ -1,57 +1,93 @@
 //! Avro container files.
 
+use std::io::{self, BufReader, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_avro::reader::{Reader, ReaderBuilder};
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
-use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::error::ArrowError;
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::input::{Input, Stream};
 use super::table::{Batches, Files};
-use crate::plan::create::optional;
+use super::union::united;
 use crate::semantics::convert::convert;
 use crate::task::{blocking, pull};
 use crate::{Progress, Result, error_message};
 
+const MARKER_BYTES: usize = 16;
+
 #[derive(Debug)]
 pub(super) struct AvroFiles {
     files: Vec<Arc<Input>>,
-    /// The columns of all files, each with its type in the last one that has it.
     schema: SchemaRef,
 }
 
 impl AvroFiles {
     pub(super) async fn open(files: Vec<Arc<Input>>) -> Result<Self> {
-        let mut columns: Vec<Field> = Vec::new();
+        let mut schemas = Vec::new();
         for file in files.iter().cloned() {
-            let schema =
-                blocking(move || Ok(reader(&file, &Progress::default())?.schema())).await?;
-            for field in schema.fields().iter().map(|field| optional(field)) {
-                match columns
-                    .iter_mut()
-                    .find(|known| known.name() == field.name())
-                {
-                    Some(known) => *known = field,
-                    None => columns.push(field),
-                }
-            }
+            schemas.push(
+                blocking(move || Ok(Rows::open(&file, &Progress::default())?.reader.schema()))
+                    .await?,
+            );
         }
+        let schema = united(
+            files
+                .iter()
+                .zip(&schemas)
+                .map(|(file, schema)| (&**file, &**schema)),
+        )?;
         Ok(Self {
             files,
-            schema: Arc::new(Schema::new(columns)),
+            schema: Arc::new(schema),
         })
     }
 }
 
-fn reader(file: &Input, progress: &Progress) -> Result<Reader<Stream>> {
-    let bytes = file.open(progress)?;
-    guarded(file, || {
-        ReaderBuilder::new().with_batch_size(8192).build(bytes)
-    })
+struct Rows {
+    reader: Reader<BufReader<Tailed>>,
+    tail: Tail,
+}
+
+/// The last bytes that were read, as many as a sync marker has.
+type Tail = Arc<Mutex<Vec<u8>>>;
+
+struct Tailed(Stream, Tail);
+
+impl Read for Tailed {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(into)?;
+        let mut tail = self.1.lock().unwrap_or_else(PoisonError::into_inner);
+        tail.extend(&into[count.saturating_sub(MARKER_BYTES)..count]);
+        let excess = tail.len().saturating_sub(MARKER_BYTES);
+        tail.drain(..excess);
+        Ok(count)
+    }
+}
+
+impl Rows {
+    fn open(file: &Input, progress: &Progress) -> Result<Self> {
+        let tail = Tail::default();
+        let bytes = BufReader::new(Tailed(file.open(progress)?, tail.clone()));
+        let reader = guarded(file, || {
+            ReaderBuilder::new().with_batch_size(8192).build(bytes)
+        })?;
+        Ok(Self { reader, tail })
+    }
+
+    /// The reader would take half a block for the end.
+    fn next(&mut self, file: &Input) -> Result<Option<RecordBatch>> {
+        let batch = guarded(file, || self.reader.next().transpose())?;
+        let tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
+        match batch.is_none() && *tail != self.reader.avro_header().sync() {
+            true => Err(file.failure("it ends inside a block, and so is not whole")),
+            false => Ok(batch),
+        }
+    }
 }
 
 /// The decoder panics on some damage.
@@ -97,13 +133,12 @@ impl Files for AvroFiles {
         progress.expect(self.files.iter().map(|file| file.meta.size).sum());
         let batches = stream::iter(self.files.clone()).map(move |file| {
             let (progress, schema, opened) = (progress.clone(), schema.clone(), file.clone());
-            let next = move |reader: &mut Reader<Stream>| {
-                let batch = guarded(&file, || reader.next().transpose())?;
-                batch
+            let next = move |rows: &mut Rows| {
+                rows.next(&file)?
                     .map(|batch| conform(&file, &batch, &schema))
                     .transpose()
             };
-            Result::<_>::Ok(pull(move || reader(&opened, &progress), next))
+            Result::<_>::Ok(pull(move || Rows::open(&opened, &progress), next))
         });
         batches.try_flatten().boxed()
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::SessionState;
-use datafusion::object_store::ObjectMeta;
+use datafusion::object_store::{self, ObjectMeta, ObjectStoreExt};
 use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
 use inlay_iceberg::Warehouse;
@@ -20,20 +20,20 @@ use crate::{Result, hint};
 
 const GLOB: [char; 3] = ['*', '?', '['];
 
-pub(super) struct Located {
-    /// At least one, in the order of their names.
-    pub(super) files: Vec<Arc<Input>>,
-    /// The same files, for DataFusion to list again.
-    pub(super) urls: Vec<ListingTableUrl>,
-    pub(super) is_folder: bool,
+/// Spells out a `~/` at the start.
+pub(super) fn from_home(path: &str) -> String {
+    match path.strip_prefix("~/").zip(std::env::home_dir()) {
+        Some((rest, home)) => home.join(rest).display().to_string(),
+        None => path.to_owned(),
+    }
 }
 
-/// `wanted` picks among the files of a folder.
+/// Gives at least one, in the order of their names. `wanted` picks among the files of a folder.
 pub(super) async fn locate(
     state: &SessionState,
     path: &str,
     wanted: Option<Format>,
-) -> Result<Located> {
+) -> Result<Vec<Arc<Input>>> {
     let local = Path::new(path);
     if local.exists() && !local.is_dir() && !local.is_file() {
         return plan_err!(
@@ -46,35 +46,36 @@ pub(super) async fn locate(
     let (start, glob) = path.split_at(wildcard.map_or(path.len(), folder_end));
     let url = ListingTableUrl::try_new(url_of(if start.is_empty() { "./" } else { start })?, None)?;
     let store = state.runtime_env().object_store(&url)?;
-    // A folder may have changed since the last statement.
-    if let Some(listings) = state.runtime_env().cache_manager.get_list_files_cache() {
-        listings.clear();
-    }
     let below = |file: &ObjectMeta| {
         file.location.as_ref()[url.prefix().as_ref().len()..]
             .trim_start_matches('/')
             .to_owned()
     };
     let mut found: Vec<ObjectMeta> = match glob {
-        "" => {
-            url.list_all_files(state, &*store, "")
-                .await?
-                .try_collect()
-                .await?
+        "" if !url.is_collection() => match store.head(url.prefix()).await {
+            Err(object_store::Error::NotFound { .. }) => {
+                store.list(Some(url.prefix())).try_collect().await?
+            }
+            file => vec![file?],
+        },
+        _ if glob.is_empty() || glob.contains('/') => {
+            store.list(Some(url.prefix())).try_collect().await?
         }
-        _ if glob.contains('/') => store.list(Some(url.prefix())).try_collect().await?,
         _ => store.list_with_delimiter(Some(url.prefix())).await?.objects,
     };
     let is_folder = glob.is_empty() && found.iter().any(|file| !below(file).is_empty());
     if is_folder {
+        found
+            .iter()
+            .try_for_each(|file| check_not_a_table(path, &below(file)))?;
+        found.retain(|file| !is_hidden(&below(file)));
         let format_of = |file: &ObjectMeta| Format::of_name(file.location.as_ref());
         let has_parquet = found
             .iter()
             .any(|file| format_of(file) == Some(Format::Parquet));
         let wanted = wanted.or(has_parquet.then_some(Format::Parquet));
         found.retain(|file| {
-            !is_hidden(&below(file))
-                && format_of(file).is_some_and(|own| wanted.is_none_or(|wanted| own == wanted))
+            format_of(file).is_some_and(|own| wanted.is_none_or(|wanted| own == wanted))
         });
     } else if !glob.is_empty() {
         let pattern = Pattern::new(glob)
@@ -98,6 +99,15 @@ pub(super) async fn locate(
             ),
         };
     }
+    let mut folders = found
+        .iter()
+        .map(below)
+        .filter_map(|name| Some(name.rsplit_once('/')?.0.to_owned()));
+    if let Some(folder) = folders.find(|folder| folder.contains('=')) {
+        log::warn!(
+            "{path}: the values in the names of folders, such as {folder}, are not read; add_files reads those of Parquet"
+        );
+    }
     found.sort_by(|a, b| a.location.cmp(&b.location));
     let files = found.into_iter().map(|file| {
         let name = match below(&file) {
@@ -112,25 +122,31 @@ pub(super) async fn locate(
             meta: file,
         })
     });
-    let files: Vec<_> = files.collect();
-    let urls = match glob {
-        "" => vec![url.clone()],
-        _ => files
-            .iter()
-            .map(|file| ListingTableUrl::try_new(url_of(&file.name)?, None))
-            .collect::<Result<_>>()?,
-    };
-    Ok(Located {
-        files,
-        urls,
-        is_folder,
-    })
+    Ok(files.collect())
 }
 
+/// Writers keep unfinished work in folders such as `_temporary`.
 fn is_hidden(path: &str) -> bool {
-    path.rsplit('/')
-        .next()
-        .is_some_and(|name| name.starts_with('.'))
+    let mut parts = path.rsplit('/');
+    parts.next().is_some_and(|name| name.starts_with('.'))
+        || parts.any(|folder| folder.starts_with(['.', '_']) && !folder.contains('='))
+}
+
+/// The folder of a table also holds the files that it has replaced.
+fn check_not_a_table(folder: &str, file: &str) -> Result<()> {
+    match file {
+        _ if file.ends_with(".metadata.json") && file.contains("metadata/") => {
+            plan_err!(
+                "{folder} holds an Iceberg table; read that with iceberg_scan, or name files with a glob"
+            )
+        }
+        _ if file.contains("_delta_log/") => {
+            plan_err!(
+                "{folder} holds a Delta Lake table, and not all of its files count; name files with a glob"
+            )
+        }
+        _ => Ok(()),
+    }
 }
 
 fn siblings(file: &Path) -> Vec<String> {

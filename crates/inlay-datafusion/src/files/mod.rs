@@ -6,10 +6,11 @@
 //!                         → text → table     CSV, TSV and JSON, as people save them
 //! ```
 //!
-//! [`options`] settle what a file leaves open, [`matching`] fits its columns to a table's, and
-//! [`export`] writes.
+//! [`options`] settle what a file leaves open, [`matching`] fits its columns to a table's,
+//! [`union`] to those of other files, and [`export`] writes through an [`encoder`].
 
 mod avro;
+mod encoder;
 pub(crate) mod export;
 mod format;
 mod input;
@@ -19,6 +20,7 @@ mod options;
 mod parquet;
 mod table;
 mod text;
+mod union;
 
 use std::sync::Arc;
 
@@ -50,26 +52,25 @@ pub(crate) async fn open(
     options: Options,
     target: Option<Target>,
 ) -> Result<Opened> {
-    let located = locate::locate(state, path, options.format).await?;
+    let located = locate::locate(state, &locate::from_home(path), options.format).await?;
     let format = match options.format {
         Some(format) => format,
-        None => format_of(&located.files).await?,
+        None => format_of(&located).await?,
     };
     options.check(format)?;
     target
         .as_ref()
         .map_or(Ok(()), |_| options.check_for_table())?;
     let table: Arc<dyn TableProvider> = match format {
-        Format::Parquet => parquet::open(state, located).await.map_err(|cause| {
+        Format::Parquet => parquet::open(state, &located).await.map_err(|cause| {
             plan_datafusion_err!("cannot read {path} as Parquet: {}", error_message(&cause))
         })?,
-        Format::Avro => Arc::new(FileTable(Arc::new(AvroFiles::open(located.files).await?))),
+        Format::Avro => Arc::new(FileTable(Arc::new(AvroFiles::open(located).await?))),
         _ => {
             let places = (0..target.as_ref().map_or(0, |target| target.columns.len()))
                 .map(Some)
                 .collect();
-            let files =
-                TextFiles::open(state.config(), located.files, format, options, target).await?;
+            let files = TextFiles::open(state.config(), located, format, options, target).await?;
             return Ok(Opened {
                 table: Arc::new(FileTable(Arc::new(files))),
                 places,

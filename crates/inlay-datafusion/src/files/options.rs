@@ -158,8 +158,9 @@ impl Options {
             }
             "date_format" => {
                 let format = DateFormat::parse(value);
-                self.date_format =
-                    format.ok_or_else(|| needs("'dmy', 'mdy' or a pattern such as '%d/%m/%y'"))?;
+                self.date_format = format.ok_or_else(|| {
+                    needs("'dmy', 'mdy' or a pattern such as '%d/%m/%y', without %Z and %s")
+                })?;
             }
             "types" => {
                 let columns = syntax::columns_in(value)?;
@@ -180,6 +181,10 @@ impl Options {
             format: self.format.or(format),
             ..self
         }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.given.is_empty()
     }
 
     /// Refuses the options that would do nothing.

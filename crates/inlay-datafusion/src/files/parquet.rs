@@ -1,5 +1,6 @@
 //! Parquet files that are no table's, through DataFusion's own reader.
 
+use std::slice;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
@@ -7,24 +8,50 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::plan_err;
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
-use datafusion::datasource::listing::{ListingOptions, ListingTable, ListingTableConfig};
+use datafusion::datasource::listing::{
+    ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
+};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use futures::{StreamExt, TryStreamExt, stream};
 
-use super::locate::Located;
+use super::input::Input;
+use super::union::united;
+use super::url_of;
 use crate::Result;
 
-pub(super) async fn open(state: &SessionState, located: Located) -> Result<Arc<dyn TableProvider>> {
+const FOOTERS_AT_ONCE: usize = 32;
+
+pub(super) async fn open(
+    state: &SessionState,
+    located: &[Arc<Input>],
+) -> Result<Arc<dyn TableProvider>> {
     let mut options = state.default_table_options().parquet;
     // The metadata of a field is what marks it as a UUID.
     options.global.skip_metadata = false;
-    let files = located.files.iter().map(|file| file.meta.clone());
-    let files: Vec<_> = files.filter(|file| file.size > 0).collect();
+    // In nanoseconds, INT96 wraps around before 1677 and after 2262.
+    options.global.coerce_int96 = Some("us".into());
     let format = ParquetFormat::new().with_options(options.clone());
-    let found = format
-        .infer_schema(state, &located.files[0].store, &files)
+    let files: Vec<&Input> = located
+        .iter()
+        .map(Arc::as_ref)
+        .filter(|file| file.meta.size > 0)
+        .collect();
+    let footers: Vec<_> = files
+        .iter()
+        .map(|file| format.infer_schema(state, &file.store, slice::from_ref(&file.meta)))
+        .collect();
+    let schemas: Vec<_> = stream::iter(footers)
+        .buffered(FOOTERS_AT_ONCE)
+        .try_collect()
         .await?;
+    let found = match &schemas[..] {
+        [first, rest @ ..] if rest.iter().all(|other| other.fields() == first.fields()) => {
+            (**first).clone()
+        }
+        _ => united(files.iter().copied().zip(schemas.iter().map(Arc::as_ref)))?,
+    };
     if found.fields().is_empty() {
         return plan_err!("no file with any column was found");
     }
@@ -43,10 +70,13 @@ pub(super) async fn open(state: &SessionState, located: Located) -> Result<Arc<d
         // Bounds leave NaN out, and DataFusion would skip such rows or take the column for a constant.
         (options.global.pruning, options.global.enable_page_index) = (false, false);
     }
-    let listing = ListingOptions::new(Arc::new(format.with_options(options)))
-        .with_file_extension(if located.is_folder { ".parquet" } else { "" });
-    let config =
-        ListingTableConfig::new_with_multi_paths(located.urls).with_listing_options(listing);
+    let listing =
+        ListingOptions::new(Arc::new(format.with_options(options))).with_file_extension("");
+    let urls = files
+        .iter()
+        .map(|file| ListingTableUrl::try_new(url_of(&file.name)?, None));
+    let config = ListingTableConfig::new_with_multi_paths(urls.collect::<Result<_>>()?)
+        .with_listing_options(listing);
     let table = ListingTable::try_new(config.with_schema(Arc::new(schema)))?;
     Ok(match has_floats {
         true => Arc::new(WithoutStatistics(table)),

@@ -2,21 +2,20 @@
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{collect, execute_stream};
 use datafusion::sql::parser::CopyToStatement;
-use datafusion::sql::sqlparser::ast::Value;
 
-use crate::files::export::{Export, Writer, writer};
+use crate::files::export::Export;
 use crate::files::{self, Options};
 use crate::plan::Planner;
 use crate::syntax::ast::FileOptions;
 use crate::{Result, WriteReport};
-use datafusion::logical_expr::LogicalPlan;
 
 /// The plan of the rows with the writer that they go to, or DataFusion's plan that also writes them.
 pub(super) async fn plan(
     planner: &Planner,
-    mut copy: CopyToStatement,
+    copy: CopyToStatement,
     options: Option<FileOptions>,
 ) -> Result<(LogicalPlan, Option<Export>)> {
     files::connect(
@@ -25,27 +24,14 @@ pub(super) async fn plan(
         &copy.target,
     )
     .await?;
-    match options
-        .map(|options| writer(&copy.target, Options::of_export(&options)?))
-        .transpose()?
-    {
-        Some(Writer::Own(export)) => {
-            return Ok((
-                planner.query(Planner::copied(copy.source)?).await?,
-                Some(export),
-            ));
-        }
-        Some(Writer::DataFusion(format, options)) => {
-            copy.stored_as = format;
-            copy.options.extend(
-                options
-                    .into_iter()
-                    .map(|(key, value)| (key, Value::SingleQuotedString(value))),
-            );
-        }
-        None => {}
-    }
-    Ok((planner.copy(copy).await?, None))
+    let export = options.map(|options| Export::new(&copy.target, Options::of_export(&options)?));
+    Ok(match export.transpose()?.flatten() {
+        Some(export) => (
+            planner.query(Planner::copied(copy.source)?).await?,
+            Some(export),
+        ),
+        None => (planner.copy(copy).await?, None),
+    })
 }
 
 pub(super) async fn export(

@@ -14,15 +14,18 @@ mod procedures;
 mod show;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use datafusion::common::{ParamValues, plan_err};
+use datafusion::common::{DataFusionError, ParamValues, plan_err};
 use datafusion::dataframe::DataFrame;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use futures::TryStreamExt;
 use inlay_iceberg::Transaction;
 use inlay_iceberg::catalog::DEFAULT_NAMESPACE;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
 use self::execute::{Executed, execute};
 use crate::error::{Lift, unsupported};
@@ -54,7 +57,8 @@ pub enum Outcome {
 enum Open {
     #[default]
     None,
-    Running(Transaction),
+    /// With whether one of its queries failed as its rows were read.
+    Running(Transaction, Arc<AtomicBool>),
     /// A statement failed or was cancelled. Committing the rest would publish part of the work.
     Failed,
 }
@@ -123,7 +127,7 @@ impl Session {
     /// goes on, and [`Warehouse::settle`] waits for it.
     pub async fn run(&self, sql: &str) -> Result<Outcome> {
         Ok(match self.execute(sql, None).await? {
-            Executed::Rows(rows) => Outcome::Rows(rows.execute_stream().await?),
+            Executed::Rows(rows) => Outcome::Rows(self.stream(*rows).await?),
             Executed::Written(report) => Outcome::Written(report),
             Executed::Done(what) => Outcome::Done(what),
         })
@@ -141,7 +145,29 @@ impl Session {
 
     /// Whether a statement of the open transaction failed, so that only ROLLBACK is left.
     pub async fn has_failed(&self) -> bool {
-        matches!(*self.open.lock().await, Open::Failed)
+        matches!(*self.current().await, Open::Failed)
+    }
+
+    async fn current(&self) -> MutexGuard<'_, Open> {
+        let mut open = self.open.lock().await;
+        if matches!(&*open, Open::Running(_, failed) if failed.load(Ordering::Relaxed)) {
+            *open = Open::Failed;
+        }
+        open
+    }
+
+    /// An error among the rows fails the open transaction.
+    async fn stream(&self, rows: DataFrame) -> Result<SendableRecordBatchStream> {
+        let failed = match &*self.open.lock().await {
+            Open::Running(_, failed) => failed.clone(),
+            _ => Arc::default(),
+        };
+        let note = move |_: &DataFusionError| failed.store(true, Ordering::Relaxed);
+        let rows = rows.execute_stream().await.inspect_err(note.clone())?;
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            rows.schema(),
+            rows.inspect_err(note),
+        )))
     }
 
     fn frame(&self, executed: Executed) -> Result<DataFrame> {
@@ -153,7 +179,7 @@ impl Session {
     }
 
     async fn execute(&self, sql: &str, parameters: Option<ParamValues>) -> Result<Executed> {
-        let mut open = self.open.lock().await;
+        let mut open = self.current().await;
         self.progress().reset();
         let statement = syntax::parse(
             sql,
@@ -179,7 +205,7 @@ impl Session {
         };
         match (was, statement) {
             (Open::None, Ok(Statement::Begin)) => {
-                *open = Open::Running(self.warehouse.begin().await.lift()?);
+                *open = Open::Running(self.warehouse.begin().await.lift()?, Arc::default());
                 Ok(Executed::Done("BEGIN"))
             }
             (Open::None, Ok(Statement::Commit | Statement::Rollback)) => {
@@ -195,7 +221,7 @@ impl Session {
             }
             (was, Ok(Statement::Rollback)) => {
                 *open = Open::None;
-                if let Open::Running(transaction) = was {
+                if let Open::Running(transaction, _) = was {
                     transaction.rollback().await;
                 }
                 Ok(Executed::Done("ROLLBACK"))
@@ -207,7 +233,7 @@ impl Session {
             (Open::Failed, _) => {
                 plan_err!("a statement of the transaction failed; end it with ROLLBACK")
             }
-            (Open::Running(transaction), Ok(Statement::Commit)) => {
+            (Open::Running(transaction, _), Ok(Statement::Commit)) => {
                 *open = Open::None;
                 transaction
                     .commit()
@@ -215,7 +241,7 @@ impl Session {
                     .lift()
                     .map(|()| Executed::Done("COMMIT"))
             }
-            (Open::Running(transaction), statement) => {
+            (Open::Running(transaction, failed), statement) => {
                 let result = match statement {
                     Ok(Statement::Foreign { is_setting: false }) => {
                         unsupported("this statement inside a transaction")
@@ -224,7 +250,7 @@ impl Session {
                     Err(error) => Err(error),
                 };
                 match result {
-                    Ok(_) => *open = Open::Running(transaction),
+                    Ok(_) => *open = Open::Running(transaction, failed),
                     Err(_) => transaction.rollback().await,
                 }
                 result

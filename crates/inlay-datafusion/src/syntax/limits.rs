@@ -31,9 +31,10 @@ pub(super) fn check_size(sql: &str) -> Result<()> {
     }
 }
 
-/// What lies between two brackets.
+/// What lies between two brackets, or CASE and END.
 #[derive(Default)]
 struct Level {
+    is_case: bool,
     /// Those of the current operand of AND or OR, and the most in any brackets within it.
     operators: usize,
     operators_within: usize,
@@ -87,13 +88,31 @@ pub(super) fn check_depth(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpa
         .enumerate()
         .filter(|(_, token)| !matches!(token.token, Token::Whitespace(_)))
         .peekable();
+    let mut before = &Token::EOF;
     while let Some((at, token)) = solid.next() {
-        match (&token.token, keyword(&token.token)) {
-            (Token::LParen | Token::LBracket | Token::LBrace, _) => {
+        let word = match (
+            keyword(&token.token),
+            std::mem::replace(&mut before, &token.token),
+        ) {
+            (_, Token::Period) => K::NoKeyword,
+            (K::FROM, before) if keyword(before) == K::DISTINCT => K::NoKeyword,
+            (K::END, _) if !level.is_case => K::NoKeyword,
+            (word, _) => word,
+        };
+        match (&token.token, word) {
+            (Token::LParen | Token::LBracket | Token::LBrace, _) | (_, K::CASE) => {
                 level.operators += usize::from(token.token == Token::LBracket);
                 outer.push(std::mem::take(&mut level));
+                level.is_case = word == K::CASE;
             }
-            (Token::RParen | Token::RBracket | Token::RBrace, _)
+            (_, K::NOT) => {
+                level.operators += usize::from(
+                    solid
+                        .peek()
+                        .is_some_and(|(_, next)| keyword(&next.token) == K::NOT),
+                )
+            }
+            (Token::RParen | Token::RBracket | Token::RBrace, _) | (_, K::END)
                 if let Some(parent) = outer.pop() =>
             {
                 let mut inner = std::mem::replace(&mut level, parent);
@@ -176,7 +195,7 @@ pub(super) fn check_depth(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpa
         let is_new_set = level.sets.last().is_some_and(|set| set.0 == at);
         let excess = match () {
             () if outer.len() > MOST_NESTING => {
-                "is nested too deeply: over 100 levels of parentheses"
+                "is nested too deeply: over 100 levels of parentheses and CASE"
             }
             () if level.operators + level.operators_within > MOST_OPERATORS => {
                 "has over 1,000 operators in one expression, AND and OR apart"

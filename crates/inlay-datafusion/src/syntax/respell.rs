@@ -36,6 +36,7 @@ pub(super) fn bare_from(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                     bare.extend(from.replace(at));
                 }
             }
+            (Token::VerticalBarRightAngleBracket, Some(from)) => bare.extend(from.take()),
             (_, Some(from)) if is_any(token, &["UNION", "EXCEPT", "INTERSECT"]) => {
                 bare.extend(from.take())
             }

@@ -197,15 +197,6 @@ fn changed(before: &Plan, after: &Plan) -> Option<String> {
             let line = |node: &Plan| displayable(&**node).one_line().to_string();
             let is_same =
                 before.schema().fields() == after.schema().fields() && line(before) == line(after);
-            if !is_same && std::env::var("XDEBUG").is_ok() {
-                eprintln!(
-                    "{}{}{:?}\n{:?}",
-                    line(before),
-                    line(after),
-                    before.schema(),
-                    after.schema()
-                );
-            }
             (!is_same).then(|| format!("this form of {}", before.name()))
         })
 }

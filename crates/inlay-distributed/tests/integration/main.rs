@@ -28,7 +28,9 @@ async fn worker() -> String {
 /// A context of the embedder's, with a table of four files.
 async fn session(workers: &[String]) -> (Session, TempDir) {
     let folder = TempDir::new().unwrap();
-    let warehouse = Warehouse::open(folder.path()).await.unwrap();
+    let warehouse = Warehouse::open(folder.path().to_str().unwrap())
+        .await
+        .unwrap();
     let session = Session::attach(&SessionContext::new(), warehouse).unwrap();
     Workers::new(workers, Some(TOKEN)).unwrap().attach(&session);
     for sql in [
@@ -50,8 +52,13 @@ async fn plain(session: &Session, sql: &str) -> Result<String> {
 async fn plain_sql_of_the_context_runs_on_the_workers() {
     let (session, _folder) = session(&[worker().await, worker().await]).await;
     for sql in ["UPDATE t SET n = 3 WHERE id < 100", "SELECT sum(n) FROM t"] {
-        let plan = plain(&session, &format!("EXPLAIN ANALYZE {sql}")).await.unwrap();
-        assert!(plan.contains("WorkersExec: tasks=2, bytes_shuffled="), "{plan}");
+        let plan = plain(&session, &format!("EXPLAIN ANALYZE {sql}"))
+            .await
+            .unwrap();
+        assert!(
+            plan.contains("WorkersExec: tasks=2, bytes_shuffled="),
+            "{plan}"
+        );
     }
     let sum = plain(&session, "SELECT sum(n) FROM t").await.unwrap();
     assert!(sum.contains(" 300 "), "{sum}");
@@ -61,9 +68,17 @@ async fn plain_sql_of_the_context_runs_on_the_workers() {
 async fn a_function_of_the_embedder_is_not_taken_for_the_workers_own() {
     let (session, _folder) = session(&[worker().await]).await;
     let same = Arc::new(|arguments: &[_]| Ok(Clone::clone(&arguments[0])));
-    let abs = create_udf("abs", vec![DataType::Int64], DataType::Int64, Volatility::Immutable, same);
+    let abs = create_udf(
+        "abs",
+        vec![DataType::Int64],
+        DataType::Int64,
+        Volatility::Immutable,
+        same,
+    );
     session.context().register_udf(abs);
-    let least = plain(&session, "SELECT min(abs(id - 777)) FROM t").await.unwrap();
+    let least = plain(&session, "SELECT min(abs(id - 777)) FROM t")
+        .await
+        .unwrap();
     assert!(least.contains(" -777 "), "{least}");
 }
 
@@ -76,9 +91,19 @@ async fn a_worker_of_another_release_is_refused_by_name() {
     tokio::spawn(server.serve_with_incoming(TcpIncoming::from(listener)));
 
     let (session, _folder) = session(&[worker().await, address.clone()]).await;
-    let error = plain(&session, "DELETE FROM t WHERE id % 2 = 0").await.unwrap_err();
+    let error = plain(&session, "DELETE FROM t WHERE id % 2 = 0")
+        .await
+        .unwrap_err();
     let message = error_message(&error);
-    assert!(message.contains(&format!("the worker {address} runs inlay 0.0.1")), "{message}");
+    assert!(
+        message.contains(&format!("the worker {address} runs inlay 0.0.1")),
+        "{message}"
+    );
     session.sql("SET inlay.distribute = 'never'").await.unwrap();
-    assert!(plain(&session, "SELECT count(id + n) FROM t").await.unwrap().contains(" 1000 "));
+    assert!(
+        plain(&session, "SELECT count(id + n) FROM t")
+            .await
+            .unwrap()
+            .contains(" 1000 ")
+    );
 }

@@ -1,6 +1,6 @@
 //! The second pass over a column: its values, as an array of its type.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
@@ -35,6 +35,8 @@ pub(super) struct Misfit {
 pub(super) struct Builder<'a> {
     pub(super) options: &'a Options,
     pub(super) conventions: &'a Conventions,
+    /// Whether the type was inferred without a look at every value.
+    pub(super) is_from_sample: bool,
 }
 
 /// One column, or one field within it.
@@ -133,15 +135,46 @@ impl Place<'_> {
         }
     }
 
+    /// Refuses a value that would have given its column another type.
+    fn check_like_sample(&self, cell: &Cell<'_>) -> Result<(), Misfit> {
+        let loses = |number: Number<'_>| match self.field.data_type() {
+            _ if number.is_code || cell.kind == Kind::String => true,
+            DataType::Float64 => !number.has_exponent() && !number.fits_double(),
+            &DataType::Decimal128(_, scale) => number.scale() > scale as usize,
+            _ => false,
+        };
+        match self
+            .number(cell, cell.text.trim_ascii())
+            .is_ok_and(|number| number.is_some_and(loses))
+        {
+            true => Err(self.misfit(
+                cell.line,
+                format!(
+                    "{cell} would not stay whole as {}; raise sample_rows, or give types",
+                    sql_type(self.field)
+                ),
+            )),
+            false => Ok(()),
+        }
+    }
+
     fn array(&self, mut cells: Column<'_>) -> Result<ArrayRef, Misfit> {
         let (data_type, null) = (self.field.data_type(), self.of.options.null.as_deref());
         let keeps_blanks =
             data_type.is_string() || matches!(data_type, DataType::Binary | DataType::BinaryView);
         for cell in &mut cells {
             cell.take_if(|cell| {
-                !keeps_blanks && cell.is_blank()
-                    || cell.kind == Kind::String && Some(&*cell.text) == null
+                // A field that still spells NULL had quotes.
+                let is_null =
+                    Some(&*cell.text) == null && !(keeps_blanks && cell.kind == Kind::Field);
+                is_null || !keeps_blanks && cell.is_blank()
             });
+        }
+        if self.of.is_from_sample && data_type.is_numeric() {
+            cells
+                .iter()
+                .flatten()
+                .try_for_each(|cell| self.check_like_sample(cell))?;
         }
         let cells = &cells[..];
         let first_line = cells.iter().flatten().next().map_or(0, |cell| cell.line);
@@ -240,8 +273,13 @@ impl Place<'_> {
                             line: cell.line,
                         })
                     };
-                    Ok(cell
-                        .members()?
+                    let (members, mut seen) = (cell.members()?, HashSet::new());
+                    if let Some((twice, _)) =
+                        members.iter().find(|(name, _)| !seen.insert(name.clone()))
+                    {
+                        return Err(format!("the key \"{twice}\" is in one object twice"));
+                    }
+                    Ok(members
                         .into_iter()
                         .map(|(name, value)| (key(name), value))
                         .collect())

@@ -1,5 +1,6 @@
 //! Turns the bytes of a text file into UTF-8.
 
+use std::collections::HashSet;
 use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
@@ -9,8 +10,8 @@ use crate::files::input::{Input, Stream};
 
 const CHUNK_BYTES: u64 = 256 << 10;
 
-/// With fewer bytes than this outside ASCII, a detector's guess at an old encoding is chance.
-const ENOUGH_TO_GUESS: usize = 24;
+/// With fewer different bytes than this outside ASCII, a detector's guess at an old encoding is chance.
+const ENOUGH_TO_GUESS: usize = 8;
 
 pub(super) struct Decoded {
     bytes: Stream,
@@ -130,7 +131,12 @@ fn guess(sample: &[u8], is_start: bool, is_all: bool) -> &'static Encoding {
         Some(encoding) if detected.has_bom && is_start => encoding,
         _ if good >= bad => UTF_8,
         Some(encoding)
-            if sample.iter().filter(|byte| !byte.is_ascii()).count() >= ENOUGH_TO_GUESS =>
+            if sample
+                .iter()
+                .filter(|byte| !byte.is_ascii())
+                .collect::<HashSet<_>>()
+                .len()
+                >= ENOUGH_TO_GUESS =>
         {
             encoding
         }

@@ -13,6 +13,7 @@ mod cell;
 mod csv;
 mod decode;
 mod json;
+mod several;
 mod survey;
 pub(super) mod values;
 
@@ -30,6 +31,7 @@ use self::cell::Block;
 use self::csv::{CsvRows, Layout};
 use self::decode::Decoded;
 use self::json::JsonRows;
+use self::several::{Style, united};
 use self::survey::{Conventions, Survey};
 use super::input::Input;
 use super::matching::place_of;
@@ -43,12 +45,16 @@ const MOST_COLUMNS: usize = 10_000;
 #[derive(Debug)]
 pub(super) struct TextFiles {
     how: Arc<How>,
-    /// Each with the name in it of each column of the schema.
-    files: Vec<(Arc<Input>, Vec<Option<String>>)>,
+    files: Vec<Source>,
     schema: SchemaRef,
-    /// By column, over all files.
-    surveys: Vec<Survey>,
-    conventions: Conventions,
+}
+
+#[derive(Debug)]
+struct Source {
+    file: Arc<Input>,
+    /// Its name for each column of the schema.
+    names: Vec<Option<String>>,
+    style: Arc<Style>,
 }
 
 #[derive(Debug)]
@@ -193,32 +199,6 @@ fn blocks(
     })
 }
 
-/// The columns of all files, and for each file its names of them. Letter case does not part two columns of two files.
-fn united(files: &[Surveyed]) -> (Vec<String>, Vec<Vec<Option<String>>>) {
-    let (mut columns, mut sources) = (indexmap::IndexSet::<String>::new(), Vec::new());
-    for Surveyed { row, .. } in files {
-        let mut own = vec![None; columns.len()];
-        for name in row.members.keys() {
-            let is_alike = |i: &usize| {
-                own[*i].is_none()
-                    && columns[*i].to_lowercase() == name.to_lowercase()
-                    && !row.members.contains_key(&columns[*i])
-            };
-            let place = columns
-                .get_index_of(name)
-                .or_else(|| (0..own.len()).find(is_alike));
-            let place = place.unwrap_or_else(|| columns.insert_full(name.clone()).0);
-            own.resize(columns.len(), None);
-            own[place] = Some(name.clone());
-        }
-        sources.push(own);
-    }
-    sources
-        .iter_mut()
-        .for_each(|own| own.resize(columns.len(), None));
-    (columns.into_iter().collect(), sources)
-}
-
 impl TextFiles {
     pub(super) async fn open(
         config: &SessionConfig,
@@ -264,46 +244,33 @@ impl TextFiles {
             ),
             None => united(&found),
         };
-        let mut surveys = vec![
-            Survey::default();
+        let files: Vec<_> = found.iter().zip(&sources).collect();
+        let mut all = Style::of(
+            &files,
             how.target
                 .as_ref()
-                .map_or(names.len(), |target| target.columns.len())
-        ];
-        for (one, own) in found.iter().zip(&sources) {
-            let own = surveys
-                .iter_mut()
-                .zip(own)
-                .filter_map(|(all, name)| Some((all, one.row.members.get(name.as_ref()?)?)));
-            own.for_each(|(all, survey)| all.merge(survey));
-        }
-        let alone = Conventions {
-            has_semicolons: found
-                .iter()
-                .any(|one| one.layout.as_ref().is_some_and(Layout::has_semicolons)),
-            ..Conventions::default()
-        };
-        let fields = |conventions: &Conventions| match &how.target {
+                .map_or(names.len(), |target| target.columns.len()),
+        );
+        let fields = |all: &Style| match &how.target {
             Some(target) => Ok(target.columns.clone()),
-            None => inferred(&names, &surveys, &how.options, conventions),
+            None => inferred(&names, &all.surveys, &how.options, &all.conventions),
         };
-        let mut conventions = alone;
-        fields(&alone)?
-            .iter()
-            .zip(&surveys)
-            .for_each(|(field, survey)| survey.vote(field.data_type(), &mut conventions));
-        let schema = Arc::new(Schema::new(fields(&conventions)?));
+        let first_guess = fields(&all)?;
+        all.vote(&first_guess);
+        let schema = Arc::new(Schema::new(fields(&all)?));
         if let ([only], None, false) = (&found[..], &how.target, how.options.is_all_text) {
-            warn_of_spoilers(&only.file, &schema, &surveys, &how.options);
+            warn_of_spoilers(&only.file, &schema, &all.surveys, &how.options);
         }
-        let files = found.into_iter().map(|one| one.file).zip(sources).collect();
-        Ok(Self {
-            how,
-            files,
-            schema,
-            surveys,
-            conventions,
-        })
+        let styles = Style::of_each(&files, &first_guess);
+        let files = found.into_iter().zip(sources).zip(styles);
+        let files = files
+            .map(|((one, names), style)| Source {
+                file: one.file,
+                names,
+                style,
+            })
+            .collect();
+        Ok(Self { how, files, schema })
     }
 
     fn batch(
@@ -313,7 +280,11 @@ impl TextFiles {
         columns: &[usize],
         schema: SchemaRef,
     ) -> Result<RecordBatch> {
-        let (file, sources) = &self.files[file];
+        let Source {
+            file,
+            names: sources,
+            style,
+        } = &self.files[file];
         let objects: Vec<_> = block
             .column(0)
             .take_while(|_| block.names.is_none())
@@ -333,7 +304,12 @@ impl TextFiles {
                 let mut late = None;
                 let place = |key: &str| {
                     let is_it = |source: &Option<String>| source.as_deref() == Some(key);
-                    if self.how.target.is_none() && !sources.iter().any(is_it) {
+                    let is_wanted = self
+                        .how
+                        .target
+                        .as_ref()
+                        .is_none_or(|target| place_of(key, &target.columns).is_some());
+                    if is_wanted && !sources.iter().any(is_it) {
                         late = Some(key.to_owned());
                     }
                     columns.iter().position(|&column| is_it(&sources[column]))
@@ -347,17 +323,18 @@ impl TextFiles {
                 })?
             }
         };
-        let builder = Builder {
-            options: &self.how.options,
-            conventions: &self.conventions,
-        };
+        let How {
+            options, target, ..
+        } = &*self.how;
         let arrays = cells.into_iter().zip(columns).map(|(cells, &column)| {
-            builder.column(
-                cells,
-                block.lines(),
-                self.schema.field(column),
-                &self.surveys[column],
-            )
+            let field = self.schema.field(column);
+            let is_given = target.is_some() || place_of(field.name(), &options.types).is_some();
+            let builder = Builder {
+                options,
+                conventions: &style.conventions,
+                is_from_sample: options.sample_rows.is_some() && !is_given,
+            };
+            builder.column(cells, block.lines(), field, &style.surveys[column])
         });
         let (arrays, misfits): (Vec<_>, Vec<_>) = arrays.partition(Result::is_ok);
         if let Some(first) = misfits
@@ -436,8 +413,11 @@ impl Files for TextFiles {
         let (progress, this) = (Progress::of(context.session_config()), self.clone());
         let of_files = stream::iter(0..self.files.len()).flat_map(move |file| {
             let (this, progress) = (this.clone(), progress.clone());
-            blocks(move || this.how.open(this.files[file].0.clone(), &progress, false))
-                .map_ok(move |block| (file, block))
+            blocks(move || {
+                this.how
+                    .open(this.files[file].file.clone(), &progress, false)
+            })
+            .map_ok(move |block| (file, block))
         });
         let batches = of_files.map_ok(move |(file, block)| {
             let (this, columns, schema) = (self.clone(), columns.clone(), schema.clone());

@@ -56,6 +56,10 @@ struct Size {
     has_exponent: bool,
     exceeds_long: bool,
     exceeds_double: bool,
+    /// Whether a whole number, such as an id, exceeds a DOUBLE.
+    has_long_id: bool,
+    /// Fewer than an IP address.
+    has_few_digits: bool,
 }
 
 /// What holds for the columns whose own values do not tell.
@@ -111,9 +115,7 @@ impl Survey {
                     .try_for_each(|value| element.see(value, options, depth + 1))?;
                 Shape::Array
             }
-            _ if cell.is_blank()
-                || options.null.as_deref() == Some(&cell.text) && cell.kind == Kind::String =>
-            {
+            _ if cell.is_blank() || options.null.as_deref() == Some(&cell.text) => {
                 return Ok(());
             }
             _ if self.count(Shape::Text) >= ENOUGH_TEXT => Shape::Text,
@@ -148,7 +150,7 @@ impl Survey {
                         .iter()
                         .for_each(|number| size.widen(Size::of(number)))
                 });
-            return if number.is_code || is_string {
+            return if number.is_code && cell.kind != Kind::Literal || is_string {
                 Shape::Code
             } else {
                 Shape::Number
@@ -209,12 +211,16 @@ impl Survey {
     }
 
     pub(super) fn mark(&self, options: &Options, file: &Conventions) -> Option<Way> {
-        let usual = (!file.has_semicolons && !self.has_comma).then_some(Way::POINT);
-        options
-            .decimal
-            .or(self.marks.majority())
-            .or(file.marks.unanimous())
-            .or(usual)
+        // Where points are usual, a comma in another column does not make thousands of `1.250`.
+        let of_file = match (
+            file.has_semicolons || self.has_comma,
+            file.marks.unanimous(),
+        ) {
+            (true, mark) => mark,
+            (false, Some(Way::COMMA)) => None,
+            (false, _) => Some(Way::POINT),
+        };
+        options.decimal.or(self.marks.majority()).or(of_file)
     }
 
     pub(super) fn order(&self, options: &Options, file: &Conventions) -> Option<Way> {
@@ -272,7 +278,7 @@ impl Survey {
         // `192.168.100.200` is no number, unless something else speaks for decimal commas.
         let is_address = self.marks.majority() == Some(Way::COMMA)
             && !self.has_comma
-            && !file.has_semicolons
+            && !(file.has_semicolons && self.sizes[Way::COMMA as usize].has_few_digits)
             && options.decimal.is_none();
         (self.marks.allow(mark) && !is_address)
             .then(|| self.sizes[mark as usize].data_type(self.count(Shape::Special) > 0))?
@@ -307,7 +313,7 @@ impl Survey {
 
 impl Size {
     fn of(number: &Number<'_>) -> Self {
-        let whole_digits = number.whole_digits();
+        let (whole_digits, exceeds_double) = (number.whole_digits(), !number.fits_double());
         Self {
             whole_digits,
             scale: number.scale(),
@@ -316,7 +322,9 @@ impl Size {
                 && number
                     .scaled(0)
                     .is_none_or(|(value, _)| i64::try_from(value).is_err()),
-            exceeds_double: !number.fits_double(),
+            exceeds_double,
+            has_long_id: exceeds_double && number.scale() == 0 && !number.has_exponent(),
+            has_few_digits: whole_digits < 10,
         }
     }
 
@@ -326,11 +334,15 @@ impl Size {
         self.has_exponent |= other.has_exponent;
         self.exceeds_long |= other.exceeds_long;
         self.exceeds_double |= other.exceeds_double;
+        self.has_long_id |= other.has_long_id;
+        self.has_few_digits |= other.has_few_digits;
     }
 
     fn data_type(self, has_special: bool) -> Option<DataType> {
         match self {
-            _ if self.has_exponent || has_special => Some(DataType::Float64),
+            _ if self.has_exponent || has_special => {
+                (!self.has_long_id).then_some(DataType::Float64)
+            }
             Self {
                 scale: 0,
                 exceeds_long: false,

@@ -1,5 +1,6 @@
 //! Finds the delimiter and the header in the start of a CSV file.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use csv_nose::Sniffer;
@@ -32,6 +33,11 @@ pub(in crate::files::text) struct Layout {
 }
 
 impl Layout {
+    /// Files that have the same one most likely come from one program.
+    pub(in crate::files::text) fn style(&self) -> (u8, &[String]) {
+        (self.dialect.delimiter, &self.names)
+    }
+
     pub(in crate::files::text) fn has_semicolons(&self) -> bool {
         self.dialect.delimiter == b';'
     }
@@ -63,13 +69,42 @@ impl Layout {
                 escape: options.escape,
             };
             let (mut rows, is_sound) = rows_in(sample, is_all, dialect, from);
-            // Most writers of TSV know no quotes.
-            if !is_sound && delimiter == b'\t' && options.quote.is_none() {
-                dialect.quote = None;
-                rows = rows_in(sample, is_all, dialect, from).0;
+            // Most writers of TSV know no quotes, and a lone one may stand for inches or "ditto".
+            if delimiter == b'\t' && options.quote.is_none() {
+                let plain = rows_in(
+                    sample,
+                    is_all,
+                    Dialect {
+                        quote: None,
+                        ..dialect
+                    },
+                    from,
+                )
+                .0;
+                let is_even = plain
+                    .iter()
+                    .all(|row| row.len() > 1 && row.len() == plain[0].len());
+                if !is_sound
+                    || is_even
+                        && plain
+                            .iter()
+                            .flat_map(Record::trimmed)
+                            .any(|text| text == "\"")
+                {
+                    (dialect.quote, rows) = (None, plain);
+                }
             }
-            Self::of_rows(&rows, dialect, from, options, target)
+            let (layout, fitting) = Self::of_rows(&rows, dialect, from, options, target);
+            (layout, (fitting, Reverse(strays(&rows))))
         };
+        let one_column = try_with(NO_DELIMITER).0;
+        if let (Some(target), [name], None) = (target, &one_column.names[..], given)
+            && target.columns.len() == 1
+            && !name.contains(DELIMITERS.map(char::from))
+            && place_of(name, &target.columns).is_some()
+        {
+            return one_column;
+        }
         // Of those that do equally well, the last of the reversed list is the first.
         let best = candidates
             .iter()
@@ -77,8 +112,8 @@ impl Layout {
             .map(|&delimiter| try_with(delimiter))
             .max_by_key(|(_, score)| *score);
         match best {
-            Some((layout, score)) if score > 0 || given.is_some() => layout,
-            _ => try_with(NO_DELIMITER).0,
+            Some((layout, (fitting, _))) if fitting > 0 || given.is_some() => layout,
+            _ => one_column,
         }
     }
 
@@ -90,15 +125,13 @@ impl Layout {
         options: &Options,
         target: Option<&Target>,
     ) -> (Self, usize) {
+        let names_a_column =
+            |name: &str| target.is_some_and(|target| place_of(name, &target.columns).is_some());
         let known = target
             .filter(|_| options.header != Some(false))
-            .and_then(|target| {
+            .and_then(|_| {
                 let is_header = |row: &Record| {
-                    2 * row
-                        .trimmed()
-                        .filter(|name| place_of(name, &target.columns).is_some())
-                        .count()
-                        > row.filled()
+                    2 * row.trimmed().filter(|name| names_a_column(name)).count() > row.filled()
                 };
                 rows.iter()
                     .take(if options.skip.is_some() {
@@ -118,9 +151,9 @@ impl Layout {
         let (above, rows) = rows.split_at(start);
         let has_header = options.header.unwrap_or(
             known.is_some()
-                || rows
-                    .first()
-                    .is_some_and(|first| !is_data(first, rows.get(1))),
+                || rows.first().is_some_and(|first| {
+                    !is_data(first, rows.get(1)) || first.trimmed().any(names_a_column)
+                }),
         );
         let first = rows.first().cloned().unwrap_or_default();
         let width = rows
@@ -158,8 +191,25 @@ impl Layout {
                 .all(|(_, is_quoted)| is_quoted),
         };
         let fitting = rows.iter().filter(|row| row.len() == first.len()).count();
-        (layout, if first.len() > 1 { fitting } else { 0 })
+        // `name` above `Smith, John` is no title above a table.
+        let is_prose = |row: &Record| {
+            !has_typed(row) && row.fields().skip(1).all(|(text, _)| text.starts_with(' '))
+        };
+        let is_one_column = first.len() < 2
+            || matches!(above, [only] if only.len() == 1) && rows.iter().all(is_prose);
+        (layout, if is_one_column { 0 } else { fitting })
     }
+}
+
+/// The fields that have another delimiter in them, as `Apfel;1` has and the number `1,50` has not.
+fn strays(rows: &[Record]) -> usize {
+    let is_stray = |(text, is_quoted): &(&str, bool)| {
+        !is_quoted && text.contains(DELIMITERS.map(char::from)) && !is_typed(text.trim_ascii())
+    };
+    rows.iter()
+        .flat_map(Record::fields)
+        .filter(is_stray)
+        .count()
 }
 
 /// The likeliest first.
@@ -214,16 +264,25 @@ fn has_typed(row: &Record) -> bool {
 
 /// The place of the first row of the table, below any title, comments or names of groups of columns.
 fn after_title(rows: &[Record]) -> usize {
-    let (width, used) = (
-        usual(rows, Record::len),
-        rows.iter().map(Record::used).max().unwrap_or(0),
-    );
+    let width = usual(rows, Record::len);
+    let used = rows
+        .iter()
+        .filter(|row| row.len() <= width)
+        .map(Record::used)
+        .max()
+        .unwrap_or(0);
     let is_title = |&i: &usize| {
         let (row, first) = (&rows[i], rows[i].trimmed().next().unwrap_or_default());
         let is_sparse = 2 * row.filled() <= used && !first.is_empty();
         let is_comment = first.starts_with('#') && row.len() != width;
-        let is_above_header = row.filled() < used
-            && matches!(&rows[i + 1..], [header, data, ..] if header.filled() == used && !has_typed(header) && has_typed(data));
+        // R and pandas leave the first name out.
+        let has_gaps = row.filled() + usize::from(first.is_empty()) < used;
+        let preamble = rows[i + 1..]
+            .iter()
+            .take_while(|row| row.len() < width)
+            .count();
+        let is_above_header = has_gaps
+            && matches!(&rows[i + 1 + preamble..], [header, data, ..] if header.filled() == used && !has_typed(header) && has_typed(data));
         is_sparse || is_comment || is_above_header
     };
     let start = (0..rows.len().min(MOST_TITLE_ROWS)).find(|i| !is_title(i));
@@ -248,14 +307,22 @@ fn is_data(first: &Record, next: Option<&Record>) -> bool {
         text.parse()
             .is_ok_and(|year: u32| (1900..2100).contains(&year))
     };
-    let typed: Vec<_> = first.trimmed().filter(|text| is_typed(text)).collect();
-    let are_years = typed.len() > 1 && typed.iter().all(|text| is_year(text));
+    let are_years = |row: &Record| {
+        let typed: Vec<_> = row.trimmed().filter(|text| is_typed(text)).collect();
+        typed.len() > 1 && typed.iter().all(|text| is_year(text))
+    };
+    let is_null = |text: &str| {
+        text.is_empty()
+            || ["\\N", "NULL", "NA", "N/A", "NaN"]
+                .iter()
+                .any(|null| text.eq_ignore_ascii_case(null))
+    };
     let mut pairs = first
         .trimmed()
         .zip(next.into_iter().flat_map(Record::trimmed));
-    !typed.is_empty()
-        && !are_years
-        && pairs.all(|(above, below)| !is_typed(below) || above.is_empty() || is_typed(above))
+    has_typed(first)
+        && (!are_years(first) || next.is_some_and(are_years))
+        && pairs.all(|(above, below)| !is_typed(below) || is_null(above) || is_typed(above))
 }
 
 fn unique<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {

@@ -160,7 +160,7 @@ impl CsvRows {
             && self.warns
         {
             log::warn!(
-                "{}: left out {count} without any value, from line {line}; keep_empty_rows true loads such rows",
+                "{}: left out the rows without any value ({count}, from line {line}); keep_empty_rows true loads them",
                 self.file.name
             );
         }
@@ -211,7 +211,13 @@ impl CsvRows {
         } else {
             text.trim_ascii()
         };
-        if text.is_empty() || text == "\\N" || Some(text) == self.options.null.as_deref() {
+        // Where `\N` is NULL and tabs are escaped, a blank is the empty string.
+        let is_escaped =
+            self.options.escape == Some(b'\\') && self.layout.dialect.delimiter == b'\t';
+        if text.is_empty() && !is_escaped
+            || text == "\\N"
+            || Some(text) == self.options.null.as_deref()
+        {
             return None;
         }
         Some(match self.options.escape {
@@ -231,13 +237,13 @@ fn is_total(record: &Record) -> bool {
         "gesamt",
         "totaal",
     ];
-    let mut fields = record.trimmed();
+    let mut fields = record.trimmed().skip_while(|text| text.is_empty());
     let label = fields
         .next()
         .unwrap_or_default()
         .trim_end_matches(':')
         .to_lowercase();
-    LABELS.contains(&label.as_str())
+    (LABELS.contains(&label.as_str()) || label.starts_with("total "))
         && record.filled() > 1
         && fields.all(|text| text.is_empty() || is_typed(text))
 }

@@ -1,7 +1,7 @@
 //! Cuts CSV into records.
 //!
 //! `csv_core` takes any input. Around it, this notes which fields had quotes, allows spaces before
-//! a quote, and refuses a quote that is not closed, which would swallow the rows after it.
+//! a quote, and refuses a stray quote, which would garble its field or swallow the rows after it.
 
 use std::io::BufRead;
 
@@ -67,12 +67,34 @@ pub(super) struct Records<R> {
     scratch: Vec<u8>,
 }
 
+/// How far a field in quotes has come.
+#[derive(Clone, Copy)]
+enum Quoting {
+    Before,
+    Inside,
+    Escaped,
+    Closed { spaces: usize },
+    Broken,
+}
+
+impl Quoting {
+    fn after(self, byte: u8, dialect: Dialect) -> Self {
+        let is_quote = Some(byte) == dialect.quote;
+        match self {
+            Self::Inside if is_quote => Self::Closed { spaces: 0 },
+            Self::Inside if Some(byte) == dialect.escape => Self::Escaped,
+            Self::Before | Self::Inside | Self::Escaped => Self::Inside,
+            Self::Closed { spaces: 0 } if is_quote => Self::Inside,
+            Self::Closed { spaces } if byte == b' ' => Self::Closed { spaces: spaces + 1 },
+            Self::Closed { .. } | Self::Broken => Self::Broken,
+        }
+    }
+}
+
 /// Counts line ends of all three kinds.
 struct Lines {
     current: u64,
     last: u8,
-    /// The last byte of a field that was not a space.
-    last_solid: u8,
 }
 
 impl Lines {
@@ -99,7 +121,6 @@ impl<R: BufRead> Records<R> {
         let lines = Lines {
             current: 1,
             last: 0,
-            last_solid: 0,
         };
         Self {
             text,
@@ -181,7 +202,7 @@ impl<R: BufRead> Records<R> {
             fields.push((*end, false));
             return Ok(true);
         }
-        let (mut quotes, mut spaces) = (0, 0);
+        let mut quoting = Quoting::Before;
         loop {
             self.make_room(*end)?;
             let input = self.text.fill_buf().map_err(|cause| cause.to_string())?;
@@ -194,14 +215,10 @@ impl<R: BufRead> Records<R> {
             let passed = &input[..read];
             if is_quoted {
                 self.lines.pass(passed);
-                for &byte in &passed[..read.saturating_sub(usize::from(ends_record.is_some()))] {
-                    quotes += usize::from(Some(byte) == self.dialect.quote);
-                    (spaces, self.lines.last_solid) = if byte == b' ' {
-                        (spaces + 1, self.lines.last_solid)
-                    } else {
-                        (0, byte)
-                    };
-                }
+                let field = &passed[..read.saturating_sub(usize::from(ends_record.is_some()))];
+                quoting = field
+                    .iter()
+                    .fold(quoting, |so_far, &byte| so_far.after(byte, self.dialect));
             } else {
                 self.lines.pass(&passed[read.saturating_sub(1)..]);
             }
@@ -211,14 +228,13 @@ impl<R: BufRead> Records<R> {
                 continue;
             };
             if is_quoted {
-                let is_paired = quotes > 1 && (quotes % 2 == 0 || self.dialect.escape.is_some());
-                if !is_paired || Some(self.lines.last_solid) != self.dialect.quote {
+                let Quoting::Closed { spaces } = quoting else {
                     return Err(format!(
-                        "field {} opens with a quote but does not end with one; if quotes are plain text here, \
+                        "field {} opens with a quote, but has a stray one or no last one; if quotes are plain text here, \
                          add the option quote '', and if \\\" is one, escape '\\'",
                         fields.len() + 1
                     ));
-                }
+                };
                 *end -= spaces;
             }
             fields.push((*end, is_quoted));

@@ -7,7 +7,7 @@ use super::{Readings, Way};
 
 const DAY_MICROS: i64 = 86_400_000_000;
 
-/// With dots, the day comes first everywhere. `%B` also takes a short name.
+/// With dots, the day comes first unless the user says otherwise. `%B` also takes a short name.
 const CLEAR: [&str; 9] = [
     "%Y/%m/%d",
     "%Y.%m.%d",
@@ -21,6 +21,12 @@ const CLEAR: [&str; 9] = [
 ];
 const DAY_FIRST: [&str; 2] = ["%d/%m/%Y", "%d-%m-%Y"];
 const MONTH_FIRST: [&str; 2] = ["%m/%d/%Y", "%m-%d-%Y"];
+
+/// What is also read once the user has given the order.
+const IN_ORDER: [&[&str]; 2] = [
+    &["%d/%m/%y", "%d-%m-%y", "%d.%m.%y", "%d-%B-%y", "%d %B %y"],
+    &["%m.%d.%Y", "%m/%d/%y", "%m-%d-%y", "%m.%d.%y", "%d-%B-%y"],
+];
 
 /// What the user says about a file's dates. ISO 8601 is always read.
 #[derive(Debug, Clone, Default)]
@@ -36,12 +42,11 @@ impl DateFormat {
         Some(match text.to_lowercase().as_str() {
             "dmy" => Self::Order(Way::First),
             "mdy" => Self::Order(Way::Second),
-            _ => Self::Pattern(
-                StrftimeItems::new(text)
-                    .parse_to_owned()
-                    .ok()
-                    .filter(|_| text.contains('%'))?,
-            ),
+            _ => {
+                Self::Pattern(StrftimeItems::new(text).parse_to_owned().ok().filter(|_| {
+                    text.contains('%') && !text.contains("%Z") && !text.contains("%s")
+                })?)
+            }
         })
     }
 
@@ -67,24 +72,30 @@ impl Moment {
     /// With the day first, and with the month first.
     pub(in crate::files::text) fn readings(text: &str, format: &DateFormat) -> Readings<Self> {
         if let DateFormat::Pattern(items) = format {
-            return [Self::by(items.iter().cloned(), text)
+            let found = Self::by(items.iter().cloned(), text)
+                .filter(|(year, _)| *year >= 100 || text.contains(&format!("{year:04}")));
+            return [found.map(|(_, moment)| moment).or_else(|| Self::iso(text)); 2];
+        }
+        // `%Y` would take the 26 of 03/04/26 for a year, and so the 4000 of the account 4000.10.01.
+        let by_any = |patterns: &[&str]| {
+            let mut found = patterns
+                .iter()
+                .filter_map(|pattern| Self::by(StrftimeItems::new(pattern), text));
+            found
+                .find(|(year, _)| matches!(year, 1600..2300 | 9999))
                 .map(|(_, moment)| moment)
-                .or_else(|| Self::iso(text)); 2];
+        };
+        if let Some(moment) = format
+            .order()
+            .and_then(|order| by_any(IN_ORDER[order as usize]))
+        {
+            return [Some(moment); 2];
         }
         let could_be =
             (8..60).contains(&text.len()) && text.bytes().filter(u8::is_ascii_digit).count() >= 5;
         if !could_be {
             return [None; 2];
         }
-        // `%Y` would take the 26 of 03/04/26 for a year of the first century.
-        let by_any = |patterns: &[&str]| {
-            let mut found = patterns
-                .iter()
-                .filter_map(|pattern| Self::by(StrftimeItems::new(pattern), text));
-            found
-                .find(|(year, _)| *year >= 1000)
-                .map(|(_, moment)| moment)
-        };
         if let Some(iso) = Self::iso(text) {
             return [Some(iso); 2];
         }

@@ -12,7 +12,7 @@ pub(in crate::files::text) struct Number<'a> {
     whole: &'a str,
     fraction: &'a str,
     exponent: Option<i32>,
-    /// `01234`, `+4712` and `912 345 678` are postcodes and telephone numbers, unless a column's type says otherwise.
+    /// `01234`, `+4712`, `912 345 678` and `1E5` are postcodes, telephone numbers and the like, unless a column's type says otherwise.
     pub(in crate::files::text) is_code: bool,
 }
 
@@ -82,7 +82,10 @@ impl<'a> Number<'a> {
             fraction,
             exponent,
             is_code: whole.len() > 1 && whole.starts_with('0')
-                || fraction.is_empty() && (text.starts_with('+') || whole.contains(' ')),
+                || fraction.is_empty()
+                    && (text.starts_with('+')
+                        || whole.contains(' ')
+                        || exponent.is_some() && is_bare_power(text)),
         })
     }
 
@@ -153,6 +156,12 @@ impl<'a> Number<'a> {
             .parse::<f64>()
             .is_ok_and(|double| significant(&format!("{double:e}")) == significant(&plain))
     }
+}
+
+/// Programs write `1e5`, `1E+5` or `1.0E5`.
+fn is_bare_power(text: &str) -> bool {
+    text.split_once('E')
+        .is_some_and(|(_, power)| !power.starts_with(['+', '-']))
 }
 
 pub(in crate::files::text) fn special_float(text: &str) -> Option<f64> {
