@@ -76,7 +76,7 @@ class Target:
     def merge(self, place: Place, statement: str) -> tuple[Outcome, Cost]:
         outcome, cost = place.execute(statement)
         progress(f"{place.title}: {outcome.run.account}")
-        found = iceberg_catalog.fingerprint(self.shell.warehouse / "catalog.db")
+        found = iceberg_catalog.fingerprint(self.shell.warehouse / "catalog.db", table="bench")
         oracle.check(found, self.expected, f"{place.title}: wrong rows")
         written = self.shell.live_files("bench").keys() - self.files.keys()
         self.shell.execute(f"CALL system.rollback_to_snapshot('bench', {self.snapshot})")

@@ -4,7 +4,7 @@ import re
 
 
 def test_each_worker_has_a_share(benchmark):
-    report = benchmark("--suite distributed --scale 0.02")
+    report = benchmark("--suite distributed --scale 0.01")
     files = [int(count) for count in re.findall(r"^\| [12] \| [\d.]+ \| (\d+) \|$", report, re.M)]
     assert len(files) == 2
     assert min(files) > 1

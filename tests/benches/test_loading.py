@@ -2,6 +2,6 @@
 
 
 def test_both_lengths_and_both_formats_are_reported(benchmark):
-    report = benchmark("--suite loading --scale 0.02")
-    for row in ("Rows of VALUES, 2,000 against 500", "Items of IN, 200 against 50", "JSONL"):
+    report = benchmark("--suite loading --scale 0.01")
+    for row in ("Rows of VALUES, 1,000 against 250", "Items of IN, 100 against 25", "JSONL"):
         assert f"| {row}" in report

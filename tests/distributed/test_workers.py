@@ -4,6 +4,7 @@ import re
 import socket
 import subprocess
 import threading
+import time
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -30,13 +31,13 @@ def shares(warehouse, statement):
 
 
 @contextmanager
-def counted(address, sizes):
-    """The address of a relay, which notes the size of all that passes either way."""
+def relay(address, note):
+    """The address of a relay, which calls `note` with the size of all that passes either way."""
 
     def carry(source, sink):
         with source, suppress(OSError):
             while data := source.recv(1 << 16):
-                sizes.append(len(data))
+                note(len(data))
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
 
@@ -73,17 +74,29 @@ def test_both_workers_scan_splice_insert_and_compact(local, workers):
 
 
 def test_columns_that_a_merge_leaves_alone_never_cross_the_network(local, workers):
-    local.run(create("t", 100_000), "CREATE TABLE s AS SELECT value * 2 AS id FROM range(50000)")
-    merge = "MERGE INTO t USING s ON t.id = s.id WHEN MATCHED THEN UPDATE SET n = 1"
+    keys = "SELECT value AS id, 0 AS n, value % 4 AS p"
+    hashes = "sha256('a' || value) AS a, sha256('b' || value) AS b"
+    local.run(
+        f"CREATE TABLE narrow PARTITIONED BY (p) AS {keys} FROM range(60000)",
+        f"CREATE TABLE wide PARTITIONED BY (p) AS {keys}, {hashes} FROM range(60000)",
+    )
     sizes = []
-    with counted(workers[0], sizes) as first, counted(workers[1], sizes) as second:
-        cluster = local.on(first, second)
-        cluster.run(ALWAYS, merge)
-        merged, sizes[:] = sum(sizes), []
-        cluster.run(ALWAYS, "SELECT count(*) FROM t x JOIN t y ON x.a = y.b")
-        assert sum(sizes) > 64 * 100_000, "the relays see what is shuffled"
-    assert 0 < merged < 32 * 50_000, "less than one column of the rows that changed"
-    assert local.value("SELECT sum(n) FROM t WHERE a = sha256('a' || id)") == 50_000
+    with relay(workers[0], sizes.append) as first, relay(workers[1], sizes.append) as second:
+
+        def moved(table, value):
+            sizes.clear()
+            local.on(first, second).run(
+                ALWAYS,
+                f"MERGE INTO {table} t USING (SELECT value * 3 AS id FROM range(20000)) s "
+                f"ON t.id = s.id WHEN MATCHED THEN UPDATE SET n = {value}",
+            )
+            return sum(sizes)
+
+        column = 32 * 20_000
+        base = moved("narrow", 1)
+        assert abs(moved("wide", 1) - base) < column / 10
+        assert moved("wide", "1, b = a") - base > column / 3, "what it assigns does cross"
+    assert local.value("SELECT sum(n) FROM wide WHERE a = b") == 20_000
 
 
 def test_workers_read_a_large_source_themselves(local, workers):
@@ -94,6 +107,24 @@ def test_workers_read_a_large_source_themselves(local, workers):
     assert min(scanned) > 3_000_000
     rows = "SELECT count(*), min(id), sum(n) FROM t WHERE b = sha256('b' || id)"
     assert local.run(rows) == [(139_990, 10, 990)]
+
+
+def test_a_plan_may_be_slow_to_arrive(local, workers):
+    """The engine alone would wait 10 s for it."""
+    local.run(create("t", 100))
+    source = "SELECT value AS id, sha256('' || value) AS a FROM range(20000)"
+    merge = f"MERGE INTO t USING ({source}) s ON t.id = s.id WHEN MATCHED THEN UPDATE SET a = s.a"
+    passed = []
+
+    def stall_once(size):
+        passed.append(size)
+        if sum(passed) - size < 200_000 <= sum(passed):
+            time.sleep(11)
+
+    with relay(workers[0], stall_once) as slow, relay(workers[1], stall_once) as other:
+        local.on(slow, other).run(ALWAYS, merge)
+    assert sum(passed) > 200_000
+    assert local.value("SELECT count(*) FROM t WHERE a = sha256('' || id)") == 100
 
 
 def test_a_small_statement_needs_no_worker(local):

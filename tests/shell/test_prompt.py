@@ -178,7 +178,7 @@ def test_ctrl_c_waits_for_a_commit_and_tells_its_outcome(terminal, tmp_path):
     assert '{"n":1}' in terminal.run("SELECT sum(id) AS n FROM t;")
 
 
-@pytest.mark.parametrize("keys", [CTRL_D, ".quit\r", "\\q\r"])
+@pytest.mark.parametrize("keys", [CTRL_D, ".quit\r", "exit\r", "\\q\r"])
 def test_leaving(terminal, keys):
     terminal.type(keys)
     assert terminal.process.wait(timeout=60) == 0

@@ -8,10 +8,10 @@ from .. import duck, oracle
 from ..sql import literal
 
 
-def fingerprint(catalog: Path, where: str = "true") -> oracle.Fingerprint:
-    """The rows of the only table in a SQLite catalog that meet a condition."""
+def fingerprint(catalog: Path, where: str = "true", table: str = "%") -> oracle.Fingerprint:
+    """The rows that meet a condition, of the only table in a SQLite catalog or of a named one."""
     with duck.connect("avro", "iceberg") as connection:
-        return oracle.fingerprint(connection, f"(FROM {_scan(catalog)} WHERE {where})")
+        return oracle.fingerprint(connection, f"(FROM {_scan(catalog, table)} WHERE {where})")
 
 
 def count(catalog: Path) -> int:
@@ -19,7 +19,8 @@ def count(catalog: Path) -> int:
         return int(duck.one_row(connection, f"SELECT count(*) FROM {_scan(catalog)}")[0])
 
 
-def _scan(catalog: Path) -> str:
+def _scan(catalog: Path, table: str = "%") -> str:
+    query = "SELECT metadata_location FROM iceberg_tables WHERE table_name LIKE ?"
     with closing(sqlite3.connect(catalog)) as database:
-        [(metadata,)] = database.execute("SELECT metadata_location FROM iceberg_tables").fetchall()
+        [(metadata,)] = database.execute(query, [table]).fetchall()
     return f"iceberg_scan({literal(metadata)})"

@@ -21,11 +21,13 @@ use futures::{StreamExt, TryStreamExt};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
 use inlay_datafusion::Result;
+use tokio::sync::oneshot;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status};
 use tower::ServiceExt;
 use url::Url;
 
+use crate::delivery::{Deliveries, remind};
 use crate::{VERSION, codec, settings};
 
 pub(crate) const VERSION_HEADER: &str = "inlay-version";
@@ -40,12 +42,16 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) struct Channels {
     authorization: Option<HeaderValue>,
     open: Arc<Mutex<HashMap<Url, Channel>>>,
+    /// Only a coordinator has them.
+    deliveries: Option<Deliveries>,
 }
 
 /// The engine's client, with sealed plans and errors that name the worker.
 struct Client {
     inner: Box<dyn WorkerChannel>,
+    channel: BoxCloneSyncChannel,
     url: Url,
+    deliveries: Option<Deliveries>,
 }
 
 /// What a request must carry to show that its sender has the token.
@@ -72,6 +78,14 @@ impl Channels {
             authorization: token.map(authorization).transpose()?,
             ..Self::default()
         })
+    }
+
+    /// The same connections, for the coordinator of one statement.
+    pub(crate) fn for_statement(&self) -> Self {
+        Self {
+            deliveries: Some(Deliveries::default()),
+            ..self.clone()
+        }
     }
 
     fn channel(&self, url: &Url) -> Result<Channel> {
@@ -124,10 +138,12 @@ impl ChannelResolver for Channels {
                 headers.extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
                 request
             });
-        let inner = create_worker_client(BoxCloneSyncChannel::new(channel));
+        let channel = BoxCloneSyncChannel::new(channel);
         Ok(Box::new(Client {
-            inner,
+            inner: create_worker_client(channel.clone()),
+            channel,
             url: url.clone(),
+            deliveries: self.deliveries.clone(),
         }))
     }
 }
@@ -164,6 +180,16 @@ impl WorkerChannel for Client {
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
+        // Both tell, by being dropped, that the plan has arrived.
+        let _delivery = self.deliveries.as_ref().map(Deliveries::start);
+        let (_arrival, arrived) = oneshot::channel();
+        let reminder = remind(
+            create_worker_client(self.channel.clone()),
+            &request,
+            arrived,
+            context.clone(),
+        );
+        let messages = messages.take_until(reminder).boxed();
         settings::write(context.session_config().options(), &mut headers)?;
         if let MaybeEncoded::Decoded(plan) = &mut request.plan {
             *plan = codec::seal(plan.clone(), request.task_key.task_number)?;
@@ -185,6 +211,9 @@ impl WorkerChannel for Client {
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
+        if let Some(deliveries) = &self.deliveries {
+            deliveries.all_done().await;
+        }
         let (partitions, blame) = (
             self.inner.execute_task(headers, request, metrics, context),
             blame(&self.url),

@@ -25,6 +25,9 @@ use crate::channel::{Channels, name};
 /// The metrics have been sent by the time that the rows end, but a task that never ran sends none.
 const METRICS_WAIT: Duration = Duration::from_millis(20);
 
+/// The engine prints a panic if the runtime stops while it ends a failed statement.
+const WIND_DOWN: Duration = Duration::from_millis(500);
+
 /// Checks the workers, runs the engine's stages, and then shows them with the workers' metrics.
 #[derive(Debug, Clone)]
 pub(crate) struct WorkersExec {
@@ -68,7 +71,15 @@ impl WorkersExec {
 
     async fn start(self) -> Result<SendableRecordBatchStream> {
         self.roll_call().await?;
-        self.stages.execute(0, self.context)
+        let rows = self.stages.execute(0, self.context.clone())?;
+        let rows = stream::try_unfold(rows, async |mut rows| match rows.try_next().await {
+            Ok(batch) => Ok(batch.map(|batch| (batch, rows))),
+            Err(error) => {
+                drop(tokio::time::timeout(WIND_DOWN, rows.count()).await);
+                Err(error)
+            }
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
     }
 
     /// A worker that is shut down in good order can end its streams as if they were complete.

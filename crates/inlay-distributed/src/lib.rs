@@ -19,11 +19,12 @@
 //! ```
 //!
 //! The engine cuts a plan into stages, places their tasks and shuffles rows. `workers` hands it the
-//! plan, and `exec` runs the result. `codec` seals the plan of each task, `channel` carries it, and
-//! `worker` opens it and runs it under a `guard`.
+//! plan, and `exec` runs the result. `codec` seals the plan of each task, `channel` carries it,
+//! `delivery` keeps it in time, and `worker` opens it and runs it under a `guard`.
 
 mod channel;
 mod codec;
+mod delivery;
 mod exec;
 mod guard;
 mod settings;

@@ -174,6 +174,8 @@ impl Tasks {
         if let Some(MemoryLimit::Finite(limit)) = limit {
             execution.sort_spill_reservation_bytes =
                 execution.sort_spill_reservation_bytes.min(limit / 64);
+            // Sorted in one piece, each batch of the result would count the strings of all the others.
+            execution.sort_in_place_threshold_bytes = 0;
         }
         Ok(builder
             .with_distributed_user_codec(Seals(Some(self.stores.for_task())))

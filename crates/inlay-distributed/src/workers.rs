@@ -5,10 +5,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use datafusion::catalog::Session as PlanningSession;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{config_datafusion_err, config_err};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExec, DistributedExt,
     DistributedLeafExec, RouteTasksEvent, RouteTasksEventResponse, ScaleUpLeafNodeEvent,
@@ -123,10 +126,10 @@ impl Cluster for Coordinator {
         let engine = SessionStateBuilder::new()
             .with_config(state.config().clone())
             .with_runtime_env(state.runtime_env().clone())
-            .with_query_planner(Arc::new(Planned(plan)))
+            .with_query_planner(Arc::new(Planned(with_limits_apart(plan)?)))
             .with_distributed_planner()
             .with_distributed_worker_resolver(Seats(seats.clone()))
-            .with_distributed_channel_resolver(channels.clone())
+            .with_distributed_channel_resolver(channels.for_statement())
             .with_distributed_user_codec(Seals(None))
             .with_distributed_desired_task_count_handler(move |event: DesiredTaskCountEvent<'_>| {
                 remote::can_spread(event.plan)
@@ -152,6 +155,21 @@ impl Cluster for Coordinator {
             false => Placement::Here("a plan that cannot be split".into()),
         })
     }
+}
+
+/// The engine would move the limit of a coalescing node above a broadcast, where each task keeps other rows.
+fn with_limits_apart(plan: Plan) -> Result<Plan> {
+    let apart = plan.transform_up(|node| {
+        Ok(
+            match node.fetch().filter(|_| node.is::<CoalescePartitionsExec>()) {
+                Some(rows) => {
+                    Transformed::yes(Arc::new(GlobalLimitExec::new(node, 0, Some(rows))) as _)
+                }
+                None => Transformed::no(node),
+            },
+        )
+    });
+    Ok(apart?.data)
 }
 
 fn split(event: ScaleUpLeafNodeEvent<'_>) -> Option<Result<ScaleUpLeafNodeEventResponse>> {

@@ -275,6 +275,19 @@ fn what_the_shell_prints_loads_again() {
 
 #[test]
 fn a_file_that_invites_a_misreading_is_read_right() {
+    let python = r#"{"s": "\" NaN", "x": NaN} {"x": -Infinity} {"x": 1}"#;
+    run(
+        "a.json",
+        python,
+        "SELECT length(s) n, isnan(x) nan, x < 0 minus FROM {} LIMIT 1 OFFSET 1",
+    )
+    .prints("n,nan,minus\n,false,true\n");
+    run(
+        "a.json",
+        python,
+        "SELECT length(s) n FROM {} WHERE isnan(x)",
+    )
+    .prints("n\n5\n");
     let pounds = [&b"p\n"[..], &b"\xa31.99\n".repeat(200)].concat();
     run("a.csv", pounds, "SELECT DISTINCT p FROM {}").prints("p\n£1.99\n");
     for (content, options, expected) in [

@@ -105,6 +105,8 @@ impl Workers {
         );
         options.execution.target_partitions = options.execution.target_partitions.max(2);
         options.optimizer.enable_round_robin_repartition = false;
+        // A shuffle keeps no order.
+        options.optimizer.prefer_existing_sort = false;
         // A shared hash table is sent to every worker, so it must be small.
         let optimizer = &mut options.optimizer;
         optimizer.hash_join_single_partition_threshold = (optimizer

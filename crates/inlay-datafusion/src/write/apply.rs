@@ -145,6 +145,7 @@ impl ApplyChangesExec {
         }));
         descriptors.push(Descriptor {
             rows: inserted,
+            is_last: true,
             ..Descriptor::default()
         });
         descriptor::to_rows(&descriptors).inspect(|_| ledger.hand_over())

@@ -153,6 +153,7 @@ impl Run<'_> {
                 all.push(done.open(&groups[number]));
             }
         }
+        descriptor::check_all_came(all.len(), groups.len())?;
         Ok(Some(all))
     }
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::exec_err;
 use inlay_iceberg::LiveFile;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -31,6 +32,18 @@ pub(super) struct Descriptor {
     pub(super) bytes_copied: u64,
     /// Each cause for which a column was not spliced page by page, with that column.
     pub(super) fallbacks: Vec<(String, String)>,
+    /// Whether it is the last of its task.
+    pub(super) is_last: bool,
+}
+
+/// The engine can take a stream that was cut for one that has ended.
+pub(super) fn check_all_came(found: usize, expected: usize) -> Result<()> {
+    match found == expected {
+        true => Ok(()),
+        false => exec_err!(
+            "the workers finished {found} of {expected} parts of the work, so nothing was committed"
+        ),
+    }
 }
 
 pub(super) fn to_rows(descriptors: &[impl Serialize]) -> Result<RecordBatch> {

@@ -162,6 +162,12 @@ impl Write {
             }
             results.extend(done);
         }
+        if let (Some(workers), Role::Planned(_)) = (workers, &node.role) {
+            descriptor::check_all_came(
+                results.iter().filter(|done| done.is_last).count(),
+                workers.tasks(),
+            )?;
+        }
         attempt.plans.extend([plan].into_iter().chain(source_plan));
 
         let mut rows = 0;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::execution::SessionState;
-use datafusion::functions_aggregate::expr_fn::{max, min};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, try_cast};
+use datafusion::functions_aggregate::expr_fn::{count, max, min};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit, try_cast};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::collect;
 use inlay_iceberg::storage::{Io, Ledger};
@@ -23,7 +23,7 @@ use super::{Changes, Kind, Write, source};
 use crate::Result;
 use crate::error::Lift;
 use crate::remote::{Plan, Work, Workers, deal};
-use crate::scan::keys::Keys;
+use crate::scan::keys::{Keys, MOST_KEYS};
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
 
@@ -95,20 +95,25 @@ impl Write {
         }
         let mut free = state.clone();
         workers.give_to(&mut free);
-        let ranges = self.key_ranges(&free, source, changes).await?;
+        let Some(ranges) = self.key_ranges(&free, source, changes).await? else {
+            return Ok(None);
+        };
         let input = source::replace(self.input.clone(), |source| Ok(source.clone()))?;
         let files = Arc::new(files.knowing(ranges, Keys::default()));
         self.on_workers(workers, state, input, &files).await
     }
 
     /// Conditions that each row of the target meets if the source has its keys.
+    ///
+    /// Gives `None` for a source of so few rows that the list of its keys serves better.
     async fn key_ranges(
         &self,
         state: &SessionState,
         source: LogicalPlan,
         changes: &Changes,
-    ) -> Result<Vec<Expr>> {
-        let (schema, mut columns, mut bounds) = (source.schema().clone(), Vec::new(), Vec::new());
+    ) -> Result<Option<Vec<Expr>>> {
+        let (schema, mut columns, mut bounds) =
+            (source.schema().clone(), Vec::new(), vec![count(lit(1))]);
         for (key, &column) in (schema.fields().len() - changes.keys.len()..).zip(&changes.keys) {
             let (key, column) = (
                 schema.qualified_field(key),
@@ -121,9 +126,6 @@ impl Write {
                 columns.push(column);
             }
         }
-        if columns.is_empty() {
-            return Ok(Vec::new());
-        }
         let query = LogicalPlanBuilder::from(source)
             .aggregate(Vec::<Expr>::new(), bounds)?
             .build()?;
@@ -132,14 +134,26 @@ impl Write {
             state.task_ctx(),
         )
         .await?;
-        let bounds = rows
+        let row = rows
             .iter()
             .filter(|batch| batch.num_rows() > 0)
-            .flat_map(|batch| batch.columns().chunks(2));
-        let value = |bound| ScalarValue::try_from_array(bound, 0);
-        (columns.into_iter().zip(bounds))
-            .map(|(column, bounds)| Ok(between(column, value(&bounds[0])?, value(&bounds[1])?)))
-            .collect()
+            .flat_map(|batch| batch.columns());
+        let row = row
+            .map(|value| ScalarValue::try_from_array(value, 0))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(match &row[..] {
+            [ScalarValue::Int64(Some(rows)), bounds @ ..] if *rows > MOST_KEYS as i64 => {
+                let ranges = columns.into_iter().zip(bounds.chunks(2));
+                Some(
+                    ranges
+                        .map(|(column, bounds)| {
+                            between(column, bounds[0].clone(), bounds[1].clone())
+                        })
+                        .collect(),
+                )
+            }
+            _ => None,
+        })
     }
 }
 

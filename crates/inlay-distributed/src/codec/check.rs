@@ -3,26 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::{SessionStateBuilder, TaskContext};
-use datafusion::logical_expr::WindowUDF;
-use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::window::{
-    PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr, WindowExpr,
-};
-use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
-use datafusion::physical_plan::aggregates::AggregateExec;
-use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowUDFExpr};
-use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, displayable};
+use datafusion::physical_plan::{Partitioning, displayable};
 use datafusion::prelude::SessionConfig;
 use inlay_datafusion::Result;
-use inlay_datafusion::remote::{self, OwnFunction, Plan, Stores};
+use inlay_datafusion::remote::{self, Plan, Stores};
 
+use super::functions::{in_functions, unknown_rows, windows_keep_their_order};
 use super::{decode, encode};
 use crate::settings;
 
@@ -62,16 +54,18 @@ pub(crate) fn obstacle(plan: &Plan, config: &SessionConfig) -> Result<Option<Str
             .take()
             .or(in_node(&node))
             .or(in_functions(&node, &worker)?);
-        let Some(_) = rows_in_memory(&node) else {
-            return Ok(Transformed::no(node));
-        };
-        let partitions = node.output_partitioning().partition_count();
-        Ok(Transformed::yes(
-            Arc::new(EmptyExec::new(node.schema()).with_partitions(partitions)) as _,
-        ))
+        Ok(match rows_in_memory(&node) {
+            Some(_) => Transformed::yes(unknown_rows(&node)),
+            None => Transformed::no(node),
+        })
     });
     if found.is_some() {
         return Ok(found);
+    }
+    if !windows_keep_their_order(plan)? {
+        return Ok(Some(
+            "a window whose PARTITION BY a filter or a join fixes".into(),
+        ));
     }
     let (sample, stores) = (sample?.data, Stores::new(BTreeMap::new())?);
     Ok(
@@ -111,6 +105,9 @@ fn in_node(node: &Plan) -> Option<String> {
             .then(|| "over 1 GB of rows from memory; put them in a table first".into());
     }
     if let Some(repartition) = node.downcast_ref::<RepartitionExec>() {
+        if repartition.preserve_order() {
+            return Some("a shuffle that keeps the order".into());
+        }
         // The engine sends the keys apart from the sealed plan.
         let is_plain = matches!(repartition.partitioning(), Partitioning::Hash(keys, _) if keys.iter().all(|key| key.is::<Column>()));
         return (!is_plain).then(|| "a partitioning by an expression".into());
@@ -122,69 +119,10 @@ fn in_node(node: &Plan) -> Option<String> {
         }
         "NestedLoopJoinExec" | "DiskExec" => "a join without an equality".into(),
         "ScalarSubqueryExec" => "a subquery that stands for one value".into(),
+        "InterleaveExec" => "a UNION ALL of grouped queries that is grouped again".into(),
         "RecursiveQueryExec" | "WorkTableExec" => "a recursive query".into(),
         name => format!("the node {name}"),
     })
-}
-
-/// A worker knows a function by its name, and has only DataFusion's and Inlay's own.
-fn in_functions(node: &Plan, worker: &TaskContext) -> Result<Option<String>> {
-    let mut strangers = Vec::new();
-    node.apply_expressions(&mut |expression| {
-        expression.apply(|part| {
-            if let Some(call) = part.downcast_ref::<ScalarFunctionExpr>()
-                && OwnFunction::of(call.fun(), &*call.return_field(&node.schema())?).is_none()
-                && worker
-                    .scalar_functions()
-                    .get(call.fun().name())
-                    .is_none_or(|known| **known != *call.fun())
-            {
-                strangers.push(call.name().to_owned());
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })
-    })?;
-    let aggregate = |call: &AggregateFunctionExpr| {
-        let known = worker.aggregate_functions().get(call.fun().name());
-        known
-            .is_none_or(|known| **known != *call.fun())
-            .then(|| call.fun().name().to_owned())
-    };
-    let window = |function: &WindowUDF| {
-        let known = worker.window_functions().get(function.name());
-        known
-            .is_none_or(|known| **known != *function)
-            .then(|| function.name().to_owned())
-    };
-    if let Some(aggregates) = node.downcast_ref::<AggregateExec>() {
-        strangers.extend(
-            aggregates
-                .aggr_expr()
-                .iter()
-                .filter_map(|call| aggregate(call)),
-        );
-    }
-    strangers.extend(windows(node).iter().filter_map(|call| {
-        let call = call.as_any();
-        if let Some(plain) = call.downcast_ref::<PlainAggregateWindowExpr>() {
-            aggregate(plain.get_aggregate_expr())
-        } else if let Some(sliding) = call.downcast_ref::<SlidingAggregateWindowExpr>() {
-            aggregate(sliding.get_aggregate_expr())
-        } else {
-            let standard = call
-                .downcast_ref::<StandardWindowExpr>()?
-                .get_standard_func_expr();
-            window(standard.as_any().downcast_ref::<WindowUDFExpr>()?.fun())
-        }
-    }));
-    Ok(strangers.first().map(|name| format!("the function {name}")))
-}
-
-fn windows(node: &Plan) -> &[Arc<dyn WindowExpr>] {
-    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
-    bounded
-        .or(node.downcast_ref().map(WindowAggExec::window_expr))
-        .unwrap_or_default()
 }
 
 /// The first node that did not come back from its bytes with the same columns and the same description.

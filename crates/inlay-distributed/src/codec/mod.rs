@@ -2,10 +2,11 @@
 //!
 //! The engine would encode a plan with `datafusion-proto` as it is, which drops parts of
 //! [`expressions`] and never asks us about functions. So the plan of a task is *sealed*: encoded
-//! here, and handed to the engine as one opaque node. [`check`] finds what cannot be sent.
+//! here, and handed to the engine as one opaque node. [`check`] and [`functions`] find what cannot be sent.
 
 mod check;
 mod expressions;
+mod functions;
 mod nodes;
 
 use std::fmt;

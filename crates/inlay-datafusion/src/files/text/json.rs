@@ -44,6 +44,12 @@ impl JsonRows {
                     self.line += object.get().matches('\n').count() as u64;
                     self.taken += object.get().len();
                 }
+                Some(Err(cause))
+                    if !cause.is_eof()
+                        && let Some(quoted) = with_floats_quoted(rest) =>
+                {
+                    (self.buffer, self.taken) = (quoted, 0);
+                }
                 Some(Err(cause)) if !cause.is_eof() && !is_at_end(&cause, rest) => {
                     return Err(self.invalid(&cause));
                 }
@@ -127,10 +133,29 @@ impl JsonRows {
     }
 }
 
-/// A number that the end of the buffer cuts, as in `1.`, looks invalid and not unfinished.
+/// Python writes these without quotes, which is not JSON.
+const FLOATS: [&[u8]; 3] = [b"NaN", b"Infinity", b"-Infinity"];
+
+/// Gives `None` if the text has none of the [`FLOATS`] outside its strings.
+fn with_floats_quoted(text: &[u8]) -> Option<Vec<u8>> {
+    let (mut quoted, mut rest, mut is_in_string) = (Vec::with_capacity(text.len()), text, false);
+    while let Some(&byte) = rest.first() {
+        let float = FLOATS
+            .iter()
+            .find(|float| !is_in_string && rest.starts_with(float));
+        let length = float.map_or(1 + usize::from(byte == b'\\'), |float| float.len());
+        let (part, after) = rest.split_at(length.min(rest.len()));
+        let quote = float.map(|_| &b'"');
+        quoted.extend(quote.into_iter().chain(part).chain(quote));
+        (rest, is_in_string) = (after, is_in_string != (byte == b'"'));
+    }
+    (quoted.len() > text.len()).then_some(quoted)
+}
+
+/// A value that the end of the buffer cuts, as in `1.` or `Infin`, looks invalid and not unfinished.
 fn is_at_end(cause: &serde_json::Error, text: &[u8]) -> bool {
     let line = text
         .split_inclusive(|&byte| byte == b'\n')
         .take(cause.line().saturating_sub(1));
-    line.map(<[u8]>::len).sum::<usize>() + cause.column() + 1 >= text.len()
+    line.map(<[u8]>::len).sum::<usize>() + cause.column() + FLOATS[2].len() >= text.len()
 }
