@@ -83,19 +83,20 @@ def test_columns_that_a_merge_leaves_alone_never_cross_the_network(local, worker
     sizes = []
     with relay(workers[0], sizes.append) as first, relay(workers[1], sizes.append) as second:
 
-        def moved(table, value):
+        def moved(table, assignment, more=""):
             sizes.clear()
             local.on(first, second).run(
                 ALWAYS,
-                f"MERGE INTO {table} t USING (SELECT value * 3 AS id FROM range(20000)) s "
-                f"ON t.id = s.id WHEN MATCHED THEN UPDATE SET n = {value}",
+                f"MERGE INTO {table} t USING (SELECT value * 3 AS id {more} FROM range(20000)) s "
+                f"ON t.id = s.id WHEN MATCHED THEN UPDATE SET {assignment}",
             )
             return sum(sizes)
 
         column = 32 * 20_000
-        base = moved("narrow", 1)
-        assert abs(moved("wide", 1) - base) < column / 10
-        assert moved("wide", "1, b = a") - base > column / 3, "what it assigns does cross"
+        base = moved("narrow", "n = 1")
+        assert abs(moved("wide", "n = 1") - base) < column / 10
+        new = moved("wide", "b = s.b", ", sha256('a' || (value * 3)) AS b")
+        assert new - base > column / 2, "the relays see the values that must cross"
     assert local.value("SELECT sum(n) FROM wide WHERE a = b") == 20_000
 
 

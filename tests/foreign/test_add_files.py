@@ -1,6 +1,7 @@
 """Parquet files are adopted where they are, and then spliced like any others."""
 
 import re
+import shutil
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -134,10 +135,11 @@ def test_a_file_that_does_not_fit_adds_none(inlay, tmp_path, path, columns, caus
     assert bad.exists()
 
 
-def test_the_field_ids_of_another_table_are_not_misread(inlay):
+def test_the_field_ids_of_another_table_are_not_misread(inlay, tmp_path):
     inlay.run("CREATE TABLE u AS SELECT 1 AS b, 2 AS a", "CREATE TABLE t (a BIGINT, b BIGINT)")
     [file] = inlay.column("SELECT file_path FROM u.files")
-    assert "field id" in inlay.refusal(f"CALL system.add_files('t', '{file}')")
+    copy = shutil.copy(file.removeprefix("file://"), tmp_path)
+    assert "field id" in inlay.refusal(f"CALL system.add_files('t', '{copy}')")
 
 
 def test_no_value_of_a_folder_is_lost_or_rounded(inlay, tmp_path):
