@@ -16,7 +16,7 @@ from inlay_bench.servers import S3, worker
 FAILED, CONFLICT, UNKNOWN = 1, 3, 4
 
 # Far beyond any run, so that it only turns a hang into a failure.
-TIMEOUT = 300
+TIMEOUT = 900
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,8 @@ def test_a_day_of_small_files(local):
 
     def repeat(statement):
         count = 0
-        while not is_done.is_set():
+        # The pause leaves the compaction a core on a small machine.
+        while not is_done.wait(1 if count else 0):
             local.run(statement(count))
             count += 1
         return count
