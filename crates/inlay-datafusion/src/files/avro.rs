@@ -29,7 +29,8 @@ pub(super) struct AvroFiles {
 impl AvroFiles {
     pub(super) async fn open(files: Vec<Arc<Input>>) -> Result<Self> {
         let mut schemas = Vec::new();
-        for file in files.iter().cloned() {
+        for file in &files {
+            let file = file.clone();
             schemas.push(
                 blocking(move || Ok(Rows::open(&file, &Progress::default())?.reader.schema()))
                     .await?,

@@ -57,7 +57,7 @@ impl Encoder {
             }
             Some(Compression::Zstd) => Packer::Zstd(zstd::Encoder::new(out, 0)?),
         };
-        Ok(Encoder::Text(writer, text, out))
+        Ok(Encoder::Text(writer, text, Box::new(out)))
     }
 }
 
@@ -142,7 +142,7 @@ fn for_avro(field: &Field) -> Field {
 
 pub(super) enum Encoder {
     /// With the text that is not passed on yet.
-    Text(TextWriter, String, Packer),
+    Text(TextWriter, String, Box<Packer>),
     Avro(Box<AvroWriter<Shared>>, SchemaRef),
     Parquet(Box<ArrowWriter<Shared>>),
 }
@@ -186,7 +186,7 @@ impl Encoder {
             Self::Text(mut writer, mut text, mut out) => {
                 writer.end(&mut text);
                 out.write(text)?;
-                Ok(match out {
+                Ok(match *out {
                     Packer::Plain(_) => Ok(()),
                     Packer::Gzip(out) => out.finish().map(drop),
                     Packer::Zstd(out) => out.finish().map(drop),
