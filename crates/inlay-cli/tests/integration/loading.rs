@@ -279,9 +279,9 @@ fn a_file_that_invites_a_misreading_is_read_right() {
     run(
         "a.json",
         python,
-        "SELECT length(s) n, isnan(x) nan, x < 0 minus FROM {} LIMIT 1 OFFSET 1",
+        "SELECT length(s) n, isnan(x) nan, x < 0 below FROM {} LIMIT 1 OFFSET 1",
     )
-    .prints("n,nan,minus\n,false,true\n");
+    .prints("n,nan,below\n,false,true\n");
     run(
         "a.json",
         python,
