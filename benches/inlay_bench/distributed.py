@@ -148,7 +148,9 @@ def _times(places: Sequence[Place], costs: Sequence[Cost]) -> str:
     return markdown.table(header, [LEFT, RIGHT, RIGHT, RIGHT], rows)
 
 
-def _shares(plan: str) -> list[str]:
+def _shares(plans: str) -> list[str]:
+    # The plan of a small source follows that of the write.
+    plan = "".join(plans.split("WorkersExec")[:2])
     shuffled = re.search(r"bytes_shuffled=(\d+)", plan)
     shares = re.findall(r"=\[bytes_scanned=(\d+), files_written=(\d+)\]", plan)
     if shuffled is None or len(shares) != 2:
