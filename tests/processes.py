@@ -14,6 +14,7 @@ from pyiceberg.catalog import load_catalog
 from inlay_bench.servers import S3, worker
 
 FAILED, CONFLICT, UNKNOWN = 1, 3, 4
+ALWAYS = "SET inlay.distribute = 'always'"
 
 # Far beyond any run, so that it only turns a hang into a failure.
 TIMEOUT = 900

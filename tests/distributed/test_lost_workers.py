@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from inlay_bench.servers import proxy, worker
+from processes import ALWAYS
 
-ALWAYS = "SET inlay.distribute = 'always'"
 MERGE = """MERGE INTO t USING (SELECT value * 10 AS id FROM range(2100)) s ON t.id = s.id
     WHEN MATCHED THEN UPDATE SET n = n + 1 WHEN NOT MATCHED THEN INSERT VALUES (s.id, 1)"""
 STATE = "SELECT count(*), sum(n) FROM t"

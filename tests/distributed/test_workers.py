@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from inlay_bench.servers.process import HOST, free_ports
+from processes import ALWAYS
 
-ALWAYS = "SET inlay.distribute = 'always'"
 TOKEN = "INLAY_WORKER_TOKEN"
 
 

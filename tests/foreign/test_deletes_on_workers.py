@@ -4,10 +4,9 @@ import random
 
 import pytest
 
+from processes import ALWAYS
 from shell import bag
 from test_deletes import random_table
-
-ALWAYS = "SET inlay.distribute = 'always'"
 
 
 @pytest.mark.parametrize("seed", range(4))
