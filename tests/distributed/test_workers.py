@@ -100,6 +100,19 @@ def test_columns_that_a_merge_leaves_alone_never_cross_the_network(local, worker
     assert local.value("SELECT sum(n) FROM wide WHERE a = b") == 20_000
 
 
+def test_a_key_that_turns_out_to_be_a_double_is_not_taken_for_a_decimal(local, workers):
+    """Cast to the column's type, the least key would be 1.100000000000000128, and prune its row."""
+    local.run(
+        "CREATE TABLE t AS SELECT '1.1'::DECIMAL(38, 18) AS k, 0 AS n",
+        create("s", 140_000),
+        "DELETE FROM s WHERE id < 11",
+    )
+    merge = "MERGE INTO t USING s ON t.k = s.id / 10.0 WHEN MATCHED THEN UPDATE SET n = 1"
+    assert local.value("SELECT count(*) FROM t JOIN s ON t.k = s.id / 10.0") == 1
+    local.on(*workers).run(ALWAYS, merge)
+    assert local.value("SELECT n FROM t") == 1
+
+
 def test_workers_read_a_large_source_themselves(local, workers):
     local.run(create("t", 1_000), create("s", 140_000), "DELETE FROM s WHERE id < 10")
     merge = """MERGE INTO t USING s ON t.id = s.id WHEN MATCHED THEN UPDATE SET n = 1

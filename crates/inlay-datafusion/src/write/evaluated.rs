@@ -193,13 +193,20 @@ pub(super) fn portable_table((schema, batches): (SchemaRef, Vec<RecordBatch>)) -
 /// Whether a key that equals a value of the column is still equal to it in the column's type.
 pub(super) fn compares_alike(key: &DataType, column: &DataType) -> bool {
     let is_exact = |of: &DataType| of.is_integer() || of.is_decimal();
-    let is_naive = |of: &DataType| matches!(of, DataType::Date32 | DataType::Timestamp(_, None));
+    let is_naive = |of: &DataType| {
+        matches!(
+            of,
+            DataType::Date32 | DataType::Timestamp(TimeUnit::Microsecond, None)
+        )
+    };
+    // A comparison cuts nanoseconds off, as this cast does.
+    let is_cut = *key == DataType::Timestamp(TimeUnit::Nanosecond, None)
+        && *column == DataType::Timestamp(TimeUnit::Microsecond, None);
     key == column && !key.is_floating() && !key.is_nested()
         || is_exact(key) && is_exact(column)
         || key.is_string() && column.is_string()
-        || is_naive(key)
-            && is_naive(column)
-            && !matches!(key, DataType::Timestamp(unit, _) if *unit < TimeUnit::Microsecond)
+        || is_naive(key) && is_naive(column)
+        || is_cut
 }
 
 /// Without a key there are no bounds, and no row meets it.

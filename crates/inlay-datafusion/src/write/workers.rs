@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::Schema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::execution::SessionState;
@@ -95,7 +96,10 @@ impl Write {
         }
         let mut free = state.clone();
         workers.give_to(&mut free);
-        let Some(ranges) = self.key_ranges(&free, source, changes).await? else {
+        let Some(ranges) = self
+            .key_ranges(&free, source, &scan.schema(), changes)
+            .await?
+        else {
             return Ok(None);
         };
         let input = source::replace(self.input.clone(), |source| Ok(source.clone()))?;
@@ -106,22 +110,24 @@ impl Write {
     /// Conditions that each row of the target meets if the source has its keys.
     ///
     /// Gives `None` for a source of so few rows that the list of its keys serves better.
+    ///
+    /// `types` are the columns of `source` as it runs. Until the plan is analysed, its own schema
+    /// may show a decimal where the join will compare a DOUBLE.
     async fn key_ranges(
         &self,
         state: &SessionState,
         source: LogicalPlan,
+        types: &Schema,
         changes: &Changes,
     ) -> Result<Option<Vec<Expr>>> {
         let (schema, mut columns, mut bounds) =
             (source.schema().clone(), Vec::new(), vec![count(lit(1))]);
         for (key, &column) in (schema.fields().len() - changes.keys.len()..).zip(&changes.keys) {
-            let (key, column) = (
-                schema.qualified_field(key),
-                self.target.columns.field(column),
-            );
-            if compares_alike(key.1.data_type(), column.data_type()) {
+            let column = self.target.columns.field(column);
+            if compares_alike(types.field(key).data_type(), column.data_type()) {
+                let key = Expr::Column(Column::from(schema.qualified_field(key)));
                 // A key that does not fit the column becomes NULL, and equals none of its values.
-                let key = try_cast(Expr::Column(Column::from(key)), column.data_type().clone());
+                let key = try_cast(key, column.data_type().clone());
                 bounds.extend([min(key.clone()), max(key)]);
                 columns.push(column);
             }
