@@ -50,7 +50,8 @@ class Terminal:
                     return False
                 self.unread += os.read(self.descriptor, 4096)
             passed, _, self.unread = self.unread.partition(text)
-            self.passed = passed.decode()
+            # Ctrl-C makes the terminal drop its pending output, which can cut a character.
+            self.passed = passed.decode(errors="replace")
         return True
 
     def run(self, statement, prompt=PROMPT):
