@@ -8,6 +8,7 @@ import subprocess
 import sys
 import termios
 import time
+import tty
 from contextlib import closing
 
 import pytest
@@ -27,6 +28,10 @@ class Terminal:
     def __init__(self, command, **variables):
         self.descriptor, far_end = pty.openpty()
         termios.tcsetwinsize(far_end, (40, 60))
+        # On Ctrl-C a terminal drops its pending output and echoes ^C. Either can cut a character.
+        modes = termios.tcgetattr(far_end)
+        modes[tty.LFLAG] = (modes[tty.LFLAG] | termios.NOFLSH) & ~termios.ECHO
+        termios.tcsetattr(far_end, termios.TCSANOW, modes)
         self.process = subprocess.Popen(
             [sys.executable, "-c", TAKE_TERMINAL, *command],
             stdin=far_end,
@@ -50,8 +55,7 @@ class Terminal:
                     return False
                 self.unread += os.read(self.descriptor, 4096)
             passed, _, self.unread = self.unread.partition(text)
-            # Ctrl-C makes the terminal drop its pending output, which can cut a character.
-            self.passed = passed.decode(errors="replace")
+            self.passed = passed.decode()
         return True
 
     def run(self, statement, prompt=PROMPT):
