@@ -1,0 +1,100 @@
+"""Runs seeds. Each has its own tables and processes, so any one can be run again alone."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from random import Random
+
+from . import engines
+from .engines import Engines
+from .grammar import random_statement
+from .grammar.times import ZONES
+from .judge import WRONG_ROWS, Difference, judge
+from .report import Finding, Report, finding
+from .shell import SetupError
+from .shrink import Case, shrink
+from .tables import random_tables
+from .variants import variants
+
+
+@dataclass(frozen=True)
+class Campaign:
+    binary: Path
+    statements: Sequence[int] = range(250)
+    """The numbers of those to run, in each seed."""
+    shrinks: int = 5
+    """The most findings to shrink, in each seed."""
+    shrink_seconds: float = 10
+    shrink_only: str = ""
+    """What the symptom of a finding must contain for it to be shrunk."""
+    one_variant: bool = False
+    """Whether each seed runs only one of its variants, by turns."""
+    settings: tuple[str, ...] = ()
+    """Statements that each Inlay process runs first."""
+
+
+def run(campaign: Campaign, seeds: Sequence[int], jobs: int = 1) -> Iterator[Report]:
+    """The report of each seed, in order."""
+    task = partial(run_seed, campaign, shrunk=set())
+    if jobs == 1:
+        yield from map(task, seeds)
+    else:
+        with ProcessPoolExecutor(jobs) as pool:
+            yield from pool.map(task, seeds)
+
+
+def run_seed(campaign: Campaign, seed: int, shrunk: set[str]) -> Report:
+    """`shrunk` holds the errors that have a small case already."""
+    rng = Random(seed)
+    tables = random_tables(rng)
+    zone = rng.choice(ZONES) if rng.random() < 0.25 else None
+    report, failures = Report(), []
+    chosen = variants(seed, zone, campaign.settings)
+    if campaign.one_variant:
+        chosen = (chosen[seed % len(chosen)],)
+    with engines.start(campaign.binary, chosen, zone) as running:
+        running.load(tables)
+        for number in campaign.statements:
+            statement = random_statement(Random(f"{seed}/{number}"), tables)
+            verdict = judge(running, statement)
+            if isinstance(verdict, Difference):
+                failures.append((f"seed {seed}, statement {number}", statement, verdict))
+            else:
+                report.verdicts[verdict] += 1
+        failures.sort(key=lambda failure: failure[2].symptom != WRONG_ROWS)
+        shrinks = campaign.shrinks
+        for place, statement, difference in failures:
+            case = Case(tables, statement)
+            symptom = difference.symptom
+            if shrinks > 0 and campaign.shrink_only in symptom and symptom not in shrunk:
+                shrinks -= 1
+                found = shrunk_finding(running, place, case, difference, campaign.shrink_seconds)
+                shrunk.add(found.signature)
+            else:
+                found = finding(place, case, difference, is_shrunk=False)
+            report.findings.append(found)
+    return report
+
+
+def shrunk_finding(
+    running: Engines, place: str, case: Case, difference: Difference, seconds: float
+) -> Finding:
+    def still_fails(candidate: Case) -> bool:
+        nonlocal difference
+        try:
+            running.load(candidate.tables)
+        except SetupError:
+            return False
+        # Many candidates are not valid SQL, which DuckDB is the quicker to tell.
+        if not difference.expected.error and running.duck.answer(candidate.statement).error:
+            return False
+        verdict = judge(running, candidate.statement, only=difference.variant)
+        if not isinstance(verdict, Difference) or verdict.symptom != difference.symptom:
+            return False
+        difference = verdict
+        return True
+
+    case = shrink(case, still_fails, seconds)
+    return finding(place, case, difference, is_shrunk=True)

@@ -1,0 +1,75 @@
+"""DuckDB, set up to mean what Inlay means."""
+
+from collections.abc import Sequence
+
+import duckdb
+
+from .answers import Answer
+from .tables import Table
+from .tree import Dialect, Statement
+
+PRELUDE = """
+SET default_null_order = 'nulls_last_on_asc_first_on_desc';
+CREATE MACRO not_zero(n) AS CASE WHEN n = 0 THEN error('division by zero') ELSE n END;
+CREATE MACRO rounded_quotient(a, b) AS (2 * a + sign(a) * abs(b)) // (2 * b);
+CREATE MACRO unbounded(n) AS CAST(CAST(n AS STRING) AS BIGNUM);
+CREATE MACRO length_of(i) AS
+    ((date_part('year', i) * 12 + date_part('month', i)) * 30 + date_part('day', i)) * 86400000000
+    + (date_part('hour', i) * 60 + date_part('minute', i)) * 60000000 + date_part('microsecond', i);
+"""
+
+
+class Duck:
+    def __init__(self, zone: str | None) -> None:
+        self._zone = zone or "UTC"
+        self._tables: Sequence[Table] = ()
+        self._connect()
+
+    def _connect(self) -> None:
+        self._connection = duckdb.connect(
+            config={"threads": 1, "autoinstall_known_extensions": False}
+        )
+        self._connection.execute(f"{PRELUDE} SET TimeZone = '{self._zone}'")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def load(self, tables: Sequence[Table]) -> None:
+        """Replaces all tables."""
+        script = [f"DROP TABLE IF EXISTS {table.name}" for table in self._tables]
+        self._tables = tables
+        for table in tables:
+            script += table.script(Dialect.DUCK)
+        if script:
+            self._connection.execute(";".join(script))
+
+    def answer(self, statement: Statement, dialect: Dialect = Dialect.DUCK) -> Answer:
+        sql = statement.root.sql(dialect)
+        try:
+            if statement.target is None:
+                return self._rows(f"({sql})")
+            self._connection.begin()
+            try:
+                self._connection.execute(sql)
+                return self._rows(statement.target)
+            finally:
+                self._connection.rollback()
+        except (duckdb.InternalException, duckdb.FatalException) as error:
+            # The database may refuse all work after one of these.
+            self.close()
+            self._connect()
+            self.load(self._tables)
+            return Answer(error="INTERNAL Error: " + str(error).split("\n")[0])
+        except duckdb.Error as error:
+            return Answer(error=str(error).split("\n")[0])
+
+    def unoptimised_answer(self, statement: Statement) -> Answer:
+        self._connection.execute("PRAGMA disable_optimizer")
+        try:
+            return self.answer(statement)
+        finally:
+            self._connection.execute("PRAGMA enable_optimizer")
+
+    def _rows(self, relation: str) -> Answer:
+        rows = self._connection.execute(f"SELECT to_json(answer) FROM {relation} AS answer")
+        return Answer(tuple(line for (line,) in rows.fetchall()))
