@@ -11,10 +11,13 @@ use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::{
     ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
 };
+use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::statistics::Statistics;
 
 use super::input::Input;
 use super::union::united;
@@ -46,10 +49,11 @@ pub(super) async fn open(
         .buffered(FOOTERS_AT_ONCE)
         .try_collect()
         .await?;
-    let found = match &schemas[..] {
-        [first, rest @ ..] if rest.iter().all(|other| other.fields() == first.fields()) => {
-            (**first).clone()
-        }
+    let is_uniform = schemas
+        .iter()
+        .all(|own| own.fields() == schemas[0].fields());
+    let found = match schemas.first() {
+        Some(first) if is_uniform => (**first).clone(),
         _ => united(files.iter().copied().zip(schemas.iter().map(Arc::as_ref)))?,
     };
     if found.fields().is_empty() {
@@ -62,13 +66,20 @@ pub(super) async fn open(
             .map(|field| without_ids(field))
             .collect::<Vec<_>>(),
     );
+    let checks: Vec<_> = files
+        .iter()
+        .map(|file| has_sound_statistics(state, file))
+        .collect();
+    let checks = stream::iter(checks).buffered(FOOTERS_AT_ONCE);
+    let are_sound = checks.try_all(async |is_sound| is_sound).await?;
+    // Bounds leave NaN out, and DataFusion would skip such rows or take the column for a constant.
     let has_floats = schema
         .flattened_fields()
         .iter()
         .any(|field| field.data_type().is_floating());
-    if has_floats {
-        // Bounds leave NaN out, and DataFusion would skip such rows or take the column for a constant.
+    if has_floats || !are_sound {
         (options.global.pruning, options.global.enable_page_index) = (false, false);
+        options.global.bloom_filter_on_read = false;
     }
     let listing =
         ListingOptions::new(Arc::new(format.with_options(options))).with_file_extension("");
@@ -78,10 +89,27 @@ pub(super) async fn open(
     let config = ListingTableConfig::new_with_multi_paths(urls.collect::<Result<_>>()?)
         .with_listing_options(listing);
     let table = ListingTable::try_new(config.with_schema(Arc::new(schema)))?;
-    Ok(match has_floats {
+    // DataFusion merges the statistics of files without converting them to one type.
+    Ok(match has_floats || !are_sound || !is_uniform {
         true => Arc::new(WithoutStatistics(table)),
         false => Arc::new(table),
     })
+}
+
+/// DataFusion takes a missing count of nulls for zero, and old bounds for ones in the column's order.
+async fn has_sound_statistics(state: &SessionState, file: &Input) -> Result<bool> {
+    let footer = DFParquetMetadata::new(&*file.store, &file.meta)
+        .with_file_metadata_cache(Some(
+            state.runtime_env().cache_manager.get_file_metadata_cache(),
+        ))
+        .fetch_metadata()
+        .await?;
+    let is_sound = |chunk: &ColumnChunkMetaData| {
+        let counts_nulls = |of: &Statistics| of.null_count_opt().is_some();
+        (chunk.column_descr().max_def_level() == 0 || chunk.statistics().is_none_or(counts_nulls))
+            && inlay_parquet::has_sound_bounds(chunk)
+    };
+    Ok((footer.row_groups().iter().flat_map(|group| group.columns())).all(is_sound))
 }
 
 /// Field ids mean something only within the table that a file was written for.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema};
+use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
 
 use super::input::Input;
@@ -45,7 +45,13 @@ fn wider(earlier: &Field, own: &Field) -> Result<Field, String> {
         (Struct(a), Struct(b)) => Some(Struct(both(a, b)?)),
         (List(a), List(b)) => Some(List(Arc::new(wider(a, b)?))),
         (Timestamp(a, zone), Timestamp(b, other)) if zone.is_some() == other.is_some() => {
-            Some(Timestamp(*a.max(b), zone.clone()))
+            // Nanoseconds end in 2262, which the other file's values may not.
+            let unit = if a == b {
+                *a
+            } else {
+                *a.max(b).min(&TimeUnit::Microsecond)
+            };
+            Some(Timestamp(unit, zone.clone()))
         }
         (a, b) if a.is_string() && b.is_string() => Some(Utf8View),
         (a, b) if !a.is_numeric() || !b.is_numeric() => None,

@@ -1,9 +1,12 @@
 //! The names that one place in a statement can see, and how a written name finds one of them.
 
+use std::collections::HashMap;
+
 use datafusion::common::plan_err;
-use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::ast::{Expr, Ident};
 
 use crate::Result;
+use crate::semantics::ctes::Definition;
 
 /// The name that `written` stands for. A quoted name matches exactly, any other in any case.
 pub(crate) fn find<'a>(
@@ -44,6 +47,27 @@ pub(super) struct Relation {
     pub(super) columns: Vec<String>,
     /// The columns that `*` leaves out.
     pub(super) hidden: Vec<String>,
+    /// The columns that a `USING` joins by, and what their names mean without a table before them.
+    pub(super) shared: HashMap<String, SharedKey>,
+    /// Which table of a WITH it is, if it is one.
+    pub(super) definition: Option<Definition>,
+}
+
+/// One of the two columns that `USING` makes one of.
+#[derive(Debug, Clone)]
+pub(super) enum SharedKey {
+    /// The left one, in whose place `*` shows this value.
+    Shown(Box<Expr>),
+    /// The right one, which only a qualified name finds.
+    Absorbed,
+}
+
+/// What the start of a dotted name stands for.
+pub(super) enum Meaning {
+    /// How many parts name a column, and their exact spelling.
+    Column(usize, Vec<Ident>),
+    /// The first part is the key of a `USING`, and has this value.
+    Key(Box<Expr>),
 }
 
 #[derive(Debug, Clone, Default)]
@@ -64,7 +88,34 @@ impl Relation {
             name: vec![name.to_owned()],
             qualifier: vec![name.to_owned()],
             columns,
-            hidden: Vec::new(),
+            ..Self::default()
+        }
+    }
+
+    fn is_absorbed(&self, column: &str) -> bool {
+        matches!(self.shared.get(column), Some(SharedKey::Absorbed))
+    }
+
+    /// The columns that a `*` without a table gives.
+    pub(super) fn starred(&self) -> impl Iterator<Item = &String> {
+        self.columns.iter().filter(|name| !self.is_absorbed(name))
+    }
+
+    /// The column that a name without a table finds here.
+    pub(super) fn unqualified(&self, written: &Ident) -> Result<Option<&str>> {
+        Ok(self.column(written)?.filter(|name| !self.is_absorbed(name)))
+    }
+
+    fn spelling(&self, column: &str) -> Vec<Ident> {
+        let qualifier = self.qualifier.iter().map(String::as_str);
+        qualifier.chain([column]).map(exact).collect()
+    }
+
+    /// The value of such a column.
+    pub(super) fn value_of(&self, column: &str) -> Expr {
+        match self.shared.get(column) {
+            Some(SharedKey::Shown(value)) => (**value).clone(),
+            _ => Expr::CompoundIdentifier(self.spelling(column)),
         }
     }
 
@@ -126,40 +177,36 @@ impl<'a> Scope<'a> {
 
     /// Finds the column at the start of a dotted name.
     ///
-    /// Returns how many parts name it, and their exact spelling. The innermost level that has such
-    /// a column wins, so a difference in case never makes a name refer to an outer query.
-    pub(super) fn column(&self, parts: &[Ident]) -> Result<Option<(usize, Vec<Ident>)>> {
+    /// The innermost level that has such a column wins, so a difference in case never makes a name
+    /// refer to an outer query.
+    pub(super) fn column(&self, parts: &[Ident]) -> Result<Option<Meaning>> {
         for scope in self.levels() {
             for length in (1..parts.len().min(4)).rev() {
                 if let Some(relation) = scope.relation(&parts[..length])
                     && let Some(column) = relation.column(&parts[length])?
                 {
-                    let spelling = relation
-                        .qualifier
-                        .iter()
-                        .map(String::as_str)
-                        .chain([column]);
-                    return Ok(Some((length + 1, spelling.map(exact).collect())));
+                    return Ok(Some(Meaning::Column(length + 1, relation.spelling(column))));
                 }
             }
-            let alias = find(&parts[0], scope.aliases.iter().map(String::as_str))?;
+            let alias = find(&parts[0], scope.aliases.iter().map(String::as_str))?
+                .map(|name| Meaning::Column(1, vec![exact(name)]));
             let found = match alias {
                 Some(_) if scope.aliases_first => alias,
                 _ => scope.unqualified(&parts[0])?.or(alias),
             };
-            if let Some(name) = found {
-                return Ok(Some((1, vec![exact(name)])));
+            if found.is_some() {
+                return Ok(found);
             }
         }
         Ok(None)
     }
 
     /// DataFusion sees that a name is ambiguous only if both columns are spelled the same.
-    pub(super) fn unqualified(&self, written: &Ident) -> Result<Option<&str>> {
+    fn unqualified(&self, written: &Ident) -> Result<Option<Meaning>> {
         let mut found: Option<(&Relation, &str)> = None;
         for relation in &self.relations {
-            match (found, relation.column(written)?) {
-                (Some((first, a)), Some(b)) if a != b => {
+            match (found, relation.unqualified(written)?) {
+                (Some((first, a)), Some(b)) if a != b || first.shared.contains_key(a) => {
                     let (first, second) = (first.qualifier.join("."), relation.qualifier.join("."));
                     return plan_err!(
                         "the column {written} is ambiguous: it could be {first}.{a} or {second}.{b}"
@@ -169,6 +216,11 @@ impl<'a> Scope<'a> {
                 _ => {}
             }
         }
-        Ok(found.map(|(_, column)| column))
+        Ok(
+            found.map(|(relation, column)| match relation.shared.get(column) {
+                Some(SharedKey::Shown(value)) => Meaning::Key(value.clone()),
+                _ => Meaning::Column(1, vec![exact(column)]),
+            }),
+        )
     }
 }

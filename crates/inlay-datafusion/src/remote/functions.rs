@@ -1,12 +1,10 @@
 //! The functions that Inlay puts into plans, which no registry has.
 
 use datafusion::arrow::datatypes::Field;
-use datafusion::logical_expr::{Operator, ScalarUDF};
+use datafusion::logical_expr::ScalarUDF;
 
-use crate::semantics::numbers::{not_zero, opaque};
-use crate::semantics::overflow::checked_operator;
+use crate::semantics::own_functions;
 use crate::semantics::store::{column_of_converter, converter};
-use crate::semantics::subqueries::only_value_function;
 use crate::write::overwrite::require;
 
 /// With its name and the field of its result, this is all that there is to such a function.
@@ -29,12 +27,9 @@ impl OwnFunction {
 
     /// The function again.
     pub fn open(&self, name: &str, result: &Field) -> Option<ScalarUDF> {
-        let plain = [opaque(), not_zero(), only_value_function(), require()];
-        let checked = [Operator::Plus, Operator::Minus, Operator::Multiply].map(checked_operator);
-        let mut all = [converter(result, self.column.clone())]
+        let mut all = [converter(result, self.column.clone()), require()]
             .into_iter()
-            .chain(plain)
-            .chain(checked);
+            .chain(own_functions());
         all.find(|function| function.name() == name)
     }
 }

@@ -17,6 +17,7 @@ use datafusion::physical_expr::expressions::{CastExpr, Column, lit};
 use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr, conjunction_opt};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation, PushedDown,
 };
@@ -355,7 +356,8 @@ impl ExecutionPlan for IcebergScanExec {
         // What moved in here would reach later filters unchecked.
         let schema = self.schema();
         let is_safe = |expr: &Arc<dyn PhysicalExpr>| {
-            expr.is::<Column>() || is_flat(expr, &schema) && prunes_soundly(expr, &schema)
+            expr.is::<Column>()
+                || is_flat(expr, &schema) && prunes_soundly(expr, &schema) && !is_volatile(expr)
         };
         if !projection.expr().iter().all(|item| is_safe(&item.expr)) {
             return Ok(None);

@@ -5,7 +5,9 @@
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DataFusionError, JoinType};
-use datafusion::logical_expr::{Distinct, Expr, FetchType, LogicalPlan, SkipType, Subquery};
+use datafusion::logical_expr::{
+    Aggregate, Distinct, Expr, FetchType, GroupingSet, LogicalPlan, SkipType, Subquery,
+};
 
 use crate::Result;
 use crate::error::unsupported;
@@ -48,6 +50,9 @@ fn obstacle(node: &LogicalPlan, used_as: &Expr) -> Option<&'static str> {
         | P::SubqueryAlias(_)
         | P::Sort(_)
         | P::Distinct(Distinct::All(_)) => None,
+        P::Aggregate(aggregate) if !aggregate.group_expr.is_empty() && has_total(aggregate) => {
+            Some("ROLLUP, CUBE or an empty grouping set")
+        }
         P::Aggregate(_) if matches!(used_as, Expr::ScalarSubquery(_)) => None,
         P::Aggregate(aggregate) => aggregate
             .group_expr
@@ -74,6 +79,14 @@ fn obstacle(node: &LogicalPlan, used_as: &Expr) -> Option<&'static str> {
         _ => Some("UNION, DISTINCT ON or UNNEST"),
     };
     here.or_else(|| below.into_iter().find_map(|input| obstacle(input, used_as)))
+}
+
+/// Whether it gives a row for all of its input together, and so one for no input.
+pub(super) fn has_total(aggregate: &Aggregate) -> bool {
+    aggregate.group_expr.iter().all(|key| match key {
+        Expr::GroupingSet(GroupingSet::GroupingSets(sets)) => sets.iter().any(Vec::is_empty),
+        other => matches!(other, Expr::GroupingSet(_)),
+    })
 }
 
 /// Names the cause if physical planning failed because a subquery did not become a join.

@@ -1,14 +1,11 @@
 //! IN lists and row values, by three-valued logic.
 //!
-//! DataFusion merges two lists over one expression as sets, which forgets NULL on either side. It
-//! compares rows as structs, whose NULL fields are equal, and finds a float in a list by its bits.
+//! DataFusion compares rows as structs, whose NULL fields are equal.
 
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit, not};
-
-use crate::Result;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, lit, not};
 
 fn unknown() -> Expr {
     lit(ScalarValue::Boolean(None))
@@ -65,60 +62,21 @@ fn any(mut tests: Vec<Expr>) -> Option<Expr> {
     }
 }
 
-/// Rewrites the lists of one whole expression.
-pub(super) fn lists(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    let mut tested = Vec::new();
-    expr.apply(|part| {
-        if let Expr::InList(within) = part {
-            tested.push(within.expr.clone());
-        }
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    expr.transform_up(|part| {
-        let Expr::InList(InList {
-            expr: value,
-            mut list,
-            negated,
-        }) = part
-        else {
-            return Ok(Transformed::no(part));
-        };
-        let is_zero = |item: &Expr| {
-            literal(item).is_some_and(|item| {
-                ScalarValue::new_zero(&item.data_type()).is_ok_and(|zero| *item == zero)
-            })
-        };
-        let other_zero = value
-            .get_type(schema)
-            .ok()
-            .filter(|of| of.is_floating() && list.iter().any(is_zero));
-        let other_zero = other_zero
-            .map(|of| ScalarValue::from(-0.0f64).cast_to(&of))
-            .transpose()?;
-        let has_null = list
-            .extract_if(.., |item| literal(item).is_some_and(ScalarValue::is_null))
-            .count()
-            > 0;
-        let is_paired =
-            tested.iter().filter(|other| **other == value).count() > 1 && !value.is_volatile();
-        let changed = has_null || is_paired || other_zero.is_some();
-        list.extend(other_zero.map(lit));
-        if !has_null && !is_paired {
-            return Ok(Transformed::new_transformed(
-                value.in_list(list, negated),
-                changed,
-            ));
-        }
-        let unsure = if has_null {
-            unknown()
-        } else {
-            value.clone().is_null().and(unknown())
-        };
-        let found = if list.is_empty() {
-            unsure
-        } else {
-            value.in_list(list, false).or(unsure)
-        };
-        Ok(Transformed::yes(if negated { not(found) } else { found }))
-    })
+/// Takes NULL out of a list, where pruning would not expect it.
+pub(super) fn without_null(expr: Expr) -> Transformed<Expr> {
+    let is_null = |item: &Expr| literal(item).is_some_and(ScalarValue::is_null);
+    let InList {
+        expr: value,
+        mut list,
+        negated,
+    } = match expr {
+        Expr::InList(within) if within.list.iter().any(is_null) => within,
+        other => return Transformed::no(other),
+    };
+    list.retain(|item| !is_null(item));
+    let found = match list.is_empty() {
+        true => unknown(),
+        false => value.in_list(list, false).or(unknown()),
+    };
+    Transformed::yes(if negated { not(found) } else { found })
 }

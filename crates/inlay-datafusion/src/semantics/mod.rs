@@ -1,49 +1,133 @@
-//! Where DataFusion's defaults would damage a value or lose a row, and what Inlay does instead.
+//! Where DataFusion would damage a value or lose a row, and what Inlay does instead.
 //!
+//! [`install`] puts it all into a session. In the order in which a statement meets it:
+//!
+//! As the SQL is planned:
 //! - [`types`]: the SQL types of Iceberg, with timestamps in microseconds.
-//! - [`convert`] and [`store`]: how a value becomes one of a column's type.
+//! - [`relations`]: clauses after a table's name that DataFusion would ignore.
+//! - [`ctes`]: a WITH that could give other rows each time runs once.
+//!
+//! Before DataFusion coerces types:
+//! - [`plain_sql`]: the faults of its parser and of `USING`, in an embedder's `ctx.sql`.
+//! - [`volatile`]: `random()` is evaluated once for each row.
 //! - [`coercion`] and [`numbers`]: comparisons, casts and quotients that keep range and digits.
 //! - [`lists`] and [`subqueries`]: IN by three-valued logic, and subqueries outside a filter.
 //! - [`correlation`]: the correlated subqueries that would come out wrong.
-//! - [`loops`]: nested-loop joins, which lose rows when they spill.
-//! - [`overflow`]: integer arithmetic that fails rather than wraps.
-//! - [`relations`]: clauses after a table's name that DataFusion parses and then ignores.
+//!
+//! After that:
+//! - [`arithmetic`] and [`sums`]: overflow is an error, and quotients are rounded.
+//! - [`floats`]: -0.0 and NaN.
+//! - [`fields`]: the fields of a NULL struct.
+//!
+//! Then [`logical`] and [`physical`] guard the two optimisers, with [`finish`] between them.
+//! [`convert`] and [`store`] make a value one of a column's type, and [`kernel`] makes functions.
 
+mod arithmetic;
 mod coercion;
 pub(crate) mod convert;
 pub(crate) mod correlation;
+pub(crate) mod ctes;
+mod fields;
+mod floats;
+mod kernel;
 mod lists;
-pub(crate) mod loops;
-pub(crate) mod numbers;
-pub(crate) mod overflow;
-pub(crate) mod relations;
+mod logical;
+mod numbers;
+pub(crate) mod physical;
+mod plain_sql;
+mod relations;
 pub(crate) mod store;
-pub(crate) mod subqueries;
+mod subqueries;
+mod sums;
 pub(crate) mod types;
+mod volatile;
+
+use std::sync::Arc;
 
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::optimizer::AnalyzerRule;
+use datafusion::logical_expr::{Expr, LogicalPlan, ScalarUDF};
+use datafusion::optimizer::{Analyzer, AnalyzerRule, Optimizer};
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
+use self::types::Types;
 use crate::Result;
 
-/// Runs before DataFusion's type coercion and optimiser, and leaves them nothing to get wrong.
-#[derive(Debug)]
-pub(crate) struct Corrections;
+type Analysis = Arc<dyn AnalyzerRule + Send + Sync>;
 
-impl AnalyzerRule for Corrections {
+/// The state with these semantics. `first` sees each plan as its SQL meant it, before any correction.
+pub(crate) fn install(state: SessionState, first: Analysis) -> SessionStateBuilder {
+    let before: [Analysis; 3] = [
+        Arc::new(plain_sql::PlainSql),
+        first,
+        Arc::new(BeforeCoercion),
+    ];
+    let analyzer = Analyzer {
+        function_rewrites: state.analyzer().function_rewrites.clone(),
+        rules: [
+            &before[..],
+            &state.analyzer().rules,
+            &[Arc::new(AfterCoercion)],
+        ]
+        .concat(),
+    };
+    let optimizer = Optimizer::with_rules(logical::guarded(state.optimizers()));
+    let physical = PhysicalOptimizer::with_rules(physical::guarded(state.physical_optimizers()));
+    let relations = [state.relation_planners(), &[Arc::new(relations::Relations)]].concat();
+    let session_id = state.session_id().to_owned();
+
+    let mut builder = SessionStateBuilder::new_from_existing(state);
+    let types = Arc::new(Types(builder.type_planner().take()));
+    if let Some(config) = builder.config() {
+        let parser = &mut config.options_mut().sql_parser;
+        (parser.parse_float_as_decimal, parser.collect_spans) = (true, true);
+        // A state does not give its type planner away, and our own planning needs it.
+        config.set_extension(types.clone());
+    }
+    *builder.analyzer() = Some(analyzer);
+    *builder.optimizer() = Some(optimizer);
+    *builder.physical_optimizers() = Some(physical);
+    builder
+        .with_session_id(session_id)
+        .with_type_planner(types)
+        .with_relation_planners(relations)
+}
+
+/// The functions without settings that these rewrites put into a plan.
+pub(crate) fn own_functions() -> impl Iterator<Item = ScalarUDF> {
+    let kernels = [
+        arithmetic::ADD,
+        arithmetic::SUBTRACT,
+        arithmetic::MULTIPLY,
+        arithmetic::DIVIDE,
+        fields::WITH_NULL_FIELDS,
+        floats::CANONICAL,
+        floats::ONE_NAN,
+        kernel::OPAQUE,
+        numbers::NOT_ZERO,
+        subqueries::ONLY_VALUE,
+    ];
+    kernels.into_iter().map(ScalarUDF::from)
+}
+
+/// Runs before DataFusion's type coercion, and leaves it nothing to get wrong.
+#[derive(Debug)]
+struct BeforeCoercion;
+
+impl AnalyzerRule for BeforeCoercion {
     fn name(&self) -> &str {
         "inlay_corrections"
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let plan = volatile::evaluate_once(ctes::group(plan)?)?;
         let typed = rewrite(plan, coercion::in_node, |expr, schema| {
             expr.transform_up(|part| Ok(lists::rows(part)))?
-                .transform_data(|expr| lists::lists(expr, schema))?
+                .transform_data(|expr| expr.transform_up(|part| Ok(lists::without_null(part))))?
                 .transform_data(|expr| {
                     expr.transform_up(|part| {
                         numbers::in_expression(part, schema)?
@@ -53,6 +137,40 @@ impl AnalyzerRule for Corrections {
         })?;
         subqueries::make_sound(typed)
     }
+}
+
+/// Replaces the operations that are wrong for the types that their operands turned out to have.
+#[derive(Debug)]
+struct AfterCoercion;
+
+impl AnalyzerRule for AfterCoercion {
+    fn name(&self) -> &str {
+        "inlay_exact_operations"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let of_node = |node| fields::in_node(node)?.transform_data(floats::in_node);
+        let exact = rewrite(plan, of_node, |expr, schema| {
+            expr.transform_up(|part| {
+                arithmetic::in_expression(part, schema)?
+                    .transform_data(|part| fields::in_expression(part, schema))?
+                    .transform_data(|part| floats::in_expression(part, schema))?
+                    .transform_data(|part| floats::in_calculation(part, schema))
+            })
+        })?;
+        Ok(exact.transform_up_with_subqueries(sums::in_node)?.data)
+    }
+}
+
+/// The rewrites of an optimised plan that another pass of the optimiser would undo.
+pub(crate) fn finish(optimised: LogicalPlan) -> Result<LogicalPlan> {
+    let finished = optimised.transform_up_with_subqueries(|node| {
+        let schema = merge_schema(&node.inputs());
+        logical::joins::with_all_keys(node)?
+            .transform_data(logical::filters::in_join)?
+            .transform_data(|node| map_named(node, |expr| floats::in_lists(expr, &schema)))
+    });
+    ctes::rows::share(finished?.data)
 }
 
 /// Rewrites a plan from its leaves up: each node, then each of its whole expressions, given the
@@ -65,11 +183,8 @@ fn rewrite(
     let mut changed = false;
     let rewritten = plan.transform_up_with_subqueries(|node| {
         let mut node = of_node(node)?.transform_data(|node| {
-            let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-            node.map_expressions(|expr| {
-                let name = names.save(&expr);
-                Ok(of_expression(expr, &schema)?.update_data(|expr| name.restore(expr)))
-            })
+            let schema = merge_schema(&node.inputs());
+            map_named(node, |expr| of_expression(expr, &schema))
         })?;
         changed |= node.transformed;
         if changed {
@@ -78,6 +193,26 @@ fn rewrite(
         Ok(node)
     });
     Ok(rewritten?.data)
+}
+
+/// Rewrites the expressions of one node, which keep their names, as do the keys of a grouping set.
+fn map_named(
+    node: LogicalPlan,
+    map: impl Fn(Expr) -> Result<Transformed<Expr>>,
+) -> Result<Transformed<LogicalPlan>> {
+    let names = NamePreserver::new(&node);
+    let named = |expr: Expr| {
+        let name = names.save(&expr);
+        let new = map(expr)?;
+        Ok(match new.transformed {
+            true => Transformed::yes(name.restore(new.data)),
+            false => Transformed::no(new.data),
+        })
+    };
+    node.map_expressions(|expr| match expr {
+        Expr::GroupingSet(_) => expr.map_children(named),
+        other => named(other),
+    })
 }
 
 /// A union's own method keeps its old types for as long as it has as many columns.

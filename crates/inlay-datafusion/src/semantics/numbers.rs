@@ -5,13 +5,12 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::common::cast::as_float64_array;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{
-    BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF,
-    ScalarUDFImpl, Signature, TryCast, Volatility, cast,
-};
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast, cast};
 use inlay_iceberg::types::is_uuid;
 
 use super::convert::convert;
+use super::kernel::{Kernel, OPAQUE, as_first};
 use super::store::convert_to;
 use super::types::WRITTEN;
 use crate::Result;
@@ -19,10 +18,11 @@ use crate::Result;
 pub(super) fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let new = match &expr {
         Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })
-            if drops_digits(value, field, schema) =>
+            if drops_digits(value, field, schema) || breaks_order(&expr, value, field, schema) =>
         {
-            Some(opaque().call(vec![expr.clone()]))
+            Some(OPAQUE.call([expr.clone()]))
         }
+        Expr::ScalarFunction(call) => with_room_to_round(call, schema),
         Expr::Cast(cast) => exact_cast(cast, schema),
         Expr::BinaryExpr(BinaryExpr {
             left,
@@ -51,6 +51,18 @@ fn drops_digits(value: &Expr, to: &Field, schema: &DFSchema) -> bool {
                 .is_some_and(|(from, to)| from > to),
             _ => false,
         }
+}
+
+/// DataFusion takes sorted values to be sorted after these casts too (datafusion#25506), and compares
+/// the value in place of its TRY_CAST, although that may be NULL.
+fn breaks_order(cast: &Expr, value: &Expr, to: &Field, schema: &DFSchema) -> bool {
+    use DataType::{Time32, Time64, Timestamp};
+    value.any_column_refs()
+        && (matches!(cast, Expr::TryCast(_))
+            || matches!(
+                (value.get_type(schema), to.data_type()),
+                (Ok(Timestamp(..)), Time32(_) | Time64(_))
+            ))
 }
 
 fn exact_cast(Cast { expr, field: to }: &Cast, schema: &DFSchema) -> Option<Expr> {
@@ -98,64 +110,37 @@ fn quotient(dividend: &Expr, divisor: &Expr, schema: &DFSchema) -> Option<Expr> 
         && types.iter().any(DataType::is_decimal);
     let double = |value: &Expr| convert_to(value.clone(), &Field::new("", DataType::Float64, true));
     // A division by zero stays an error.
-    let checked = not_zero().call(vec![double(divisor)]);
+    let checked = NOT_ZERO.call([double(divisor)]);
     (is_exact && !dividend.exists(is_declared).ok()?).then(|| double(dividend) / checked)
 }
 
-pub(crate) fn opaque() -> ScalarUDF {
-    Opaque(Signature::any(1, Volatility::Immutable)).into()
-}
-
-pub(crate) fn not_zero() -> ScalarUDF {
-    NotZero(Signature::any(1, Volatility::Immutable)).into()
-}
-
-/// Its argument, of which no optimiser knows anything.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Opaque(Signature);
-
-impl ScalarUDFImpl for Opaque {
-    fn name(&self) -> &str {
-        "opaque"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, args: &[DataType]) -> Result<DataType> {
-        Ok(args[0].clone())
-    }
-
-    fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        Ok(call.args.swap_remove(0))
-    }
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct NotZero(Signature);
-
-impl ScalarUDFImpl for NotZero {
-    fn name(&self) -> &str {
-        "not_zero"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(DataType::Float64)
-    }
-
-    fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+/// A divisor of the type DOUBLE, or the error that a zero gives among exact numbers.
+pub(super) const NOT_ZERO: Kernel = Kernel {
+    name: "not_zero",
+    field: as_first,
+    invoke: |mut call| {
         let divisors = call.args[0].to_array(call.number_rows.min(1))?;
-        if as_float64_array(&divisors)?
-            .iter()
-            .any(|divisor| divisor == Some(0.0))
-        {
+        if (as_float64_array(&divisors)?.iter()).any(|divisor| divisor == Some(0.0)) {
             return Err(ArrowError::DivideByZero.into());
         }
         Ok(call.args.swap_remove(0))
-    }
+    },
+    is_strict: true,
+};
+
+/// DataFusion gives `ceil` and `floor` the type of their argument, in which 99.5 has no ceiling.
+fn with_room_to_round(call: &ScalarFunction, schema: &DFSchema) -> Option<Expr> {
+    let ("ceil" | "floor", [value]) = (call.name(), &call.args[..]) else {
+        return None;
+    };
+    let DataType::Decimal128(digits @ ..38, scale @ 1..) = value.get_type(schema).ok()? else {
+        return None;
+    };
+    let has_room = matches!(value, Expr::Cast(cast) if cast.field.name() == WITH_ROOM);
+    let wider = Field::new(WITH_ROOM, DataType::Decimal128(digits + 1, scale), true);
+    let wider = Expr::Cast(Cast::new_from_field(Box::new(value.clone()), wider.into()));
+    (!has_room).then(|| call.func.call(vec![wider]))
 }
+
+/// Marks that cast, so that a plan which is analysed twice gets only one.
+const WITH_ROOM: &str = "with room";

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type};
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
@@ -12,6 +12,7 @@ use datafusion::logical_expr::{
 };
 
 use super::convert::{check, convert};
+use super::floats::with_one_nan;
 use super::types::sql_type;
 use crate::{Result, error_message};
 
@@ -118,20 +119,5 @@ impl ScalarUDFImpl for Convert {
                 }
             }
         })
-    }
-}
-
-/// `0 / 0` gives a NaN with its sign bit set, which would sort below every number, not above.
-fn with_one_nan(floats: ArrayRef) -> ArrayRef {
-    if let Some(doubles) = floats.as_primitive_opt::<Float64Type>() {
-        Arc::new(
-            doubles.unary::<_, Float64Type>(|value| if value.is_nan() { f64::NAN } else { value }),
-        )
-    } else if let Some(singles) = floats.as_primitive_opt::<Float32Type>() {
-        Arc::new(
-            singles.unary::<_, Float32Type>(|value| if value.is_nan() { f32::NAN } else { value }),
-        )
-    } else {
-        floats
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::compute::max;
-use datafusion::arrow::datatypes::{DataType, FieldRef, Int64Type};
+use datafusion::arrow::datatypes::Int64Type;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, ScalarValue, exec_err};
 
@@ -14,12 +14,11 @@ use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    BinaryExpr, ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Operator, ReturnFieldArgs,
-    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Subquery, Volatility, binary_expr,
-    lit, when,
+    BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, binary_expr, lit, when,
 };
 
 use super::correlation;
+use super::kernel::{Kernel, as_first_or_null};
 use crate::Result;
 
 pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -45,8 +44,9 @@ pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
             if !expr.exists(is_subquery)? {
                 return Ok(Transformed::no(expr));
             }
-            correlation::check(&expr)?;
             let name = names.save(&expr);
+            let expr = expr.transform_up(without_certain_exists)?.data;
+            correlation::check(&expr)?;
             let expr = expr.transform_up(with_own_name)?.data;
             let expr = if is_condition {
                 in_condition(expr, is_filter)?
@@ -61,6 +61,27 @@ pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
         })
     });
     Ok(rewritten?.data)
+}
+
+/// A total has a row even if it is of no rows, which a join would not find (datafusion#25519).
+fn without_certain_exists(expr: Expr) -> Result<Transformed<Expr>> {
+    let Expr::Exists(Exists { subquery, negated }) = &expr else {
+        return Ok(Transformed::no(expr));
+    };
+    let mut node = &*subquery.subquery;
+    while let LogicalPlan::Projection(_)
+    | LogicalPlan::SubqueryAlias(_)
+    | LogicalPlan::Sort(_)
+    | LogicalPlan::Distinct(_) = node
+    {
+        node = node.inputs()[0];
+    }
+    Ok(match node {
+        LogicalPlan::Aggregate(aggregate) if correlation::has_total(aggregate) => {
+            Transformed::yes(lit(!negated))
+        }
+        _ => Transformed::no(expr),
+    })
 }
 
 /// DataFusion moves the left side of ANY or ALL into the subquery, where a table of the same name
@@ -214,42 +235,21 @@ fn single_row(expr: Expr) -> Result<Transformed<Expr>> {
         aggregate(first_value(Expr::Column(column.clone()), Vec::new()))?,
         aggregate(count_all())?,
     ];
-    Ok(Transformed::yes(only_value_function().call(args)))
+    Ok(Transformed::yes(ONLY_VALUE.call(args)))
 }
 
-pub(crate) fn only_value_function() -> ScalarUDF {
-    OnlyValue(Signature::any(2, Volatility::Immutable)).into()
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct OnlyValue(Signature);
-
-impl ScalarUDFImpl for OnlyValue {
-    fn name(&self) -> &str {
-        "only_value"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, args: &[DataType]) -> Result<DataType> {
-        Ok(args[0].clone())
-    }
-
-    fn return_field_from_args(&self, call: ReturnFieldArgs<'_>) -> Result<FieldRef> {
-        Ok(Arc::new((*call.arg_fields[0]).clone().with_nullable(true)))
-    }
-
-    fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        match max(call.args[1]
-            .to_array(call.number_rows)?
-            .as_primitive::<Int64Type>())
-        {
+/// Its first argument, unless the second, a number of rows, is above one.
+pub(super) const ONLY_VALUE: Kernel = Kernel {
+    name: "only_value",
+    field: as_first_or_null,
+    invoke: |mut call| {
+        let counts = call.args[1].to_array(call.number_rows)?;
+        match max(counts.as_primitive::<Int64Type>()) {
             Some(rows @ 2..) => {
                 exec_err!("a subquery that stands for one value returned {rows} rows")
             }
             _ => Ok(call.args.swap_remove(0)),
         }
-    }
-}
+    },
+    is_strict: false,
+};

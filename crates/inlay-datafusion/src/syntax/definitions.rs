@@ -18,7 +18,7 @@ use crate::error::unsupported;
 
 pub(super) fn definition(parser: &mut Parser<'_>, sql: &str) -> Result<Option<Statement>> {
     let mut schema = |verb| {
-        ["SCHEMA", "NAMESPACE"]
+        ["SCHEMA", "NAMESPACE", "DATABASE"]
             .iter()
             .any(|noun| parser.takes(&format!("{verb} {noun}")))
     };

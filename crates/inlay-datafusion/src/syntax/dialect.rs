@@ -3,8 +3,8 @@ use std::any::TypeId;
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::precedence;
 use super::words::Words;
 
 /// DataFusion's usual dialect, with versions of tables and `MAP<...>`.
@@ -38,10 +38,12 @@ impl Dialect for InlayDialect {
         TypeId::of::<GenericDialect>()
     }
 
-    /// As in PostgreSQL and DuckDB, arithmetic binds more tightly than `||`.
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        precedence::value(precedence)
+    }
+
     fn get_next_precedence(&self, parser: &Parser<'_>) -> Option<Result<u8, ParserError>> {
-        (parser.peek_token_ref().token == Token::StringConcat)
-            .then(|| Ok(self.prec_value(Precedence::PlusMinus) - 1))
+        precedence::of_token(&parser.peek_token_ref().token).map(Ok)
     }
 
     /// A long chain of AND or OR becomes a balanced tree, and not one as deep as it is long.
@@ -51,6 +53,9 @@ impl Dialect for InlayDialect {
         first: &Expr,
         precedence: u8,
     ) -> Option<Result<Expr, ParserError>> {
+        if let Some(test) = precedence::distinct_from(parser, first) {
+            return Some(test);
+        }
         let (word, operator) = [("AND", BinaryOperator::And), ("OR", BinaryOperator::Or)]
             .into_iter()
             .find(|(word, _)| parser.sees(word))?;
@@ -58,6 +63,10 @@ impl Dialect for InlayDialect {
             std::iter::from_fn(|| parser.takes(word).then(|| parser.parse_subexpr(precedence)));
         let terms: Result<Vec<_>, _> = [Ok(first.clone())].into_iter().chain(rest).collect();
         terms.map(|terms| chain(terms, &operator)).transpose()
+    }
+
+    fn supports_numeric_literal_underscores(&self) -> bool {
+        true
     }
 
     fn supports_table_versioning(&self) -> bool {

@@ -10,6 +10,7 @@ mod definitions;
 mod dialect;
 mod keywords;
 mod limits;
+mod precedence;
 mod respell;
 mod script;
 mod statement;
@@ -47,12 +48,11 @@ fn parse_text(sql: &str, recursion_limit: usize) -> Result<Statement> {
     let tokens = Tokenizer::new(&InlayDialect, sql)
         .tokenize_with_location()
         .map_err(ParserError::from)?;
-    let mut parser = DFParserBuilder::new(respell::versions(respell::bare_from(
-        limits::check_depth(tokens)?,
-    )))
-    .with_dialect(&InlayDialect)
-    .with_recursion_limit(recursion_limit.max(limits::PARSER_DEPTH))
-    .build()?;
+    let tokens = respell::all(limits::check_depth(tokens)?)?;
+    let mut parser = DFParserBuilder::new(tokens)
+        .with_dialect(&InlayDialect)
+        .with_recursion_limit(recursion_limit.max(limits::PARSER_DEPTH))
+        .build()?;
     let statement = statement::statement(&mut parser, sql)?;
     let mut ended = false;
     while parser.parser.consume_token(&Token::SemiColon) {

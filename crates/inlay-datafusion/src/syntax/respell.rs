@@ -1,11 +1,80 @@
 //! Spellings that sqlparser lacks, turned into ones that it has.
 
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::words::is_word;
+use super::words::{Parsed, is_word};
+
+/// Applies each respelling below.
+pub(super) fn all(tokens: Vec<TokenWithSpan>) -> Parsed<Vec<TokenWithSpan>> {
+    Ok(versions(bare_from(materialized(numbers(tokens)?))))
+}
+
+/// Takes the underscores out of numbers, and refuses letters right after one.
+///
+/// sqlparser would read `10k` or `0b101` as a number with an alias.
+pub(super) fn numbers(mut tokens: Vec<TokenWithSpan>) -> Parsed<Vec<TokenWithSpan>> {
+    for pair in tokens.windows(2) {
+        if let (Token::Number(digits, _), Token::Word(word)) = (&pair[0].token, &pair[1].token)
+            && word.quote_style.is_none()
+            && word.keyword == Keyword::NoKeyword
+        {
+            return Err(ParserError::ParserError(format!(
+                "{digits}{word} is not a number; if {word} is a name, put a space before it{}",
+                pair[0].span.start
+            )));
+        }
+    }
+    for token in &mut tokens {
+        if let Token::Number(digits, _) | Token::HexStringLiteral(digits) = &mut token.token {
+            digits.retain(|digit| digit != '_');
+        }
+    }
+    Ok(tokens)
+}
+
+/// sqlparser knows `AS [NOT] MATERIALIZED (...)` only in PostgreSQL's dialect. The words go, and a
+/// query that is to be materialized gets a second pair of parentheses, which the binder looks for.
+fn materialized(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    if !(tokens.iter()).any(|token| is_word(&token.token, "MATERIALIZED")) {
+        return tokens;
+    }
+    let (mut out, mut doubled) = (Vec::<TokenWithSpan>::new(), Vec::new());
+    let mut tokens = (tokens.into_iter())
+        .filter(|token| !matches!(token.token, Token::Whitespace(_)))
+        .peekable();
+    while let Some(token) = tokens.next() {
+        let follows = |words: &[&str]| {
+            let mut before = out.iter().rev();
+            (words.iter().rev()).all(|word| before.next().is_some_and(|t| is_word(&t.token, word)))
+        };
+        let is_doubled = match token.token {
+            Token::LParen => {
+                let opens_query = tokens.peek().is_some_and(|next| {
+                    let starts = ["SELECT", "FROM", "WITH", "VALUES"];
+                    next.token == Token::LParen || starts.iter().any(|w| is_word(&next.token, w))
+                });
+                let is_materialized = opens_query && follows(&["AS", "MATERIALIZED"]);
+                let words = match opens_query && follows(&["AS", "NOT", "MATERIALIZED"]) {
+                    true => 2,
+                    false => usize::from(is_materialized),
+                };
+                out.truncate(out.len() - words);
+                doubled.push(is_materialized);
+                is_materialized
+            }
+            Token::RParen => doubled.pop().unwrap_or_default(),
+            _ => false,
+        };
+        out.extend(is_doubled.then(|| token.clone()));
+        out.push(token);
+    }
+    out
+}
 
 /// sqlparser takes no clause after a FROM that has no SELECT, so such a query gets `SELECT *`.
-pub(super) fn bare_from(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+fn bare_from(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let is_any = |token: &Token, words: &[&str]| words.iter().any(|word| is_word(token, word));
     // For each open parenthesis, the FROM that begins a query and has met no SELECT yet.
     let (mut open, mut bare, mut before) = (vec![None], Vec::new(), [&Token::EOF; 2]);
@@ -68,7 +137,7 @@ pub(super) fn bare_from(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
 
 /// sqlparser reads only two spellings of a version with a free expression. All spellings of a
 /// time become `TIMESTAMP AS OF`, and `FOR SYSTEM_TIME AS OF` stands in for a snapshot or a ref.
-pub(super) fn versions(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+fn versions(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut out: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
     for token in tokens {
         // The last three tokens that are not blank, nearest first.

@@ -15,7 +15,7 @@ use inlay_iceberg::catalog::Kind;
 use super::ast::{ColumnDefinition, Show, Statement, Term};
 use super::dialect::InlayDialect;
 use super::words::{Parsed, Words};
-use super::{Cursor, alter, copy, definitions, limits, writes};
+use super::{Cursor, alter, copy, definitions, limits, respell, writes};
 use crate::error::unsupported;
 use crate::{Result, error_message};
 
@@ -119,7 +119,7 @@ fn control(parser: &mut Parser<'_>, sql: &str) -> Parsed<Option<Statement>> {
     } else if takes("ROLLBACK") {
         Statement::Rollback
     } else if parser.takes("USE") {
-        let _ = parser.takes("SCHEMA") || parser.takes("NAMESPACE");
+        let _ = parser.takes("SCHEMA") || parser.takes("NAMESPACE") || parser.takes("DATABASE");
         Statement::Use(parser.name()?)
     } else if parser.takes("ASSERT") {
         let condition = Box::new(parser.parse_expr()?);
@@ -271,6 +271,7 @@ fn whole<T>(text: &str, parse: impl FnOnce(&mut Parser<'_>) -> Parsed<T>) -> Par
     let tokens = Tokenizer::new(&InlayDialect, text).tokenize_with_location()?;
     let tokens = limits::check_depth(tokens)
         .map_err(|cause| ParserError::ParserError(error_message(&cause)))?;
+    let tokens = respell::numbers(tokens)?;
     // Places in this text are not places in the statement.
     let mut parser = Parser::new(&InlayDialect)
         .with_tokens(tokens.into_iter().map(|token| token.token).collect());

@@ -239,7 +239,10 @@ impl ApplyChangesExec {
             ..Descriptor::default()
         };
         Ok(match self.writer.splice(&file, found.edits).await.lift()? {
-            Spliced::Unchanged => counted,
+            Spliced::Unchanged => Descriptor {
+                unchanged: Some(id),
+                ..counted
+            },
             Spliced::Emptied => {
                 self.count("files_emptied", 1);
                 Descriptor {

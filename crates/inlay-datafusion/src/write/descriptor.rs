@@ -25,6 +25,8 @@ pub(super) struct Descriptor {
     /// The file that leaves the table, by its number in the scan.
     pub(super) old: Option<u32>,
     pub(super) new: Option<LiveFile>,
+    /// The file whose rows were assigned the values that they had, by that number.
+    pub(super) unchanged: Option<u32>,
     /// The rows that count towards the statement's result.
     pub(super) rows: u64,
     pub(super) pages_copied: u64,

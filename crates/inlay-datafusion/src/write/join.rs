@@ -26,7 +26,6 @@ use crate::remote::{Plan, Work, Workers};
 use crate::scan::predicate::unless;
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
-use crate::semantics::overflow::fail_on_overflow;
 
 impl Write {
     /// Runs the source, if there is one. Returns the plan that is still to run, and the source's.
@@ -205,9 +204,7 @@ pub(super) fn optimise(state: &SessionState, plan: LogicalPlan) -> Result<Logica
     let analysed = state
         .analyzer()
         .execute_and_check(plan, state.config_options(), |_, _| {})?;
-    state
-        .optimizer()
-        .optimize(fail_on_overflow(analysed)?, state, |_, _| {})
+    state.optimizer().optimize(analysed, state, |_, _| {})
 }
 
 /// The condition on the table's own columns, if the plan only filters a scan of the target.

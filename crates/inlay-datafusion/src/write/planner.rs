@@ -29,7 +29,8 @@ use crate::remote::Workers;
 use crate::scan::counts::without_settled_filters;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::correlation::explain_failure;
-use crate::semantics::loops::without_spilling;
+use crate::semantics::finish;
+use crate::semantics::physical::loops::without_spilling;
 
 /// A leaf, so that the optimiser leaves the write's own plan alone.
 #[derive(Debug, Clone)]
@@ -93,7 +94,7 @@ impl QueryPlanner for InlayQueryPlanner {
         };
         let plan = repinned.as_ref().unwrap_or(plan);
         let unfiltered = without_settled_filters(plan, session).await?;
-        let settled = unfiltered.as_ref().unwrap_or(plan);
+        let settled = &finish(unfiltered.unwrap_or_else(|| plan.clone()))?;
         let physical = self.0.create_physical_plan(settled, session).await;
         let physical = physical.or_else(|error| explain_failure(plan, error))?;
         let physical = without_spilling(physical, session.runtime_env())?;

@@ -186,6 +186,9 @@ impl Write {
             if let Some(old) = done.old {
                 attempt.changes.remove(files.get(old)?);
             }
+            if let Some(id) = done.unchanged {
+                (self.target.transaction).record_assignment(&self.target.version, files.get(id)?);
+            }
             if let Some(new) = done.new {
                 attempt.changes.add(Arc::new(new));
             }

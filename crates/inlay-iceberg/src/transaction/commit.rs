@@ -49,10 +49,13 @@ impl Transaction {
     }
 
     async fn commit_staged(&self, staged: &Staged, upkeep: &mut Upkeep) -> Result<Vec<Summary>> {
+        let (catalog, started) = (&self.0.warehouse.catalog, Instant::now());
         if staged.objects.is_empty() && staged.namespaces.is_empty() {
+            if !staged.assignments.is_empty() {
+                (self.check_assignments(staged, &*catalog.state().await?)).await?;
+            }
             return Ok(Vec::new());
         }
-        let (catalog, started) = (&self.0.warehouse.catalog, Instant::now());
         let (mut drafts, mut last_seen, mut without_cause) = (Drafts::new(self.ledger()), None, 0);
         loop {
             let mut attempt = Attempt::new(drafts);

@@ -88,7 +88,7 @@ impl Divergence<'_> {
     }
 
     /// The files that are replaced must still be live, and must have no new deletes.
-    async fn check_replaced(&self, branch: &str, changes: &FileChanges) -> Result<()> {
+    pub(super) async fn check_replaced(&self, branch: &str, changes: &FileChanges) -> Result<()> {
         if changes.removed.is_empty() {
             return self.check_descent("added rows to", branch);
         }

@@ -24,7 +24,8 @@ pub(crate) use self::manifests::MOST_ENTRIES;
 use crate::catalog::{CatalogState, Kind, Name, Origin, Pointer};
 use crate::storage::Ledger;
 use crate::{
-    Error, FileChanges, FileFilter, Isolation, Result, Retry, Table, Version, View, Warehouse,
+    Error, FileChanges, FileFilter, Isolation, LiveFile, Result, Retry, Table, Version, View,
+    Warehouse,
 };
 
 /// A pinned state of the catalog with uncommitted changes. Clones are the same transaction.
@@ -47,6 +48,7 @@ struct Staged {
     /// Each changed name, with what it now stands for.
     objects: BTreeMap<Name, Option<Object>>,
     reads: Vec<Read>,
+    assignments: Vec<Assignment>,
     /// The names that were looked up, which must still stand for the same thing at the commit.
     names_used: BTreeMap<Name, Pointer>,
     /// Dropped tables whose files go once the commit has.
@@ -83,6 +85,29 @@ struct Read {
     name: Name,
     reference: String,
     filter: Option<Arc<dyn FileFilter>>,
+}
+
+/// A file in which rows were assigned the values that they had. It is not replaced, but another
+/// writer's change of it is a conflict all the same.
+#[derive(Debug, Clone)]
+struct Assignment {
+    /// The name under which the table was pinned.
+    name: Name,
+    branch: String,
+    file: Arc<LiveFile>,
+}
+
+impl Staged {
+    /// The pinned name and the branch or tag of a version. A past snapshot or a new table has none.
+    fn place_of(&self, version: &Version) -> Option<(Name, String)> {
+        let (table, pinned) = (version.table(), &self.names_used);
+        let is_it = |(_, pointer): &(&Name, &Pointer)| {
+            Some(&pointer.location) == table.loaded_from.as_ref()
+        };
+        let (name, _) = (pinned.get_key_value(table.name()).filter(is_it))
+            .or_else(|| pinned.iter().find(is_it))?;
+        Some((name.clone(), version.reference()?.to_owned()))
+    }
 }
 
 impl StagedTable {
@@ -301,22 +326,21 @@ impl Transaction {
 
     /// Notes that the rows which pass `filter` were read. A past snapshot needs no note.
     pub fn record_read(&self, version: &Version, filter: Option<Arc<dyn FileFilter>>) {
-        let (table, mut staged) = (version.table(), self.staged());
-        let is_it = |(_, pointer): &(&Name, &Pointer)| {
-            Some(&pointer.location) == table.loaded_from.as_ref()
-        };
-        let pinned = &staged.names_used;
-        let found = (pinned.get_key_value(table.name()).filter(is_it))
-            .or_else(|| pinned.iter().find(is_it));
-        if let (Some(name), Some(reference)) =
-            (found.map(|(name, _)| name.clone()), version.reference())
-        {
-            let reference = reference.to_owned();
+        let mut staged = self.staged();
+        if let Some((name, reference)) = staged.place_of(version) {
             staged.reads.push(Read {
                 name,
                 reference,
                 filter,
             });
+        }
+    }
+
+    /// Notes that rows of this file were assigned the values that they had.
+    pub fn record_assignment(&self, version: &Version, file: Arc<LiveFile>) {
+        let mut staged = self.staged();
+        if let Some((name, branch)) = staged.place_of(version) {
+            staged.assignments.push(Assignment { name, branch, file });
         }
     }
 

@@ -10,11 +10,11 @@ use uuid::Uuid;
 use super::attempt::Attempt;
 use super::conflicts::{Divergence, head};
 use super::snapshot::add_snapshot;
-use super::{Object, Staged, StagedTable, Transaction};
+use super::{Assignment, Object, Staged, StagedTable, Transaction};
 use crate::catalog::{CatalogChange, CatalogState, Edit, Kind, Name, Origin, Pointer, Swap};
 use crate::index::Upkeep;
 use crate::table::{LAST_ADDED, REDEFINED, Retention};
-use crate::{Error, Isolation, Result, Table, View};
+use crate::{Error, FileChanges, Isolation, Result, Table, View};
 
 impl Transaction {
     pub(super) async fn prepare(
@@ -24,8 +24,10 @@ impl Transaction {
         now: &dyn CatalogState,
         upkeep: &mut Upkeep,
     ) -> Result<()> {
+        self.check_assignments(staged, now).await?;
         let serializable = staged.isolation != Some(Isolation::Snapshot);
-        let used = staged.names_used.keys().filter(|_| serializable);
+        let assigned = staged.assignments.iter().map(|assignment| &assignment.name);
+        let used = (staged.names_used.keys().filter(|_| serializable)).chain(assigned);
         let mut moved = BTreeMap::new();
         for name in staged.objects.keys().chain(used).collect::<BTreeSet<_>>() {
             let pointer = now.pointer(name).await?;
@@ -100,6 +102,25 @@ impl Transaction {
             .iter()
             .try_for_each(|table| table.for_clean_up().map(drop))?;
         self.prepare_namespaces(staged, now, &mut attempt.change)
+    }
+
+    /// Nobody else has changed a file whose rows were assigned the values that they had.
+    pub(super) async fn check_assignments(
+        &self,
+        staged: &Staged,
+        now: &dyn CatalogState,
+    ) -> Result<()> {
+        let mut by_branch = BTreeMap::<_, FileChanges>::new();
+        for Assignment { name, branch, file } in &staged.assignments {
+            (by_branch.entry((name, branch)).or_default()).remove(file.clone());
+        }
+        for ((name, branch), as_if_replaced) in by_branch {
+            let pointer = now.pointer(name).await?;
+            if let Some((base, now)) = &self.check_identity(name, pointer.as_ref()).await? {
+                (Divergence { base, now }.check_replaced(branch, &as_if_replaced)).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Checks that a name stands for the same thing as before. If that is a table which has had

@@ -135,15 +135,22 @@ fn with_real_dictionary(chunk: ColumnChunkMetaData) -> Result<ColumnChunkMetaDat
     })
 }
 
-/// The deprecated fields of statistics compare bytes, and unsigned numbers, as signed.
-fn with_sound_bounds(chunk: ColumnChunkMetaData) -> Result<ColumnChunkMetaData> {
+/// Whether any bounds that a chunk has are in its column's order. The deprecated fields of
+/// statistics compare bytes, and unsigned numbers, as signed.
+pub fn has_sound_bounds(chunk: &ColumnChunkMetaData) -> bool {
     let is_signed = match chunk.column_type() {
         Physical::BOOLEAN => true,
         Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY | Physical::INT96 => false,
         _ => chunk.column_descr().sort_order() == SortOrder::SIGNED,
     };
+    is_signed
+        || (chunk.statistics())
+            .is_none_or(|old| !old.is_min_max_deprecated() || old.min_bytes_opt().is_none())
+}
+
+fn with_sound_bounds(chunk: ColumnChunkMetaData) -> Result<ColumnChunkMetaData> {
     Ok(match chunk.statistics() {
-        Some(old) if !is_signed && old.is_min_max_deprecated() && old.min_bytes_opt().is_some() => {
+        Some(old) if !has_sound_bounds(&chunk) => {
             let counts = statistics(chunk.column_type(), &Bounds::Unknown, old.null_count_opt());
             chunk.into_builder().set_statistics(counts).build()?
         }

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::{Binder, ignored};
 use crate::Result;
-use crate::plan::scope::{Scope, exact, find};
+use crate::plan::scope::{Meaning, Scope, exact, find};
 
 struct Walk<'b, 'a, 's> {
     binder: &'b mut Binder<'a>,
@@ -45,24 +45,37 @@ impl Binder<'_> {
 
 impl Walk<'_, '_, '_> {
     /// A column and the fields within it.
-    fn path(&self, parts: &[Ident]) -> Result<Option<Vec<Ident>>> {
-        let Some((used, mut spelled)) = self.scope.column(parts)? else {
-            return Ok(None);
-        };
-        spelled.extend(parts[used..].iter().map(|part| self.binder.field(part)));
-        Ok(Some(spelled))
+    fn path(&self, parts: &[Ident]) -> Result<Option<Expr>> {
+        let fields = |used: usize| parts[used..].iter().map(|part| self.binder.field(part));
+        Ok(self.scope.column(parts)?.map(|meaning| match meaning {
+            Meaning::Column(used, mut spelled) => {
+                spelled.extend(fields(used));
+                match <[Ident; 1]>::try_from(spelled) {
+                    Ok([only]) => Expr::Identifier(only),
+                    Err(spelled) => Expr::CompoundIdentifier(spelled),
+                }
+            }
+            Meaning::Key(value) if parts.len() == 1 => *value,
+            Meaning::Key(value) => Expr::CompoundFieldAccess {
+                root: Box::new(Expr::Nested(value)),
+                access_chain: fields(1).map(subscript).collect(),
+            },
+        }))
     }
 
     fn bind(&mut self, expr: &mut Expr) -> Result<()> {
         ignored::in_expression(expr, &self.binder.context)?;
         match expr {
             Expr::Identifier(name) => {
-                *name = self
-                    .path(std::slice::from_ref(name))?
-                    .and_then(|mut one| one.pop())
-                    .unwrap_or(name.clone())
+                if let Some(bound) = self.path(std::slice::from_ref(name))? {
+                    *expr = bound;
+                }
             }
-            Expr::CompoundIdentifier(parts) => *parts = self.path(parts)?.unwrap_or(parts.clone()),
+            Expr::CompoundIdentifier(parts) => {
+                if let Some(bound) = self.path(parts)? {
+                    *expr = bound;
+                }
+            }
             Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
             // With an exponent, a number is approximate in SQL. As a decimal it might not even fit.
             Expr::Value(ValueWithSpan {
@@ -90,34 +103,42 @@ impl Walk<'_, '_, '_> {
             AccessExpr::Dot(Expr::Identifier(name)) => Some(name.clone()),
             _ => None,
         };
-        let names_column = matches!(root, Expr::Identifier(_));
         if let Expr::Identifier(first) = root {
             let parts: Vec<_> = [first.clone()]
                 .into_iter()
                 .chain(chain.iter().map_while(name))
                 .collect();
-            if let Some(mut spelled) = self.path(&parts)? {
-                *first = spelled.remove(0);
-                chain.splice(
-                    ..parts.len() - 1,
-                    spelled
-                        .into_iter()
-                        .map(|part| AccessExpr::Dot(Expr::Identifier(part))),
-                );
+            match self.path(&parts)? {
+                Some(Expr::Identifier(spelled)) => *first = spelled,
+                Some(Expr::CompoundIdentifier(mut spelled)) => {
+                    *first = spelled.remove(0);
+                    let steps = spelled.into_iter().map(Expr::Identifier);
+                    chain.splice(..parts.len() - 1, steps.map(AccessExpr::Dot));
+                }
+                Some(value) => {
+                    *root = Expr::Nested(Box::new(value));
+                    chain.drain(..parts.len() - 1);
+                }
+                None => {}
             }
         }
         // After a subscript, DataFusion takes a field only as `['name']`.
+        let names_column = matches!(root, Expr::Identifier(_));
         for step in chain
             .iter_mut()
             .skip_while(|step| names_column && name(step).is_some())
         {
             if let Some(field) = name(step) {
-                let index = Expr::value(Value::SingleQuotedString(self.binder.field(&field).value));
-                *step = AccessExpr::Subscript(Subscript::Index { index });
+                *step = subscript(self.binder.field(&field));
             }
         }
         Ok(())
     }
+}
+
+fn subscript(field: Ident) -> AccessExpr {
+    let index = Expr::value(Value::SingleQuotedString(field.value));
+    AccessExpr::Subscript(Subscript::Index { index })
 }
 
 impl VisitorMut for Walk<'_, '_, '_> {

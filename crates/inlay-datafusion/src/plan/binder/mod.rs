@@ -7,6 +7,8 @@ mod expressions;
 mod ignored;
 mod relations;
 mod select;
+mod star;
+mod using;
 mod writes;
 
 use std::collections::{BTreeSet, HashMap};
@@ -23,6 +25,7 @@ use super::scope::{Relation, Scope, exact};
 use super::tables::Found;
 use crate::Result;
 use crate::error::unsupported;
+use crate::semantics::ctes::Definition;
 
 pub(super) struct Binder<'a> {
     pub(super) context: Context<'a>,
@@ -105,13 +108,17 @@ impl<'a> Binder<'a> {
             return Ok(scope);
         };
         for cte in cte_tables {
+            let definition = Some(Definition::new(take_materialized(&mut cte.query)));
             let mut own = Scope::within(&scope);
             if *recursive && let SetExpr::SetOperation { left, .. } = &*cte.query.body {
                 let (columns, _) = self.body(&mut left.clone(), &scope)?;
                 own.ctes.push(aliased(&mut cte.alias, columns));
             }
             let columns = self.query(&mut cte.query, &own)?;
-            scope.ctes.push(aliased(&mut cte.alias, columns));
+            scope.ctes.push(Relation {
+                definition,
+                ..aliased(&mut cte.alias, columns)
+            });
         }
         Ok(scope)
     }
@@ -152,6 +159,21 @@ impl<'a> Binder<'a> {
         };
         Ok((columns, Vec::new()))
     }
+}
+
+/// Takes off the parentheses that stand for `MATERIALIZED`, and returns whether there were any.
+fn take_materialized(query: &mut Query) -> bool {
+    let has_no_clause = query.with.is_none()
+        && query.order_by.is_none()
+        && query.limit_clause.is_none()
+        && query.fetch.is_none()
+        && query.pipe_operators.is_empty()
+        && ignored::in_query(query).is_ok();
+    let (SetExpr::Query(inner), true) = (&*query.body, has_no_clause) else {
+        return false;
+    };
+    *query = (**inner).clone();
+    true
 }
 
 /// The relation that an alias makes of these columns.

@@ -3,15 +3,15 @@
 use datafusion::common::{DataFusionError, TableReference, internal_datafusion_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::sql::sqlparser::ast::{
-    Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, Spanned, TableAlias,
-    TableFactor, TableVersion, TableWithJoins,
+    Ident, ObjectName, ObjectNamePart, Spanned, TableAlias, TableFactor, TableVersion,
+    TableWithJoins,
 };
 
-use super::{Binder, aliased};
-use crate::error::unsupported;
+use super::{Binder, aliased, using};
 use crate::plan::mentions::Mention;
 use crate::plan::scope::{Relation, Scope, exact};
 use crate::scan::provider::IcebergTable;
+use crate::semantics::ctes::Definition;
 use crate::{Result, hint, syntax};
 
 impl Binder<'_> {
@@ -21,36 +21,48 @@ impl Binder<'_> {
         from: &mut [TableWithJoins],
         scope: &mut Scope<'_>,
     ) -> Result<()> {
-        for table in from {
-            self.factor(&mut table.relation, scope)?;
-            for join in &mut table.joins {
-                self.factor(&mut join.relation, scope)?;
-                self.expressions(&mut join.join_operator, scope)?;
-                match constraint(&mut join.join_operator) {
-                    Some(JoinConstraint::Using(_) | JoinConstraint::Natural)
-                        if self.hidden_columns =>
-                    {
-                        return unsupported(
-                            "JOIN with USING or NATURAL in a statement that uses _file or _pos",
-                        );
-                    }
-                    Some(JoinConstraint::Using(columns)) => {
-                        for part in columns.iter_mut().flat_map(|name| &mut name.0) {
-                            if let ObjectNamePart::Identifier(name) = part
-                                && let Some(column) = scope.unqualified(name)?
-                            {
-                                *name = exact(column);
-                            }
-                        }
-                    }
-                    _ => {}
-                }
-            }
+        // A shared key is spelled out with the names of its tables, so then each needs one.
+        let needs_names = from.iter().any(using::shares_keys);
+        (from.iter_mut()).try_for_each(|tables| self.joined(tables, scope, needs_names))
+    }
+
+    fn joined(
+        &mut self,
+        tables: &mut TableWithJoins,
+        scope: &mut Scope<'_>,
+        needs_names: bool,
+    ) -> Result<()> {
+        let first = scope.relations.len();
+        self.factor(&mut tables.relation, scope, needs_names)?;
+        for join in &mut tables.joins {
+            let split = scope.relations.len();
+            self.factor(&mut join.relation, scope, needs_names)?;
+            self.expressions(&mut join.join_operator, scope)?;
+            using::join(&mut join.join_operator, &mut scope.relations, first, split)?;
         }
         Ok(())
     }
 
-    fn factor(&mut self, factor: &mut TableFactor, scope: &mut Scope<'_>) -> Result<()> {
+    fn factor(
+        &mut self,
+        factor: &mut TableFactor,
+        scope: &mut Scope<'_>,
+        needs_name: bool,
+    ) -> Result<()> {
+        // Only a `*` makes one column of a shared key.
+        if let TableFactor::NestedJoin {
+            table_with_joins,
+            alias: alias @ Some(_),
+        } = factor
+            && using::shares_keys(table_with_joins)
+        {
+            *factor = TableFactor::Derived {
+                lateral: false,
+                subquery: syntax::select(None, None, vec![(**table_with_joins).clone()])?,
+                alias: alias.take(),
+                sample: None,
+            };
+        }
         let mention = Mention::of(factor).filter(|mention| !mention.is_foreign(self.context.state));
         let (relation, alias) = match factor {
             TableFactor::Table {
@@ -58,10 +70,13 @@ impl Binder<'_> {
                 alias,
                 args,
                 version,
+                with_hints,
                 ..
             } if let Some(mention) = &mention => {
                 *args = None;
-                (self.table(mention, name, alias, version, scope)?, alias)
+                let relation = self.table(mention, name, alias, version, scope)?;
+                with_hints.extend(relation.definition.map(Definition::into_hint));
+                (relation, alias)
             }
             TableFactor::Derived {
                 lateral,
@@ -87,7 +102,7 @@ impl Binder<'_> {
                 alias,
             } => {
                 let before = scope.relations.len();
-                self.from(std::slice::from_mut(table_with_joins), scope)?;
+                self.joined(table_with_joins, scope, needs_name)?;
                 if alias.is_none() {
                     return Ok(());
                 }
@@ -128,6 +143,9 @@ impl Binder<'_> {
                 )
             }
         };
+        if needs_name && relation.qualifier.is_empty() {
+            alias.get_or_insert_with(|| alias_of(&format!("_{}", scope.relations.len() + 1)));
+        }
         scope.relations.push(match alias {
             Some(alias) => Relation {
                 hidden: relation.hidden,
@@ -177,13 +195,7 @@ impl Binder<'_> {
             provider_as_source(found.provider.clone()),
         );
         if !found.is_plain {
-            let name = exact(found.name.last().map_or("", String::as_str));
-            alias.get_or_insert(TableAlias {
-                explicit: true,
-                name,
-                columns: Vec::new(),
-                at: None,
-            });
+            alias.get_or_insert(alias_of(found.name.last().map_or("", String::as_str)));
             *version = None;
         }
         let mut columns: Vec<_> = found
@@ -202,7 +214,17 @@ impl Binder<'_> {
             qualifier: written,
             hidden: columns.split_off(own),
             columns,
+            ..Relation::default()
         })
+    }
+}
+
+fn alias_of(name: &str) -> TableAlias {
+    TableAlias {
+        explicit: true,
+        name: exact(name),
+        columns: Vec::new(),
+        at: None,
     }
 }
 
@@ -211,25 +233,5 @@ fn reference(parts: &[String]) -> TableReference {
         [.., catalog, schema, table] => TableReference::full(&**catalog, &**schema, &**table),
         [schema, table] => TableReference::partial(&**schema, &**table),
         _ => TableReference::bare(parts.concat()),
-    }
-}
-
-fn constraint(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
-    use JoinOperator as J;
-    match operator {
-        J::Join(on)
-        | J::Inner(on)
-        | J::Left(on)
-        | J::LeftOuter(on)
-        | J::Right(on)
-        | J::RightOuter(on)
-        | J::FullOuter(on) => Some(on),
-        J::Semi(on)
-        | J::LeftSemi(on)
-        | J::RightSemi(on)
-        | J::Anti(on)
-        | J::LeftAnti(on)
-        | J::RightAnti(on) => Some(on),
-        _ => None,
     }
 }

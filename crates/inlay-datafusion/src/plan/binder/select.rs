@@ -1,13 +1,13 @@
 //! The names within a SELECT, and the columns that it gives.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, ObjectName, ObjectNamePart, Select, SelectFlavor, SelectItem,
-    SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
+    Expr, Ident, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind,
+    WildcardAdditionalOptions,
 };
 
-use super::{Binder, ignored};
+use super::{Binder, ignored, star};
 use crate::Result;
 use crate::error::unsupported;
 use crate::plan::scope::{Relation, Scope, exact, find};
@@ -37,9 +37,24 @@ impl Binder<'_> {
             std::mem::take(&mut select.projection),
             select.selection.take(),
         );
-        self.expressions(&mut items, &scope)?;
+        for item in &mut items {
+            let name = match item {
+                SelectItem::UnnamedExpr(expr) => column_name(expr).cloned(),
+                _ => None,
+            };
+            self.expressions(item, &scope)?;
+            // The key of a FULL JOIN has become an expression, and keeps its name.
+            if let (SelectItem::UnnamedExpr(expr), Some(name)) = (&*item, name)
+                && column_name(expr).is_none()
+            {
+                let known = scope.relations.iter().flat_map(Relation::starred);
+                let alias = exact(find(&name, known.map(String::as_str))?.unwrap_or(&name.value));
+                let expr = expr.clone();
+                *item = SelectItem::ExprWithAlias { expr, alias };
+            }
+        }
         self.expressions(&mut selection, &scope)?;
-        name_repeats(&mut items);
+        name_repeats(&mut items, &scope);
         let (mut columns, mut bound) = (Vec::new(), Vec::new());
         for item in items {
             expand(item, &scope, &mut columns, &mut bound)?;
@@ -51,8 +66,15 @@ impl Binder<'_> {
     }
 }
 
-/// DataFusion refuses two items with one name, as `NULL, NULL` or `a, CAST(a AS INT)` have.
-fn name_repeats(items: &mut [SelectItem]) {
+/// DataFusion refuses two items with one name, as `NULL, NULL`, `a, CAST(a AS INT)` or
+/// `1 AS a, t.a` have.
+fn name_repeats(items: &mut [SelectItem], scope: &Scope<'_>) {
+    let aliases: HashSet<_> = (items.iter())
+        .filter_map(|item| match item {
+            SelectItem::ExprWithAlias { alias, .. } => Some(alias.value.clone()),
+            _ => None,
+        })
+        .collect();
     let mut seen = HashMap::new();
     for item in items {
         let SelectItem::UnnamedExpr(expr) = item else {
@@ -63,10 +85,12 @@ fn name_repeats(items: &mut [SelectItem]) {
             named = inner;
         }
         let name = named.to_string();
+        let is_an_alias = matches!(&*expr, Expr::CompoundIdentifier(parts) if scope.relation(&parts[..parts.len() - 1]).is_some())
+            && column_name(expr).is_some_and(|column| aliases.contains(&column.value));
         let repeats = seen
             .entry(name.clone())
             .and_modify(|repeats| *repeats += 1)
-            .or_insert(0);
+            .or_insert(usize::from(is_an_alias));
         if *repeats > 0 {
             let name = column_name(named).map_or(name, |column| column.value.clone());
             *item = SelectItem::ExprWithAlias {
@@ -85,10 +109,8 @@ fn expand(
     items: &mut Vec<SelectItem>,
 ) -> Result<()> {
     use SelectItemQualifiedWildcardKind::ObjectName as Of;
-    let has_hidden = scope
-        .relations
-        .iter()
-        .any(|relation| !relation.hidden.is_empty());
+    let leaves_out =
+        |relation: &Relation| !relation.hidden.is_empty() || !relation.shared.is_empty();
     let qualifier = |relation: &Relation| {
         Of(relation
             .qualifier
@@ -99,23 +121,21 @@ fn expand(
     };
     match item {
         // DataFusion cannot leave out a name that two tables have, so each table gets a `*` of its own.
-        SelectItem::Wildcard(options) if has_hidden && scope.relations.len() > 1 => {
-            if options != WildcardAdditionalOptions::default()
-                || scope
-                    .relations
-                    .iter()
-                    .any(|relation| relation.qualifier.is_empty())
-            {
+        SelectItem::Wildcard(options)
+            if scope.relations.len() > 1 && scope.relations.iter().any(leaves_out) =>
+        {
+            if (scope.relations.iter()).any(|relation| relation.qualifier.is_empty()) {
                 return unsupported(
-                    "this form of * over several tables, in a statement that uses _file or _pos,",
+                    "* over a subquery without a name, in a statement that uses _file or _pos,",
                 );
             }
-            for relation in &scope.relations {
-                let options = wildcard(options.clone(), std::slice::from_ref(relation), columns)?;
+            let each = star::for_each_table(options, &scope.relations)?;
+            for (relation, options) in scope.relations.iter().zip(each) {
+                let options = star::bind(options, std::slice::from_ref(relation), columns)?;
                 items.push(SelectItem::QualifiedWildcard(qualifier(relation), options));
             }
         }
-        SelectItem::Wildcard(options) => items.push(SelectItem::Wildcard(wildcard(
+        SelectItem::Wildcard(options) => items.push(SelectItem::Wildcard(star::bind(
             options,
             &scope.relations,
             columns,
@@ -124,7 +144,7 @@ fn expand(
             items.push(match scope.relation(&parts(&name)?) {
                 Some(relation) => SelectItem::QualifiedWildcard(
                     qualifier(relation),
-                    wildcard(options, std::slice::from_ref(relation), columns)?,
+                    star::bind(options, std::slice::from_ref(relation), columns)?,
                 ),
                 None => SelectItem::QualifiedWildcard(Of(name), options),
             })
@@ -149,60 +169,4 @@ fn column_name(expr: &Expr) -> Option<&Ident> {
         Expr::Nested(inner) => column_name(inner),
         _ => None,
     }
-}
-
-/// Spells the columns that the options of a `*` name, and makes it leave out the hidden ones.
-fn wildcard(
-    mut options: WildcardAdditionalOptions,
-    relations: &[Relation],
-    columns: &mut Vec<String>,
-) -> Result<WildcardAdditionalOptions> {
-    let all = || relations.iter().flat_map(|relation| &relation.columns);
-    let spell = |name: &Ident| {
-        Result::<_>::Ok(find(name, all().map(String::as_str))?.map_or_else(|| name.clone(), exact))
-    };
-    let excluded = match options.opt_exclude.take() {
-        Some(ExcludeSelectItem::Single(name)) => vec![name],
-        Some(ExcludeSelectItem::Multiple(names)) => names,
-        None => Vec::new(),
-    };
-    let excepted = options.opt_except.take().into_iter().flat_map(|except| {
-        [except.first_element]
-            .into_iter()
-            .chain(except.additional_elements)
-    });
-    let mut left_out = Vec::new();
-    for mut name in excluded
-        .into_iter()
-        .chain(excepted.map(|name| ObjectName::from(vec![name])))
-    {
-        if let Some(ObjectNamePart::Identifier(last)) = name.0.last_mut() {
-            *last = spell(last)?;
-        }
-        left_out.push(name);
-    }
-    for replaced in options
-        .opt_replace
-        .iter_mut()
-        .flat_map(|replace| &mut replace.items)
-    {
-        replaced.column_name = spell(&replaced.column_name)?;
-    }
-    let is_left_out = |column: &String| {
-        left_out.iter().any(|name| {
-            name.0
-                .last()
-                .and_then(ObjectNamePart::as_ident)
-                .is_some_and(|last| last.value == *column)
-        })
-    };
-    columns.extend(all().filter(|column| !is_left_out(column)).cloned());
-    left_out.extend(
-        relations
-            .iter()
-            .flat_map(|relation| &relation.hidden)
-            .map(|hidden| ObjectName::from(vec![exact(hidden)])),
-    );
-    options.opt_exclude = (!left_out.is_empty()).then_some(ExcludeSelectItem::Multiple(left_out));
-    Ok(options)
 }

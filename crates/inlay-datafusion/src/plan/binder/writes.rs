@@ -81,7 +81,7 @@ impl Binder<'_> {
                         name: planner.full_name(name),
                         qualifier,
                         columns,
-                        hidden: Vec::new(),
+                        ..Relation::default()
                     },
                     reference,
                 )

@@ -1,0 +1,132 @@
+//! The columns that a `*` gives, leaves out and replaces.
+
+use datafusion::common::plan_err;
+use datafusion::sql::sqlparser::ast::{
+    ExcludeSelectItem, Expr, Ident, ObjectName, ObjectNamePart, ReplaceSelectElement,
+    ReplaceSelectItem, WildcardAdditionalOptions,
+};
+
+use crate::Result;
+use crate::plan::scope::{Relation, SharedKey, exact, find};
+use crate::plan::tables::parts;
+
+/// Spells the columns that the options of a `*` name, and makes it leave out the hidden ones.
+pub(super) fn bind(
+    mut options: WildcardAdditionalOptions,
+    relations: &[Relation],
+    columns: &mut Vec<String>,
+) -> Result<WildcardAdditionalOptions> {
+    let all = || relations.iter().flat_map(|relation| &relation.columns);
+    let spell = |name: &Ident| {
+        Result::<_>::Ok(find(name, all().map(String::as_str))?.map_or_else(|| name.clone(), exact))
+    };
+    let mut left_out = Vec::new();
+    for mut name in take_excluded(&mut options) {
+        if let Some(ObjectNamePart::Identifier(last)) = name.0.last_mut() {
+            *last = spell(last)?;
+        }
+        left_out.push(name);
+    }
+    for replaced in options
+        .opt_replace
+        .iter_mut()
+        .flat_map(|replace| &mut replace.items)
+    {
+        replaced.column_name = spell(&replaced.column_name)?;
+    }
+    let is_left_out = |column: &String| {
+        left_out.iter().any(|name| {
+            name.0
+                .last()
+                .and_then(ObjectNamePart::as_ident)
+                .is_some_and(|last| last.value == *column)
+        })
+    };
+    columns.extend(all().filter(|column| !is_left_out(column)).cloned());
+    left_out.extend(
+        relations
+            .iter()
+            .flat_map(|relation| &relation.hidden)
+            .map(|hidden| ObjectName::from(vec![exact(hidden)])),
+    );
+    options.opt_exclude = (!left_out.is_empty()).then_some(ExcludeSelectItem::Multiple(left_out));
+    Ok(options)
+}
+
+/// The options of one `*` for each table, which together mean what `options` do for all of them.
+///
+/// A key that tables share stands once, in the place of the leftmost.
+pub(super) fn for_each_table(
+    mut options: WildcardAdditionalOptions,
+    relations: &[Relation],
+) -> Result<Vec<WildcardAdditionalOptions>> {
+    let excluded = take_excluded(&mut options);
+    let replaced = (options.opt_replace.take()).map_or(Vec::new(), |replace| replace.items);
+    let column = |relation: &Relation, name: &ObjectName| {
+        let written = parts(name).ok()?;
+        let (last, table) = written.split_last()?;
+        let found = relation.unqualified(last).ok()??;
+        relation.answers_to(table).then(|| found.to_owned())
+    };
+    let named = |item: &ReplaceSelectElement| ObjectName::from(vec![item.column_name.clone()]);
+    for name in (excluded.iter().cloned()).chain(replaced.iter().map(|item| named(item))) {
+        if (relations.iter()).all(|relation| column(relation, &name).is_none()) {
+            return plan_err!("there is no column {name} for * to leave out or replace");
+        }
+    }
+    let each = relations.iter().map(|relation| {
+        let mut left_out: Vec<_> = (excluded.iter())
+            .filter_map(|name| column(relation, name))
+            .collect();
+        let mut items: Vec<_> = (replaced.iter())
+            .filter(|item| column(relation, &named(item)).is_some())
+            .cloned()
+            .collect();
+        for name in &relation.columns {
+            let is_replaced =
+                (items.iter()).any(|item| column(relation, &named(item)).as_ref() == Some(name));
+            match relation.shared.get(name) {
+                Some(SharedKey::Absorbed) => left_out.push(name.clone()),
+                Some(SharedKey::Shown(value)) if !is_replaced && !is_own(value, relation) => items
+                    .push(Box::new(ReplaceSelectElement {
+                        expr: (**value).clone(),
+                        column_name: exact(name),
+                        as_keyword: true,
+                    })),
+                _ => {}
+            }
+        }
+        let left_out = left_out.iter().map(|name| vec![exact(name)].into());
+        WildcardAdditionalOptions {
+            opt_exclude: Some(ExcludeSelectItem::Multiple(left_out.collect())),
+            opt_replace: (!items.is_empty()).then_some(ReplaceSelectItem { items }),
+            ..options.clone()
+        }
+    });
+    Ok(each.collect())
+}
+
+/// Whether the value of a shared key is just the relation's own column.
+fn is_own(value: &Expr, relation: &Relation) -> bool {
+    let Expr::CompoundIdentifier(parts) = value else {
+        return false;
+    };
+    let table = parts.iter().rev().skip(1).map(|part| &part.value);
+    table.eq(relation.qualifier.iter().rev())
+}
+
+/// Takes out the names after `EXCLUDE` and after `EXCEPT`.
+fn take_excluded(options: &mut WildcardAdditionalOptions) -> Vec<ObjectName> {
+    let mut names = match options.opt_exclude.take() {
+        Some(ExcludeSelectItem::Single(name)) => vec![name],
+        Some(ExcludeSelectItem::Multiple(names)) => names,
+        None => Vec::new(),
+    };
+    if let Some(except) = options.opt_except.take() {
+        let all = [except.first_element]
+            .into_iter()
+            .chain(except.additional_elements);
+        names.extend(all.map(|name| ObjectName::from(vec![name])));
+    }
+    names
+}

@@ -1,0 +1,166 @@
+//! Spells `USING` and `NATURAL` out as `ON`.
+//!
+//! DataFusion takes either side's column for the shared key, and so loses the keys of the rows that
+//! an outer join keeps without a partner (datafusion#22881).
+
+use datafusion::common::plan_err;
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident,
+    JoinConstraint, JoinOperator, ObjectName, TableFactor, TableWithJoins, Value,
+};
+
+use crate::Result;
+use crate::plan::scope::{Relation, SharedKey};
+use crate::plan::tables::parts;
+
+/// Whose rows a join gives, with or without a partner.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Keeps {
+    /// An inner or a left join: each row has a left side.
+    Left,
+    Right,
+    Either,
+    /// A semi or an anti join, which has no columns of the other side.
+    OnlyLeft,
+    OnlyRight,
+}
+
+macro_rules! constraint {
+    ($operator:expr) => {{
+        use JoinOperator as J;
+        match $operator {
+            J::Join(on) | J::Inner(on) | J::Left(on) | J::LeftOuter(on) => Some((on, Keeps::Left)),
+            J::Right(on) | J::RightOuter(on) => Some((on, Keeps::Right)),
+            J::FullOuter(on) => Some((on, Keeps::Either)),
+            J::Semi(on) | J::LeftSemi(on) | J::Anti(on) | J::LeftAnti(on) => {
+                Some((on, Keeps::OnlyLeft))
+            }
+            J::RightSemi(on) | J::RightAnti(on) => Some((on, Keeps::OnlyRight)),
+            _ => None,
+        }
+    }};
+}
+
+/// Whether these tables have a join with `USING` or `NATURAL`.
+pub(super) fn shares_keys(from: &TableWithJoins) -> bool {
+    let within = |factor: &TableFactor| matches!(factor, TableFactor::NestedJoin { table_with_joins, .. } if shares_keys(table_with_joins));
+    within(&from.relation)
+        || from.joins.iter().any(|join| {
+            within(&join.relation)
+                || matches!(
+                    constraint!(&join.join_operator),
+                    Some((JoinConstraint::Using(_) | JoinConstraint::Natural, _))
+                )
+        })
+}
+
+/// Joins `relations[first..split]` to `relations[split..]`, and leaves what the join makes visible.
+pub(super) fn join(
+    operator: &mut JoinOperator,
+    relations: &mut Vec<Relation>,
+    first: usize,
+    split: usize,
+) -> Result<()> {
+    let Some((constraint, keeps)) = constraint!(operator) else {
+        return Ok(());
+    };
+    let (left, right) = relations[first..].split_at_mut(split - first);
+    let names = match constraint {
+        JoinConstraint::Using(names) => Some(names.iter().map(single).collect::<Result<_>>()?),
+        JoinConstraint::Natural => Some(common_names(left, right)),
+        JoinConstraint::On(_) | JoinConstraint::None => None,
+    };
+    if let Some(names) = names {
+        let equalities = names.iter().map(|name| share(name, left, right, keeps));
+        let all = (equalities.collect::<Result<Vec<_>>>()?.into_iter())
+            .reduce(|a, b| binary(a, BinaryOperator::And, b));
+        *constraint = JoinConstraint::On(all.unwrap_or(Expr::value(Value::Boolean(true))));
+    }
+    match keeps {
+        Keeps::OnlyLeft => relations.truncate(split),
+        Keeps::OnlyRight => drop(relations.drain(first..split)),
+        Keeps::Left | Keeps::Right | Keeps::Either => {}
+    }
+    Ok(())
+}
+
+fn single(name: &ObjectName) -> Result<Ident> {
+    match <[Ident; 1]>::try_from(parts(name)?) {
+        Ok([only]) => Ok(only),
+        Err(_) => plan_err!("USING takes the names of columns without their tables, not {name}"),
+    }
+}
+
+fn common_names(left: &[Relation], right: &[Relation]) -> Vec<Ident> {
+    let of_right: Vec<_> = (right.iter().flat_map(Relation::starred))
+        .map(|name| name.to_lowercase())
+        .collect();
+    (left.iter().flat_map(Relation::starred))
+        .filter(|name| !name.is_empty() && of_right.contains(&name.to_lowercase()))
+        .map(Ident::new)
+        .collect()
+}
+
+/// Makes one column of the two with this name, and returns the condition that they are equal.
+fn share(
+    name: &Ident,
+    left: &mut [Relation],
+    right: &mut [Relation],
+    keeps: Keeps,
+) -> Result<Expr> {
+    let (left, left_column) = owner(name, left, "left")?;
+    let (right, right_column) = owner(name, right, "right")?;
+    let (a, b) = (left.value_of(&left_column), right.value_of(&right_column));
+    let equal = binary(a.clone(), BinaryOperator::Eq, b.clone());
+    let value = match keeps {
+        Keeps::Left => a,
+        Keeps::Right => b,
+        Keeps::Either => coalesce(a, b),
+        Keeps::OnlyLeft | Keeps::OnlyRight => return Ok(equal),
+    };
+    (left.shared).insert(left_column, SharedKey::Shown(Box::new(value)));
+    right.shared.insert(right_column, SharedKey::Absorbed);
+    Ok(equal)
+}
+
+/// The one relation of a side that has the column, and the column's spelling there.
+fn owner<'a>(
+    name: &Ident,
+    relations: &'a mut [Relation],
+    side: &str,
+) -> Result<(&'a mut Relation, String)> {
+    let mut found = None;
+    for relation in relations {
+        if let Some(column) = relation.unqualified(name)?.map(str::to_owned)
+            && found.replace((relation, column)).is_some()
+        {
+            return plan_err!("the column {name} of USING is ambiguous: the {side} side has two");
+        }
+    }
+    found.map_or_else(
+        || plan_err!("the {side} side of the join has no column {name}, which USING names"),
+        Ok,
+    )
+}
+
+fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    let (left, right) = (Box::new(left), Box::new(right));
+    Expr::BinaryOp { left, op, right }
+}
+
+fn coalesce(a: Expr, b: Expr) -> Expr {
+    Expr::Function(Function {
+        name: vec![Ident::new("coalesce")].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args: [a, b].map(|side| FunctionArg::Unnamed(side.into())).into(),
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}

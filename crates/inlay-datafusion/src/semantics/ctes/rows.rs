@@ -1,0 +1,147 @@
+//! The rows of a WITH that is read in several places, as a table.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::DataFusionError;
+use datafusion::common::tree_node::Transformed;
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType, ident};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, TryStreamExt, stream};
+use tokio::sync::OnceCell;
+
+use super::Read;
+use crate::Result;
+use crate::write::planner::state_of;
+
+/// Puts a scan of one table in the place of all reads of a group. The plan must be optimised.
+pub(in crate::semantics) fn share(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let mut tables = HashMap::new();
+    let shared = plan.transform_up_with_subqueries(|node| {
+        let Some(Read { id, query }) = Read::of(&node) else {
+            return Ok(Transformed::no(node));
+        };
+        let table = (tables.entry(*id)).or_insert_with(|| Table(Arc::new(Rows::new(query))));
+        let columns = (query.schema().iter().zip(table.0.schema.fields())).map(
+            |((qualifier, named), field)| {
+                ident(field.name()).alias_qualified(qualifier.cloned(), named.name())
+            },
+        );
+        let source = provider_as_source(Arc::new(table.clone()));
+        let scan = LogicalPlanBuilder::scan("__inlay_materialized", source, None)?;
+        Ok(Transformed::yes(scan.project(columns)?.build()?))
+    });
+    Ok(shared?.data)
+}
+
+#[derive(Debug, Clone)]
+struct Table(Arc<Rows>);
+
+#[derive(Debug)]
+struct Rows {
+    query: LogicalPlan,
+    schema: SchemaRef,
+    plan: OnceCell<Arc<dyn ExecutionPlan>>,
+    /// Whichever reader is waiting drives it, so it survives one that a LIMIT drops half-way.
+    run: OnceLock<Shared<BoxFuture<'static, Result<Arc<Held>, Arc<DataFusionError>>>>>,
+}
+
+#[derive(Debug)]
+struct Held {
+    batches: Vec<RecordBatch>,
+    memory: MemoryReservation,
+}
+
+impl Rows {
+    fn new(query: &LogicalPlan) -> Self {
+        let fields = (query.schema().fields().iter().enumerate())
+            .map(|(place, field)| Field::clone(field).with_name(format!("c{place}")));
+        Self {
+            query: query.clone(),
+            schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+            plan: OnceCell::new(),
+            run: OnceLock::new(),
+        }
+    }
+}
+
+#[async_trait]
+impl TableProvider for Table {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let (rows, state) = (self.0.clone(), state_of(session)?);
+        let plan = || (state.query_planner()).create_physical_plan(&self.0.query, state);
+        let plan = self.0.plan.get_or_try_init(plan).await?.clone();
+        let (schema, reader) = (self.schema(), Arc::new(Reader { rows, plan }));
+        let scan = StreamingTableExec::try_new(schema, vec![reader], projection, [], false, limit);
+        Ok(Arc::new(scan?))
+    }
+}
+
+#[derive(Debug)]
+struct Reader {
+    rows: Arc<Rows>,
+    plan: Arc<dyn ExecutionPlan>,
+}
+
+async fn hold(
+    plan: Arc<dyn ExecutionPlan>,
+    schema: SchemaRef,
+    context: Arc<TaskContext>,
+) -> Result<Arc<Held>> {
+    let memory = MemoryConsumer::new("a WITH that is read twice").register(context.memory_pool());
+    let (mut rows, batches) = (execute_stream(plan, context)?, Vec::new());
+    let mut held = Held { batches, memory };
+    while let Some(batch) = rows.try_next().await? {
+        held.memory.try_grow(batch.get_array_memory_size())?;
+        let count = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        let batch =
+            RecordBatch::try_new_with_options(schema.clone(), batch.columns().to_vec(), &count);
+        held.batches.push(batch?);
+    }
+    Ok(Arc::new(held))
+}
+
+impl PartitionStream for Reader {
+    fn schema(&self) -> &SchemaRef {
+        &self.rows.schema
+    }
+
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let run = self.rows.run.get_or_init(|| {
+            let held = hold(self.plan.clone(), self.rows.schema.clone(), context);
+            held.map(|held| held.map_err(Arc::new)).boxed().shared()
+        });
+        let batches = stream::once(run.clone())
+            .map_err(DataFusionError::Shared)
+            .map_ok(|held| stream::iter(held.batches.clone().into_iter().map(Ok)))
+            .try_flatten();
+        Box::pin(RecordBatchStreamAdapter::new(
+            self.rows.schema.clone(),
+            batches,
+        ))
+    }
+}

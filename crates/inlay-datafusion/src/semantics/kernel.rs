@@ -1,0 +1,114 @@
+//! The plain functions that Inlay puts into plans, each made of a name and two closures.
+
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::{ScalarValue, internal_err};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
+};
+
+use crate::Result;
+
+/// A function of any arguments. Its name is its identity, and no registry has it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Kernel {
+    pub(super) name: &'static str,
+    /// The field of the result, given those of the arguments.
+    pub(super) field: fn(&[FieldRef]) -> Result<FieldRef>,
+    pub(super) invoke: fn(ScalarFunctionArgs) -> Result<ColumnarValue>,
+    /// Whether a NULL argument always gives NULL.
+    pub(super) is_strict: bool,
+}
+
+/// Its argument, of which no optimiser knows anything.
+pub(super) const OPAQUE: Kernel = Kernel {
+    name: "opaque",
+    field: as_first,
+    invoke: |mut call| Ok(call.args.swap_remove(0)),
+    is_strict: true,
+};
+
+impl Kernel {
+    pub(super) fn call(self, args: impl Into<Vec<Expr>>) -> Expr {
+        ScalarUDF::from(self).call(args.into())
+    }
+
+    /// The arguments, if the expression calls this function.
+    pub(super) fn arguments_in(self, expr: &Expr) -> Option<&[Expr]> {
+        match expr {
+            Expr::ScalarFunction(call) if call.func.inner().downcast_ref() == Some(&self) => {
+                Some(&call.args)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The field of a function whose result is like its first argument.
+pub(super) fn as_first(arguments: &[FieldRef]) -> Result<FieldRef> {
+    Ok(arguments[0].clone())
+}
+
+/// The same, for a result that may be NULL where that argument is not.
+pub(super) fn as_first_or_null(arguments: &[FieldRef]) -> Result<FieldRef> {
+    Ok(Arc::new((*arguments[0]).clone().with_nullable(true)))
+}
+
+/// Applies a function of arrays to a value that may be a scalar.
+pub(super) fn map_values(
+    value: &ColumnarValue,
+    map: impl FnOnce(&ArrayRef) -> Result<ArrayRef>,
+) -> Result<ColumnarValue> {
+    Ok(match value {
+        ColumnarValue::Array(values) => map(values)?.into(),
+        ColumnarValue::Scalar(one) => {
+            ScalarValue::try_from_array(&map(&one.to_array()?)?, 0)?.into()
+        }
+    })
+}
+
+impl ScalarUDFImpl for Kernel {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        static ANY: LazyLock<Signature> =
+            LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
+        &ANY
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("{} needs the fields of its arguments", self.name)
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs<'_>) -> Result<FieldRef> {
+        (self.field)(call.arg_fields)
+    }
+
+    fn is_strict(&self) -> bool {
+        self.is_strict
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        (self.invoke)(call)
+    }
+}
+
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Kernel {}
+
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}

@@ -1,0 +1,258 @@
+//! Where a filter may move, and the order in which its conditions run.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::utils::normalize_float_zero_scalar;
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::logical_expr::utils::{
+    conjunction, merge_schema, split_conjunction, split_conjunction_owned,
+};
+use datafusion::logical_expr::{
+    BinaryExpr, Case, Expr, ExprSchemable, Filter, LogicalPlan, Operator, binary_expr, lit,
+};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use super::Rewritten;
+use crate::Result;
+use crate::semantics::correlation::has_total;
+use crate::semantics::ctes::Read;
+
+/// The most filters that one is split into. The last takes all conditions that are left.
+const MOST_STEPS: usize = 8;
+
+/// Guards the rule that moves filters towards the tables.
+pub(super) fn guard(node: LogicalPlan, push_down: &dyn Fn(LogicalPlan) -> Rewritten) -> Rewritten {
+    let LogicalPlan::Filter(Filter {
+        mut predicate,
+        mut input,
+        ..
+    }) = node
+    else {
+        return push_down(node);
+    };
+    // The rule would merge these itself, and then go on unguarded.
+    while let LogicalPlan::Filter(inner) = &*input {
+        (predicate, input) = (inner.predicate.clone().and(predicate), inner.input.clone());
+    }
+    let is_blocked = blocks_filters(&input);
+    let filter = LogicalPlan::Filter(Filter::try_new(with_columns_first(predicate)?, input)?);
+    match is_blocked {
+        true => Ok(Transformed::yes(filter)),
+        false => push_down(filter),
+    }
+}
+
+/// Whether DataFusion would move a filter below this node that must stay above it.
+fn blocks_filters(node: &LogicalPlan) -> bool {
+    // The rule tells keys by their names, and a cast has the name of its operand.
+    let has_namesakes = |keys: &[Expr]| {
+        let names: HashSet<_> = keys
+            .iter()
+            .map(|key| key.schema_name().to_string())
+            .collect();
+        names.len() < keys.len()
+    };
+    let is_cast = |key: &Expr| matches!(key, Expr::Cast(_) | Expr::TryCast(_));
+    match node {
+        LogicalPlan::Aggregate(aggregate) => {
+            has_total(aggregate) || has_namesakes(&aggregate.group_expr)
+        }
+        LogicalPlan::Window(window) => window.window_expr.iter().any(|call| {
+            matches!(call.clone().unalias(), Expr::WindowFunction(call) if call.params.partition_by.iter().any(is_cast))
+        }),
+        other => Read::of(other).is_some(),
+    }
+}
+
+/// The rule merges the bounds on one column, and is right only if they are all written alike
+/// (datafusion#25207).
+fn with_columns_first(predicate: Expr) -> Result<Expr> {
+    use Operator::{Eq, Gt, GtEq, Lt, LtEq};
+    let bound = |column: &Expr, op, value: &ScalarValue| match value.is_null() {
+        true => lit(ScalarValue::Boolean(None)),
+        false => binary_expr(
+            column.clone(),
+            op,
+            lit(normalize_float_zero_scalar(value.clone())),
+        ),
+    };
+    let alike = predicate.transform_down(|part| {
+        let new = match &part {
+            Expr::BinaryExpr(both) if both.op == Operator::And => return Ok(Transformed::no(part)),
+            Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: op @ (Eq | Gt | GtEq | Lt | LtEq),
+                right,
+            }) => match (&**left, &**right) {
+                (Expr::Column(_), Expr::Literal(value, _)) => Some(bound(left, *op, value)),
+                (Expr::Literal(value, _), Expr::Column(_)) => {
+                    op.swap().map(|op| bound(right, op, value))
+                }
+                _ => None,
+            },
+            _ => None,
+        };
+        Ok(Transformed::new(
+            new.unwrap_or(part),
+            true,
+            TreeNodeRecursion::Jump,
+        ))
+    });
+    Ok(alike?.data)
+}
+
+/// How likely an expression is to fail on a value that it was not meant for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Risk {
+    None,
+    /// It calls a function that may fail, or that may be the test for a riskier expression.
+    Call,
+    /// It divides, converts, or can overflow.
+    Conversion,
+}
+
+const NEVER_FAIL: [&str; 12] = [
+    "canonical",
+    "character_length",
+    "date_part",
+    "date_trunc",
+    "get_field",
+    "lower",
+    "nullif",
+    "one_nan",
+    "opaque",
+    "starts_with",
+    "upper",
+    "with_null_fields",
+];
+
+impl Risk {
+    pub(super) fn of(expr: &Expr, schema: &DFSchema) -> Self {
+        let mut highest = Self::None;
+        drop(expr.apply(|part| {
+            highest = highest.max(Self::of_operation(part, schema));
+            Ok(TreeNodeRecursion::Continue)
+        }));
+        highest
+    }
+
+    fn of_operation(expr: &Expr, schema: &DFSchema) -> Self {
+        let type_of = |value: &Expr| value.get_type(schema).unwrap_or(DataType::Null);
+        let converts = match expr {
+            Expr::Cast(cast) => can_fail(&type_of(&cast.expr), cast.field.data_type()),
+            Expr::BinaryExpr(BinaryExpr {
+                op: Operator::Divide | Operator::Modulo,
+                right,
+                ..
+            }) => right.as_literal().is_none() && !type_of(right).is_floating(),
+            Expr::ScalarFunction(call) if NEVER_FAIL.contains(&call.name()) => false,
+            Expr::ScalarFunction(call) => {
+                let name = call.name();
+                let is_ours = ["convert", "not_zero", "rounded_divide"].contains(&name);
+                if !is_ours && !name.starts_with("checked_") && !name.starts_with("to_") {
+                    return Self::Call;
+                }
+                true
+            }
+            _ => false,
+        };
+        if converts {
+            Self::Conversion
+        } else {
+            Self::None
+        }
+    }
+}
+
+fn can_fail(from: &DataType, to: &DataType) -> bool {
+    let whole_digits = |of: &DataType| match *of {
+        DataType::Int8 => 3,
+        DataType::Int16 => 5,
+        DataType::Int32 => 10,
+        DataType::Int64 => 19,
+        DataType::Decimal128(digits, scale) => i16::from(digits) - i16::from(scale),
+        _ => i16::MAX,
+    };
+    let is_exact = to.is_integer() || to.is_decimal();
+    from.is_string() && !to.is_string()
+        || from.is_numeric() && is_exact && whole_digits(from) > whole_digits(to)
+}
+
+/// The conditions in steps, so that each that can fail sees only the rows that the safer ones left.
+fn steps(predicate: Expr, schema: &DFSchema) -> Vec<Expr> {
+    let mut conditions: Vec<_> = (split_conjunction_owned(predicate).into_iter())
+        .map(|condition| (Risk::of(&condition, schema), condition))
+        .collect();
+    conditions.sort_by_key(|(risk, _)| *risk);
+    let mut steps: Vec<Vec<Expr>> = Vec::new();
+    for (risk, condition) in conditions {
+        let is_full = steps.len() == MOST_STEPS;
+        match steps.last_mut() {
+            Some(last) if risk == Risk::None || is_full => last.push(condition),
+            _ => steps.push(vec![condition]),
+        }
+    }
+    steps.into_iter().filter_map(conjunction).collect()
+}
+
+fn needs_steps(predicate: &Expr, schema: &DFSchema) -> bool {
+    split_conjunction(predicate).len() > 1
+        && Risk::of(predicate, schema) > Risk::None
+        && !predicate.is_volatile()
+}
+
+/// Splits a filter into its [`steps`].
+///
+/// DataFusion merges filters, and works out each condition for every row (datafusion#8927).
+#[derive(Debug)]
+pub(super) struct InSafeOrder;
+
+impl OptimizerRule for InSafeOrder {
+    fn name(&self) -> &str {
+        "inlay_filters_in_safe_order"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::BottomUp)
+    }
+
+    fn rewrite(&self, node: LogicalPlan, _: &dyn OptimizerConfig) -> Rewritten {
+        let filter = match node {
+            LogicalPlan::Filter(filter)
+                if needs_steps(&filter.predicate, filter.input.schema()) =>
+            {
+                filter
+            }
+            other => return Ok(Transformed::no(other)),
+        };
+        let mut plan = Arc::unwrap_or_clone(filter.input);
+        for step in steps(filter.predicate, &plan.schema().clone()) {
+            plan = LogicalPlan::Filter(Filter::try_new(step, Arc::new(plan))?);
+        }
+        Ok(Transformed::yes(plan))
+    }
+}
+
+/// The same for the condition of an optimised join, where only a CASE can keep the steps apart.
+pub(in crate::semantics) fn in_join(node: LogicalPlan) -> Rewritten {
+    let mut join = match node {
+        LogicalPlan::Join(join) if join.filter.is_some() => join,
+        other => return Ok(Transformed::no(other)),
+    };
+    let schema = merge_schema(&[&join.left, &join.right]);
+    let Some(condition) = join.filter.take_if(|all| needs_steps(all, &schema)) else {
+        return Ok(Transformed::no(LogicalPlan::Join(join)));
+    };
+    let only_if = |rest, step| {
+        Expr::Case(Case::new(
+            None,
+            vec![(Box::new(step), Box::new(rest))],
+            None,
+        ))
+    };
+    join.filter = steps(condition, &schema).into_iter().rev().reduce(only_if);
+    Ok(Transformed::yes(LogicalPlan::Join(join)))
+}

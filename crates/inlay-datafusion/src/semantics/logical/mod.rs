@@ -1,0 +1,65 @@
+//! DataFusion's logical optimiser, kept from the rewrites that change an answer.
+//!
+//! - [`simplifier`]: hides from the simplifier what it would get wrong.
+//! - [`filters`]: where a filter may move, and the order in which its conditions run.
+//! - [`joins`]: keeps the keys that reordering would lose in the join's condition.
+//! - [`dependencies`]: drops what DataFusion believes about unique columns.
+//!
+//! Each keeps the name of the rule that it guards.
+
+pub(super) mod dependencies;
+pub(super) mod filters;
+pub(super) mod joins;
+mod simplifier;
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::Transformed;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use crate::Result;
+
+type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+
+/// Runs a rule on a node, or decides not to.
+type Guard = fn(LogicalPlan, &dyn Fn(LogicalPlan) -> Rewritten) -> Rewritten;
+
+type Rewritten = Result<Transformed<LogicalPlan>>;
+
+/// The session's rules, each with its guard, and with our own among them.
+pub(super) fn guarded(rules: &[Rule]) -> Vec<Rule> {
+    let each = rules.iter().flat_map(|rule| {
+        let with = |guard: Guard| Arc::new(Guarded(rule.clone(), guard)) as Rule;
+        match rule.name() {
+            "simplify_expressions" => vec![with(simplifier::guard)],
+            "extract_equijoin_predicate" => vec![with(joins::guard)],
+            "push_down_filter" => vec![with(filters::guard), Arc::new(filters::InSafeOrder)],
+            "replace_distinct_aggregate"
+            | "eliminate_join"
+            | "eliminate_duplicated_expr"
+            | "optimize_projections" => vec![Arc::new(dependencies::Forget), rule.clone()],
+            // These lose computed columns and fail on self joins (datafusion#25414, #24241).
+            "extract_leaf_expressions" | "push_down_leaf_projections" => Vec::new(),
+            _ => vec![rule.clone()],
+        }
+    });
+    each.collect()
+}
+
+#[derive(Debug)]
+struct Guarded(Rule, Guard);
+
+impl OptimizerRule for Guarded {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.0.apply_order()
+    }
+
+    fn rewrite(&self, node: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+        (self.1)(node, &|node| self.0.rewrite(node, config))
+    }
+}

@@ -1,0 +1,101 @@
+//! Sums that cannot wrap around (datafusion#24369), and averages of decimals that are rounded.
+//!
+//! Each is worked out in a wider type, and then cast to its own, which rounds or fails.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::{
+    Aggregate, Expr, ExprSchemable, LogicalPlan, Projection, Window, cast,
+};
+
+use super::kernel::OPAQUE;
+use crate::Result;
+
+/// The digits that DataFusion gives a sum beyond those of its addends.
+const HEADROOM: u8 = 10;
+
+/// Rewrites a node whose types are already coerced.
+pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let widened = |exprs: &[Expr], input: &LogicalPlan| {
+        let new: Vec<_> = exprs
+            .iter()
+            .map(|expr| widen(expr, input.schema()).unwrap_or_else(|| expr.clone()))
+            .collect();
+        (new != exprs).then_some(new)
+    };
+    let wide = match &node {
+        LogicalPlan::Aggregate(Aggregate {
+            input,
+            group_expr,
+            aggr_expr,
+            ..
+        }) => widened(aggr_expr, input).map(|sums| {
+            Aggregate::try_new(input.clone(), group_expr.clone(), sums).map(LogicalPlan::Aggregate)
+        }),
+        LogicalPlan::Window(Window {
+            input, window_expr, ..
+        }) => widened(window_expr, input)
+            .map(|sums| Window::try_new(sums, input.clone()).map(LogicalPlan::Window)),
+        _ => None,
+    };
+    let Some(wide) = wide.transpose()? else {
+        return Ok(Transformed::no(node));
+    };
+    let fields = node.schema().iter().zip(wide.schema().fields());
+    let columns = fields.map(|((qualifier, old), new)| {
+        let column = Expr::Column(Column::from((qualifier, old)));
+        match old.data_type() == new.data_type() {
+            true => column,
+            // A comparison must not see through the cast, to the digits that it rounds away.
+            false => (OPAQUE.call([cast(column, old.data_type().clone())]))
+                .alias_qualified(qualifier.cloned(), old.name()),
+        }
+    });
+    Ok(Transformed::yes(LogicalPlan::Projection(
+        Projection::try_new(columns.collect(), Arc::new(wide.clone()))?,
+    )))
+}
+
+fn widen(expr: &Expr, schema: &DFSchema) -> Option<Expr> {
+    let mut call = expr.clone().unalias_nested().data;
+    let (function, args) = match &mut call {
+        Expr::AggregateFunction(call) => (call.func.name(), &mut call.params.args),
+        // Over a moving frame, DataFusion has DISTINCT only for integers.
+        Expr::WindowFunction(call)
+            if !call.params.distinct || call.params.window_frame.start_bound.is_unbounded() =>
+        {
+            (call.fun.name(), &mut call.params.args)
+        }
+        _ => return None,
+    };
+    let addend = args.first_mut()?;
+    let wide = wider_type(function, &addend.get_type(schema).ok()?)?;
+    if is_widened(addend) {
+        return None;
+    }
+    *addend = OPAQUE.call([cast(addend.clone(), wide)]);
+    let (qualifier, name) = expr.qualified_name();
+    Some(call.alias_qualified(qualifier, name))
+}
+
+/// A plan can be analysed twice.
+fn is_widened(addend: &Expr) -> bool {
+    matches!(OPAQUE.arguments_in(addend), Some([Expr::Cast(cast)]) if cast.field.name().is_empty())
+}
+
+fn wider_type(function: &str, addend: &DataType) -> Option<DataType> {
+    use DataType::{Decimal128, Decimal256};
+    match (function, addend) {
+        ("sum", integer) if integer.is_integer() => Some(Decimal128(20, 0)),
+        ("sum", &Decimal128(digits, scale)) if digits + HEADROOM > 38 => {
+            Some(Decimal256(digits, scale))
+        }
+        // DataFusion cuts an average off. With one more digit, the cast back can round it.
+        ("avg", &Decimal128(digits @ ..34, scale)) => Some(Decimal128(digits + 1, scale + 1)),
+        ("avg", &Decimal128(digits, scale)) => Some(Decimal256(digits + 1, scale + 1)),
+        _ => None,
+    }
+}

@@ -1,0 +1,71 @@
+//! Evaluates each `random()` or `uuid()` once for each row (datafusion#24678).
+//!
+//! DataFusion writes `BETWEEN`, `coalesce` and more with copies of their operands, and moves a
+//! filter without columns below the joins and groups that make its rows. Neither does harm once the
+//! call is a column of its own.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, ident};
+
+use crate::Result;
+
+pub(super) fn evaluate_once(plan: LogicalPlan) -> Result<LogicalPlan> {
+    // DataFusion looks for the condition of another catalog's UPDATE or DELETE in a fixed shape.
+    if matches!(plan, LogicalPlan::Dml(_)) {
+        return Ok(plan);
+    }
+    let mut count = 0;
+    Ok((plan.transform_up_with_subqueries(|node| in_node(node, &mut count))?).data)
+}
+
+/// `count` numbers the new columns. A call with arguments stays, since a CASE may be guarding it.
+fn in_node(node: LogicalPlan, count: &mut usize) -> Result<Transformed<LogicalPlan>> {
+    use LogicalPlan as P;
+    let passes_columns_on = match node {
+        P::Filter(_) | P::Window(_) => true,
+        P::Projection(_) | P::Aggregate(_) => false,
+        _ => return Ok(Transformed::no(node)),
+    };
+    let is_call = |expr: &Expr| {
+        matches!(expr, Expr::ScalarFunction(call) if call.args.is_empty()) && expr.is_volatile()
+    };
+    let (schema, names, mut calls) = (node.schema().clone(), NamePreserver::new(&node), Vec::new());
+    let is_projection = matches!(node, P::Projection(_));
+    let node = node.map_expressions(|expr| {
+        if !expr.is_volatile()
+            || matches!(expr, Expr::GroupingSet(_))
+            || is_projection && is_call(&expr.clone().unalias())
+        {
+            return Ok(Transformed::no(expr));
+        }
+        let name = names.save(&expr);
+        let replaced = expr.transform_down(|part| match part {
+            Expr::Lambda(_) => Ok(Transformed::new(part, false, TreeNodeRecursion::Jump)),
+            _ if is_call(&part) => {
+                *count += 1;
+                let column = format!("__inlay_volatile_{count}");
+                calls.push(part.alias(&column));
+                Ok(Transformed::yes(ident(column)))
+            }
+            _ => Ok(Transformed::no(part)),
+        });
+        Ok(Transformed::yes(name.restore(replaced?.data)))
+    })?;
+    if calls.is_empty() {
+        return Ok(node);
+    }
+    let with_calls = node.data.map_children(|input| {
+        let columns = input.schema().columns().into_iter().map(Expr::Column);
+        let all = columns.chain(calls.drain(..)).collect();
+        Projection::try_new(all, Arc::new(input))
+            .map(|input| Transformed::yes(P::Projection(input)))
+    });
+    let node = with_calls?.data.recompute_schema()?;
+    Ok(Transformed::yes(match passes_columns_on {
+        true => P::Projection(Projection::new_from_schema(Arc::new(node), schema)),
+        false => node,
+    }))
+}
