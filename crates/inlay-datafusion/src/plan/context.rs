@@ -26,8 +26,12 @@ use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast;
 
 use super::files::READERS;
+use crate::semantics::kernel::OPAQUE;
 use crate::semantics::types::Types;
 use crate::{Result, hint};
+
+/// A function that returns its argument, and so only changes the name of an expression.
+pub(super) const APART: &str = "__inlay_apart";
 
 pub(super) struct Context<'a> {
     pub(super) state: &'a SessionState,
@@ -138,7 +142,10 @@ impl ContextProvider for Context<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        self.state.scalar_functions().get(name).cloned()
+        match name {
+            APART => Some(Arc::new(OPAQUE.into())),
+            _ => self.state.scalar_functions().get(name).cloned(),
+        }
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use datafusion::common::plan_err;
-use datafusion::sql::sqlparser::ast::{Expr, Ident};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, NamedWindowDefinition};
 
 use crate::Result;
 use crate::semantics::ctes::Definition;
@@ -80,6 +80,8 @@ pub(super) struct Scope<'a> {
     pub(super) aliases: Vec<String>,
     /// Whether those come before the columns of the relations, as in ORDER BY.
     pub(super) aliases_first: bool,
+    /// What the WINDOW clause defines.
+    pub(super) windows: Vec<NamedWindowDefinition>,
 }
 
 impl Relation {

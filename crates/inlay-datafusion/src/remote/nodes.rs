@@ -18,6 +18,7 @@ use crate::error::Lift;
 use crate::scan::deletes::ApplyDeletesExec;
 use crate::scan::exec::IcebergScanExec;
 use crate::scan::portable::{PortableDeletes, PortableScan};
+use crate::semantics::physical::properties::AnyOrderExec;
 use crate::write::apply::ApplyChangesExec;
 use crate::write::groups::{PortableGroups, RewriteGroupsExec};
 use crate::write::route::{PortableRoute, RouteExec};
@@ -57,6 +58,7 @@ enum Node {
     Route(PortableRoute),
     Apply(PortableApply),
     Groups(PortableGroups),
+    AnyOrder,
 }
 
 /// Whether [`pack`] knows a node.
@@ -66,6 +68,7 @@ pub fn is_own(node: &Plan) -> bool {
         || node.is::<RouteExec>()
         || node.is::<ApplyChangesExec>()
         || node.is::<RewriteGroupsExec>()
+        || node.is::<AnyOrderExec>()
 }
 
 /// Whether a node is to run in every task of its stage.
@@ -98,6 +101,8 @@ pub fn pack(node: &Plan, task: Option<usize>) -> Result<Packed> {
         Node::Apply(PortableApply::new(apply, task)?)
     } else if let Some(groups) = node.downcast_ref() {
         Node::Groups(PortableGroups::new(groups, task.is_some())?)
+    } else if node.is::<AnyOrderExec>() {
+        Node::AnyOrder
     } else {
         return Err(internal_datafusion_err!("{} cannot be sent", node.name()));
     };
@@ -128,6 +133,7 @@ pub fn unpack(
         Node::Route(route) => Arc::new(route.open(input()?, io)?),
         Node::Apply(apply) => Arc::new(apply.open(input()?, io, config.target_partitions())?),
         Node::Groups(groups) => Arc::new(groups.open(io)?),
+        Node::AnyOrder => AnyOrderExec::over(input()?),
     })
 }
 

@@ -5,8 +5,9 @@
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DataFusionError, JoinType};
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
-    Aggregate, Distinct, Expr, FetchType, GroupingSet, LogicalPlan, SkipType, Subquery,
+    Aggregate, Distinct, Expr, FetchType, GroupingSet, LogicalPlan, Operator, SkipType, Subquery,
 };
 
 use crate::Result;
@@ -34,6 +35,34 @@ pub(super) fn check(expr: &Expr) -> Result<()> {
     walk.map(drop)
 }
 
+/// Refuses a LATERAL subquery that would come out wrong (datafusion#25808, #25838).
+pub(super) fn check_lateral(node: &LogicalPlan) -> Result<()> {
+    let LogicalPlan::Join(join) = node else {
+        return Ok(());
+    };
+    let mut right = &*join.right;
+    if let LogicalPlan::SubqueryAlias(alias) = right {
+        right = &alias.input;
+    }
+    match right {
+        LogicalPlan::Subquery(lateral) => check(&Expr::ScalarSubquery(lateral.clone())),
+        _ => Ok(()),
+    }
+}
+
+/// Whether a filter below compares a column with the outer row by anything but `=`.
+fn has_correlated_range(node: &LogicalPlan) -> bool {
+    let is_range = |condition: &&Expr| {
+        condition.contains_outer()
+            && condition.any_column_refs()
+            && !matches!(condition, Expr::BinaryExpr(binary) if binary.op == Operator::Eq)
+    };
+    let found = node.exists(|node| {
+        Ok(matches!(node, LogicalPlan::Filter(filter) if split_conjunction(&filter.predicate).iter().any(is_range)))
+    });
+    matches!(found, Ok(true))
+}
+
 /// What stands above a reference to the outer query that it cannot be pulled through.
 fn obstacle(node: &LogicalPlan, used_as: &Expr) -> Option<&'static str> {
     use LogicalPlan as P;
@@ -45,6 +74,14 @@ fn obstacle(node: &LogicalPlan, used_as: &Expr) -> Option<&'static str> {
         .collect();
     let here = match node {
         _ if below.is_empty() => None,
+        // The compared column would join the keys, and tell equal rows apart.
+        P::Distinct(_) | P::Aggregate(_)
+            if matches!(used_as, Expr::ScalarSubquery(_))
+                && !matches!(node, P::Aggregate(aggregate) if !aggregate.aggr_expr.is_empty())
+                && has_correlated_range(node) =>
+        {
+            Some("DISTINCT, and a condition other than =,")
+        }
         P::Projection(_)
         | P::Filter(_)
         | P::SubqueryAlias(_)

@@ -6,7 +6,9 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
-use datafusion::arrow::datatypes::{Float32Type, Float64Type};
+use datafusion::arrow::datatypes::{
+    DataType, Field, FieldRef, Float32Type, Float64Type, Int64Type,
+};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::utils::normalize_float_zero;
 use datafusion::common::{DFSchema, ScalarValue};
@@ -35,6 +37,54 @@ pub(super) const CANONICAL: Kernel = Kernel {
     },
     is_strict: true,
 };
+
+/// For each DOUBLE, an integer with the same place in the order.
+pub(super) const RANK: Kernel = Kernel {
+    name: "float_rank",
+    field: |arguments| with_type(arguments, DataType::Int64),
+    invoke: |call| {
+        map_values(&call.args[0], |floats| {
+            let floats = with_one_nan(floats.clone());
+            let rank = |float: f64| mirrored(float.to_bits().cast_signed());
+            Ok(Arc::new(
+                floats
+                    .as_primitive::<Float64Type>()
+                    .unary::<_, Int64Type>(rank),
+            ))
+        })
+    },
+    is_strict: true,
+};
+
+/// Undoes [`RANK`].
+pub(super) const FROM_RANK: Kernel = Kernel {
+    name: "float_of_rank",
+    field: |arguments| with_type(arguments, DataType::Float64),
+    invoke: |call| {
+        map_values(&call.args[0], |ranks| {
+            let float = |rank: i64| f64::from_bits(mirrored(rank).cast_unsigned());
+            Ok(Arc::new(
+                ranks
+                    .as_primitive::<Int64Type>()
+                    .unary::<_, Float64Type>(float),
+            ))
+        })
+    },
+    is_strict: true,
+};
+
+/// The bits of negative floats run the wrong way.
+fn mirrored(bits: i64) -> i64 {
+    if bits < 0 { bits ^ i64::MAX } else { bits }
+}
+
+fn with_type(arguments: &[FieldRef], of_type: DataType) -> Result<FieldRef> {
+    Ok(Arc::new(Field::new(
+        "",
+        of_type,
+        arguments[0].is_nullable(),
+    )))
+}
 
 pub(super) fn with_one_nan(floats: ArrayRef) -> ArrayRef {
     if let Some(doubles) = floats.as_primitive_opt::<Float64Type>() {

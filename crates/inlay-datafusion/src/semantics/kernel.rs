@@ -25,7 +25,7 @@ pub(crate) struct Kernel {
 }
 
 /// Its argument, of which no optimiser knows anything.
-pub(super) const OPAQUE: Kernel = Kernel {
+pub(crate) const OPAQUE: Kernel = Kernel {
     name: "opaque",
     field: as_first,
     invoke: |mut call| Ok(call.args.swap_remove(0)),

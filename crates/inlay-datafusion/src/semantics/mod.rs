@@ -15,33 +15,40 @@
 //! - [`correlation`]: the correlated subqueries that would come out wrong.
 //!
 //! After that:
-//! - [`arithmetic`] and [`sums`]: overflow is an error, and quotients are rounded.
+//! - [`arithmetic`]: overflow is an error, and quotients are rounded.
+//! - [`aggregates`] and [`functions`]: the calls that DataFusion gets wrong.
+//! - [`correlated_keys`]: what a correlated subquery is joined on.
 //! - [`floats`]: -0.0 and NaN.
 //! - [`fields`]: the fields of a NULL struct.
 //!
 //! Then [`logical`] and [`physical`] guard the two optimisers, with [`finish`] between them.
-//! [`convert`] and [`store`] make a value one of a column's type, and [`kernel`] makes functions.
+//! [`convert`] and [`store`] make a value one of a column's type, [`kernel`] makes functions, and
+//! [`risk`] tells which expressions can fail.
 
+mod aggregates;
 mod arithmetic;
 mod coercion;
 pub(crate) mod convert;
+mod correlated_keys;
 pub(crate) mod correlation;
 pub(crate) mod ctes;
 mod fields;
 mod floats;
-mod kernel;
+mod functions;
+pub(crate) mod kernel;
 mod lists;
 mod logical;
 mod numbers;
 pub(crate) mod physical;
 mod plain_sql;
 mod relations;
+mod risk;
 pub(crate) mod store;
 mod subqueries;
-mod sums;
 pub(crate) mod types;
 mod volatile;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use datafusion::common::DFSchema;
@@ -85,6 +92,13 @@ pub(crate) fn install(state: SessionState, first: Analysis) -> SessionStateBuild
     if let Some(config) = builder.config() {
         let parser = &mut config.options_mut().sql_parser;
         (parser.parse_float_as_decimal, parser.collect_spans) = (true, true);
+        // An outer LIMIT or `array_agg` sees the order of a subquery, as in other engines.
+        parser.enable_subquery_sort_elimination = false;
+        // It fails a grouping over a cast whose nullability the two planners judge differently.
+        config
+            .options_mut()
+            .execution
+            .skip_physical_aggregate_schema_check = true;
         // A state does not give its type planner away, and our own planning needs it.
         config.set_extension(types.clone());
     }
@@ -107,7 +121,12 @@ pub(crate) fn own_functions() -> impl Iterator<Item = ScalarUDF> {
         fields::WITH_NULL_FIELDS,
         floats::CANONICAL,
         floats::ONE_NAN,
+        floats::RANK,
+        floats::FROM_RANK,
+        functions::EMPTY_WHERE_NULL,
         kernel::OPAQUE,
+        logical::sorts::SORT_KEY,
+        subqueries::OR_NULL,
         numbers::NOT_ZERO,
         subqueries::ONLY_VALUE,
     ];
@@ -130,7 +149,8 @@ impl AnalyzerRule for BeforeCoercion {
                 .transform_data(|expr| expr.transform_up(|part| Ok(lists::without_null(part))))?
                 .transform_data(|expr| {
                     expr.transform_up(|part| {
-                        numbers::in_expression(part, schema)?
+                        functions::before_coercion(part, schema)?
+                            .transform_data(|part| numbers::in_expression(part, schema))?
                             .transform_data(|part| coercion::in_expression(part, schema))
                     })
                 })
@@ -149,16 +169,24 @@ impl AnalyzerRule for AfterCoercion {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let of_node = |node| fields::in_node(node)?.transform_data(floats::in_node);
+        let keys = Cell::new(1);
+        let of_node = |node| {
+            (fields::in_node(node)?.transform_data(floats::in_node)?)
+                .transform_data(|node| correlated_keys::in_node(node, &keys))
+        };
         let exact = rewrite(plan, of_node, |expr, schema| {
             expr.transform_up(|part| {
                 arithmetic::in_expression(part, schema)?
                     .transform_data(|part| fields::in_expression(part, schema))?
+                    .transform_data(|part| functions::after_coercion(part, schema))?
+                    .transform_data(|part| aggregates::in_expression(part, schema))?
                     .transform_data(|part| floats::in_expression(part, schema))?
                     .transform_data(|part| floats::in_calculation(part, schema))
             })
         })?;
-        Ok(exact.transform_up_with_subqueries(sums::in_node)?.data)
+        Ok(exact
+            .transform_up_with_subqueries(aggregates::types::in_node)?
+            .data)
     }
 }
 
@@ -168,6 +196,7 @@ pub(crate) fn finish(optimised: LogicalPlan) -> Result<LogicalPlan> {
         let schema = merge_schema(&node.inputs());
         logical::joins::with_all_keys(node)?
             .transform_data(logical::filters::in_join)?
+            .transform_data(logical::sorts::with_flat_keys)?
             .transform_data(|node| map_named(node, |expr| floats::in_lists(expr, &schema)))
     });
     ctes::rows::share(finished?.data)

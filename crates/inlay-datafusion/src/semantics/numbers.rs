@@ -53,16 +53,19 @@ fn drops_digits(value: &Expr, to: &Field, schema: &DFSchema) -> bool {
         }
 }
 
-/// DataFusion takes sorted values to be sorted after these casts too (datafusion#25506), and compares
-/// the value in place of its TRY_CAST, although that may be NULL.
+/// DataFusion takes order and bounds to hold after these casts too (datafusion#25506, #25227), and
+/// compares the value in place of its TRY_CAST, although that may be NULL.
 fn breaks_order(cast: &Expr, value: &Expr, to: &Field, schema: &DFSchema) -> bool {
     use DataType::{Time32, Time64, Timestamp};
-    value.any_column_refs()
-        && (matches!(cast, Expr::TryCast(_))
-            || matches!(
-                (value.get_type(schema), to.data_type()),
-                (Ok(Timestamp(..)), Time32(_) | Time64(_))
-            ))
+    let Ok((_, from)) = value.to_field(schema) else {
+        return false;
+    };
+    let breaks = match (from.data_type(), to.data_type()) {
+        _ if is_uuid(&from) || is_uuid(to) => false,
+        (Timestamp(..), Time32(_) | Time64(_)) => true,
+        (from, to) => from.is_string() != to.is_string() || matches!(cast, Expr::TryCast(_)),
+    };
+    breaks && value.any_column_refs()
 }
 
 fn exact_cast(Cast { expr, field: to }: &Cast, schema: &DFSchema) -> Option<Expr> {
@@ -72,7 +75,7 @@ fn exact_cast(Cast { expr, field: to }: &Cast, schema: &DFSchema) -> Option<Expr
         (_, text) if text.is_string() && is_uuid(&from) => Some(convert_to(*expr.clone(), to)),
         (decimal, float) if decimal.is_decimal() && float.is_floating() => {
             let Expr::Literal(value, _) = &**expr else {
-                return None;
+                return Some(convert_to(*expr.clone(), to));
             };
             let exact = convert(&value.to_array().ok()?, &from, to).ok()?;
             Some(Expr::Literal(

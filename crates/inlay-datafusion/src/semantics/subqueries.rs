@@ -18,7 +18,7 @@ use datafusion::logical_expr::{
 };
 
 use super::correlation;
-use super::kernel::{Kernel, as_first_or_null};
+use super::kernel::{Kernel, OPAQUE, as_first_or_null};
 use crate::Result;
 
 pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -31,6 +31,7 @@ pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
             is_filter || matches!(node, LogicalPlan::Join(_)),
             merge_schema(&node.inputs()),
         );
+        correlation::check_lateral(&node)?;
         node.map_expressions(|expr| {
             let is_subquery = |expr: &Expr| {
                 Ok(matches!(
@@ -48,6 +49,7 @@ pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
             let expr = expr.transform_up(without_certain_exists)?.data;
             correlation::check(&expr)?;
             let expr = expr.transform_up(with_own_name)?.data;
+            let expr = expr.transform_up(null_without_rows)?.data;
             let expr = if is_condition {
                 in_condition(expr, is_filter)?
             } else {
@@ -90,12 +92,34 @@ fn with_own_name(expr: Expr) -> Result<Transformed<Expr>> {
     let Expr::SetComparison(mut all) = expr else {
         return Ok(Transformed::no(expr));
     };
-    all.subquery.subquery = Arc::new(
-        LogicalPlanBuilder::from(all.subquery.subquery)
-            .alias("__inlay_set")?
-            .build()?,
-    );
+    all.subquery.subquery = Arc::new(with_item_named("__inlay_set", &all.subquery)?.build()?);
     Ok(Transformed::yes(Expr::SetComparison(all)))
+}
+
+fn with_item_named(name: &str, subquery: &Subquery) -> Result<LogicalPlanBuilder> {
+    let items = subquery.subquery.schema().columns().into_iter().enumerate();
+    let items = items.map(|(place, item)| match place {
+        0 => Expr::Column(item).alias(name),
+        _ => Expr::Column(item),
+    });
+    LogicalPlanBuilder::from(subquery.subquery.clone()).project(items)
+}
+
+/// Its argument, which is not taken to be free of NULL.
+pub(super) const OR_NULL: Kernel = Kernel {
+    name: "or_null",
+    field: as_first_or_null,
+    ..OPAQUE
+};
+
+/// DataFusion takes the value of a subquery for never NULL if its column is, though it may have no
+/// row (datafusion#24516).
+fn null_without_rows(expr: Expr) -> Result<Transformed<Expr>> {
+    let is_required = matches!(&expr, Expr::ScalarSubquery(subquery) if subquery.subquery.schema().fields().iter().any(|field| !field.is_nullable()));
+    Ok(match is_required {
+        true => Transformed::yes(OR_NULL.call([expr])),
+        false => Transformed::no(expr),
+    })
 }
 
 /// Rewrites an expression for which false and NULL have the same effect.
@@ -187,7 +211,7 @@ fn as_count(expr: Expr, outer: &DFSchema) -> Result<Transformed<Expr>> {
                 }
                 other => Ok(Transformed::no(other)),
             });
-            let rows = LogicalPlanBuilder::from(subquery.subquery.clone()).alias("__inlay_in")?;
+            let rows = with_item_named("__inlay_in", &subquery)?;
             let item = Expr::Column(Column::from(rows.schema().qualified_field(0)));
             (rows.filter(item.eq(value?.data))?, subquery, negated)
         }

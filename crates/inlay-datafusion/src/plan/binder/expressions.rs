@@ -4,11 +4,11 @@ use std::ops::ControlFlow;
 
 use datafusion::common::DataFusionError;
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, CastKind, DataType, ExactNumberInfo, Expr, Ident, Query, Subscript, Value,
-    ValueWithSpan, VisitMut, VisitorMut,
+    AccessExpr, CastKind, DataType, ExactNumberInfo, Expr, Function, Ident, Query, Subscript,
+    Value, ValueWithSpan, VisitMut, VisitorMut, WindowType,
 };
 
-use super::{Binder, ignored};
+use super::{Binder, ignored, windows};
 use crate::Result;
 use crate::plan::scope::{Meaning, Scope, exact, find};
 
@@ -77,6 +77,10 @@ impl Walk<'_, '_, '_> {
                 }
             }
             Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
+            Expr::Function(Function {
+                over: Some(WindowType::WindowSpec(window)),
+                ..
+            }) => windows::complete(window, &self.scope.windows)?,
             // With an exponent, a number is approximate in SQL. As a decimal it might not even fit.
             Expr::Value(ValueWithSpan {
                 value: Value::Number(digits, _),

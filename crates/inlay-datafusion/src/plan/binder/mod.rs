@@ -5,10 +5,12 @@
 
 mod expressions;
 mod ignored;
+mod namesakes;
 mod relations;
 mod select;
 mod star;
 mod using;
+mod windows;
 mod writes;
 
 use std::collections::{BTreeSet, HashMap};
@@ -16,7 +18,10 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::DataFusionError;
-use datafusion::sql::sqlparser::ast::{Query, SetExpr, TableAlias, With};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident, Query, SetExpr,
+    TableAlias, With,
+};
 
 use super::Planner;
 use super::context::Context;
@@ -80,14 +85,20 @@ impl<'a> Binder<'a> {
     pub(super) fn query(&mut self, query: &mut Query, outer: &Scope<'_>) -> Result<Vec<String>> {
         ignored::in_query(query)?;
         let ctes = self.with(query.with.as_mut(), outer)?;
-        let (columns, relations) = self.body(&mut query.body, &ctes)?;
+        let (columns, relations) = self.body(&mut query.body, &ctes, query.order_by.is_some())?;
         let scope = Scope {
             relations,
             aliases: columns.clone(),
             aliases_first: true,
+            windows: (query.body.as_select())
+                .map_or(Vec::new(), |select| select.named_window.clone()),
             ..Scope::within(&ctes)
         };
         self.expressions(&mut query.order_by, &scope)?;
+        if let (SetExpr::Select(select), Some(order)) = (&mut *query.body, &mut query.order_by) {
+            namesakes::beside_order(select, order);
+            namesakes::among_calls(select, Some(order), &self.context);
+        }
         self.expressions(&mut query.limit_clause, &ctes)?;
         self.expressions(&mut query.pipe_operators, &scope)?;
         Ok(columns)
@@ -111,7 +122,7 @@ impl<'a> Binder<'a> {
             let definition = Some(Definition::new(take_materialized(&mut cte.query)));
             let mut own = Scope::within(&scope);
             if *recursive && let SetExpr::SetOperation { left, .. } = &*cte.query.body {
-                let (columns, _) = self.body(&mut left.clone(), &scope)?;
+                let (columns, _) = self.body(&mut left.clone(), &scope, false)?;
                 own.ctes.push(aliased(&mut cte.alias, columns));
             }
             let columns = self.query(&mut cte.query, &own)?;
@@ -123,14 +134,22 @@ impl<'a> Binder<'a> {
         Ok(scope)
     }
 
-    /// Also returns the relations that an ORDER BY after the body can see.
+    /// Also returns the relations that an ORDER BY after the body can see. If it `is_ordered`, the
+    /// caller tells its calls apart, together with those of the ORDER BY.
     fn body(
         &mut self,
         body: &mut SetExpr,
         outer: &Scope<'_>,
+        is_ordered: bool,
     ) -> Result<(Vec<String>, Vec<Relation>)> {
         let columns = match body {
-            SetExpr::Select(select) => return self.select(select, outer),
+            SetExpr::Select(select) => {
+                let bound = self.select(select, outer)?;
+                if !is_ordered {
+                    namesakes::among_calls(select, None, &self.context);
+                }
+                return Ok(bound);
+            }
             SetExpr::Query(query) => self.query(query, outer)?,
             SetExpr::SetOperation { .. } => {
                 // A long UNION leans to the left, so this walks it in a loop.
@@ -143,10 +162,10 @@ impl<'a> Binder<'a> {
                 } = first
                 {
                     ignored::in_set_operation(*op, *set_quantifier)?;
-                    self.body(right, outer)?;
+                    self.body(right, outer, false)?;
                     first = left;
                 }
-                self.body(first, outer)?.0
+                self.body(first, outer, false)?.0
             }
             SetExpr::Values(values) => {
                 self.expressions(values, outer)?;
@@ -192,4 +211,24 @@ fn aliased(alias: &mut TableAlias, columns: Vec<String>) -> Relation {
         &alias.name.value,
         if renamed.is_empty() { columns } else { renamed },
     )
+}
+
+fn call(function: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
+    let arguments = arguments
+        .into_iter()
+        .map(|value| FunctionArg::Unnamed(value.into()));
+    Expr::Function(Function {
+        name: vec![Ident::new(function)].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args: arguments.collect(),
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
 }

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
     WildcardAdditionalOptions,
 };
 
-use super::{Binder, ignored, star};
+use super::{Binder, ignored, star, windows};
 use crate::Result;
 use crate::error::unsupported;
 use crate::plan::scope::{Relation, Scope, exact, find};
@@ -27,6 +27,8 @@ impl Binder<'_> {
         }
         let (mut scope, mut from) = (Scope::within(outer), std::mem::take(&mut select.from));
         self.from(&mut from, &mut scope)?;
+        windows::complete_all(&mut select.named_window)?;
+        scope.windows.clone_from(&select.named_window);
         for item in &mut select.projection {
             if let SelectItem::ExprWithAlias { alias, .. } = item {
                 *alias = exact(&alias.value);

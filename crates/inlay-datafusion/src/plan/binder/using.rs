@@ -5,10 +5,11 @@
 
 use datafusion::common::plan_err;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident,
-    JoinConstraint, JoinOperator, ObjectName, TableFactor, TableWithJoins, Value,
+    BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, TableFactor,
+    TableWithJoins, Value,
 };
 
+use super::call;
 use crate::Result;
 use crate::plan::scope::{Relation, SharedKey};
 use crate::plan::tables::parts;
@@ -115,7 +116,7 @@ fn share(
     let value = match keeps {
         Keeps::Left => a,
         Keeps::Right => b,
-        Keeps::Either => coalesce(a, b),
+        Keeps::Either => call("coalesce", [a, b]),
         Keeps::OnlyLeft | Keeps::OnlyRight => return Ok(equal),
     };
     (left.shared).insert(left_column, SharedKey::Shown(Box::new(value)));
@@ -146,21 +147,4 @@ fn owner<'a>(
 fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
     let (left, right) = (Box::new(left), Box::new(right));
     Expr::BinaryOp { left, op, right }
-}
-
-fn coalesce(a: Expr, b: Expr) -> Expr {
-    Expr::Function(Function {
-        name: vec![Ident::new("coalesce")].into(),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args: [a, b].map(|side| FunctionArg::Unnamed(side.into())).into(),
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
 }

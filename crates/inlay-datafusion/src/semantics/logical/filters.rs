@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::utils::normalize_float_zero_scalar;
 use datafusion::common::{DFSchema, ScalarValue};
@@ -11,7 +10,7 @@ use datafusion::logical_expr::utils::{
     conjunction, merge_schema, split_conjunction, split_conjunction_owned,
 };
 use datafusion::logical_expr::{
-    BinaryExpr, Case, Expr, ExprSchemable, Filter, LogicalPlan, Operator, binary_expr, lit,
+    BinaryExpr, Case, Expr, Filter, LogicalPlan, Operator, binary_expr, lit,
 };
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
@@ -19,6 +18,7 @@ use super::Rewritten;
 use crate::Result;
 use crate::semantics::correlation::has_total;
 use crate::semantics::ctes::Read;
+use crate::semantics::risk::Risk;
 
 /// The most filters that one is split into. The last takes all conditions that are left.
 const MOST_STEPS: usize = 8;
@@ -104,83 +104,6 @@ fn with_columns_first(predicate: Expr) -> Result<Expr> {
     Ok(alike?.data)
 }
 
-/// How likely an expression is to fail on a value that it was not meant for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Risk {
-    None,
-    /// It calls a function that may fail, or that may be the test for a riskier expression.
-    Call,
-    /// It divides, converts, or can overflow.
-    Conversion,
-}
-
-const NEVER_FAIL: [&str; 12] = [
-    "canonical",
-    "character_length",
-    "date_part",
-    "date_trunc",
-    "get_field",
-    "lower",
-    "nullif",
-    "one_nan",
-    "opaque",
-    "starts_with",
-    "upper",
-    "with_null_fields",
-];
-
-impl Risk {
-    pub(super) fn of(expr: &Expr, schema: &DFSchema) -> Self {
-        let mut highest = Self::None;
-        drop(expr.apply(|part| {
-            highest = highest.max(Self::of_operation(part, schema));
-            Ok(TreeNodeRecursion::Continue)
-        }));
-        highest
-    }
-
-    fn of_operation(expr: &Expr, schema: &DFSchema) -> Self {
-        let type_of = |value: &Expr| value.get_type(schema).unwrap_or(DataType::Null);
-        let converts = match expr {
-            Expr::Cast(cast) => can_fail(&type_of(&cast.expr), cast.field.data_type()),
-            Expr::BinaryExpr(BinaryExpr {
-                op: Operator::Divide | Operator::Modulo,
-                right,
-                ..
-            }) => right.as_literal().is_none() && !type_of(right).is_floating(),
-            Expr::ScalarFunction(call) if NEVER_FAIL.contains(&call.name()) => false,
-            Expr::ScalarFunction(call) => {
-                let name = call.name();
-                let is_ours = ["convert", "not_zero", "rounded_divide"].contains(&name);
-                if !is_ours && !name.starts_with("checked_") && !name.starts_with("to_") {
-                    return Self::Call;
-                }
-                true
-            }
-            _ => false,
-        };
-        if converts {
-            Self::Conversion
-        } else {
-            Self::None
-        }
-    }
-}
-
-fn can_fail(from: &DataType, to: &DataType) -> bool {
-    let whole_digits = |of: &DataType| match *of {
-        DataType::Int8 => 3,
-        DataType::Int16 => 5,
-        DataType::Int32 => 10,
-        DataType::Int64 => 19,
-        DataType::Decimal128(digits, scale) => i16::from(digits) - i16::from(scale),
-        _ => i16::MAX,
-    };
-    let is_exact = to.is_integer() || to.is_decimal();
-    from.is_string() && !to.is_string()
-        || from.is_numeric() && is_exact && whole_digits(from) > whole_digits(to)
-}
-
 /// The conditions in steps, so that each that can fail sees only the rows that the safer ones left.
 fn steps(predicate: Expr, schema: &DFSchema) -> Vec<Expr> {
     let mut conditions: Vec<_> = (split_conjunction_owned(predicate).into_iter())
@@ -243,8 +166,14 @@ pub(in crate::semantics) fn in_join(node: LogicalPlan) -> Rewritten {
         other => return Ok(Transformed::no(other)),
     };
     let schema = merge_schema(&[&join.left, &join.right]);
+    // A sort-merge join ignores a condition without columns (datafusion#26010).
+    if let (Some(condition), Some((key, _))) = (&mut join.filter, join.on.first())
+        && !condition.any_column_refs()
+    {
+        *condition = std::mem::take(condition).and(key.clone().is_null().is_not_null());
+    }
     let Some(condition) = join.filter.take_if(|all| needs_steps(all, &schema)) else {
-        return Ok(Transformed::no(LogicalPlan::Join(join)));
+        return Ok(Transformed::yes(LogicalPlan::Join(join)));
     };
     let only_if = |rest, step| {
         Expr::Case(Case::new(

@@ -4,13 +4,17 @@
 //! - [`filters`]: where a filter may move, and the order in which its conditions run.
 //! - [`joins`]: keeps the keys that reordering would lose in the join's condition.
 //! - [`dependencies`]: drops what DataFusion believes about unique columns.
+//! - [`projections`]: keeps two that are written alike.
+//! - [`sorts`]: the nested keys of a top k.
 //!
-//! Each keeps the name of the rule that it guards.
+//! A guarded rule keeps its name.
 
 pub(super) mod dependencies;
 pub(super) mod filters;
 pub(super) mod joins;
+mod projections;
 mod simplifier;
+pub(super) mod sorts;
 
 use std::sync::Arc;
 
@@ -35,10 +39,14 @@ pub(super) fn guarded(rules: &[Rule]) -> Vec<Rule> {
             "simplify_expressions" => vec![with(simplifier::guard)],
             "extract_equijoin_predicate" => vec![with(joins::guard)],
             "push_down_filter" => vec![with(filters::guard), Arc::new(filters::InSafeOrder)],
-            "replace_distinct_aggregate"
-            | "eliminate_join"
-            | "eliminate_duplicated_expr"
-            | "optimize_projections" => vec![Arc::new(dependencies::Forget), rule.clone()],
+            "replace_distinct_aggregate" | "eliminate_join" | "eliminate_duplicated_expr" => {
+                vec![Arc::new(dependencies::Forget), rule.clone()]
+            }
+            "optimize_projections" => vec![
+                Arc::new(dependencies::Forget) as Rule,
+                Arc::new(projections::TellApart),
+                rule.clone(),
+            ],
             // These lose computed columns and fail on self joins (datafusion#25414, #24241).
             "extract_leaf_expressions" | "push_down_leaf_projections" => Vec::new(),
             _ => vec![rule.clone()],

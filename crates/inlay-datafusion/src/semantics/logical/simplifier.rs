@@ -15,10 +15,10 @@ use datafusion::logical_expr::{
 };
 
 use super::Rewritten;
-use super::filters::Risk;
 use crate::Result;
 use crate::semantics::kernel::as_first_or_null;
 use crate::semantics::map_named;
+use crate::semantics::risk::Risk;
 
 pub(super) fn guard(node: LogicalPlan, simplify: &dyn Fn(LogicalPlan) -> Rewritten) -> Rewritten {
     let schema = match &node {
@@ -56,6 +56,10 @@ fn hide(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         },
         Expr::ScalarFunction(call) if call.name() == "regexp_like" && call.args.len() > 1 => {
             keep_pattern(&mut call.args[1])
+        }
+        // It becomes an IN, which is NULL where the list has one (datafusion#24246).
+        Expr::ScalarFunction(call) if call.name() == "array_has" => {
+            fence_if(&mut call.args[0], Expr::any_column_refs)
         }
         Expr::Case(case) => keep_lazy(case, schema),
         _ => false,

@@ -23,6 +23,7 @@ use datafusion::physical_plan::{
     PlanProperties, StatisticsArgs,
 };
 
+use super::properties::AnyOrderExec;
 use super::{Plan, Rule};
 use crate::Result;
 
@@ -77,16 +78,6 @@ impl Seal {
     }
 }
 
-fn unsealed(plan: Plan) -> Result<Transformed<Plan>> {
-    plan.transform_down(|node| {
-        let mut inner = Transformed::no(node);
-        while let Some(sealed) = inner.data.downcast_ref::<SealedExec>() {
-            inner = Transformed::yes(sealed.plan.clone());
-        }
-        Ok(inner)
-    })
-}
-
 impl PhysicalOptimizerRule for Seal {
     fn name(&self) -> &str {
         "inlay_seal_limits"
@@ -113,7 +104,12 @@ impl PhysicalOptimizerRule for Unseal {
     }
 
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        Ok(unsealed(plan)?.data)
+        // The nodes above were planned without its order, and must not find it as they run.
+        let unsealed = plan.transform_down(|node| match node.downcast_ref::<SealedExec>() {
+            Some(sealed) => Ok(Transformed::yes(AnyOrderExec::over(sealed.plan.clone()))),
+            None => Ok(Transformed::no(node)),
+        });
+        Ok(unsealed?.data)
     }
 
     fn schema_check(&self) -> bool {

@@ -2,10 +2,14 @@
 //!
 //! - [`limits`]: optimises each subquery with a LIMIT or an OFFSET on its own.
 //! - [`pushdown`]: takes filters to the scans, following each column by its place.
+//! - [`properties`]: drops false beliefs about order and constants.
+//! - [`operators`]: faults of the sort-merge join and of streaming windows.
 //! - [`loops`]: keeps nested-loop joins from spilling.
 
 mod limits;
 pub(crate) mod loops;
+mod operators;
+pub(crate) mod properties;
 mod pushdown;
 
 use std::sync::Arc;
@@ -17,15 +21,24 @@ type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// The session's rules, with ours around them and in the place of two.
+/// The session's rules, with ours around them, among them and in the place of some.
 pub(super) fn guarded(rules: &[Rule]) -> Vec<Rule> {
-    let rules: Vec<Rule> = (rules.iter())
-        .map(|rule| match rule.name() {
-            "FilterPushdown" => Arc::new(pushdown::OwnFilters(rule.clone())) as Rule,
-            "FilterPushdown(Post)" => Arc::new(pushdown::RuntimeFilters),
-            _ => rule.clone(),
-        })
-        .collect();
+    let each = rules.iter().flat_map(|rule| -> Vec<Rule> {
+        match rule.name() {
+            "FilterPushdown" => vec![Arc::new(pushdown::OwnFilters(rule.clone()))],
+            "FilterPushdown(Post)" => vec![
+                Arc::new(operators::WholeRanges),
+                Arc::new(pushdown::RuntimeFilters),
+            ],
+            "EnsureRequirements" => vec![Arc::new(properties::ForgetFalseProperties), rule.clone()],
+            "ProjectionPushdown" => vec![Arc::new(operators::SafeProjections(rule.clone()))],
+            // These cut off rows that a window above still needs (datafusion#26773), and the first
+            // panics on NaN (datafusion#26445).
+            "LimitAggregation" | "LimitPushPastWindows" => Vec::new(),
+            _ => vec![rule.clone()],
+        }
+    });
+    let rules: Vec<_> = each.collect();
     let seal: Rule = Arc::new(limits::Seal(rules.clone()));
     let unseal: Rule = Arc::new(limits::Unseal);
     [vec![seal], rules, vec![unseal]].concat()

@@ -29,6 +29,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
 
+use super::properties::AnyOrderExec;
 use super::{Plan, Rule};
 use crate::Result;
 
@@ -239,6 +240,7 @@ fn origin(node: &Plan, place: usize, side: usize) -> Option<Expression> {
         let keeps_columns = node.is::<RepartitionExec>()
             || node.is::<CoalescePartitionsExec>()
             || node.is::<CooperativeExec>()
+            || node.is::<AnyOrderExec>()
             || node.is::<SortExec>()
             || node.is::<UnionExec>();
         column(place).filter(|_| keeps_columns)

@@ -1,6 +1,9 @@
-//! Sums that cannot wrap around (datafusion#24369), and averages of decimals that are rounded.
+//! Aggregates that are worked out in another type, and then brought back to their own.
 //!
-//! Each is worked out in a wider type, and then cast to its own, which rounds or fails.
+//! A sum gets room, so that it cannot wrap around (datafusion#24369), and the cast back fails if it
+//! does not fit. An average of decimals gets one more digit, by which the cast rounds it. The least
+//! and the greatest float are found among integers, since in groups DataFusion loses NaN and the
+//! infinities (datafusion#24433).
 
 use std::sync::Arc;
 
@@ -11,14 +14,15 @@ use datafusion::logical_expr::{
     Aggregate, Expr, ExprSchemable, LogicalPlan, Projection, Window, cast,
 };
 
-use super::kernel::OPAQUE;
 use crate::Result;
+use crate::semantics::floats::{FROM_RANK, RANK};
+use crate::semantics::kernel::OPAQUE;
 
 /// The digits that DataFusion gives a sum beyond those of its addends.
 const HEADROOM: u8 = 10;
 
 /// Rewrites a node whose types are already coerced.
-pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+pub(in crate::semantics) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let widened = |exprs: &[Expr], input: &LogicalPlan| {
         let new: Vec<_> = exprs
             .iter()
@@ -47,12 +51,13 @@ pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let fields = node.schema().iter().zip(wide.schema().fields());
     let columns = fields.map(|((qualifier, old), new)| {
         let column = Expr::Column(Column::from((qualifier, old)));
-        match old.data_type() == new.data_type() {
-            true => column,
+        let back = match old.data_type() {
+            same if same == new.data_type() => return column,
+            float if float.is_floating() => cast(FROM_RANK.call([column]), float.clone()),
             // A comparison must not see through the cast, to the digits that it rounds away.
-            false => (OPAQUE.call([cast(column, old.data_type().clone())]))
-                .alias_qualified(qualifier.cloned(), old.name()),
-        }
+            exact => OPAQUE.call([cast(column, exact.clone())]),
+        };
+        back.alias_qualified(qualifier.cloned(), old.name())
     });
     Ok(Transformed::yes(LogicalPlan::Projection(
         Projection::try_new(columns.collect(), Arc::new(wide.clone()))?,
@@ -72,11 +77,14 @@ fn widen(expr: &Expr, schema: &DFSchema) -> Option<Expr> {
         _ => return None,
     };
     let addend = args.first_mut()?;
-    let wide = wider_type(function, &addend.get_type(schema).ok()?)?;
-    if is_widened(addend) {
-        return None;
-    }
-    *addend = OPAQUE.call([cast(addend.clone(), wide)]);
+    let of_type = addend.get_type(schema).ok()?;
+    *addend = match function {
+        "min" | "max" if of_type.is_floating() => {
+            RANK.call([cast(addend.clone(), DataType::Float64)])
+        }
+        _ if is_widened(addend) => return None,
+        _ => OPAQUE.call([cast(addend.clone(), wider_type(function, &of_type)?)]),
+    };
     let (qualifier, name) = expr.qualified_name();
     Some(call.alias_qualified(qualifier, name))
 }

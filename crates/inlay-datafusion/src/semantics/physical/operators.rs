@@ -1,0 +1,75 @@
+//! Keeps two operators away from the input that they get wrong.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
+use datafusion::physical_expr::window::WindowExpr;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::joins::SortMergeJoinExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
+
+use super::{Plan, Rule};
+use crate::Result;
+
+/// DataFusion's rule that narrows the inputs of joins, unless the plan has a sort-merge join with a
+/// condition. That condition would go on reading the old places (datafusion#24593).
+#[derive(Debug)]
+pub(super) struct SafeProjections(pub(super) Rule);
+
+impl PhysicalOptimizerRule for SafeProjections {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let has_condition = |join: &SortMergeJoinExec| join.filter().is_some();
+        match plan.exists(|node| Ok(node.downcast_ref().is_some_and(has_condition)))? {
+            true => Ok(plan),
+            false => self.0.optimize(plan, config),
+        }
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// A streaming window ends the RANGE frame of a NULL key at the end of a batch, if the frame ends
+/// before its row (datafusion#25860). Such a window reads each partition whole instead.
+#[derive(Debug)]
+pub(super) struct WholeRanges;
+
+impl PhysicalOptimizerRule for WholeRanges {
+    fn name(&self) -> &str {
+        "inlay_whole_ranges"
+    }
+
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        let ends_early = |call: &Arc<dyn WindowExpr>| {
+            let frame = call.get_window_frame();
+            frame.units == WindowFrameUnits::Range
+                && matches!(frame.end_bound, WindowFrameBound::Preceding(_))
+        };
+        let whole = plan.transform_up(|node| match node.downcast_ref::<BoundedWindowAggExec>() {
+            Some(window)
+                if window.input_order_mode == InputOrderMode::Sorted
+                    && window.window_expr().iter().any(ends_early) =>
+            {
+                let (calls, input) = (window.window_expr().to_vec(), window.input().clone());
+                let is_split = input.output_partitioning().partition_count() > 1;
+                Ok(Transformed::yes(
+                    Arc::new(WindowAggExec::try_new(calls, input, is_split)?) as Plan,
+                ))
+            }
+            _ => Ok(Transformed::no(node)),
+        });
+        Ok(whole?.data)
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
