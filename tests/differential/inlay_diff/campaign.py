@@ -1,9 +1,10 @@
 """Runs seeds. Each has its own tables and processes, so any one can be run again alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing import Manager
 from pathlib import Path
 from random import Random
 
@@ -37,16 +38,15 @@ class Campaign:
 
 def run(campaign: Campaign, seeds: Sequence[int], jobs: int = 1) -> Iterator[Report]:
     """The report of each seed, in order."""
-    task = partial(run_seed, campaign, shrunk=set())
     if jobs == 1:
-        yield from map(task, seeds)
+        yield from map(partial(run_seed, campaign, shrunk={}), seeds)
     else:
-        with ProcessPoolExecutor(jobs) as pool:
-            yield from pool.map(task, seeds)
+        with Manager() as manager, ProcessPoolExecutor(jobs) as pool:
+            yield from pool.map(partial(run_seed, campaign, shrunk=manager.dict()), seeds)
 
 
-def run_seed(campaign: Campaign, seed: int, shrunk: set[str]) -> Report:
-    """`shrunk` holds the errors that have a small case already."""
+def run_seed(campaign: Campaign, seed: int, shrunk: MutableMapping[str, str]) -> Report:
+    """`shrunk` has the place of each error that has a small case already."""
     rng = Random(seed)
     tables = random_tables(rng)
     zone = rng.choice(ZONES) if rng.random() < 0.25 else None
@@ -55,7 +55,12 @@ def run_seed(campaign: Campaign, seed: int, shrunk: set[str]) -> Report:
     if campaign.one_variant:
         chosen = (chosen[seed % len(chosen)],)
     with engines.start(campaign.binary, chosen, zone) as running:
-        running.load(tables)
+        try:
+            running.load(tables)
+        except SetupError as error:
+            place = f"seed {seed}"
+            refused = Finding("Inlay refuses a table", place, f"-- {place}: {error}", False)
+            return Report(findings=[refused])
         for number in campaign.statements:
             statement = random_statement(Random(f"{seed}/{number}"), tables)
             verdict = judge(running, statement)
@@ -71,7 +76,7 @@ def run_seed(campaign: Campaign, seed: int, shrunk: set[str]) -> Report:
             if shrinks > 0 and campaign.shrink_only in symptom and symptom not in shrunk:
                 shrinks -= 1
                 found = shrunk_finding(running, place, case, difference, campaign.shrink_seconds)
-                shrunk.add(found.signature)
+                shrunk[found.signature] = place
             else:
                 found = finding(place, case, difference, is_shrunk=False)
             report.findings.append(found)

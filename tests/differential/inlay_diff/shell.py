@@ -75,7 +75,7 @@ class Shell:
             self.send(statement)
             output, state = self._read()
             if state is None or ERROR.search(output):
-                raise SetupError(f"{statement}: {output.strip()}")
+                raise SetupError(f"{statement}: {' '.join(output.split())}")
 
     def send(self, sql: str, target: str | None = None) -> None:
         """Starts a query, or a write to `target`, which is read and then rolled back."""

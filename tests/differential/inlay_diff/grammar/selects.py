@@ -66,7 +66,9 @@ def select(context: Context, source: Source, wanted: Wanted, link: Node | None =
     if link is None and context.chance(0.15):
         inputs = Scope(context, scope.columns, 1)
         special = [window(inputs, identity) for _ in range(context.pick(1, 1, 2))]
-        if context.chance(0.2) and not is_grouped and special[0].kind in FLAT:
+        # Engines differ on whether a bare name in QUALIFY is a column's or an alias.
+        is_qualified = not is_grouped and all("." in column.text for column in scope.columns)
+        if context.chance(0.2) and is_qualified and special[0].kind in FLAT:
             test = Scope(context, special[:1], 1).condition()
             tail.append(optional(" QUALIFY {0} IS NULL OR {1}", special[0], test))
     elif link is None and context.chance(0.4 if scope.column(Kind.LIST) else 0.02):
