@@ -19,11 +19,17 @@ use crate::Result;
 
 /// Rewrites a subquery whose types are coerced. `count` numbers the new columns.
 pub(super) fn in_node(node: LogicalPlan, count: &Cell<usize>) -> Result<Transformed<LogicalPlan>> {
-    if !matches!(&node, LogicalPlan::Subquery(subquery) if !subquery.outer_ref_columns.is_empty()) {
-        return Ok(Transformed::no(node));
-    }
-    // The columns that the nodes so far give or are going to be given.
-    let mut taken = Vec::new();
+    let subquery = match &node {
+        LogicalPlan::Subquery(subquery) if !subquery.outer_ref_columns.is_empty() => subquery,
+        _ => return Ok(Transformed::no(node)),
+    };
+    // The outer columns without a table, and then those that the nodes so far give.
+    let mut taken: Vec<_> = (subquery.outer_ref_columns.iter().cloned())
+        .filter_map(|outer| match outer {
+            Expr::OuterReferenceColumn(_, column) if column.relation.is_none() => Some(column),
+            _ => None,
+        })
+        .collect();
     node.transform_down(|node| match node {
         LogicalPlan::Filter(filter) if filter.predicate.contains_outer() => {
             in_filter(filter, &mut taken, count)

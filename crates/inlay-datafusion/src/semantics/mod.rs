@@ -12,12 +12,14 @@
 //! - [`volatile`]: `random()` is evaluated once for each row.
 //! - [`coercion`] and [`numbers`]: comparisons, casts and quotients that keep range and digits.
 //! - [`lists`] and [`subqueries`]: IN by three-valued logic, and subqueries outside a filter.
+//! - [`quantifiers`]: `ANY` and `ALL` outside a filter.
 //! - [`correlation`]: the correlated subqueries that would come out wrong.
 //!
 //! After that:
 //! - [`arithmetic`]: overflow is an error, and quotients are rounded.
 //! - [`aggregates`] and [`functions`]: the calls that DataFusion gets wrong.
 //! - [`correlated_keys`]: what a correlated subquery is joined on.
+//! - [`unions`]: the names of their branches' columns.
 //! - [`floats`]: -0.0 and NaN.
 //! - [`fields`]: the fields of a NULL struct.
 //!
@@ -41,11 +43,13 @@ mod logical;
 mod numbers;
 pub(crate) mod physical;
 mod plain_sql;
+mod quantifiers;
 mod relations;
 mod risk;
 pub(crate) mod store;
 mod subqueries;
 pub(crate) mod types;
+mod unions;
 mod volatile;
 
 use std::cell::Cell;
@@ -58,6 +62,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, ScalarUDF};
+use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::{Analyzer, AnalyzerRule, Optimizer};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
@@ -68,9 +73,11 @@ type Analysis = Arc<dyn AnalyzerRule + Send + Sync>;
 
 /// The state with these semantics. `first` sees each plan as its SQL meant it, before any correction.
 pub(crate) fn install(state: SessionState, first: Analysis) -> SessionStateBuilder {
-    let before: [Analysis; 3] = [
+    let before: [Analysis; 4] = [
         Arc::new(plain_sql::PlainSql),
         first,
+        // It finds the arguments of `grouping` among the keys only while both are as written.
+        Arc::new(ResolveGroupingFunction::new()),
         Arc::new(BeforeCoercion),
     ];
     let analyzer = Analyzer {
@@ -172,6 +179,7 @@ impl AnalyzerRule for AfterCoercion {
         let keys = Cell::new(1);
         let of_node = |node| {
             (fields::in_node(node)?.transform_data(floats::in_node)?)
+                .transform_data(unions::in_node)?
                 .transform_data(|node| correlated_keys::in_node(node, &keys))
         };
         let exact = rewrite(plan, of_node, |expr, schema| {

@@ -10,15 +10,15 @@ use datafusion::common::{Column, DFSchema, ScalarValue, exec_err};
 
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::functions_aggregate::expr_fn::first_value;
-use datafusion::logical_expr::expr::{Exists, InSubquery};
+use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, binary_expr, lit, when,
 };
 
-use super::correlation;
 use super::kernel::{Kernel, OPAQUE, as_first_or_null};
+use super::{correlation, quantifiers};
 use crate::Result;
 
 pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -49,7 +49,10 @@ pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
             let expr = expr.transform_up(without_certain_exists)?.data;
             correlation::check(&expr)?;
             let expr = expr.transform_up(with_own_name)?.data;
-            let expr = expr.transform_up(null_without_rows)?.data;
+            let mut expr = expr.transform_up(null_without_rows)?.data;
+            if !is_filter {
+                expr = expr.transform_up(quantifiers::by_extremes)?.data;
+            }
             let expr = if is_condition {
                 in_condition(expr, is_filter)?
             } else {
@@ -86,23 +89,20 @@ fn without_certain_exists(expr: Expr) -> Result<Transformed<Expr>> {
     })
 }
 
-/// DataFusion moves the left side of ANY or ALL into the subquery, where a table of the same name
-/// would capture its columns.
-fn with_own_name(expr: Expr) -> Result<Transformed<Expr>> {
-    let Expr::SetComparison(mut all) = expr else {
+/// DataFusion compares the value with the subquery's column by their names, and would take one for
+/// the other if the tables or the columns are called the same.
+fn with_own_name(mut expr: Expr) -> Result<Transformed<Expr>> {
+    let (Expr::SetComparison(SetComparison { subquery, .. })
+    | Expr::InSubquery(InSubquery { subquery, .. })) = &mut expr
+    else {
         return Ok(Transformed::no(expr));
     };
-    all.subquery.subquery = Arc::new(with_item_named("__inlay_set", &all.subquery)?.build()?);
-    Ok(Transformed::yes(Expr::SetComparison(all)))
-}
-
-fn with_item_named(name: &str, subquery: &Subquery) -> Result<LogicalPlanBuilder> {
-    let items = subquery.subquery.schema().columns().into_iter().enumerate();
-    let items = items.map(|(place, item)| match place {
-        0 => Expr::Column(item).alias(name),
-        _ => Expr::Column(item),
-    });
-    LogicalPlanBuilder::from(subquery.subquery.clone()).project(items)
+    if let [item] = &subquery.subquery.schema().columns()[..] {
+        let item = Expr::Column(item.clone()).alias_qualified(Some("__inlay_set"), "__inlay_item");
+        let rows = LogicalPlanBuilder::from(subquery.subquery.clone());
+        subquery.subquery = Arc::new(rows.project([item])?.build()?);
+    }
+    Ok(Transformed::yes(expr))
 }
 
 /// Its argument, which is not taken to be free of NULL.
@@ -211,7 +211,7 @@ fn as_count(expr: Expr, outer: &DFSchema) -> Result<Transformed<Expr>> {
                 }
                 other => Ok(Transformed::no(other)),
             });
-            let rows = with_item_named("__inlay_in", &subquery)?;
+            let rows = LogicalPlanBuilder::from(subquery.subquery.clone());
             let item = Expr::Column(Column::from(rows.schema().qualified_field(0)));
             (rows.filter(item.eq(value?.data))?, subquery, negated)
         }

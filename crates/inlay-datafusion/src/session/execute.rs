@@ -2,9 +2,10 @@
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::format::ExplainStatementOptions;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{ScalarValue, exec_err, plan_err};
 use datafusion::dataframe::DataFrame;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::sqlparser::ast::ObjectName;
 
@@ -89,6 +90,16 @@ fn is_ours(planner: &Planner, statement: &Statement) -> Result<bool> {
 
 async fn foreign(context: &SessionContext, planner: &Planner, sql: &str) -> Result<Executed> {
     let plan = planner.bind_parameters(planner.state.create_logical_plan(sql).await?)?;
+    // It would live in memory, and take tables that are gone at the next run.
+    let makes_catalog = |node: &LogicalPlan| {
+        Ok(matches!(
+            node,
+            LogicalPlan::Ddl(DdlStatement::CreateCatalog(_))
+        ))
+    };
+    if context.catalog_names().len() == 1 && plan.exists(makes_catalog)? {
+        return unsupported("a second catalog (CREATE SCHEMA makes a place for tables)");
+    }
     let is_write = matches!(plan, LogicalPlan::Dml(_));
     let result = context.execute_logical_plan(plan).await?;
     Ok(match result.schema().fields().is_empty() {

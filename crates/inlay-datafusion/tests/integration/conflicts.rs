@@ -306,3 +306,30 @@ async fn names_and_schemas_conflict_too() {
         );
     }
 }
+
+#[tokio::test]
+async fn assigning_a_row_its_own_value_conflicts_with_a_change_of_it() {
+    let ours = table("snapshot").await;
+    let other = ours.other().await;
+    let alone = "UPDATE t SET v = 0 WHERE id = 1";
+    let with_more = "UPDATE t SET v = 0 WHERE id = 1; INSERT INTO t VALUES (21, 0)";
+    let merge = "MERGE INTO t USING (SELECT 1 AS id, 0 AS v) s ON t.id = s.id WHEN MATCHED THEN UPDATE SET *";
+    let cases = [
+        (alone, "UPDATE t SET v = 7 WHERE id = 1", true),
+        (with_more, "UPDATE t SET v = 7 WHERE id = 1", true),
+        (merge, "DELETE FROM t WHERE id = 1", true),
+        (with_more, "UPDATE t SET v = 7 WHERE id = 11", false),
+        (alone, "INSERT INTO t VALUES (3, 0)", false),
+    ];
+    for (assignment, theirs, conflicts) in cases {
+        ours.run(&reset("snapshot")).await;
+        ours.run(&format!("BEGIN; {assignment}")).await;
+        other.run(theirs).await;
+        let failure = ours.try_run("COMMIT").await.err();
+        assert_eq!(
+            failure.as_ref().map(error_kind),
+            conflicts.then_some(ErrorKind::Conflict),
+            "{assignment} / {theirs}"
+        );
+    }
+}

@@ -15,6 +15,7 @@ mod fixture;
 mod index;
 mod maintenance;
 mod memory;
+mod plain_sql;
 mod probe;
 mod pruning;
 mod random_filters;

@@ -59,6 +59,17 @@ impl AggregateUDFImpl for Plain {
         self.inner.order_sensitivity()
     }
 
+    fn with_beneficial_ordering(
+        self: Arc<Self>,
+        is_sorted: bool,
+    ) -> Result<Option<Arc<dyn AggregateUDFImpl>>> {
+        let told = AggregateUDF::clone(&self.inner).with_beneficial_ordering(is_sorted)?;
+        let recomputes = self.recomputes;
+        Ok(told
+            .map(Arc::new)
+            .map(|inner| Arc::new(Self { inner, recomputes }) as _))
+    }
+
     fn supports_null_handling_clause(&self) -> bool {
         self.inner.supports_null_handling_clause()
     }

@@ -37,7 +37,8 @@ pub(super) fn guard(node: LogicalPlan, push_down: &dyn Fn(LogicalPlan) -> Rewrit
     while let LogicalPlan::Filter(inner) = &*input {
         (predicate, input) = (inner.predicate.clone().and(predicate), inner.input.clone());
     }
-    let is_blocked = blocks_filters(&input);
+    // A correlated condition is only left by now if it is to be refused, or joined on from here.
+    let is_blocked = blocks_filters(&input) || predicate.contains_outer();
     let filter = LogicalPlan::Filter(Filter::try_new(with_columns_first(predicate)?, input)?);
     match is_blocked {
         true => Ok(Transformed::yes(filter)),
