@@ -234,7 +234,7 @@ async fn schema(session: &Session, table: &str) -> Result<(), Failure> {
 fn history(table: &str) -> String {
     let count = |key: &str| format!("coalesce(CAST(s.summary['{key}'] AS BIGINT), 0)");
     format!(
-        "SELECT to_char(s.committed_at, '%Y-%m-%d %H:%M:%S') AS committed_utc, s.snapshot_id, s.operation,
+        "SELECT to_char(s.committed_at AT TIME ZONE 'UTC', '%Y-%m-%d %H:%M:%S') AS committed_utc, s.snapshot_id, s.operation,
                 CAST(s.summary['total-records'] AS BIGINT) AS rows, {} AS files, coalesce(r.refs, '') AS refs
          FROM {table}.snapshots s
          LEFT JOIN (SELECT snapshot_id, string_agg(name, ', ' ORDER BY name) AS refs FROM {table}.refs GROUP BY 1) r

@@ -36,6 +36,7 @@ pub(crate) use self::matching::Target;
 pub(crate) use self::options::Options;
 use self::table::FileTable;
 use self::text::TextFiles;
+use crate::semantics::time::Zone;
 use crate::task::blocking;
 use crate::{Progress, Result, error_message};
 
@@ -49,7 +50,7 @@ pub(crate) struct Opened {
 pub(crate) async fn open(
     state: &SessionState,
     path: &str,
-    options: Options,
+    mut options: Options,
     target: Option<Target>,
 ) -> Result<Opened> {
     let located = locate::locate(state, &locate::from_home(path), options.format).await?;
@@ -70,6 +71,7 @@ pub(crate) async fn open(
             let places = (0..target.as_ref().map_or(0, |target| target.columns.len()))
                 .map(Some)
                 .collect();
+            options.zone = Zone::of_session(state.config_options())?;
             let files = TextFiles::open(state.config(), located, format, options, target).await?;
             return Ok(Opened {
                 table: Arc::new(FileTable(Arc::new(files))),

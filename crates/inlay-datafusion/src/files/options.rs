@@ -6,6 +6,7 @@ use encoding_rs::Encoding;
 
 use super::format::{Compression, Format};
 use super::text::values::{DateFormat, Way};
+use crate::semantics::time::Zone;
 use crate::{Result, hint, syntax};
 
 const OF_CSV: [&str; 9] = [
@@ -71,6 +72,8 @@ pub(crate) struct Options {
     pub(super) null: Option<String>,
     pub(super) decimal: Option<Way>,
     pub(super) date_format: DateFormat,
+    /// The session's, which stands between instants and wall clocks in place of UTC.
+    pub(super) zone: Option<Zone>,
     pub(super) types: Fields,
     pub(super) is_all_text: bool,
     pub(super) sample_rows: Option<u64>,

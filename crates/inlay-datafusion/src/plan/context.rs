@@ -27,6 +27,7 @@ use datafusion::sql::sqlparser::ast;
 
 use super::files::READERS;
 use crate::semantics::kernel::OPAQUE;
+use crate::semantics::time;
 use crate::semantics::types::Types;
 use crate::{Result, hint};
 
@@ -109,7 +110,7 @@ impl ContextProvider for Context<'_> {
         let simplifier = ExprSimplifier::new(context.build());
         let args = args
             .into_iter()
-            .map(|arg| simplifier.simplify(simplifier.coerce(arg, &DFSchema::empty())?));
+            .map(|arg| simplifier.simplify(time::coerce_constant(arg, self.options())?));
         let args = args.collect::<Result<Vec<_>>>()?;
         Ok(provider_as_source(
             function.create_table_provider_with_args(TableFunctionArgs::new(&args, self.state))?,

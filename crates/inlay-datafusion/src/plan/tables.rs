@@ -24,7 +24,8 @@ use super::scope::find;
 use crate::catalog::InlayCatalog;
 use crate::error::{Lift, unsupported};
 use crate::scan::provider::IcebergTable;
-use crate::semantics::convert::convert;
+use crate::semantics::convert::convert_in;
+use crate::semantics::time::Zone;
 use crate::syntax::ast::Statement;
 use crate::{Result, hint, syntax};
 
@@ -373,7 +374,11 @@ impl Planner {
             // The parser uses this form for VERSION AS OF.
             TableVersion::ForSystemTimeAsOf(version) => self.version(table, version.clone()).await,
             TableVersion::TimestampAsOf(time) => {
-                Ok(Selector::Time(millis(&self.constant(time.clone()).await?)?))
+                let zone = Zone::of_session(self.state.config_options())?;
+                Ok(Selector::Time(millis(
+                    &self.constant(time.clone()).await?,
+                    zone.as_ref(),
+                )?))
             }
             other => unsupported(format!("{other} (use VERSION AS OF or TIMESTAMP AS OF)")),
         }
@@ -518,13 +523,14 @@ fn at_ref(table: &Table, written: &str) -> Result<Version> {
         .lift()
 }
 
-/// A point in time as Iceberg counts it. One without a zone is in UTC.
-pub(crate) fn millis(time: &ScalarValue) -> Result<i64> {
+/// A point in time as Iceberg counts it. One without a zone is in the session's.
+pub(crate) fn millis(time: &ScalarValue, zone: Option<&Zone>) -> Result<i64> {
     let (from, to) = (
         time.data_type(),
         DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into())),
     );
-    let micros = convert(
+    let micros = convert_in(
+        zone,
         &time.to_array()?,
         &Field::new("", from, true),
         &Field::new("", to, true),

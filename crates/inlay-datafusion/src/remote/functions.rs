@@ -3,8 +3,8 @@
 use datafusion::arrow::datatypes::Field;
 use datafusion::logical_expr::ScalarUDF;
 
-use crate::semantics::own_functions;
 use crate::semantics::store::{column_of_converter, converter};
+use crate::semantics::{own_functions, time};
 use crate::write::overwrite::require;
 
 /// With its name and the field of its result, this is all that there is to such a function.
@@ -31,5 +31,6 @@ impl OwnFunction {
             .into_iter()
             .chain(own_functions());
         all.find(|function| function.name() == name)
+            .or_else(|| time::function_named(name, result.data_type()))
     }
 }

@@ -6,10 +6,12 @@ use datafusion::arrow::datatypes::{DataType, IntervalMonthDayNano, Schema, TimeU
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::expr::{InList, ScalarFunction};
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, lit};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, cast, lit};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{CastExpr, NegativeExpr, TryCastExpr};
 use inlay_iceberg::types::UTC;
+
+use crate::semantics::time::is_cast_in_zone;
 
 /// DataFusion casts a range by casting its two ends, which is only right if the cast keeps order.
 pub(super) fn prunes_soundly(condition: &Arc<dyn PhysicalExpr>, schema: &Schema) -> bool {
@@ -42,7 +44,8 @@ pub(super) fn prunes_soundly(condition: &Arc<dyn PhysicalExpr>, schema: &Schema)
     matches!(condition.exists(breaks_order), Ok(false))
 }
 
-/// A weaker condition in which each comparison of a `date_trunc` is a range of its column.
+/// A weaker condition in which each comparison of a `date_trunc`, or of a cast in a time zone, is
+/// a range of its column.
 ///
 /// Returns `None` if there is no such comparison. The result still needs its constants folded.
 pub(super) fn without_date_trunc(condition: &Expr) -> Option<Expr> {
@@ -60,7 +63,7 @@ pub(super) fn without_date_trunc(condition: &Expr) -> Option<Expr> {
             )),
         },
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
-            truncated_range(left, *op, right).or_else(|| truncated_range(right, op.swap()?, left))
+            range(left, *op, right).or_else(|| range(right, op.swap()?, left))
         }
         Expr::InList(InList {
             expr,
@@ -69,10 +72,55 @@ pub(super) fn without_date_trunc(condition: &Expr) -> Option<Expr> {
         }) => {
             let ranges: Option<Vec<_>> = list
                 .iter()
-                .map(|item| truncated_range(expr, Operator::Eq, item))
+                .map(|item| range(expr, Operator::Eq, item))
                 .collect();
             ranges?.into_iter().reduce(Expr::or)
         }
+        _ => None,
+    }
+}
+
+fn range(value: &Expr, op: Operator, bound: &Expr) -> Option<Expr> {
+    truncated_range(value, op, bound).or_else(|| range_in_any_zone(value, op, bound))
+}
+
+/// A zone moves a time by less than a day, and so does a cast to a date.
+fn range_in_any_zone(value: &Expr, op: Operator, bound: &Expr) -> Option<Expr> {
+    let (Expr::ScalarFunction(call), Some(constant)) = (value, bound.as_literal()) else {
+        return None;
+    };
+    // How many days the column may lie above the value, before the zone moves it.
+    let (column, days_above) = match &call.args[..] {
+        [column, _] if is_cast_in_zone(&call.func) => (column, 1),
+        [unit, column, _] if call.name() == "date_trunc" => {
+            match unit.as_literal()?.try_as_str()??.to_lowercase().as_str() {
+                "year" => (column, 366),
+                "quarter" => (column, 92),
+                "month" => (column, 31),
+                "week" => (column, 7),
+                _ => (column, 1),
+            }
+        }
+        _ => return None,
+    };
+    let micros = DataType::Timestamp(TimeUnit::Microsecond, None);
+    if !matches!(
+        constant.data_type(),
+        DataType::Date32 | DataType::Timestamp(..)
+    ) {
+        return None;
+    }
+    let column = cast(column.clone(), micros.clone());
+    let moved =
+        |days| cast(bound.clone(), micros.clone()) + lit(ScalarValue::new_interval_mdn(0, days, 0));
+    let (low, high) = (
+        column.clone().gt_eq(moved(-2)),
+        column.lt_eq(moved(days_above + 2)),
+    );
+    match op {
+        Operator::Eq => Some(low.and(high)),
+        Operator::Gt | Operator::GtEq => Some(low),
+        Operator::Lt | Operator::LtEq => Some(high),
         _ => None,
     }
 }

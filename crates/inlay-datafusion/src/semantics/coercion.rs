@@ -159,7 +159,10 @@ fn column(plan: &LogicalPlan, index: usize) -> Peer {
 }
 
 /// The plan with some of its columns replaced, under their old names.
-fn with_columns(plan: &Arc<LogicalPlan>, new: Vec<Option<Expr>>) -> Result<Arc<LogicalPlan>> {
+pub(super) fn with_columns(
+    plan: &Arc<LogicalPlan>,
+    new: Vec<Option<Expr>>,
+) -> Result<Arc<LogicalPlan>> {
     if new.iter().all(Option::is_none) {
         return Ok(plan.clone());
     }

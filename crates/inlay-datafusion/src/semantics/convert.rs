@@ -14,6 +14,7 @@ use datafusion::common::{exec_datafusion_err, exec_err, plan_err};
 use inlay_iceberg::types::is_uuid;
 use uuid::Uuid;
 
+use super::time::{Zone, without_offsets};
 use super::types::sql_type;
 use crate::Result;
 
@@ -24,7 +25,18 @@ pub(crate) fn check(from: &Field, to: &Field) -> Result<()> {
 
 /// `from` describes the values. It tells UUIDs from other bytes.
 pub(crate) fn convert(values: &ArrayRef, from: &Field, to: &Field) -> Result<ArrayRef> {
+    convert_in(None, values, from, to)
+}
+
+/// Like [`convert`], with a zone in place of UTC between instants and all that has no zone.
+pub(crate) fn convert_in(
+    zone: Option<&Zone>,
+    values: &ArrayRef,
+    from: &Field,
+    to: &Field,
+) -> Result<ArrayRef> {
     use DataType as D;
+    let convert = |values: &ArrayRef, from: &Field, to: &Field| convert_in(zone, values, from, to);
     let nulls = values.nulls().cloned();
     Ok(match (values.data_type(), to.data_type()) {
         (from, to) if from == to => values.clone(),
@@ -89,7 +101,11 @@ pub(crate) fn convert(values: &ArrayRef, from: &Field, to: &Field) -> Result<Arr
         (text, D::FixedSizeBinary(_)) if text.is_string() => {
             cast(&cast(values, &D::Binary)?, to.data_type())?
         }
-        (have, wanted) if may_cast(have, wanted) => cast(values, wanted)?,
+        (text, D::Date32) if text.is_string() => cast(&without_offsets(values)?, &D::Date32)?,
+        (have, wanted) if may_cast(have, wanted) => match zone {
+            Some(zone) => zone.cast(values, wanted, false)?,
+            None => cast(values, wanted)?,
+        },
         _ => return mismatch(from, to),
     })
 }

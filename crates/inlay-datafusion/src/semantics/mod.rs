@@ -23,6 +23,7 @@
 //! - [`floats`]: -0.0 and NaN.
 //! - [`fields`]: the fields of a NULL struct.
 //!
+//! [`time`] mends dates, intervals and time zones at each of these steps.
 //! Then [`logical`] and [`physical`] guard the two optimisers, with [`finish`] between them.
 //! [`convert`] and [`store`] make a value one of a column's type, [`kernel`] makes functions, and
 //! [`risk`] tells which expressions can fail.
@@ -48,6 +49,7 @@ mod relations;
 mod risk;
 pub(crate) mod store;
 mod subqueries;
+pub(crate) mod time;
 pub(crate) mod types;
 mod unions;
 mod volatile;
@@ -73,11 +75,12 @@ type Analysis = Arc<dyn AnalyzerRule + Send + Sync>;
 
 /// The state with these semantics. `first` sees each plan as its SQL meant it, before any correction.
 pub(crate) fn install(state: SessionState, first: Analysis) -> SessionStateBuilder {
-    let before: [Analysis; 4] = [
+    let before: [Analysis; 5] = [
         Arc::new(plain_sql::PlainSql),
         first,
         // It finds the arguments of `grouping` among the keys only while both are as written.
         Arc::new(ResolveGroupingFunction::new()),
+        Arc::new(time::ChooseTypes),
         Arc::new(BeforeCoercion),
     ];
     let analyzer = Analyzer {
@@ -85,7 +88,7 @@ pub(crate) fn install(state: SessionState, first: Analysis) -> SessionStateBuild
         rules: [
             &before[..],
             &state.analyzer().rules,
-            &[Arc::new(AfterCoercion)],
+            &[Arc::new(AfterCoercion), Arc::new(time::ChooseKernels)],
         ]
         .concat(),
     };
@@ -95,6 +98,7 @@ pub(crate) fn install(state: SessionState, first: Analysis) -> SessionStateBuild
     let session_id = state.session_id().to_owned();
 
     let mut builder = SessionStateBuilder::new_from_existing(state);
+    time::install(&mut builder);
     let types = Arc::new(Types(builder.type_planner().take()));
     if let Some(config) = builder.config() {
         let parser = &mut config.options_mut().sql_parser;
@@ -246,9 +250,16 @@ fn map_named(
             false => Transformed::no(new.data),
         })
     };
-    node.map_expressions(|expr| match expr {
+    node.map_expressions(|expr| match &expr {
         Expr::GroupingSet(_) => expr.map_children(named),
-        other => named(other),
+        // Its arguments must stay equal to keys, names and all.
+        Expr::AggregateFunction(call) if call.func.name() == "grouping" => {
+            let name = names.save(&expr);
+            Ok(expr
+                .map_children(named)?
+                .update_data(|expr| name.restore(expr)))
+        }
+        _ => named(expr),
     })
 }
 

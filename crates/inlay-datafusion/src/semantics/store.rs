@@ -11,8 +11,9 @@ use datafusion::logical_expr::{
     ScalarUDFImpl, Signature, Volatility,
 };
 
-use super::convert::{check, convert};
+use super::convert::{check, convert_in};
 use super::floats::with_one_nan;
+use super::time::Zone;
 use super::types::sql_type;
 use crate::{Result, error_message};
 
@@ -26,10 +27,11 @@ pub(crate) fn convert_to(expr: Expr, to: &Field) -> Expr {
     converter(to, None).call(vec![expr])
 }
 
+/// The function takes a value, and may take the name of the session's time zone after it.
 pub(crate) fn converter(to: &Field, column: Option<String>) -> ScalarUDF {
     let (to, signature) = (
         Arc::new(to.clone().with_nullable(true)),
-        Signature::any(1, Volatility::Immutable),
+        Signature::variadic_any(Volatility::Immutable),
     );
     Convert {
         to,
@@ -99,8 +101,13 @@ impl ScalarUDFImpl for Convert {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let zone = match call.args.get(1) {
+            Some(ColumnarValue::Scalar(zone)) => zone.try_as_str().flatten(),
+            _ => None,
+        };
+        let zone = zone.map(Zone::named).transpose()?;
         let convert = |values| {
-            let converted = convert(&values, &call.arg_fields[0], &self.to)
+            let converted = convert_in(zone.as_ref(), &values, &call.arg_fields[0], &self.to)
                 .map_err(|error| self.blame(error))?;
             Result::<_>::Ok(if self.stores_floats() {
                 with_one_nan(converted)

@@ -31,6 +31,13 @@ impl TypePlanner for Types {
         {
             return Ok(Some(field));
         }
+        // DataFusion's own cast to this type would be taken for AT TIME ZONE.
+        if let ast::DataType::Timestamp(Some(9), TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) =
+            sql
+        {
+            let nanos = DataType::Timestamp(TimeUnit::Nanosecond, Some(UTC.into()));
+            return Ok(Some(Arc::new(Field::new(WRITTEN, nanos, true))));
+        }
         // At the top level, a session's settings choose the Arrow type of strings.
         let ours = plan(sql)?.filter(|field| *field.data_type() != DataType::Utf8);
         Ok(ours.map(|field| Arc::new(field.with_name(WRITTEN))))

@@ -9,7 +9,7 @@ use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::sqlparser::ast::ObjectName;
 
-use super::{define, export, procedures, show};
+use super::{define, export, procedures, show, zone};
 use crate::error::unsupported;
 use crate::plan::Planner;
 use crate::syntax::ast::Statement;
@@ -89,7 +89,7 @@ fn is_ours(planner: &Planner, statement: &Statement) -> Result<bool> {
 }
 
 async fn foreign(context: &SessionContext, planner: &Planner, sql: &str) -> Result<Executed> {
-    let plan = planner.bind_parameters(planner.state.create_logical_plan(sql).await?)?;
+    let plan = planner.bind_parameters(zone::plan_foreign(&planner.state, sql).await?)?;
     // It would live in memory, and take tables that are gone at the next run.
     let makes_catalog = |node: &LogicalPlan| {
         Ok(matches!(

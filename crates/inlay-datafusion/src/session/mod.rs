@@ -2,7 +2,7 @@
 //!
 //! [`Session`] keeps the open transaction, and gives any other statement one of its own.
 //! [`execute`] carries a statement out, with [`define`], [`alter`], [`index`], [`export`], [`procedures`]
-//! and [`show`].
+//! and [`show`]. [`zone`] sets the time zone, and shows results in it.
 
 mod alter;
 mod attach;
@@ -12,6 +12,7 @@ mod export;
 mod index;
 mod procedures;
 mod show;
+mod zone;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -127,7 +128,7 @@ impl Session {
     /// goes on, and [`Warehouse::settle`] waits for it.
     pub async fn run(&self, sql: &str) -> Result<Outcome> {
         Ok(match self.execute(sql, None).await? {
-            Executed::Rows(rows) => Outcome::Rows(self.stream(*rows).await?),
+            Executed::Rows(rows) => Outcome::Rows(self.stream(zone::shown(*rows)?).await?),
             Executed::Written(report) => Outcome::Written(report),
             Executed::Done(what) => Outcome::Done(what),
         })
@@ -172,7 +173,7 @@ impl Session {
 
     fn frame(&self, executed: Executed) -> Result<DataFrame> {
         match executed {
-            Executed::Rows(rows) => Ok(*rows),
+            Executed::Rows(rows) => zone::shown(*rows),
             Executed::Written(report) => self.context().read_batch(count_row(report.rows)?),
             Executed::Done(_) => self.context().read_batches([]),
         }

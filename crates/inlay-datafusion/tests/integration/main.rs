@@ -19,4 +19,5 @@ mod plain_sql;
 mod probe;
 mod pruning;
 mod random_filters;
+mod time;
 mod writer;

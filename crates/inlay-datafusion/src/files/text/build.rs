@@ -219,10 +219,20 @@ impl Place<'_> {
                     .filter(|moment| moment.time.unwrap_or(0) == 0)
                     .map(|moment| moment.days))
             }),
-            DataType::Timestamp(..) => self
-                .primitives::<TimestampMicrosecondType>(cells, |cell, text| {
-                    Ok(self.moment(cell, text)?.map(Moment::micros))
-                }),
+            DataType::Timestamp(_, label) => {
+                self.primitives::<TimestampMicrosecondType>(cells, |cell, text| {
+                    let zone = self.of.options.zone.as_ref();
+                    Ok(self.moment(cell, text)?.and_then(|moment| match zone {
+                        Some(zone) if label.is_none() && moment.offset.is_some() => {
+                            zone.clock(moment.micros(), 1_000_000)
+                        }
+                        Some(zone) if label.is_some() && moment.offset.is_none() => {
+                            zone.instant(moment.micros(), 1_000_000)
+                        }
+                        _ => Some(moment.micros()),
+                    }))
+                })
+            }
             DataType::Time64(_) => {
                 self.primitives::<Time64MicrosecondType>(cells, |_, text| Ok(time_of_day(text)))
             }

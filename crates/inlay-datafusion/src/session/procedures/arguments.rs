@@ -13,6 +13,7 @@ use inlay_iceberg::catalog::{Kind, Name};
 use super::Procedure;
 use crate::error::Lift;
 use crate::plan::{Planner, millis};
+use crate::semantics::time::Zone;
 use crate::{Result, syntax};
 
 /// Each getter returns `None` for an optional argument that was left out, or is NULL.
@@ -115,7 +116,11 @@ impl<'a> Arguments<'a> {
 
     /// In milliseconds since 1970.
     pub(super) fn time(&self, name: &str) -> Result<Option<i64>> {
-        self.values.get(name).map(millis).transpose()
+        let zone = Zone::of_session(self.planner.state.config_options())?;
+        self.values
+            .get(name)
+            .map(|time| millis(time, zone.as_ref()))
+            .transpose()
     }
 
     pub(super) fn map(&self, name: &str) -> Result<HashMap<String, String>> {

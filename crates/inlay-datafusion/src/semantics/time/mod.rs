@@ -1,0 +1,129 @@
+//! Dates, timestamps, intervals and time zones, as PostgreSQL has them.
+//!
+//! A `TIMESTAMPTZ` keeps the label UTC throughout a plan, so filters reach the scans as they are.
+//! Each operation that needs a wall clock is given the session's zone as an argument.
+//!
+//! Before DataFusion's type coercion, [`ChooseTypes`] applies:
+//!
+//! - [`arithmetic`]: the types of sums and differences. It also serves the SQL planner.
+//! - [`at_time_zone`]: `AT TIME ZONE`, which DataFusion plans as a cast.
+//! - [`arguments`]: calls whose arguments would be coerced to nanoseconds, which end in 2262.
+//! - [`frames`]: the keys of `RANGE` frames.
+//!
+//! After it, when every cast is explicit, [`ChooseKernels`] applies:
+//!
+//! - [`operations`]: casts, sums and calls that depend on the zone, or that Arrow gets wrong.
+//! - [`lengths`]: comparing, sorting and grouping intervals by their length.
+//!
+//! Both go through a plan with [`walk`], and put a [`function`] into it. Those are computed by:
+//!
+//! - [`zone`]: instants as wall clocks, and back.
+//! - [`calendar`]: adding intervals, `date_trunc` and `date_bin`.
+//! - [`spans`]: the lengths and fields of intervals and differences.
+//! - [`parse`]: `to_timestamp` and `to_date`.
+//!
+//! [`install`] replaces these in a session:
+//!
+//! - [`mod@format`]: `to_char` and `date_format`, whose patterns are read by [`pattern`].
+//! - [`series`]: the table functions `generate_series` and `range`.
+
+mod arguments;
+mod arithmetic;
+mod at_time_zone;
+mod calendar;
+mod format;
+mod frames;
+mod function;
+mod lengths;
+mod operations;
+mod parse;
+mod pattern;
+mod series;
+mod spans;
+mod walk;
+mod zone;
+
+use std::sync::Arc;
+
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::config::ConfigOptions;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+
+pub(crate) use self::function::{function_named, is_cast_in_zone};
+pub(crate) use self::operations::shown_in_zone;
+use self::walk::{Site, walk};
+pub(crate) use self::zone::{Zone, without_offsets};
+use crate::Result;
+
+/// Adds the planner of sums and differences to a session, and replaces some of its functions.
+/// A function that is not DataFusion's own stays.
+pub(crate) fn install(builder: &mut SessionStateBuilder) {
+    let planners = builder.expr_planners().get_or_insert_default();
+    planners.push(Arc::new(arithmetic::Planner));
+    format::replace(builder.scalar_functions().get_or_insert_default());
+    series::replace(builder.table_functions().get_or_insert_default());
+}
+
+/// Gives expressions their right types. It must run before every rule that adds a cast.
+#[derive(Debug)]
+pub(crate) struct ChooseTypes;
+
+impl AnalyzerRule for ChooseTypes {
+    fn name(&self) -> &str {
+        "inlay_time_types"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+        let of_node = |node| at_time_zone::retype_values(node)?.transform_data(frames::in_node);
+        let plan = at_time_zone::mark_planner_casts(plan)?;
+        walk(plan, options, choose_type, &of_node)
+    }
+}
+
+/// Replaces operations, and keeps their types. It must run after DataFusion's type coercion.
+#[derive(Debug)]
+pub(crate) struct ChooseKernels;
+
+impl AnalyzerRule for ChooseKernels {
+    fn name(&self) -> &str {
+        "inlay_time_kernels"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+        walk(plan, options, choose_kernel, &lengths::in_node)
+    }
+}
+
+/// Coerces the argument of a table function, which is evaluated before any analyzer rule runs.
+pub(crate) fn coerce_constant(constant: Expr, options: &ConfigOptions) -> Result<Expr> {
+    let (schema, zone) = (&DFSchema::empty(), Zone::of_session(options)?);
+    let site = Site {
+        schema,
+        zone: zone.as_ref(),
+    };
+    let typed = constant.transform_up(|part| choose_type(part, site))?.data;
+    let coerced = ExprSimplifier::new(SimplifyContext::builder().build()).coerce(typed, schema)?;
+    Ok(coerced.transform_up(|part| choose_kernel(part, site))?.data)
+}
+
+fn choose_type(expr: Expr, site: Site<'_>) -> Result<Transformed<Expr>> {
+    let new = match &expr {
+        Expr::BinaryExpr(binary) => arithmetic::retyped(binary, site.schema),
+        Expr::Cast(cast) => at_time_zone::in_cast(cast, site)?,
+        Expr::ScalarFunction(call) => arguments::in_call(call, site),
+        _ => None,
+    };
+    Ok(new.map_or(Transformed::no(expr), Transformed::yes))
+}
+
+fn choose_kernel(expr: Expr, site: Site<'_>) -> Result<Transformed<Expr>> {
+    match operations::replacement(&expr, site) {
+        Some(new) => Ok(Transformed::yes(new)),
+        None => lengths::in_expression(expr, site.schema),
+    }
+}
