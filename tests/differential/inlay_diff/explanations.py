@@ -9,7 +9,7 @@ from enum import Enum
 
 
 class Explanation(Enum):
-    REFUSED_CORRELATION = "Inlay refuses this correlated subquery by name, as docs/sql.md says"
+    REFUSED_CORRELATION = "Inlay refuses this correlated subquery by name, as docs/dialect.md says"
     EVALUATED_MORE = (
         "Inlay fails in an operation that the grammar knew could fail, on a row that DuckDB skips"
     )

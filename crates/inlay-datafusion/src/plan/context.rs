@@ -39,6 +39,8 @@ pub(super) struct Context<'a> {
     pub(super) tables: HashMap<TableReference, Arc<dyn TableSource>>,
     /// Holds the tables of a WITH that comes before a write.
     pub(super) outer: PlannerContext,
+    /// Whether the binder has met one, which a plan cannot tell from a cast.
+    pub(super) has_at_time_zone: bool,
 }
 
 impl<'a> Context<'a> {
@@ -47,6 +49,7 @@ impl<'a> Context<'a> {
             state,
             tables: HashMap::new(),
             outer: PlannerContext::new(),
+            has_at_time_zone: false,
         }
     }
 
@@ -58,19 +61,30 @@ impl<'a> Context<'a> {
     }
 
     pub(super) fn plan_query(&self, query: Box<ast::Query>) -> Result<LogicalPlan> {
-        self.planner().sql_statement_to_plan_with_context(
-            ast::Statement::Query(query),
-            &mut self.outer.clone(),
+        let (query, mut outer) = (ast::Statement::Query(query), self.outer.clone());
+        self.marked(
+            self.planner()
+                .sql_statement_to_plan_with_context(query, &mut outer)?,
         )
     }
 
     pub(super) fn plan_statement(&self, statement: Statement) -> Result<LogicalPlan> {
-        self.planner().statement_to_plan(statement)
+        self.marked(self.planner().statement_to_plan(statement)?)
     }
 
     pub(super) fn plan_expr(&self, expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
-        self.planner()
-            .sql_to_expr(expr, schema, &mut self.outer.clone())
+        let expr = (self.planner()).sql_to_expr(expr, schema, &mut self.outer.clone())?;
+        match self.has_at_time_zone {
+            true => time::mark_written_in(expr),
+            false => Ok(expr),
+        }
+    }
+
+    fn marked(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        match self.has_at_time_zone {
+            true => time::mark_written(plan),
+            false => Ok(plan),
+        }
     }
 }
 

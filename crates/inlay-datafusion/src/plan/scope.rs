@@ -56,9 +56,13 @@ pub(super) struct Relation {
 /// One of the two columns that `USING` makes one of.
 #[derive(Debug, Clone)]
 pub(super) enum SharedKey {
-    /// The left one, in whose place `*` shows this value.
-    Shown(Box<Expr>),
-    /// The right one, which only a qualified name finds.
+    /// The one in whose place `*` shows the key.
+    Shown {
+        value: Box<Expr>,
+        /// Whether this column has that value in every row.
+        is_own: bool,
+    },
+    /// The other, which only a qualified name finds.
     Absorbed,
 }
 
@@ -94,7 +98,7 @@ impl Relation {
         }
     }
 
-    fn is_absorbed(&self, column: &str) -> bool {
+    pub(super) fn is_absorbed(&self, column: &str) -> bool {
         matches!(self.shared.get(column), Some(SharedKey::Absorbed))
     }
 
@@ -116,7 +120,7 @@ impl Relation {
     /// The value of such a column.
     pub(super) fn value_of(&self, column: &str) -> Expr {
         match self.shared.get(column) {
-            Some(SharedKey::Shown(value)) => (**value).clone(),
+            Some(SharedKey::Shown { value, .. }) => (**value).clone(),
             _ => Expr::CompoundIdentifier(self.spelling(column)),
         }
     }
@@ -220,7 +224,7 @@ impl<'a> Scope<'a> {
         }
         Ok(
             found.map(|(relation, column)| match relation.shared.get(column) {
-                Some(SharedKey::Shown(value)) => Meaning::Key(value.clone()),
+                Some(SharedKey::Shown { value, .. }) => Meaning::Key(value.clone()),
                 _ => Meaning::Column(1, vec![exact(column)]),
             }),
         )

@@ -495,12 +495,20 @@ impl Planner {
             .await
             .map_err(hint::elsewhere)?;
         // A table under `SELECT *` may have gained or reordered columns since.
-        let columns = view.schema().as_struct().fields().iter().map(|field| {
-            let column = plan
+        let (stored, now) = (view.schema().as_struct().fields(), plan.schema().columns());
+        let columns = stored.iter().enumerate().map(|(place, field)| {
+            let by_name = plan
                 .schema()
                 .columns_with_unqualified_name(&field.name)
                 .pop();
-            column.map(Expr::Column).ok_or_else(|| {
+            // The name of a computed column without an alias can differ between releases.
+            let is_unnamed = |name: &str| name.contains(['(', '+', '*', '/', '[']);
+            let by_place = (now.get(place))
+                .filter(|column| {
+                    now.len() == stored.len() && is_unnamed(&field.name) && is_unnamed(&column.name)
+                })
+                .map(|column| Expr::Column(column.clone()).alias(&field.name));
+            by_name.map(Expr::Column).or(by_place).ok_or_else(|| {
                 plan_datafusion_err!(
                     "the view {name} no longer has its column {}; create it again",
                     field.name

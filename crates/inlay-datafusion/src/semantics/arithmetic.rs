@@ -20,6 +20,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr_common::datum::apply;
 
 use super::kernel::Kernel;
+use super::risk::Risk;
 use crate::Result;
 
 type Operation = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
@@ -29,6 +30,7 @@ pub(super) const ADD: Kernel = Kernel {
     field: |operands| result_field(operands, numeric::add),
     invoke: |call| checked(&call, numeric::add),
     is_strict: true,
+    risk: Risk::Overflow,
 };
 
 pub(super) const SUBTRACT: Kernel = Kernel {
@@ -36,6 +38,7 @@ pub(super) const SUBTRACT: Kernel = Kernel {
     field: |operands| result_field(operands, numeric::sub),
     invoke: |call| checked(&call, numeric::sub),
     is_strict: true,
+    risk: Risk::Overflow,
 };
 
 pub(super) const MULTIPLY: Kernel = Kernel {
@@ -43,6 +46,7 @@ pub(super) const MULTIPLY: Kernel = Kernel {
     field: |operands| result_field(operands, numeric::mul),
     invoke: |call| checked(&call, numeric::mul),
     is_strict: true,
+    risk: Risk::Overflow,
 };
 
 /// The quotient of two decimals, rounded half away from zero.
@@ -51,6 +55,7 @@ pub(super) const DIVIDE: Kernel = Kernel {
     field: |operands| result_field(operands, numeric::div),
     invoke: rounded_quotient,
     is_strict: true,
+    risk: Risk::Conversion,
 };
 
 pub(super) fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {

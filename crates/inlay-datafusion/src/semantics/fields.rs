@@ -12,6 +12,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection};
 
 use super::kernel::{Kernel, map_values};
+use super::risk::Risk;
 use crate::Result;
 
 /// The same structs, with NULL in each field of those that are NULL.
@@ -26,6 +27,7 @@ pub(super) const WITH_NULL_FIELDS: Kernel = Kernel {
     },
     invoke: |call| map_values(&call.args[0], with_null_fields),
     is_strict: true,
+    risk: Risk::None,
 };
 
 fn optional(fields: &Fields) -> Fields {

@@ -16,6 +16,7 @@ use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 
 use super::kernel::{Kernel, as_first, map_values};
+use super::risk::Risk;
 use crate::Result;
 
 /// The same floats, with the usual NaN for any other.
@@ -24,6 +25,7 @@ pub(super) const ONE_NAN: Kernel = Kernel {
     field: as_first,
     invoke: |call| map_values(&call.args[0], |floats| Ok(with_one_nan(floats.clone()))),
     is_strict: true,
+    risk: Risk::None,
 };
 
 /// Floats that are equal only if their bits are.
@@ -36,6 +38,7 @@ pub(super) const CANONICAL: Kernel = Kernel {
         })
     },
     is_strict: true,
+    risk: Risk::None,
 };
 
 /// For each DOUBLE, an integer with the same place in the order.
@@ -54,6 +57,7 @@ pub(super) const RANK: Kernel = Kernel {
         })
     },
     is_strict: true,
+    risk: Risk::None,
 };
 
 /// Undoes [`RANK`].
@@ -71,6 +75,7 @@ pub(super) const FROM_RANK: Kernel = Kernel {
         })
     },
     is_strict: true,
+    risk: Risk::None,
 };
 
 /// The bits of negative floats run the wrong way.

@@ -7,10 +7,10 @@ use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::Transformed;
-use datafusion::functions::expr_fn::coalesce;
-use datafusion::logical_expr::{Expr, ExprSchemable, when};
+use datafusion::logical_expr::{Expr, ExprSchemable};
 
 use super::kernel::{Kernel, as_first, map_values};
+use super::risk::Risk;
 use crate::Result;
 use crate::error::unsupported;
 
@@ -20,6 +20,7 @@ pub(super) const EMPTY_WHERE_NULL: Kernel = Kernel {
     field: as_first,
     invoke: |call| map_values(&call.args[0], empty_where_null),
     is_strict: true,
+    risk: Risk::None,
 };
 
 fn empty_where_null(lists: &ArrayRef) -> Result<ArrayRef> {
@@ -30,42 +31,8 @@ fn empty_where_null(lists: &ArrayRef) -> Result<ArrayRef> {
     Ok(take(lists, &places, None)?)
 }
 
-/// `nvl` knows few types, and makes a DOUBLE of a decimal and text of a date (datafusion#25964).
-pub(super) fn before_coercion(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    let Expr::ScalarFunction(call) = &expr else {
-        return Ok(Transformed::no(expr));
-    };
-    // Only `nvl` makes text of a number that meets text.
-    let mixes_kinds = |values: &[Expr]| {
-        let types: Vec<_> = values
-            .iter()
-            .filter_map(|value| value.get_type(schema).ok())
-            .collect();
-        let has = |kind: fn(&DataType) -> bool| types.iter().any(kind);
-        let kinds = [
-            DataType::is_string,
-            DataType::is_numeric,
-            |of: &DataType| *of == DataType::Boolean,
-        ];
-        kinds.into_iter().filter(|kind| has(*kind)).count() > 1
-    };
-    Ok(match (call.name(), &call.args[..]) {
-        ("nvl", values @ [_, _]) if !mixes_kinds(values) => {
-            Transformed::yes(coalesce(values.to_vec()))
-        }
-        ("nvl2", [test, values @ ..])
-            if let [there, absent] = values
-                && !mixes_kinds(values) =>
-        {
-            Transformed::yes(
-                when(test.clone().is_not_null(), there.clone()).otherwise(absent.clone())?,
-            )
-        }
-        _ => Transformed::no(expr),
-    })
-}
-
-pub(super) fn after_coercion(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+/// Rewrites a call whose arguments are coerced.
+pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let Expr::ScalarFunction(call) = &mut expr else {
         return Ok(Transformed::no(expr));
     };

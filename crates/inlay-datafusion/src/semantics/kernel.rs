@@ -11,6 +11,7 @@ use datafusion::logical_expr::{
     Volatility,
 };
 
+use super::risk::Risk;
 use crate::Result;
 
 /// A function of any arguments. Its name is its identity, and no registry has it.
@@ -22,6 +23,7 @@ pub(crate) struct Kernel {
     pub(super) invoke: fn(ScalarFunctionArgs) -> Result<ColumnarValue>,
     /// Whether a NULL argument always gives NULL.
     pub(super) is_strict: bool,
+    pub(super) risk: Risk,
 }
 
 /// Its argument, of which no optimiser knows anything.
@@ -30,6 +32,7 @@ pub(crate) const OPAQUE: Kernel = Kernel {
     field: as_first,
     invoke: |mut call| Ok(call.args.swap_remove(0)),
     is_strict: true,
+    risk: Risk::None,
 };
 
 impl Kernel {

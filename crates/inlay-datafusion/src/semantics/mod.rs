@@ -4,6 +4,7 @@
 //!
 //! As the SQL is planned:
 //! - [`types`]: the SQL types of Iceberg, with timestamps in microseconds.
+//! - [`retyped`]: `ceil`, `floor` and `nvl` with types that lose nothing.
 //! - [`relations`]: clauses after a table's name that DataFusion would ignore.
 //! - [`ctes`]: a WITH that could give other rows each time runs once.
 //!
@@ -46,6 +47,7 @@ pub(crate) mod physical;
 mod plain_sql;
 mod quantifiers;
 mod relations;
+mod retyped;
 mod risk;
 pub(crate) mod store;
 mod subqueries;
@@ -99,6 +101,7 @@ pub(crate) fn install(state: SessionState, first: Analysis) -> SessionStateBuild
 
     let mut builder = SessionStateBuilder::new_from_existing(state);
     time::install(&mut builder);
+    retyped::replace(builder.scalar_functions().get_or_insert_default());
     let types = Arc::new(Types(builder.type_planner().take()));
     if let Some(config) = builder.config() {
         let parser = &mut config.options_mut().sql_parser;
@@ -160,8 +163,7 @@ impl AnalyzerRule for BeforeCoercion {
                 .transform_data(|expr| expr.transform_up(|part| Ok(lists::without_null(part))))?
                 .transform_data(|expr| {
                     expr.transform_up(|part| {
-                        functions::before_coercion(part, schema)?
-                            .transform_data(|part| numbers::in_expression(part, schema))?
+                        numbers::in_expression(part, schema)?
                             .transform_data(|part| coercion::in_expression(part, schema))
                     })
                 })
@@ -190,7 +192,7 @@ impl AnalyzerRule for AfterCoercion {
             expr.transform_up(|part| {
                 arithmetic::in_expression(part, schema)?
                     .transform_data(|part| fields::in_expression(part, schema))?
-                    .transform_data(|part| functions::after_coercion(part, schema))?
+                    .transform_data(|part| functions::in_expression(part, schema))?
                     .transform_data(|part| aggregates::in_expression(part, schema))?
                     .transform_data(|part| floats::in_expression(part, schema))?
                     .transform_data(|part| floats::in_calculation(part, schema))

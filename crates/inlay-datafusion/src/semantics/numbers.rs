@@ -5,12 +5,12 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::common::cast::as_float64_array;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast, cast};
 use inlay_iceberg::types::is_uuid;
 
 use super::convert::convert;
 use super::kernel::{Kernel, OPAQUE, as_first};
+use super::risk::Risk;
 use super::store::convert_to;
 use super::types::WRITTEN;
 use crate::Result;
@@ -22,7 +22,6 @@ pub(super) fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed
         {
             Some(OPAQUE.call([expr.clone()]))
         }
-        Expr::ScalarFunction(call) => with_room_to_round(call, schema),
         Expr::Cast(cast) => exact_cast(cast, schema),
         Expr::BinaryExpr(BinaryExpr {
             left,
@@ -129,21 +128,5 @@ pub(super) const NOT_ZERO: Kernel = Kernel {
         Ok(call.args.swap_remove(0))
     },
     is_strict: true,
+    risk: Risk::Conversion,
 };
-
-/// DataFusion gives `ceil` and `floor` the type of their argument, in which 99.5 has no ceiling.
-fn with_room_to_round(call: &ScalarFunction, schema: &DFSchema) -> Option<Expr> {
-    let ("ceil" | "floor", [value]) = (call.name(), &call.args[..]) else {
-        return None;
-    };
-    let DataType::Decimal128(digits @ ..38, scale @ 1..) = value.get_type(schema).ok()? else {
-        return None;
-    };
-    let has_room = matches!(value, Expr::Cast(cast) if cast.field.name() == WITH_ROOM);
-    let wider = Field::new(WITH_ROOM, DataType::Decimal128(digits + 1, scale), true);
-    let wider = Expr::Cast(Cast::new_from_field(Box::new(value.clone()), wider.into()));
-    (!has_room).then(|| call.func.call(vec![wider]))
-}
-
-/// Marks that cast, so that a plan which is analysed twice gets only one.
-const WITH_ROOM: &str = "with room";

@@ -5,29 +5,29 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 
+use super::kernel::Kernel;
+
 /// How likely an expression is to fail on a value that it was not meant for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Risk {
     None,
+    /// It adds or multiplies, which only fails on extreme values.
+    Overflow,
     /// It calls a function that may fail, or that may be the test for a riskier expression.
     Call,
-    /// It divides, converts, or can overflow.
+    /// It divides or converts.
     Conversion,
 }
 
-const NEVER_FAIL: [&str; 12] = [
-    "canonical",
+const NEVER_FAIL: [&str; 8] = [
     "character_length",
     "date_part",
     "date_trunc",
     "get_field",
     "lower",
     "nullif",
-    "one_nan",
-    "opaque",
     "starts_with",
     "upper",
-    "with_null_fields",
 ];
 
 impl Risk {
@@ -50,14 +50,11 @@ impl Risk {
                 ..
             }) => right.as_literal().is_none() && !type_of(right).is_floating(),
             Expr::ScalarFunction(call) if NEVER_FAIL.contains(&call.name()) => false,
-            Expr::ScalarFunction(call) => {
-                let name = call.name();
-                let is_ours = ["convert", "not_zero", "rounded_divide"].contains(&name);
-                if !is_ours && !name.starts_with("checked_") && !name.starts_with("to_") {
-                    return Self::Call;
-                }
-                true
-            }
+            Expr::ScalarFunction(call) => match call.func.inner().downcast_ref::<Kernel>() {
+                Some(own) => return own.risk,
+                None if call.name() == "convert" || call.name().starts_with("to_") => true,
+                None => return Self::Call,
+            },
             _ => false,
         };
         if converts {

@@ -18,6 +18,7 @@ use datafusion::logical_expr::{
 };
 
 use super::kernel::{Kernel, OPAQUE, as_first_or_null};
+use super::risk::Risk;
 use super::{correlation, quantifiers};
 use crate::Result;
 
@@ -276,4 +277,5 @@ pub(super) const ONLY_VALUE: Kernel = Kernel {
         }
     },
     is_strict: false,
+    risk: Risk::Call,
 };

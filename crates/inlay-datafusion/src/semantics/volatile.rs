@@ -11,6 +11,7 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, ident};
 
 use crate::Result;
+use crate::error::unsupported;
 
 pub(super) fn evaluate_once(plan: LogicalPlan) -> Result<LogicalPlan> {
     // DataFusion looks for the condition of another catalog's UPDATE or DELETE in a fixed shape.
@@ -27,6 +28,9 @@ fn in_node(node: LogicalPlan, count: &mut usize) -> Result<Transformed<LogicalPl
     let passes_columns_on = match node {
         P::Filter(_) | P::Window(_) => true,
         P::Projection(_) | P::Aggregate(_) => false,
+        P::Join(ref join) if join.filter.as_ref().is_some_and(tests_call_twice) => {
+            return unsupported("a volatile function before BETWEEN in the ON of a join");
+        }
         _ => return Ok(Transformed::no(node)),
     };
     let is_call = |expr: &Expr| {
@@ -68,4 +72,10 @@ fn in_node(node: LogicalPlan, count: &mut usize) -> Result<Transformed<LogicalPl
         true => P::Projection(Projection::new_from_schema(Arc::new(node), schema)),
         false => node,
     }))
+}
+
+/// No column can stand for a call that is made for each pair of a join's rows.
+fn tests_call_twice(condition: &Expr) -> bool {
+    let is_it = |part: &Expr| Ok(matches!(part, Expr::Between(test) if test.expr.is_volatile()));
+    matches!(condition.exists(is_it), Ok(true))
 }

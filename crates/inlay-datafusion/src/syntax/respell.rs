@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::words::{Parsed, is_word};
 
@@ -34,22 +34,22 @@ pub(super) fn numbers(mut tokens: Vec<TokenWithSpan>) -> Parsed<Vec<TokenWithSpa
     Ok(tokens)
 }
 
-/// sqlparser knows `AS [NOT] MATERIALIZED (...)` only in PostgreSQL's dialect. The words go, and a
-/// query that is to be materialized gets a second pair of parentheses, which the binder looks for.
+/// sqlparser knows `AS [NOT] MATERIALIZED (...)` only in PostgreSQL's dialect. The words go, and the
+/// parenthesis that closes a materialized query loses its place in the text, by which the binder knows it.
 fn materialized(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     if !(tokens.iter()).any(|token| is_word(&token.token, "MATERIALIZED")) {
         return tokens;
     }
-    let (mut out, mut doubled) = (Vec::<TokenWithSpan>::new(), Vec::new());
+    let (mut out, mut open) = (Vec::<TokenWithSpan>::new(), Vec::new());
     let mut tokens = (tokens.into_iter())
         .filter(|token| !matches!(token.token, Token::Whitespace(_)))
         .peekable();
-    while let Some(token) = tokens.next() {
+    while let Some(mut token) = tokens.next() {
         let follows = |words: &[&str]| {
             let mut before = out.iter().rev();
             (words.iter().rev()).all(|word| before.next().is_some_and(|t| is_word(&t.token, word)))
         };
-        let is_doubled = match token.token {
+        match token.token {
             Token::LParen => {
                 let opens_query = tokens.peek().is_some_and(|next| {
                     let starts = ["SELECT", "FROM", "WITH", "VALUES"];
@@ -61,13 +61,11 @@ fn materialized(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                     false => usize::from(is_materialized),
                 };
                 out.truncate(out.len() - words);
-                doubled.push(is_materialized);
-                is_materialized
+                open.push(is_materialized);
             }
-            Token::RParen => doubled.pop().unwrap_or_default(),
-            _ => false,
-        };
-        out.extend(is_doubled.then(|| token.clone()));
+            Token::RParen if open.pop() == Some(true) => token.span = Span::empty(),
+            _ => {}
+        }
         out.push(token);
     }
     out

@@ -1,5 +1,7 @@
 //! The corrections that an embedder's own `ctx.sql` gets, where DataFusion parses and plans.
 
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::logical_expr::{cast, col};
 use inlay_datafusion::{Result, error_message};
 
 use crate::fixture::{Fixture, text};
@@ -97,4 +99,16 @@ async fn what_the_plan_cannot_tell_is_refused() {
         assert!(message.contains(cause), "{sql}: {message}");
     }
     assert_eq!(fixture.rows("SELECT count(*) FROM z").await, "3");
+}
+
+#[tokio::test]
+async fn a_cast_in_a_data_frame_is_not_at_time_zone() {
+    let script = "CREATE TABLE e AS SELECT TIMESTAMPTZ '2026-03-01 20:00:00Z' AS tz";
+    let fixture = Fixture::new(script).await;
+    let in_tokyo = DataType::Timestamp(TimeUnit::Nanosecond, Some("+09:00".into()));
+    let table = fixture.session.context().table("e").await.unwrap();
+    let frame = table.select([cast(col("tz"), in_tokyo)]).unwrap();
+    assert_eq!(text(frame).await.unwrap(), "2026-03-02T05:00:00+09:00");
+    let written = plain(&fixture, "SELECT tz AT TIME ZONE '+09:00' FROM e").await;
+    assert_eq!(written.unwrap(), "2026-03-02T05:00:00");
 }

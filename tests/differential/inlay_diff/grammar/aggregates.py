@@ -48,7 +48,7 @@ def aggregate(scope: Scope, kind: Kind, over: Node = NOTHING) -> Node:
             return call("avg", ROUNDED, number)
         if not of.scale:
             return call(scope.pick("sum", "avg"), ROUNDED)
-    if kind is Kind.BOOLEAN and is_grouped:
+    if kind is Kind.BOOLEAN:
         return call(scope.pick("bool_and", "bool_or"), BOOLEAN)
     if kind is Kind.STRING and is_grouped and argument.level == Level.NAME and scope.chance(0.3):
         return call("string_agg", STRING, inner="{0}, ',' ORDER BY {0}")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..datatypes import BOOLEAN, FLAT, NESTED, Kind, Type, bigint
-from ..tables import KEY, NAMES
+from ..tables import NAMES
 from ..tree import NOTHING, Level, Node, form, infix, listed, optional
 from .aggregates import aggregate
 from .conditions import both
@@ -88,13 +88,12 @@ def select(context: Context, source: Source, wanted: Wanted, link: Node | None =
     parts = distinct, items, listed(tail, "")
     query = Query(query_node("SELECT {}{}{}", *parts, outputs=outputs, level=Level.NAME), outputs)
     if link is None and context.chance(wanted.order) and not (star and source.relations > 1):
-        # Inlay refuses `ORDER BY x.id` beside another column that is selected `AS id`.
+        # Engines differ on whether a bare name within a key is a column's or an alias.
         aliases = {item.text.partition(" AS ")[2] for item in items.children} | {
             items.text.partition(" AS ")[2].rstrip(")")
         }
         aliases |= {column.text for column in source.merged}
-        sortable.columns = [c for c in sortable.columns if name_of(c) not in aliases]
-        identity = [] if KEY in aliases else identity
+        sortable.columns = [c for c in sortable.columns if c.text not in aliases]
         return ordered(query, sortable, identity, wanted.cut)
     return query
 
@@ -162,6 +161,8 @@ def _items(scope: Scope, wanted: Wanted, special: list[Node]) -> tuple[Node, lis
         count = scope.pick(2, 3, 4, 5) if wanted.by_name else scope.pick(1, 2, 2, 3, 4)
         nodes = [value(scope.some_kind(wanted.allowed)) for _ in range(count)] + special
     items, outputs = [], list[Output]()
+    # Inlay refuses a column that hides a stored one, beside an unnest.
+    may_hide = not any(node.text.startswith("unnest(") for node in special)
     for node, tag in zip(nodes, wanted.tags or [object() for _ in nodes], strict=True):
         taken = {output.name for output in outputs}
         own = name_of(node) if node.level == Level.NAME and not node.children else None
@@ -170,7 +171,8 @@ def _items(scope: Scope, wanted: Wanted, special: list[Node]) -> tuple[Node, lis
         else:
             # A computed column often hides a stored one of the same name.
             free = [name for name, kind in NAMES.items() if kind is node.kind and name not in taken]
-            name = scope.pick(*free) if free and scope.chance(0.5) else scope.context.fresh("c")
+            hides = may_hide and free and scope.chance(0.5)
+            name = scope.pick(*free) if hides else scope.context.fresh("c")
             text = f"{{}} AS {name}"
         items.append(Node(text, (node,), duck=f"{{}} AS {name}", tag=tag))
         outputs.append(Output(name, node.type, tag))

@@ -39,7 +39,8 @@ def membership(scope: Scope, _: Kind) -> Node | None:
         return None
     value = Scope(scope.context, scope.columns, 1).expression(scope.some_kind())
     rows = _rows(scope, value.kind, correlated=0.25)
-    if scope.chance(0.2):
+    # Inlay's parser takes no second parenthesis after ANY or ALL.
+    if scope.chance(0.2) and not rows.node.sql().startswith("("):
         operator = f"{scope.pick(*OPERATORS)} {scope.pick('ANY', 'ALL')}"
         level = Level.COMPARISON
     else:

@@ -65,4 +65,5 @@ def window(scope: Scope, identity: Sequence[Node]) -> Node:
 
 
 def _rank(call: str, over: Node) -> Node:
-    return form(call + "{}", over, result=bigint(MOST_ROWS))
+    # In Inlay a rank is unsigned.
+    return form(f"CAST({call}{{}} AS BIGINT)", over, result=bigint(MOST_ROWS))

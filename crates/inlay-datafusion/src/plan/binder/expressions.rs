@@ -81,6 +81,7 @@ impl Walk<'_, '_, '_> {
                 over: Some(WindowType::WindowSpec(window)),
                 ..
             }) => windows::complete(window, &self.scope.windows)?,
+            Expr::AtTimeZone { .. } => self.binder.context.has_at_time_zone = true,
             // With an exponent, a number is approximate in SQL. As a decimal it might not even fit.
             Expr::Value(ValueWithSpan {
                 value: Value::Number(digits, _),

@@ -6,6 +6,7 @@
 mod expressions;
 mod ignored;
 mod namesakes;
+mod ordering;
 mod relations;
 mod select;
 mod star;
@@ -22,6 +23,7 @@ use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident, Query, SetExpr,
     TableAlias, With,
 };
+use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::Planner;
 use super::context::Context;
@@ -101,7 +103,17 @@ impl<'a> Binder<'a> {
         }
         self.expressions(&mut query.limit_clause, &ctes)?;
         self.expressions(&mut query.pipe_operators, &scope)?;
-        Ok(columns)
+        if query.pipe_operators.is_empty() {
+            ordering::with_hidden_keys(query)?;
+            return Ok(columns);
+        }
+        // Only planning tells what these make of the columns. If that fails, it may yet work in its place.
+        Ok(match self.context.plan_query(Box::new(query.clone())) {
+            Ok(plan) => (plan.schema().fields().iter())
+                .map(|field| field.name().clone())
+                .collect(),
+            Err(_) => columns,
+        })
     }
 
     pub(super) fn with<'s>(
@@ -119,7 +131,9 @@ impl<'a> Binder<'a> {
             return Ok(scope);
         };
         for cte in cte_tables {
-            let definition = Some(Definition::new(take_materialized(&mut cte.query)));
+            // See `respell::materialized`.
+            let is_materialized = cte.closing_paren_token.0.span == Span::empty();
+            let definition = Some(Definition::new(is_materialized));
             let mut own = Scope::within(&scope);
             if *recursive && let SetExpr::SetOperation { left, .. } = &*cte.query.body {
                 let (columns, _) = self.body(&mut left.clone(), &scope, false)?;
@@ -153,7 +167,7 @@ impl<'a> Binder<'a> {
             SetExpr::Query(query) => self.query(query, outer)?,
             SetExpr::SetOperation { .. } => {
                 // A long UNION leans to the left, so this walks it in a loop.
-                let mut first = body;
+                let (mut first, mut by_name) = (body, Vec::new());
                 while let SetExpr::SetOperation {
                     left,
                     op,
@@ -162,10 +176,17 @@ impl<'a> Binder<'a> {
                 } = first
                 {
                     ignored::in_set_operation(*op, *set_quantifier)?;
-                    self.body(right, outer, false)?;
+                    let (names, _) = self.body(right, outer, false)?;
+                    if set_quantifier.to_string().ends_with("BY NAME") {
+                        by_name.splice(..0, names);
+                    }
                     first = left;
                 }
-                self.body(first, outer, false)?.0
+                let (mut columns, _) = self.body(first, outer, false)?;
+                for name in by_name {
+                    columns.extend((!columns.contains(&name)).then_some(name));
+                }
+                columns
             }
             SetExpr::Values(values) => {
                 self.expressions(values, outer)?;
@@ -178,21 +199,6 @@ impl<'a> Binder<'a> {
         };
         Ok((columns, Vec::new()))
     }
-}
-
-/// Takes off the parentheses that stand for `MATERIALIZED`, and returns whether there were any.
-fn take_materialized(query: &mut Query) -> bool {
-    let has_no_clause = query.with.is_none()
-        && query.order_by.is_none()
-        && query.limit_clause.is_none()
-        && query.fetch.is_none()
-        && query.pipe_operators.is_empty()
-        && ignored::in_query(query).is_ok();
-    let (SetExpr::Query(inner), true) = (&*query.body, has_no_clause) else {
-        return false;
-    };
-    *query = (**inner).clone();
-    true
 }
 
 /// The relation that an alias makes of these columns.

@@ -9,8 +9,8 @@ use std::ops::ControlFlow;
 
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, OrderBy, OrderByKind,
-    Query, Select, SelectItem, VisitMut, VisitorMut, visit_expressions_mut,
+    CastKind, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, OrderBy,
+    OrderByKind, Query, Select, SelectItem, VisitMut, VisitorMut, visit_expressions_mut,
 };
 
 use super::call;
@@ -65,7 +65,16 @@ fn spelling_of(mut expr: &Expr) -> String {
     while let Expr::Nested(inner) = expr {
         expr = inner;
     }
-    text_of(expr, |_| {})
+    text_of(expr, |part| match part {
+        Expr::Cast {
+            kind: kind @ CastKind::DoubleColon,
+            ..
+        } => *kind = CastKind::Cast,
+        Expr::Nested(inner) if !matches!(**inner, Expr::BinaryOp { .. }) => {
+            *part = (**inner).clone()
+        }
+        _ => {}
+    })
 }
 
 fn text_of(expr: &Expr, reduce: impl Fn(&mut Expr)) -> String {

@@ -68,15 +68,38 @@ impl Binder<'_> {
     }
 }
 
+/// The names that a select list gives with AS.
+pub(super) fn aliases_in(items: &[SelectItem]) -> HashSet<String> {
+    let names = items.iter().flat_map(|item| match item {
+        SelectItem::ExprWithAlias { alias, .. } => vec![alias],
+        SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
+            let replaced = options
+                .opt_replace
+                .iter()
+                .flat_map(|replace| &replace.items);
+            replaced.map(|item| &item.column_name).collect()
+        }
+        _ => Vec::new(),
+    });
+    names.map(|name| name.value.clone()).collect()
+}
+
 /// DataFusion refuses two items with one name, as `NULL, NULL`, `a, CAST(a AS INT)` or
 /// `1 AS a, t.a` have.
 fn name_repeats(items: &mut [SelectItem], scope: &Scope<'_>) {
-    let aliases: HashSet<_> = (items.iter())
-        .filter_map(|item| match item {
-            SelectItem::ExprWithAlias { alias, .. } => Some(alias.value.clone()),
-            _ => None,
-        })
-        .collect();
+    let mut aliases = aliases_in(items);
+    if items
+        .iter()
+        .any(|item| matches!(item, SelectItem::Wildcard(_)))
+    {
+        aliases.extend(
+            scope
+                .relations
+                .iter()
+                .flat_map(star::replaced_keys)
+                .map(|(name, _)| name.clone()),
+        );
+    }
     let mut seen = HashMap::new();
     for item in items {
         let SelectItem::UnnamedExpr(expr) = item else {
@@ -95,6 +118,9 @@ fn name_repeats(items: &mut [SelectItem], scope: &Scope<'_>) {
             .or_insert(usize::from(is_an_alias));
         if *repeats > 0 {
             let name = column_name(named).map_or(name, |column| column.value.clone());
+            while !aliases.insert(format!("{name}_{repeats}")) {
+                *repeats += 1;
+            }
             *item = SelectItem::ExprWithAlias {
                 expr: expr.clone(),
                 alias: exact(&format!("{name}_{repeats}")),

@@ -55,7 +55,7 @@ pub(super) fn bind(
 
 /// The options of one `*` for each table, which together mean what `options` do for all of them.
 ///
-/// A key that tables share stands once, in the place of the leftmost.
+/// A key that tables share stands once.
 pub(super) fn for_each_table(
     mut options: WildcardAdditionalOptions,
     relations: &[Relation],
@@ -82,18 +82,18 @@ pub(super) fn for_each_table(
             .filter(|item| column(relation, &named(item)).is_some())
             .cloned()
             .collect();
-        for name in &relation.columns {
-            let is_replaced =
-                (items.iter()).any(|item| column(relation, &named(item)).as_ref() == Some(name));
-            match relation.shared.get(name) {
-                Some(SharedKey::Absorbed) => left_out.push(name.clone()),
-                Some(SharedKey::Shown(value)) if !is_replaced && !is_own(value, relation) => items
-                    .push(Box::new(ReplaceSelectElement {
-                        expr: (**value).clone(),
-                        column_name: exact(name),
-                        as_keyword: true,
-                    })),
-                _ => {}
+        let absorbed = relation
+            .columns
+            .iter()
+            .filter(|name| relation.is_absorbed(name));
+        left_out.extend(absorbed.cloned());
+        for (name, value) in replaced_keys(relation) {
+            if (items.iter()).all(|item| column(relation, &named(item)).as_ref() != Some(name)) {
+                items.push(Box::new(ReplaceSelectElement {
+                    expr: value.clone(),
+                    column_name: exact(name),
+                    as_keyword: true,
+                }));
             }
         }
         let left_out = left_out.iter().map(|name| vec![exact(name)].into());
@@ -106,13 +106,15 @@ pub(super) fn for_each_table(
     Ok(each.collect())
 }
 
-/// Whether the value of a shared key is just the relation's own column.
-fn is_own(value: &Expr, relation: &Relation) -> bool {
-    let Expr::CompoundIdentifier(parts) = value else {
-        return false;
-    };
-    let table = parts.iter().rev().skip(1).map(|part| &part.value);
-    table.eq(relation.qualifier.iter().rev())
+/// The shared keys that stand in the place of a column which does not have their values.
+pub(super) fn replaced_keys(relation: &Relation) -> impl Iterator<Item = (&String, &Expr)> {
+    (relation.columns.iter()).filter_map(|name| match relation.shared.get(name)? {
+        SharedKey::Shown {
+            value,
+            is_own: false,
+        } => Some((name, &**value)),
+        _ => None,
+    })
 }
 
 /// Takes out the names after `EXCLUDE` and after `EXCEPT`.

@@ -5,8 +5,8 @@
 
 use datafusion::common::plan_err;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, TableFactor,
-    TableWithJoins, Value,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArguments, Ident, JoinConstraint,
+    JoinOperator, ObjectName, TableFactor, TableWithJoins, Value,
 };
 
 use super::call;
@@ -17,7 +17,8 @@ use crate::plan::tables::parts;
 /// Whose rows a join gives, with or without a partner.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Keeps {
-    /// An inner or a left join: each row has a left side.
+    /// An inner join.
+    Pairs,
     Left,
     Right,
     Either,
@@ -30,7 +31,8 @@ macro_rules! constraint {
     ($operator:expr) => {{
         use JoinOperator as J;
         match $operator {
-            J::Join(on) | J::Inner(on) | J::Left(on) | J::LeftOuter(on) => Some((on, Keeps::Left)),
+            J::Join(on) | J::Inner(on) => Some((on, Keeps::Pairs)),
+            J::Left(on) | J::LeftOuter(on) => Some((on, Keeps::Left)),
             J::Right(on) | J::RightOuter(on) => Some((on, Keeps::Right)),
             J::FullOuter(on) => Some((on, Keeps::Either)),
             J::Semi(on) | J::LeftSemi(on) | J::Anti(on) | J::LeftAnti(on) => {
@@ -68,6 +70,9 @@ pub(super) fn join(
     let (left, right) = relations[first..].split_at_mut(split - first);
     let names = match constraint {
         JoinConstraint::Using(names) => Some(names.iter().map(single).collect::<Result<_>>()?),
+        JoinConstraint::Natural if has_unnamed(left) && has_unnamed(right) => {
+            return plan_err!("give the computed columns of a NATURAL JOIN names, with AS");
+        }
         JoinConstraint::Natural => Some(common_names(left, right)),
         JoinConstraint::On(_) | JoinConstraint::None => None,
     };
@@ -80,7 +85,7 @@ pub(super) fn join(
     match keeps {
         Keeps::OnlyLeft => relations.truncate(split),
         Keeps::OnlyRight => drop(relations.drain(first..split)),
-        Keeps::Left | Keeps::Right | Keeps::Either => {}
+        Keeps::Pairs | Keeps::Left | Keeps::Right | Keeps::Either => {}
     }
     Ok(())
 }
@@ -90,6 +95,12 @@ fn single(name: &ObjectName) -> Result<Ident> {
         Ok([only]) => Ok(only),
         Err(_) => plan_err!("USING takes the names of columns without their tables, not {name}"),
     }
+}
+
+fn has_unnamed(side: &[Relation]) -> bool {
+    side.iter()
+        .flat_map(Relation::starred)
+        .any(String::is_empty)
 }
 
 fn common_names(left: &[Relation], right: &[Relation]) -> Vec<Ident> {
@@ -113,15 +124,44 @@ fn share(
     let (right, right_column) = owner(name, right, "right")?;
     let (a, b) = (left.value_of(&left_column), right.value_of(&right_column));
     let equal = binary(a.clone(), BinaryOperator::Eq, b.clone());
-    let value = match keeps {
-        Keeps::Left => a,
-        Keeps::Right => b,
-        Keeps::Either => call("coalesce", [a, b]),
+    let is_plain = |side: &Relation, column: &str| {
+        !matches!(
+            side.shared.get(column),
+            Some(SharedKey::Shown { is_own: false, .. })
+        )
+    };
+    let (value, left_has_it, right_has_it) = match keeps {
+        Keeps::Pairs => (a, true, true),
+        Keeps::Left => (a, true, false),
+        Keeps::Right => (b, false, true),
+        Keeps::Either => (coalesce(a, b), false, false),
         Keeps::OnlyLeft | Keeps::OnlyRight => return Ok(equal),
     };
-    (left.shared).insert(left_column, SharedKey::Shown(Box::new(value)));
-    right.shared.insert(right_column, SharedKey::Absorbed);
+    let left_has_it = left_has_it && is_plain(left, &left_column);
+    // Stored views and inserts by place rely on DataFusion's order: the table whose name sorts first.
+    let sorts_first =
+        (right.qualifier.len(), &right.qualifier) < (left.qualifier.len(), &left.qualifier);
+    let is_right = right_has_it && is_plain(right, &right_column) && sorts_first;
+    let (value, is_own) = (Box::new(value), is_right || left_has_it);
+    let mut keys = [SharedKey::Shown { value, is_own }, SharedKey::Absorbed];
+    keys.rotate_left(usize::from(is_right));
+    let [of_left, of_right] = keys;
+    left.shared.insert(left_column, of_left);
+    right.shared.insert(right_column, of_right);
     Ok(equal)
+}
+
+/// One call for a whole chain of joins, since DataFusion copies the first argument of each.
+fn coalesce(mut first: Expr, next: Expr) -> Expr {
+    if let Expr::Function(Function {
+        args: FunctionArguments::List(list),
+        ..
+    }) = &mut first
+    {
+        list.args.push(FunctionArg::Unnamed(next.into()));
+        return first;
+    }
+    call("coalesce", [first, next])
 }
 
 /// The one relation of a side that has the column, and the column's spelling there.

@@ -104,7 +104,7 @@ fn only_where(arguments: &mut [Expr], filter: Option<&Expr>, schema: &DFSchema) 
     for argument in arguments {
         if let Some(filter) = filter
             && argument.any_column_refs()
-            && Risk::of(argument, schema) == Risk::Conversion
+            && Risk::of(argument, schema) > Risk::None
         {
             let branch = (Box::new(filter.clone()), Box::new(std::mem::take(argument)));
             *argument = Expr::Case(Case::new(None, vec![branch], None));

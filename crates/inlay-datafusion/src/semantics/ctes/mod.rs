@@ -19,9 +19,7 @@ use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::DFSchemaRef;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::{
-    Distinct, Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore,
-};
+use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 use datafusion::sql::sqlparser::ast;
 
 use crate::Result;
@@ -95,10 +93,10 @@ impl Read {
 
 /// Marks the query of a WITH. A plain `ctx.sql` has no definitions, and there only volatility counts.
 pub(super) fn mark(query: LogicalPlan, definition: Option<Definition>) -> Result<LogicalPlan> {
-    let (mut varies, mut depends_on_place) = (false, false);
+    let mut varies = definition.is_some_and(|own| own.is_materialized || is_limited(&query));
+    let mut depends_on_place = false;
     query.apply_with_subqueries(|node| {
-        varies |= node.expressions().iter().any(Expr::is_volatile)
-            || definition.is_some_and(|own| own.is_materialized || picks_among_ties(node));
+        varies |= node.expressions().iter().any(Expr::is_volatile);
         depends_on_place |= is_recursion(node);
         Ok(TreeNodeRecursion::Continue)
     })?;
@@ -111,13 +109,12 @@ pub(super) fn mark(query: LogicalPlan, definition: Option<Definition>) -> Result
     Ok(Read { id, query }.into_plan())
 }
 
-fn picks_among_ties(node: &LogicalPlan) -> bool {
-    let numbers_rows = |call: &Expr| matches!(call.clone().unalias(), Expr::WindowFunction(call) if ["row_number", "ntile"].contains(&call.fun.name()));
-    match node {
-        LogicalPlan::Limit(_) | LogicalPlan::Distinct(Distinct::On(_)) => true,
-        LogicalPlan::Window(window) => window.window_expr.iter().any(numbers_rows),
-        _ => false,
+/// Whether a query ends in a LIMIT, which may pick other rows each time.
+fn is_limited(mut query: &LogicalPlan) -> bool {
+    while let LogicalPlan::SubqueryAlias(_) | LogicalPlan::Projection(_) = query {
+        query = query.inputs()[0];
     }
+    matches!(query, LogicalPlan::Limit(limit) if limit.fetch.is_some())
 }
 
 fn is_recursion(node: &LogicalPlan) -> bool {

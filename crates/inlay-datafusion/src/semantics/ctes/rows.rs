@@ -53,11 +53,11 @@ struct Rows {
     schema: SchemaRef,
     plan: OnceCell<Arc<dyn ExecutionPlan>>,
     /// Whichever reader is waiting drives it, so it survives one that a LIMIT drops half-way.
-    run: OnceLock<Shared<BoxFuture<'static, Result<Arc<Held>, Arc<DataFusionError>>>>>,
+    run: OnceLock<Shared<BoxFuture<'static, Result<Arc<Collected>, Arc<DataFusionError>>>>>,
 }
 
 #[derive(Debug)]
-struct Held {
+struct Collected {
     batches: Vec<RecordBatch>,
     memory: MemoryReservation,
 }
@@ -107,22 +107,22 @@ struct Reader {
     plan: Arc<dyn ExecutionPlan>,
 }
 
-async fn hold(
+async fn collect(
     plan: Arc<dyn ExecutionPlan>,
     schema: SchemaRef,
     context: Arc<TaskContext>,
-) -> Result<Arc<Held>> {
+) -> Result<Arc<Collected>> {
     let memory = MemoryConsumer::new("a WITH that is read twice").register(context.memory_pool());
     let (mut rows, batches) = (execute_stream(plan, context)?, Vec::new());
-    let mut held = Held { batches, memory };
+    let mut collected = Collected { batches, memory };
     while let Some(batch) = rows.try_next().await? {
-        held.memory.try_grow(batch.get_array_memory_size())?;
+        collected.memory.try_grow(batch.get_array_memory_size())?;
         let count = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
         let batch =
             RecordBatch::try_new_with_options(schema.clone(), batch.columns().to_vec(), &count);
-        held.batches.push(batch?);
+        collected.batches.push(batch?);
     }
-    Ok(Arc::new(held))
+    Ok(Arc::new(collected))
 }
 
 impl PartitionStream for Reader {
@@ -132,12 +132,15 @@ impl PartitionStream for Reader {
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
         let run = self.rows.run.get_or_init(|| {
-            let held = hold(self.plan.clone(), self.rows.schema.clone(), context);
-            held.map(|held| held.map_err(Arc::new)).boxed().shared()
+            let collected = collect(self.plan.clone(), self.rows.schema.clone(), context);
+            collected
+                .map(|collected| collected.map_err(Arc::new))
+                .boxed()
+                .shared()
         });
         let batches = stream::once(run.clone())
             .map_err(DataFusionError::Shared)
-            .map_ok(|held| stream::iter(held.batches.clone().into_iter().map(Ok)))
+            .map_ok(|collected| stream::iter(collected.batches.clone().into_iter().map(Ok)))
             .try_flatten();
         Box::pin(RecordBatchStreamAdapter::new(
             self.rows.schema.clone(),

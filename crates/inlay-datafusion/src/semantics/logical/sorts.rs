@@ -12,6 +12,7 @@ use datafusion::logical_expr::{ColumnarValue, ExprSchemable, LogicalPlan, lit};
 
 use super::Rewritten;
 use crate::semantics::kernel::{Kernel, map_values};
+use crate::semantics::risk::Risk;
 
 /// Bytes that ascend as the first argument does, given whether that descends and has NULL first.
 pub(in crate::semantics) const SORT_KEY: Kernel = Kernel {
@@ -33,6 +34,7 @@ pub(in crate::semantics) const SORT_KEY: Kernel = Kernel {
         })
     },
     is_strict: false,
+    risk: Risk::None,
 };
 
 /// Sorts by such bytes in place of a nested key.

@@ -20,6 +20,7 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::statistics::ChildStats;
+use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
@@ -88,6 +89,10 @@ fn spoils_input(node: &Plan, side: usize) -> bool {
 }
 
 fn claims_false_order(node: &Plan) -> Result<bool> {
+    // It finds an order common to its branches where each has a constant or an equal column of its own.
+    if node.is::<UnionExec>() {
+        return Ok(true);
+    }
     if join_type(node).is_some() {
         // It takes rows in the order of one side to be in that of the other next (datafusion#25052).
         let may_be_sorted = |part: &Plan| {

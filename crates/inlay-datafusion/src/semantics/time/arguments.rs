@@ -5,7 +5,7 @@
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::functions_nested::range::{gen_series_udf, range_udf};
-use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::expr::{ScalarFunction, WindowFunction};
 use datafusion::logical_expr::{ColumnarValue, Expr, cast, lit};
 use inlay_iceberg::types::UTC;
 
@@ -122,4 +122,17 @@ fn list_of_times(call: &ScalarFunction, site: Site<'_>) -> Option<Expr> {
     let bound = |bound: &Expr| implicit_cast(bound.clone(), nanos.clone());
     (has_times && [gen_series_udf(), range_udf()].contains(&call.func))
         .then(|| call.func.call(vec![bound(start), bound(end), step.clone()]))
+}
+
+/// DataFusion casts the default of `lag` and `lead` as it runs, where no zone is known.
+pub(super) fn in_window(call: &WindowFunction, site: Site<'_>) -> Option<Expr> {
+    let ("lag" | "lead", [value, _, default]) = (call.fun.name(), &call.params.args[..]) else {
+        return None;
+    };
+    let to = site
+        .type_of(value)
+        .filter(|of| matches!(of, DataType::Timestamp(..)))?;
+    let mut call = (site.type_of(default)? != to).then(|| call.clone())?;
+    call.params.args[2] = implicit_cast(default.clone(), to);
+    Some(call.into())
 }

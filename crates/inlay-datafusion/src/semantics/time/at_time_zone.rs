@@ -1,13 +1,15 @@
 //! `AT TIME ZONE`, which turns an instant into a wall clock and a wall clock into an instant.
 //!
 //! DataFusion plans it as a cast to nanoseconds with that zone, which leaves an instant an instant
-//! (datafusion#25175). So every other cast to such a type gets a name for its field.
+//! (datafusion#25175). So the field of such a cast gets a name that tells whether it was written so.
+//! A DataFrame's cast looks the same, and is told by the lack of any trace of SQL text in its plan.
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, Values, cast, lit};
 use inlay_iceberg::types::UTC;
 
@@ -17,16 +19,21 @@ use super::zone::{TIMESTAMP, Zone, has_offset, holds, label};
 use crate::Result;
 use crate::error::unsupported;
 
+const WRITTEN_AS_SUCH: &str = "at time zone";
+
 /// The function that a cast stands for, if it was written as `AT TIME ZONE`.
 pub(super) fn in_cast(written: &Cast, site: Site<'_>) -> Result<Option<Expr>> {
-    let (Some(zone), Some(from)) = (zone_of(written), site.type_of(&written.expr)) else {
+    let zone = zone_of_nanoseconds(written.field.data_type())
+        .filter(|_| written.field.name() == WRITTEN_AS_SUCH);
+    let Some((zone, from)) = zone.and_then(|zone| Some((zone, site.type_of(&written.expr)?)))
+    else {
         return Ok(None);
     };
     let (value, zone) = (*written.expr.clone(), Zone::named(zone)?.literal());
     let instant = |unit| DataType::Timestamp(unit, Some(UTC.into()));
     let text = value.as_literal().and_then(|text| text.try_as_str()?);
     let operand = match from {
-        DataType::Timestamp(unit, None) if is_instant(&value) => {
+        DataType::Timestamp(unit, None) if is_instant(&value, site) => {
             implicit_cast(value, instant(unit))
         }
         DataType::Timestamp(..) => value,
@@ -50,17 +57,37 @@ fn zone_of_nanoseconds(of: &DataType) -> Option<&str> {
 }
 
 /// These functions give instants, but until a zone is set their type does not say so.
-fn is_instant(value: &Expr) -> bool {
-    match value {
-        Expr::Alias(alias) => is_instant(&alias.expr),
-        Expr::BinaryExpr(sum) => is_instant(&sum.left) || is_instant(&sum.right),
-        Expr::ScalarFunction(call) => match call.name() {
-            "now" | "from_unixtime" => true,
-            "date_trunc" | "date_bin" => call.args.get(1).is_some_and(is_instant),
-            name => name.starts_with("to_timestamp"),
-        },
-        _ => false,
-    }
+fn is_instant(value: &Expr, site: Site<'_>) -> bool {
+    let gives_instant = |name: &str| {
+        ["now", "from_unixtime", "to_timestamp"]
+            .iter()
+            .any(|own| name.starts_with(own))
+    };
+    let within = |part: &Expr| is_instant(part, site);
+    matches!(site.type_of(value), Some(DataType::Timestamp(..)))
+        && match value {
+            Expr::Alias(alias) => within(&alias.expr),
+            Expr::BinaryExpr(sum) => within(&sum.left) || within(&sum.right),
+            Expr::Case(case) => (case.when_then_expr.iter().map(|(_, then)| then))
+                .chain(&case.else_expr)
+                .any(|then| within(then)),
+            // Above a grouping, a key or an aggregate is a column that is named after its expression.
+            Expr::Column(column) => {
+                let name = column
+                    .name
+                    .trim_start_matches("min(")
+                    .trim_start_matches("max(");
+                column.relation.is_none() && name.contains('(') && gives_instant(name)
+            }
+            Expr::ScalarFunction(call) => match call.name() {
+                "date_trunc" | "date_bin" => call.args.get(1).is_some_and(within),
+                "coalesce" | "nvl" | "nullif" | "greatest" | "least" => {
+                    call.args.iter().any(within)
+                }
+                name => gives_instant(name),
+            },
+            _ => false,
+        }
 }
 
 /// A cast that is never taken for `AT TIME ZONE`.
@@ -75,9 +102,73 @@ pub(super) fn marked(cast: &Cast) -> Option<Expr> {
     zone_of(cast).map(|_| implicit_cast(*cast.expr.clone(), cast.field.data_type().clone()))
 }
 
+/// Marks each `AT TIME ZONE` of a plan that Inlay has just planned from SQL.
+pub(crate) fn mark_written(plan: LogicalPlan) -> Result<LogicalPlan> {
+    mark_casts(plan, true)
+}
+
+/// The same for one expression.
+pub(crate) fn mark_written_in(expr: Expr) -> Result<Expr> {
+    Ok(expr.transform_up(|part| mark_cast(part, true))?.data)
+}
+
+/// The same for any plan. Those of a plain `ctx.sql` have columns that know their place in the text.
+pub(super) fn mark_probable(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let (mut has_cast, mut has_text) = (false, false);
+    plan.apply_with_subqueries(|node| {
+        node.apply_expressions(|expr| {
+            expr.apply(|part| {
+                has_cast |= matches!(part, Expr::Cast(cast) if zone_of(cast).is_some());
+                has_text |= part
+                    .try_as_col()
+                    .is_some_and(|c| c.spans().first().is_some());
+                Ok(TreeNodeRecursion::Continue)
+            })
+        })
+    })?;
+    match has_cast {
+        true => mark_casts(plan, has_text),
+        false => Ok(plan),
+    }
+}
+
+fn mark_casts(plan: LogicalPlan, is_sql: bool) -> Result<LogicalPlan> {
+    let marked = mark_planner_casts(plan)?.transform_up(|node| {
+        node.map_expressions(|expr| expr.transform_up(|part| mark_cast(part, is_sql)))
+    });
+    Ok(marked?.data)
+}
+
+/// SQL without a column leaves no trace, but it does not give a ready timestamp either.
+fn mark_cast(mut expr: Expr, is_sql: bool) -> Result<Transformed<Expr>> {
+    let is_ready = |value: &Expr| {
+        value
+            .as_literal()
+            .is_some_and(|value| value.data_type().is_temporal())
+    };
+    let changed = match &mut expr {
+        Expr::Cast(cast)
+            if zone_of(cast).is_some()
+                && (is_sql || !cast.expr.any_column_refs() && !is_ready(&cast.expr)) =>
+        {
+            cast.field = Arc::new(Field::clone(&cast.field).with_name(WRITTEN_AS_SUCH));
+            true
+        }
+        Expr::ScalarSubquery(subquery)
+        | Expr::Exists(Exists { subquery, .. })
+        | Expr::InSubquery(InSubquery { subquery, .. })
+        | Expr::SetComparison(SetComparison { subquery, .. }) => {
+            subquery.subquery = Arc::new(mark_casts((*subquery.subquery).clone(), is_sql)?);
+            true
+        }
+        _ => false,
+    };
+    Ok(Transformed::new_transformed(expr, changed))
+}
+
 /// Marks the casts that DataFusion's planner adds: to the columns of a write's target, to those of
 /// a recursive query, and to the common type of a column of VALUES.
-pub(super) fn mark_planner_casts(plan: LogicalPlan) -> Result<LogicalPlan> {
+fn mark_planner_casts(plan: LogicalPlan) -> Result<LogicalPlan> {
     fn mark(expr: Expr) -> Result<Transformed<Expr>> {
         Ok(match &expr {
             Expr::Alias(_) => expr.map_children(mark)?,

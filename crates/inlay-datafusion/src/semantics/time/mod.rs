@@ -54,6 +54,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
+pub(crate) use self::at_time_zone::{mark_written, mark_written_in};
 pub(crate) use self::function::{function_named, is_cast_in_zone};
 pub(crate) use self::operations::shown_in_zone;
 use self::walk::{Site, walk};
@@ -80,7 +81,7 @@ impl AnalyzerRule for ChooseTypes {
 
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
         let of_node = |node| at_time_zone::retype_values(node)?.transform_data(frames::in_node);
-        let plan = at_time_zone::mark_planner_casts(plan)?;
+        let plan = at_time_zone::mark_probable(plan)?;
         walk(plan, options, choose_type, &of_node)
     }
 }
@@ -106,6 +107,7 @@ pub(crate) fn coerce_constant(constant: Expr, options: &ConfigOptions) -> Result
         schema,
         zone: zone.as_ref(),
     };
+    let constant = mark_written_in(constant)?;
     let typed = constant.transform_up(|part| choose_type(part, site))?.data;
     let coerced = ExprSimplifier::new(SimplifyContext::builder().build()).coerce(typed, schema)?;
     Ok(coerced.transform_up(|part| choose_kernel(part, site))?.data)
@@ -115,6 +117,7 @@ fn choose_type(expr: Expr, site: Site<'_>) -> Result<Transformed<Expr>> {
     let new = match &expr {
         Expr::BinaryExpr(binary) => arithmetic::retyped(binary, site.schema),
         Expr::Cast(cast) => at_time_zone::in_cast(cast, site)?,
+        Expr::WindowFunction(call) => arguments::in_window(call, site),
         Expr::ScalarFunction(call) => arguments::in_call(call, site),
         _ => None,
     };
