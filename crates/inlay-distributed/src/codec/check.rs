@@ -113,6 +113,10 @@ fn in_node(node: &Plan) -> Option<String> {
         return (!is_plain).then(|| "a partitioning by an expression".into());
     }
     Some(match node.name() {
+        // `datafusion-proto` forgets that it gives no column.
+        "LazyMemoryExec" if node.schema().fields().is_empty() => {
+            "a series of which no column is read".into()
+        }
         name if KNOWN.contains(&name) || remote::is_own(node) => return None,
         "DataSourceExec" | "StreamingTableExec" => {
             "files that are not a table's; load them into one first".into()
