@@ -53,8 +53,10 @@ struct Rows {
     schema: SchemaRef,
     plan: OnceCell<Arc<dyn ExecutionPlan>>,
     /// Whichever reader is waiting drives it, so it survives one that a LIMIT drops half-way.
-    run: OnceLock<Shared<BoxFuture<'static, Result<Arc<Collected>, Arc<DataFusionError>>>>>,
+    run: OnceLock<Run>,
 }
+
+type Run = Shared<BoxFuture<'static, Result<Arc<Collected>, Arc<DataFusionError>>>>;
 
 #[derive(Debug)]
 struct Collected {
