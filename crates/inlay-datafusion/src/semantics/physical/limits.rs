@@ -31,7 +31,7 @@ use crate::Result;
 #[derive(Debug)]
 pub(super) struct Seal(pub(super) Vec<Rule>);
 
-/// The last rule, which puts those subqueries back.
+/// Puts those subqueries back, once the others have run.
 #[derive(Debug)]
 pub(super) struct Unseal;
 

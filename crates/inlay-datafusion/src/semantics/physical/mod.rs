@@ -5,7 +5,9 @@
 //! - [`properties`]: drops false beliefs about order and constants.
 //! - [`operators`]: faults of the sort-merge join and of streaming windows.
 //! - [`loops`]: keeps nested-loop joins from spilling.
+//! - [`final_order`]: keeps a sorted result sorted.
 
+mod final_order;
 mod limits;
 pub(crate) mod loops;
 mod operators;
@@ -30,7 +32,10 @@ pub(super) fn guarded(rules: &[Rule]) -> Vec<Rule> {
                 Arc::new(operators::WholeRanges),
                 Arc::new(pushdown::RuntimeFilters),
             ],
-            "EnsureRequirements" => vec![Arc::new(properties::ForgetFalseProperties), rule.clone()],
+            "EnsureRequirements" => vec![
+                Arc::new(properties::ForgetFalseProperties),
+                Arc::new(properties::ValidSorts(rule.clone())),
+            ],
             "ProjectionPushdown" => vec![Arc::new(operators::SafeProjections(rule.clone()))],
             // These cut off rows that a window above still needs (datafusion#26773), and the first
             // panics on NaN (datafusion#26445).
@@ -41,5 +46,6 @@ pub(super) fn guarded(rules: &[Rule]) -> Vec<Rule> {
     let rules: Vec<_> = each.collect();
     let seal: Rule = Arc::new(limits::Seal(rules.clone()));
     let unseal: Rule = Arc::new(limits::Unseal);
-    [vec![seal], rules, vec![unseal]].concat()
+    let keep_order: Rule = Arc::new(final_order::KeepFinalOrder);
+    [vec![seal], rules, vec![unseal, keep_order]].concat()
 }

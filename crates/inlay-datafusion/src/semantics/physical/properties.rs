@@ -16,6 +16,7 @@ use datafusion::physical_expr::window::{
 };
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
@@ -27,7 +28,7 @@ use datafusion::physical_plan::{
     StatisticsArgs,
 };
 
-use super::Plan;
+use super::{Plan, Rule};
 use crate::Result;
 
 /// Runs before sorts are placed.
@@ -53,6 +54,34 @@ impl PhysicalOptimizerRule for ForgetFalseProperties {
             }))
         });
         Ok(forgotten?.data)
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// DataFusion's rule that places sorts. It moves one below a join and drops it if its key is constant
+/// there, which the join then forgets. Such a plan is made again, with no sort moved below a join.
+#[derive(Debug)]
+pub(super) struct ValidSorts(pub(super) Rule);
+
+impl PhysicalOptimizerRule for ValidSorts {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let sorted = self.0.optimize(plan.clone(), config)?;
+        SanityCheckPlan::new()
+            .optimize(sorted, config)
+            .or_else(|_| {
+                let fenced = plan.transform_up(|node| match join_type(&node) {
+                    Some(_) => Ok(Transformed::yes(AnyOrderExec::over(node))),
+                    None => Ok(Transformed::no(node)),
+                });
+                self.0.optimize(fenced?.data, config)
+            })
     }
 
     fn schema_check(&self) -> bool {
