@@ -124,7 +124,7 @@ def _queries(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list
     tpch.load(inlay, data, tables)
     sections = [
         f"TPC-H at scale {options.scale:g}. Best of {options.runs} after a warm-up, in ms. "
-        "Every run of a query gave the same rows in both engines.",
+        "Every run of a query gave the same rows in both engines, up to the rounding of quotients.",
         report.queries(tpch.measure(runner, tables, data, options.runs)),
         "DataFusion reads the data files of Inlay's tables as folders of Parquet, in the same "
         "process. Both times include planning.",

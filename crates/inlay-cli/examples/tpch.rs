@@ -153,8 +153,21 @@ fn difference(expected: &[Vec<String>], found: &[Vec<String>]) -> Option<String>
     if expected.len() != found.len() {
         return Some(format!("{} rows for {}", found.len(), expected.len()));
     }
-    let (expected, found) = expected.iter().zip(found).find(|(a, b)| a != b)?;
+    let agree = |a: &[String], b: &[String]| a.iter().zip(b).all(|(a, b)| is_same_value(a, b));
+    let (expected, found) = expected.iter().zip(found).find(|(a, b)| !agree(a, b))?;
     Some(format!("{found:?} for {expected:?}"))
+}
+
+/// Inlay rounds a quotient of decimals where DataFusion cuts it, so their last digits may differ.
+/// A quotient of TPC-H's numbers has at least six places.
+fn is_same_value(a: &str, b: &str) -> bool {
+    let quotient = |text: &str| {
+        let (whole, places) = text.split_once('.').filter(|parts| parts.1.len() >= 6)?;
+        let units: i128 = format!("{whole}{places}").parse().ok()?;
+        Some((places.len(), units))
+    };
+    a == b
+        || (quotient(a).zip(quotient(b))).is_some_and(|(a, b)| a.0 == b.0 && a.1.abs_diff(b.1) == 1)
 }
 
 fn sorted_rows(batches: &[RecordBatch]) -> Result<Rows> {
