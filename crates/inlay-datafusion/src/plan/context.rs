@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::file_options::file_type::FileType;
@@ -26,13 +27,16 @@ use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast;
 
 use super::files::READERS;
-use crate::semantics::kernel::OPAQUE;
+use crate::semantics::kernel::{FIRST, OPAQUE};
 use crate::semantics::time;
 use crate::semantics::types::Types;
-use crate::{Result, hint};
+use crate::{Result, hint, semantics};
 
 /// A function that returns its argument, and so only changes the name of an expression.
 pub(super) const APART: &str = "__inlay_apart";
+
+/// A function that returns its first argument, and so only changes what an expression depends on.
+pub(super) const BESIDE: &str = "__inlay_beside";
 
 pub(super) struct Context<'a> {
     pub(super) state: &'a SessionState,
@@ -122,9 +126,17 @@ impl ContextProvider for Context<'_> {
                 self.state.execution_props().query_execution_start_time,
             );
         let simplifier = ExprSimplifier::new(context.build());
-        let args = args
-            .into_iter()
-            .map(|arg| simplifier.simplify(time::coerce_constant(arg, self.options())?));
+        let args = args.into_iter().map(|arg| {
+            let constant = simplifier.simplify(semantics::coerce_constant(arg, self.options())?)?;
+            // The simplifier leaves what fails as it is, and does not tell why.
+            if constant.as_literal().is_none()
+                && let Ok(left) =
+                    (self.state).create_physical_expr(constant.clone(), &DFSchema::empty())
+            {
+                left.evaluate(&RecordBatch::new_empty(Arc::new(Schema::empty())))?;
+            }
+            Ok(constant)
+        });
         let args = args.collect::<Result<Vec<_>>>()?;
         Ok(provider_as_source(
             function.create_table_provider_with_args(TableFunctionArgs::new(&args, self.state))?,
@@ -159,6 +171,7 @@ impl ContextProvider for Context<'_> {
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
         match name {
             APART => Some(Arc::new(OPAQUE.into())),
+            BESIDE => Some(Arc::new(FIRST.into())),
             _ => self.state.scalar_functions().get(name).cloned(),
         }
     }

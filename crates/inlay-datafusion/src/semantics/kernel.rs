@@ -35,6 +35,13 @@ pub(crate) const OPAQUE: Kernel = Kernel {
     risk: Risk::None,
 };
 
+/// Its first argument, whatever the others are.
+pub(crate) const FIRST: Kernel = Kernel {
+    name: "first_argument",
+    is_strict: false,
+    ..OPAQUE
+};
+
 impl Kernel {
     pub(super) fn call(self, args: impl Into<Vec<Expr>>) -> Expr {
         ScalarUDF::from(self).call(args.into())

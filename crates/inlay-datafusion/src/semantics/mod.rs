@@ -138,6 +138,7 @@ pub(crate) fn own_functions() -> impl Iterator<Item = ScalarUDF> {
         floats::RANK,
         floats::FROM_RANK,
         functions::EMPTY_WHERE_NULL,
+        kernel::FIRST,
         kernel::OPAQUE,
         logical::sorts::SORT_KEY,
         subqueries::OR_NULL,
@@ -202,6 +203,13 @@ impl AnalyzerRule for AfterCoercion {
             .transform_up_with_subqueries(aggregates::types::in_node)?
             .data)
     }
+}
+
+/// Corrects the argument of a table function, which is evaluated before any analyzer rule runs.
+pub(crate) fn coerce_constant(constant: Expr, options: &ConfigOptions) -> Result<Expr> {
+    let coerced = time::coerce_constant(constant, options)?;
+    let checked = coerced.transform_up(|part| arithmetic::in_expression(part, &DFSchema::empty()));
+    Ok(checked?.data)
 }
 
 /// The rewrites of an optimised plan that another pass of the optimiser would undo.

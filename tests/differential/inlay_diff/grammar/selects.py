@@ -80,7 +80,7 @@ def select(context: Context, source: Source, wanted: Wanted, link: Node | None =
         special = [Node("random()", result=Type(Kind.TOKEN), duck=duck)]
 
     star = None if special or is_grouped else _star(scope, source, wanted)
-    items, outputs = star or _items(scope, wanted, special)
+    items, outputs = star or _items(scope, wanted, special, is_grouped)
     is_flat = all(output.type.kind in FLAT for output in outputs)
     distinct = NOTHING
     if is_flat and context.chance(0.1):
@@ -145,7 +145,9 @@ def _star(scope: Scope, source: Source, wanted: Wanted) -> tuple[Node, list[Outp
     return node, [Output(name, of, None) for name, of in types.items()]
 
 
-def _items(scope: Scope, wanted: Wanted, special: list[Node]) -> tuple[Node, list[Output]]:
+def _items(
+    scope: Scope, wanted: Wanted, special: list[Node], is_grouped: bool
+) -> tuple[Node, list[Output]]:
     """The select list, with as many of the `special` values as it has a place for."""
 
     def value(kind: Kind) -> Node:
@@ -161,8 +163,8 @@ def _items(scope: Scope, wanted: Wanted, special: list[Node]) -> tuple[Node, lis
         count = scope.pick(2, 3, 4, 5) if wanted.by_name else scope.pick(1, 2, 2, 3, 4)
         nodes = [value(scope.some_kind(wanted.allowed)) for _ in range(count)] + special
     items, outputs = [], list[Output]()
-    # Inlay refuses a column that hides a stored one, beside an unnest.
-    may_hide = not any(node.text.startswith("unnest(") for node in special)
+    # Inlay refuses a column that hides a stored one, beside an unnest of a grouped query.
+    may_hide = not (is_grouped and any(node.text.startswith("unnest(") for node in special))
     for node, tag in zip(nodes, wanted.tags or [object() for _ in nodes], strict=True):
         taken = {output.name for output in outputs}
         own = name_of(node) if node.level == Level.NAME and not node.children else None

@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     Value, ValueWithSpan, VisitMut, VisitorMut, WindowType,
 };
 
-use super::{Binder, ignored, windows};
+use super::{Binder, ignored, quantified, windows};
 use crate::Result;
 use crate::plan::scope::{Meaning, Scope, exact, find};
 
@@ -81,6 +81,7 @@ impl Walk<'_, '_, '_> {
                 over: Some(WindowType::WindowSpec(window)),
                 ..
             }) => windows::complete(window, &self.scope.windows)?,
+            Expr::AnyOp { .. } => quantified::any_of_list(expr),
             Expr::AtTimeZone { .. } => self.binder.context.has_at_time_zone = true,
             // With an exponent, a number is approximate in SQL. As a decimal it might not even fit.
             Expr::Value(ValueWithSpan {

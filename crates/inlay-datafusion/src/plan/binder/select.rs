@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
     WildcardAdditionalOptions,
 };
 
-use super::{Binder, ignored, star, windows};
+use super::{Binder, ignored, star, unnest, windows};
 use crate::Result;
 use crate::error::unsupported;
 use crate::plan::scope::{Relation, Scope, exact, find};
@@ -64,6 +64,7 @@ impl Binder<'_> {
         scope.aliases.clone_from(&columns);
         self.expressions(select, &scope)?;
         (select.from, select.projection, select.selection) = (from, bound, selection);
+        unnest::before_redefinitions(select);
         Ok((columns, scope.relations))
     }
 }

@@ -11,7 +11,7 @@ use inlay_iceberg::types::UTC;
 
 use super::arithmetic::is_whole;
 use super::at_time_zone::implicit_cast;
-use super::function::{Arguments, Kernel, built_in_name};
+use super::function::{Arguments, TimeKernel, built_in_name};
 use super::spans::INTERVAL;
 use super::walk::Site;
 use super::zone::{TIMESTAMP, Zone, label};
@@ -76,7 +76,7 @@ fn bin(args: &[Expr], of: DataType, site: Site<'_>) -> Option<Expr> {
         origin,
     ];
     args.extend(zone.map(Zone::literal));
-    Some(Kernel::Bin.call(args))
+    Some(TimeKernel::Bin.call(args))
 }
 
 /// `to_timestamp` gives nanoseconds, unless its pattern is PostgreSQL's or a constant needs more room.
@@ -102,7 +102,7 @@ fn parsed(call: &ScalarFunction, site: Site<'_>) -> Option<Expr> {
             result = DataType::Timestamp(TimeUnit::Microsecond, label.clone());
         }
     }
-    Some(Kernel::Parse.returning(&result).call(args))
+    Some(TimeKernel::Parse.returning(&result).call(args))
 }
 
 /// The functions that make a list cast to nanoseconds by themselves, with NULL for what does not

@@ -7,7 +7,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, binary
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::at_time_zone::implicit_cast;
-use super::function::Kernel;
+use super::function::TimeKernel;
 use super::spans::{INTERVAL, is_span};
 use super::zone::{SECOND_NANOS, TIMESTAMP};
 use crate::Result;
@@ -39,7 +39,7 @@ pub(super) fn retyped(binary: &BinaryExpr, schema: &DFSchema) -> Option<Expr> {
         return None;
     }
     // DataFusion would count the days in nanoseconds, and give NULL beyond 292 years.
-    let days = |count: &Expr| Kernel::Days.call(vec![count.clone()]);
+    let days = |count: &Expr| TimeKernel::Days.call(vec![count.clone()]);
     let (left, right) = match (left.get_type(schema).ok()?, right.get_type(schema).ok()?) {
         (DataType::Date32, count) if count.is_integer() => (*left.clone(), days(right)),
         (count, DataType::Date32) if count.is_integer() => (days(left), *right.clone()),
@@ -107,7 +107,7 @@ pub(super) fn is_whole(span: &Expr, test: &dyn Fn(i64) -> bool) -> bool {
         Expr::Alias(alias) => is_whole(&alias.expr, test),
         Expr::Cast(cast) => is_whole(&cast.expr, test),
         Expr::BinaryExpr(sum) => is_whole(&sum.left, test) && is_whole(&sum.right, test),
-        Expr::ScalarFunction(call) => Kernel::of(&call.func) == Some(Kernel::Days),
+        Expr::ScalarFunction(call) => TimeKernel::of(&call.func) == Some(TimeKernel::Days),
         Expr::Case(case) => {
             let results = case.when_then_expr.iter().map(|(_, then)| then);
             results

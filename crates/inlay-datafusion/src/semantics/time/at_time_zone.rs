@@ -13,7 +13,7 @@ use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, Values, cast, lit};
 use inlay_iceberg::types::UTC;
 
-use super::function::Kernel;
+use super::function::TimeKernel;
 use super::walk::Site;
 use super::zone::{TIMESTAMP, Zone, has_offset, holds, label};
 use crate::Result;
@@ -40,12 +40,12 @@ pub(super) fn in_cast(written: &Cast, site: Site<'_>) -> Result<Option<Expr>> {
         DataType::Date32 | DataType::Date64 | DataType::Null => cast(value, TIMESTAMP),
         _ if text.is_some_and(has_offset) => cast(value, instant(TimeUnit::Microsecond)),
         _ if from.is_string() => {
-            let parse = Kernel::Cast.returning(&instant(TimeUnit::Microsecond));
+            let parse = TimeKernel::Cast.returning(&instant(TimeUnit::Microsecond));
             return Ok(Some(parse.call(vec![value, zone])));
         }
         _ => return Ok(None),
     };
-    Ok(Some(Kernel::AtTimeZone.call(vec![operand, zone])))
+    Ok(Some(TimeKernel::AtTimeZone.call(vec![operand, zone])))
 }
 
 fn zone_of(cast: &Cast) -> Option<&str> {

@@ -9,7 +9,7 @@ use datafusion::logical_expr::{
 };
 
 use super::arithmetic::is_whole;
-use super::function::Kernel;
+use super::function::TimeKernel;
 use super::spans::{INTERVAL, is_span, is_time_of_day, lengths};
 use super::zone::TIMESTAMP;
 use crate::Result;
@@ -51,7 +51,7 @@ pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         let sorted = params.order_by.iter_mut().map(|sort| &mut sort.expr);
         for key in sorted.chain(&mut params.partition_by) {
             *key = match key.get_type(&schema) {
-                Ok(of) if is_measured(&of) => Kernel::Length.call(vec![key.clone()]),
+                Ok(of) if is_measured(&of) => TimeKernel::Length.call(vec![key.clone()]),
                 Ok(DataType::Date32) if has_times => cast(key.clone(), TIMESTAMP),
                 _ => continue,
             };

@@ -21,7 +21,7 @@ use crate::Result;
 
 /// What a function computes. A zone, a unit and a field are constant texts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Kernel {
+pub(super) enum TimeKernel {
     /// `(value, zone)`
     Cast,
     /// `(value, zone)`
@@ -52,24 +52,24 @@ pub(super) enum Kernel {
     Field,
 }
 
-const NAMES: [(Kernel, &str); 14] = [
-    (Kernel::Cast, "cast_in_zone"),
-    (Kernel::TryCast, "try_cast_in_zone"),
-    (Kernel::AtTimeZone, "at_time_zone"),
-    (Kernel::Show, "show_in_zone"),
-    (Kernel::Add, "add_in_zone"),
-    (Kernel::Truncate, "date_trunc"),
-    (Kernel::Bin, "date_bin"),
-    (Kernel::Parse, "to_timestamp"),
-    (Kernel::Days, "interval_of_days"),
-    (Kernel::ToInterval, "to_interval"),
-    (Kernel::Length, "interval_length"),
-    (Kernel::Pack, "pack_interval"),
-    (Kernel::Unpack, "unpack_interval"),
-    (Kernel::Field, "interval_field"),
+const NAMES: [(TimeKernel, &str); 14] = [
+    (TimeKernel::Cast, "cast_in_zone"),
+    (TimeKernel::TryCast, "try_cast_in_zone"),
+    (TimeKernel::AtTimeZone, "at_time_zone"),
+    (TimeKernel::Show, "show_in_zone"),
+    (TimeKernel::Add, "add_in_zone"),
+    (TimeKernel::Truncate, "date_trunc"),
+    (TimeKernel::Bin, "date_bin"),
+    (TimeKernel::Parse, "to_timestamp"),
+    (TimeKernel::Days, "interval_of_days"),
+    (TimeKernel::ToInterval, "to_interval"),
+    (TimeKernel::Length, "interval_length"),
+    (TimeKernel::Pack, "pack_interval"),
+    (TimeKernel::Unpack, "unpack_interval"),
+    (TimeKernel::Field, "interval_field"),
 ];
 
-impl Kernel {
+impl TimeKernel {
     pub(super) fn of(function: &ScalarUDF) -> Option<Self> {
         Some(function.inner().downcast_ref::<Function>()?.kernel)
     }
@@ -108,8 +108,8 @@ pub(crate) fn function_named(name: &str, result: &DataType) -> Option<ScalarUDF>
 /// Whether a function is a cast of its first argument, in the zone that is its second.
 pub(crate) fn is_cast_in_zone(function: &ScalarUDF) -> bool {
     matches!(
-        Kernel::of(function),
-        Some(Kernel::Cast | Kernel::AtTimeZone)
+        TimeKernel::of(function),
+        Some(TimeKernel::Cast | TimeKernel::AtTimeZone)
     )
 }
 
@@ -175,7 +175,7 @@ impl Arguments<'_> {
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Function {
-    kernel: Kernel,
+    kernel: TimeKernel,
     result: DataType,
     signature: Signature,
 }
@@ -192,21 +192,21 @@ impl ScalarUDFImpl for Function {
 
     fn return_type(&self, args: &[DataType]) -> Result<DataType> {
         Ok(match (self.kernel, args) {
-            (Kernel::AtTimeZone, [DataType::Timestamp(unit, zone), _]) => {
+            (TimeKernel::AtTimeZone, [DataType::Timestamp(unit, zone), _]) => {
                 DataType::Timestamp(*unit, zone.is_none().then(|| UTC.into()))
             }
-            (Kernel::Add | Kernel::Show, [value, ..])
-            | (Kernel::Truncate | Kernel::Bin, [_, value, ..]) => value.clone(),
-            (Kernel::Days | Kernel::ToInterval | Kernel::Unpack, _) => spans::INTERVAL,
-            (Kernel::Length, _) => spans::LENGTH,
-            (Kernel::Pack, _) => spans::PACKED,
+            (TimeKernel::Add | TimeKernel::Show, [value, ..])
+            | (TimeKernel::Truncate | TimeKernel::Bin, [_, value, ..]) => value.clone(),
+            (TimeKernel::Days | TimeKernel::ToInterval | TimeKernel::Unpack, _) => spans::INTERVAL,
+            (TimeKernel::Length, _) => spans::LENGTH,
+            (TimeKernel::Pack, _) => spans::PACKED,
             _ => self.result.clone(),
         })
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs<'_>) -> Result<FieldRef> {
         let fields = args.arg_fields;
-        if let (Kernel::Show, [value, _], [_, Some(zone)]) =
+        if let (TimeKernel::Show, [value, _], [_, Some(zone)]) =
             (self.kernel, fields, args.scalar_arguments)
         {
             let zone = Zone::named(zone.try_as_str().flatten().unwrap_or(UTC))?;
@@ -215,7 +215,7 @@ impl ScalarUDFImpl for Function {
         }
         let types: Vec<_> = fields.iter().map(|of| of.data_type().clone()).collect();
         let is_nullable =
-            self.kernel == Kernel::TryCast || fields.iter().any(|field| field.is_nullable());
+            self.kernel == TimeKernel::TryCast || fields.iter().any(|field| field.is_nullable());
         let result = self.return_type(&types)?;
         Ok(Arc::new(Field::new(self.name(), result, is_nullable)))
     }
@@ -224,8 +224,8 @@ impl ScalarUDFImpl for Function {
         let is_constant = |arg: &ExprProperties| arg.sort_properties == SortProperties::Singleton;
         // With a zone these keep no order, since its clocks may go back.
         Ok(match (self.kernel, args) {
-            (Kernel::Truncate, [_, value]) => value.sort_properties,
-            (Kernel::Bin, [stride, value, origin])
+            (TimeKernel::Truncate, [_, value]) => value.sort_properties,
+            (TimeKernel::Bin, [stride, value, origin])
                 if is_constant(stride) && is_constant(origin) =>
             {
                 value.sort_properties
@@ -237,24 +237,26 @@ impl ScalarUDFImpl for Function {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let to = call.return_field.data_type();
         Arguments::apply(&call, |args| match self.kernel {
-            Kernel::Cast | Kernel::AtTimeZone => args.zone(1)?.cast(&args.array(0)?, to, false),
-            Kernel::TryCast => args.zone(1)?.cast(&args.array(0)?, to, true),
-            Kernel::Show => cast(&args.array(0)?, to),
-            Kernel::Add => calendar::add(&args.array(0)?, &args.array(1)?, &args.zone(2)?),
-            Kernel::Truncate => {
+            TimeKernel::Cast | TimeKernel::AtTimeZone => {
+                args.zone(1)?.cast(&args.array(0)?, to, false)
+            }
+            TimeKernel::TryCast => args.zone(1)?.cast(&args.array(0)?, to, true),
+            TimeKernel::Show => cast(&args.array(0)?, to),
+            TimeKernel::Add => calendar::add(&args.array(0)?, &args.array(1)?, &args.zone(2)?),
+            TimeKernel::Truncate => {
                 calendar::truncate(args.text(0)?, &args.array(1)?, args.optional_zone(2)?)
             }
-            Kernel::Bin => {
+            TimeKernel::Bin => {
                 let (strides, values, origins) = (args.array(0)?, args.array(1)?, args.array(2)?);
                 calendar::bin(&strides, &values, &origins, args.optional_zone(3)?)
             }
-            Kernel::Parse => parse::timestamps(&args, &args.zone(1)?, to),
-            Kernel::ToInterval => Ok(Arc::new(spans::intervals(&args.array(0)?)?)),
-            Kernel::Days => spans::of_days(&args.array(0)?),
-            Kernel::Length => spans::lengths(&args.array(0)?),
-            Kernel::Pack => spans::pack(&args.array(0)?),
-            Kernel::Unpack => spans::unpack(&args.array(0)?),
-            Kernel::Field => spans::field(args.text(0)?, &args.array(1)?, to),
+            TimeKernel::Parse => parse::timestamps(&args, &args.zone(1)?, to),
+            TimeKernel::ToInterval => Ok(Arc::new(spans::intervals(&args.array(0)?)?)),
+            TimeKernel::Days => spans::of_days(&args.array(0)?),
+            TimeKernel::Length => spans::lengths(&args.array(0)?),
+            TimeKernel::Pack => spans::pack(&args.array(0)?),
+            TimeKernel::Unpack => spans::unpack(&args.array(0)?),
+            TimeKernel::Field => spans::field(args.text(0)?, &args.array(1)?, to),
         })
     }
 }

@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
     when,
 };
 
-use super::function::Kernel;
+use super::function::TimeKernel;
 use super::spans::{INTERVAL, PACKED};
 use crate::Result;
 use crate::semantics::coercion::with_columns;
@@ -56,7 +56,7 @@ pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transfo
         Expr::ScalarFunction(call) => match (call.name(), &call.args[..]) {
             ("greatest" | "least", [first, ..]) if is_interval(first, schema) => {
                 let packed = call.func.call(call.args.iter().map(pack).collect());
-                return Ok(Transformed::yes(Kernel::Unpack.call(vec![packed])));
+                return Ok(Transformed::yes(TimeKernel::Unpack.call(vec![packed])));
             }
             ("nullif", [value, other]) if is_interval(value, schema) => {
                 let differs = length(value).eq(length(other)).is_not_true();
@@ -117,11 +117,11 @@ fn is_interval(value: &Expr, schema: &DFSchema) -> bool {
 }
 
 fn length(value: &Expr) -> Expr {
-    Kernel::Length.call(vec![value.clone().unalias()])
+    TimeKernel::Length.call(vec![value.clone().unalias()])
 }
 
 fn pack(value: &Expr) -> Expr {
-    Kernel::Pack.call(vec![value.clone().unalias()])
+    TimeKernel::Pack.call(vec![value.clone().unalias()])
 }
 
 /// Replaces each interval by its length, and returns whether there was one.
@@ -190,7 +190,7 @@ fn with_alike_members(
             let window = Window::try_new(vec![Expr::from(least).alias(&alike)], input.clone())?;
             input = Arc::new(LogicalPlan::Window(window));
         }
-        let alike = Kernel::Unpack.call(vec![Expr::Column(Column::from_name(alike))]);
+        let alike = TimeKernel::Unpack.call(vec![Expr::Column(Column::from_name(alike))]);
         Ok(Transformed::yes(alike.alias_qualified(qualifier, name)))
     })?;
     Ok(sets.transformed.then_some((input, sets.data)))
@@ -224,7 +224,7 @@ fn unpacked(plan: LogicalPlan, wanted: &DFSchema) -> Result<LogicalPlan> {
         let column = Expr::Column(Column::from((qualifier, field)));
         let is_packed = *field.data_type() == INTERVAL && column.get_type(plan.schema())? == PACKED;
         Ok(match is_packed {
-            true => Kernel::Unpack
+            true => TimeKernel::Unpack
                 .call(vec![column])
                 .alias_qualified(qualifier.cloned(), field.name()),
             false => column,

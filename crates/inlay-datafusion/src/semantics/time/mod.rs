@@ -100,8 +100,8 @@ impl AnalyzerRule for ChooseKernels {
     }
 }
 
-/// Coerces the argument of a table function, which is evaluated before any analyzer rule runs.
-pub(crate) fn coerce_constant(constant: Expr, options: &ConfigOptions) -> Result<Expr> {
+/// Applies both rules, and DataFusion's coercion between them, to an expression without columns.
+pub(super) fn coerce_constant(constant: Expr, options: &ConfigOptions) -> Result<Expr> {
     let (schema, zone) = (&DFSchema::empty(), Zone::of_session(options)?);
     let site = Site {
         schema,

@@ -13,7 +13,7 @@ use inlay_iceberg::types::UTC;
 
 use super::at_time_zone::{implicit_cast, marked};
 use super::format;
-use super::function::{Kernel, built_in_name};
+use super::function::{TimeKernel, built_in_name};
 use super::spans::{INTERVAL, is_span};
 use super::walk::Site;
 use super::zone::{Zone, crosses_zones, has_offset, holds, is_utc, label};
@@ -24,9 +24,9 @@ use crate::semantics::store::{column_of_converter, converter};
 pub(super) fn replacement(expr: &Expr, site: Site<'_>) -> Option<Expr> {
     match expr {
         Expr::Cast(cast @ Cast { expr, field }) => {
-            in_cast(Kernel::Cast, expr, field, site).or_else(|| marked(cast))
+            in_cast(TimeKernel::Cast, expr, field, site).or_else(|| marked(cast))
         }
-        Expr::TryCast(TryCast { expr, field }) => in_cast(Kernel::TryCast, expr, field, site),
+        Expr::TryCast(TryCast { expr, field }) => in_cast(TimeKernel::TryCast, expr, field, site),
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
             // In a long sum of numbers, only the type on the right is cheap to find.
             _ if !matches!(op, Operator::Plus | Operator::Minus)
@@ -59,7 +59,7 @@ pub(crate) fn shown_in_zone(query: LogicalPlan, zone: &Zone) -> Result<LogicalPl
     }
     let columns = schema.columns().into_iter().zip(schema.fields());
     let columns = columns.map(|(column, field)| match has_timestamps(field) {
-        true => Kernel::Show
+        true => TimeKernel::Show
             .call(vec![Expr::Column(column.clone()), zone.literal()])
             .alias_qualified(column.relation, column.name),
         false => Expr::Column(column),
@@ -67,19 +67,19 @@ pub(crate) fn shown_in_zone(query: LogicalPlan, zone: &Zone) -> Result<LogicalPl
     LogicalPlanBuilder::from(query).project(columns)?.build()
 }
 
-fn in_cast(kernel: Kernel, value: &Expr, field: &FieldRef, site: Site<'_>) -> Option<Expr> {
+fn in_cast(kernel: TimeKernel, value: &Expr, field: &FieldRef, site: Site<'_>) -> Option<Expr> {
     let (from, to) = (site.type_of(value)?, field.data_type());
     let zone = zone_between(&from, to, site);
     let (function, zone) = match (&from, to) {
         (DataType::Duration(_), _) if *to == INTERVAL => {
-            return Some(Kernel::ToInterval.call(vec![value.clone()]));
+            return Some(TimeKernel::ToInterval.call(vec![value.clone()]));
         }
         (text, DataType::Date32) if text.is_string() => return date_of_text(kernel, value),
         // Arrow cuts toward 1970, and so rounds earlier times up.
         (
             DataType::Timestamp(from_unit, _),
             DataType::Timestamp(unit @ (TimeUnit::Second | TimeUnit::Millisecond), _),
-        ) if from_unit > unit && kernel == Kernel::Cast => {
+        ) if from_unit > unit && kernel == TimeKernel::Cast => {
             let whole = truncated(value, *unit);
             return Some(match zone {
                 Some(zone) => kernel.returning(to).call(vec![whole, zone.literal()]),
@@ -93,7 +93,7 @@ fn in_cast(kernel: Kernel, value: &Expr, field: &FieldRef, site: Site<'_>) -> Op
         }
         _ if from.is_nested() && to.is_nested() => (converter(field, None), zone?.literal()),
         _ if from.is_nested() => {
-            let shown = Kernel::Show.call(vec![value.clone(), zone?.literal()]);
+            let shown = TimeKernel::Show.call(vec![value.clone(), zone?.literal()]);
             return Some(implicit_cast(shown, to.clone()));
         }
         _ => (kernel.returning(to), zone?.literal()),
@@ -102,7 +102,7 @@ fn in_cast(kernel: Kernel, value: &Expr, field: &FieldRef, site: Site<'_>) -> Op
 }
 
 /// The date as it is written, unless it is a constant that Arrow reads that way too.
-fn date_of_text(kernel: Kernel, text: &Expr) -> Option<Expr> {
+fn date_of_text(kernel: TimeKernel, text: &Expr) -> Option<Expr> {
     let constant = text.as_literal().and_then(|text| text.try_as_str()?);
     let function = || kernel.returning(&DataType::Date32);
     constant
@@ -116,7 +116,7 @@ fn truncated(value: &Expr, unit: TimeUnit) -> Expr {
     } else {
         "millisecond"
     };
-    Kernel::Truncate.call(vec![lit(unit), value.clone()])
+    TimeKernel::Truncate.call(vec![lit(unit), value.clone()])
 }
 
 /// The session's zone, if a conversion may depend on it.
@@ -147,7 +147,7 @@ fn sum(instant: &Expr, op: Operator, span: &Expr, site: Site<'_>) -> Option<Expr
         Operator::Minus => Expr::Negative(Box::new(span.clone())),
         _ => span.clone(),
     };
-    Some(Kernel::Add.call(vec![instant.clone(), span, zone.literal()]))
+    Some(TimeKernel::Add.call(vec![instant.clone(), span, zone.literal()]))
 }
 
 fn in_date_function(
@@ -160,13 +160,17 @@ fn in_date_function(
     let of = site.type_of(value)?;
     let in_zone = |value: Expr, to: &DataType| {
         let zone = zone_between(&site.type_of(&value)?, to, site)?;
-        Some(Kernel::Cast.returning(to).call(vec![value, zone.literal()]))
+        Some(
+            TimeKernel::Cast
+                .returning(to)
+                .call(vec![value, zone.literal()]),
+        )
     };
     let with_value = |new: Expr| call.func.call([before, &[new]].concat());
     let seconds = DataType::Timestamp(TimeUnit::Second, Some(UTC.into()));
     match (name, &of) {
         ("date_part", span) if is_span(span) => {
-            Some(Kernel::Field.returning(result).call(call.args.clone()))
+            Some(TimeKernel::Field.returning(result).call(call.args.clone()))
         }
         ("date_part", _) if *result == DataType::Float64 => None,
         ("date_part" | "to_local_time" | "to_date" | "to_time", DataType::Timestamp(unit, _)) => {
@@ -174,7 +178,7 @@ fn in_date_function(
         }
         ("date_trunc", DataType::Timestamp(..)) => {
             let zone = calendar_of(&of, site).map(|zone| zone.literal());
-            Some(Kernel::Truncate.call(call.args.iter().cloned().chain(zone).collect()))
+            Some(TimeKernel::Truncate.call(call.args.iter().cloned().chain(zone).collect()))
         }
         ("from_unixtime", DataType::Int64) => {
             in_zone(call.func.call(vec![value.clone(), lit(UTC)]), result)
@@ -186,7 +190,7 @@ fn in_date_function(
             ))
         }
         ("to_unixtime", DataType::Date32) => in_zone(value.clone(), &seconds).map(with_value),
-        ("to_date", text) if text.is_string() => date_of_text(Kernel::Cast, value),
+        ("to_date", text) if text.is_string() => date_of_text(TimeKernel::Cast, value),
         (_, DataType::Timestamp(..)) if name.starts_with("to_timestamp") => {
             in_zone(value.clone(), result)
         }
@@ -207,7 +211,7 @@ fn in_other_function(call: &ScalarFunction, whole: &Expr, site: Site<'_>) -> Opt
     };
     let prints = format::is_one(&call.func) || call.name() == "array_to_string";
     let shown = call.args.iter().map(|arg| match needs_label(arg) {
-        true => Kernel::Show.call(vec![arg.clone(), zone.literal()]),
+        true => TimeKernel::Show.call(vec![arg.clone(), zone.literal()]),
         false => arg.clone(),
     });
     (prints && call.args.iter().any(needs_label)).then(|| call.func.call(shown.collect()))
