@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 use crate::Result;
 use crate::error::unsupported;
 
-fn subquery(expr: &Expr) -> Option<&Subquery> {
+pub(super) fn subquery(expr: &Expr) -> Option<&Subquery> {
     match expr {
         Expr::Exists(exists) => Some(&exists.subquery),
         Expr::InSubquery(within) => Some(&within.subquery),

@@ -1,5 +1,6 @@
 //! The plain functions that Inlay puts into plans, each made of a name and two closures.
 
+use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
@@ -15,7 +16,7 @@ use super::risk::Risk;
 use crate::Result;
 
 /// A function of any arguments. Its name is its identity, and no registry has it.
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub(crate) struct Kernel {
     pub(super) name: &'static str,
     /// The field of the result, given those of the arguments.
@@ -106,6 +107,12 @@ impl ScalarUDFImpl for Kernel {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         (self.invoke)(call)
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
     }
 }
 

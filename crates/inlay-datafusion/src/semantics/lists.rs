@@ -1,11 +1,11 @@
 //! IN lists and row values, by three-valued logic.
 //!
-//! DataFusion compares rows as structs, whose NULL fields are equal.
+//! DataFusion compares rows as structs, whose NULL fields are equal, and less than any value.
 
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator, lit, not};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, lit, not};
 
 fn unknown() -> Expr {
     lit(ScalarValue::Boolean(None))
@@ -19,39 +19,55 @@ fn literal(expr: &Expr) -> Option<&ScalarValue> {
     }
 }
 
-/// Spells out comparisons of rows, such as `(a, b) IN ((1, 2))`.
+/// Spells out comparisons of rows, such as `(a, b) IN ((1, 2))` or `(a, b) < (1, 2)`.
 pub(super) fn rows(expr: Expr) -> Transformed<Expr> {
-    let equal = |a: &Expr, b: &Expr| match (a, b) {
-        (Expr::ScalarFunction(a), Expr::ScalarFunction(b))
-            if [a.name(), b.name()] == ["struct"; 2] && a.args.len() == b.args.len() =>
-        {
-            a.args
-                .iter()
-                .zip(&b.args)
-                .map(|(a, b)| a.clone().eq(b.clone()))
-                .reduce(Expr::and)
-        }
-        _ => None,
-    };
     let spelled = match &expr {
-        Expr::BinaryExpr(BinaryExpr {
-            left,
-            op: op @ (Operator::Eq | Operator::NotEq),
-            right,
-        }) => equal(left, right).map(|equal| (equal, *op == Operator::NotEq)),
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
+            compared(left, *op, right).map(|test| (test, false))
+        }
+        Expr::Between(range) => compared(&range.expr, Operator::GtEq, &range.low)
+            .zip(compared(&range.expr, Operator::LtEq, &range.high))
+            .map(|(from, to)| (from.and(to), range.negated)),
         Expr::InList(InList {
             expr,
             list,
             negated,
         }) => {
-            let each: Option<Vec<_>> = list.iter().map(|item| equal(expr, item)).collect();
-            each.and_then(any).map(|any| (any, *negated))
+            let each = list.iter().map(|item| compared(expr, Operator::Eq, item));
+            (each.collect::<Option<_>>().and_then(any)).map(|any| (any, *negated))
         }
         _ => None,
     };
     spelled.map_or(Transformed::no(expr), |(test, negated)| {
         Transformed::yes(if negated { not(test) } else { test })
     })
+}
+
+/// A comparison of two rows, as comparisons of their values. The first pair that differs decides.
+fn compared(left: &Expr, op: Operator, right: &Expr) -> Option<Expr> {
+    use Operator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
+    let mut pairs = match (left, right) {
+        (Expr::ScalarFunction(a), Expr::ScalarFunction(b))
+            if [a.name(), b.name()] == ["struct"; 2] && a.args.len() == b.args.len() =>
+        {
+            a.args.iter().zip(&b.args)
+        }
+        _ => return None,
+    };
+    let test = |(a, b): (&Expr, &Expr), op| {
+        compared(a, op, b).unwrap_or_else(|| binary_expr(a.clone(), op, b.clone()))
+    };
+    let strictly = match op {
+        Eq => return pairs.map(|pair| test(pair, Eq)).reduce(Expr::and),
+        NotEq => return compared(left, Eq, right).map(not),
+        Lt | LtEq => Lt,
+        Gt | GtEq => Gt,
+        _ => return None,
+    };
+    let last = test(pairs.next_back()?, op);
+    Some(pairs.rfold(last, |rest, pair| {
+        test(pair, strictly).or(test(pair, Eq).and(rest))
+    }))
 }
 
 /// A balanced tree, since a long chain would be as deep as the list is long.

@@ -5,7 +5,9 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::common::cast::as_float64_array;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast, cast};
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast, cast, lit, try_cast,
+};
 use inlay_iceberg::types::is_uuid;
 
 use super::convert::convert;
@@ -17,6 +19,12 @@ use crate::Result;
 
 pub(super) fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let new = match &expr {
+        Expr::Cast(Cast { expr: value, field }) if counts_seconds(value, field, schema) => {
+            Some(of_seconds(value, field.data_type(), cast, schema))
+        }
+        Expr::TryCast(TryCast { expr: value, field }) if counts_seconds(value, field, schema) => {
+            Some(OPAQUE.call([of_seconds(value, field.data_type(), try_cast, schema)]))
+        }
         Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })
             if drops_digits(value, field, schema) || breaks_order(&expr, value, field, schema) =>
         {
@@ -31,6 +39,35 @@ pub(super) fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed
         _ => None,
     };
     Ok(new.map_or(Transformed::no(expr), Transformed::yes))
+}
+
+/// In SQL, a number that is cast to a timestamp counts seconds. Arrow would count the type's unit.
+fn counts_seconds(value: &Expr, to: &Field, schema: &DFSchema) -> bool {
+    to.name() == WRITTEN
+        && matches!(to.data_type(), DataType::Timestamp(..))
+        && value.get_type(schema).is_ok_and(|of| of.is_numeric())
+}
+
+fn of_seconds(
+    seconds: &Expr,
+    to: &DataType,
+    cast: fn(Expr, DataType) -> Expr,
+    schema: &DFSchema,
+) -> Expr {
+    let zone = match to {
+        DataType::Timestamp(_, zone) => zone.clone(),
+        _ => None,
+    };
+    let (count, unit) = match seconds.get_type(schema).is_ok_and(|of| of.is_integer()) {
+        true => (seconds.clone(), TimeUnit::Second),
+        false => (
+            cast(seconds.clone(), DataType::Decimal128(18, 6)) * lit(1_000_000i32),
+            TimeUnit::Microsecond,
+        ),
+    };
+    [DataType::Int64, DataType::Timestamp(unit, zone), to.clone()]
+        .into_iter()
+        .fold(count, cast)
 }
 
 /// DataFusion turns `CAST(x AS T) = 1` into `x = 1`, which is wrong if the cast rounds or cuts.
@@ -82,14 +119,6 @@ fn exact_cast(Cast { expr, field: to }: &Cast, schema: &DFSchema) -> Option<Expr
                 None,
             ))
         }
-        // In DataFusion's SQL such a number counts seconds, whatever the unit of TIMESTAMP is.
-        (DataType::Int64, DataType::Timestamp(_, zone)) if to.name() == WRITTEN => Some(cast(
-            cast(
-                *expr.clone(),
-                DataType::Timestamp(TimeUnit::Second, zone.clone()),
-            ),
-            to.data_type().clone(),
-        )),
         _ => None,
     }
 }

@@ -6,7 +6,7 @@ use datafusion::arrow::array::AsArray;
 use datafusion::arrow::compute::max;
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, DFSchema, ScalarValue, exec_err};
+use datafusion::common::{Column, DFSchema, JoinType, ScalarValue, exec_err};
 
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::functions_aggregate::expr_fn::first_value;
@@ -14,7 +14,8 @@ use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, binary_expr, lit, when,
+    BinaryExpr, Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, binary_expr,
+    lit, when,
 };
 
 use super::kernel::{Kernel, OPAQUE, as_first_or_null};
@@ -23,6 +24,7 @@ use super::{correlation, quantifiers};
 use crate::Result;
 
 pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let plan = plan.transform_up_with_subqueries(out_of_inner_join)?.data;
     let rewritten = plan.transform_up_with_subqueries(|node| {
         let (names, is_filter) = (
             NamePreserver::new(&node),
@@ -34,16 +36,7 @@ pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
         );
         correlation::check_lateral(&node)?;
         node.map_expressions(|expr| {
-            let is_subquery = |expr: &Expr| {
-                Ok(matches!(
-                    expr,
-                    Expr::InSubquery(_)
-                        | Expr::Exists(_)
-                        | Expr::ScalarSubquery(_)
-                        | Expr::SetComparison(_)
-                ))
-            };
-            if !expr.exists(is_subquery)? {
+            if !has_subquery(&expr) {
                 return Ok(Transformed::no(expr));
             }
             let name = names.save(&expr);
@@ -67,6 +60,28 @@ pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
         })
     });
     Ok(rewritten?.data)
+}
+
+fn has_subquery(expr: &Expr) -> bool {
+    matches!(
+        expr.exists(|part| Ok(correlation::subquery(part).is_some())),
+        Ok(true)
+    )
+}
+
+/// DataFusion plans more kinds of subquery in a filter, which for an inner join is as good as its ON.
+fn out_of_inner_join(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let mut join = match node {
+        LogicalPlan::Join(join)
+            if join.join_type == JoinType::Inner && join.filter.iter().any(has_subquery) =>
+        {
+            join
+        }
+        other => return Ok(Transformed::no(other)),
+    };
+    let condition = join.filter.take().unwrap_or_else(|| lit(true));
+    let filter = Filter::try_new(condition, Arc::new(LogicalPlan::Join(join)))?;
+    Ok(Transformed::yes(LogicalPlan::Filter(filter)))
 }
 
 /// A total has a row even if it is of no rows, which a join would not find (datafusion#25519).

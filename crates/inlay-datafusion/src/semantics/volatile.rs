@@ -26,7 +26,7 @@ pub(super) fn evaluate_once(plan: LogicalPlan) -> Result<LogicalPlan> {
 fn in_node(node: LogicalPlan, count: &mut usize) -> Result<Transformed<LogicalPlan>> {
     use LogicalPlan as P;
     let passes_columns_on = match node {
-        P::Filter(_) | P::Window(_) => true,
+        P::Filter(_) | P::Window(_) | P::Sort(_) => true,
         P::Projection(_) | P::Aggregate(_) => false,
         P::Join(ref join) if join.filter.as_ref().is_some_and(tests_call_twice) => {
             return unsupported("a volatile function before BETWEEN in the ON of a join");

@@ -56,6 +56,9 @@ impl Dialect for InlayDialect {
         if let Some(test) = precedence::distinct_from(parser, first) {
             return Some(test);
         }
+        if let Some(test) = precedence::null_test(parser, first) {
+            return Some(Ok(test));
+        }
         let (word, operator) = [("AND", BinaryOperator::And), ("OR", BinaryOperator::Or)]
             .into_iter()
             .find(|(word, _)| parser.sees(word))?;

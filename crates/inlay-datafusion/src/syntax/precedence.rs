@@ -5,7 +5,7 @@ use datafusion::sql::sqlparser::dialect::Precedence;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::words::{Parsed, Words};
+use super::words::{Parsed, Words, is_word};
 
 /// From the loosest to the tightest. sqlparser has IN and LIKE no tighter than `=`.
 pub(super) fn value(precedence: Precedence) -> u8 {
@@ -32,6 +32,7 @@ pub(super) fn value(precedence: Precedence) -> u8 {
 /// The precedence of an operator that sqlparser puts in the wrong class.
 pub(super) fn of_token(token: &Token) -> Option<u8> {
     Some(match token {
+        _ if is_word(token, "ISNULL") || is_word(token, "NOTNULL") => value(Precedence::Is),
         Token::StringConcat => value(Precedence::PlusMinus) - 1,
         Token::ShiftLeft | Token::ShiftRight => value(Precedence::Ampersand),
         Token::Tilde
@@ -59,4 +60,16 @@ pub(super) fn distinct_from(parser: &mut Parser<'_>, left: &Expr) -> Option<Pars
     };
     let right = parser.parse_subexpr(value(Precedence::Is));
     Some(right.map(|right| test(Box::new(left.clone()), Box::new(right))))
+}
+
+/// Parses `ISNULL` or `NOTNULL`, if that comes next. sqlparser would take the word for an alias.
+pub(super) fn null_test(parser: &mut Parser<'_>, left: &Expr) -> Option<Expr> {
+    let test = if parser.takes("ISNULL") {
+        Expr::IsNull
+    } else if parser.takes("NOTNULL") {
+        Expr::IsNotNull
+    } else {
+        return None;
+    };
+    Some(test(Box::new(left.clone())))
 }

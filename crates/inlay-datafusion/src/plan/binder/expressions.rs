@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use datafusion::common::DataFusionError;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, CastKind, DataType, ExactNumberInfo, Expr, Function, Ident, Query, Subscript,
-    Value, ValueWithSpan, VisitMut, VisitorMut, WindowType,
+    Value, ValueWithSpan, VisitMut, VisitorMut,
 };
 
 use super::{Binder, ignored, quantified, windows};
@@ -78,10 +78,11 @@ impl Walk<'_, '_, '_> {
             }
             Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
             Expr::Function(Function {
-                over: Some(WindowType::WindowSpec(window)),
-                ..
-            }) => windows::complete(window, &self.scope.windows)?,
-            Expr::AnyOp { .. } => quantified::any_of_list(expr),
+                over: Some(window), ..
+            }) => windows::spell_out(window, &self.scope.windows)?,
+            Expr::AnyOp { .. } | Expr::AllOp { .. } => {
+                quantified::over_list(expr, &self.binder.context)?
+            }
             Expr::AtTimeZone { .. } => self.binder.context.has_at_time_zone = true,
             // With an exponent, a number is approximate in SQL. As a decimal it might not even fit.
             Expr::Value(ValueWithSpan {

@@ -1,9 +1,50 @@
-//! `ANY` over a list. DataFusion gives false where a NULL in the list leaves the answer unknown.
+//! `ANY` and `ALL` over a list.
+//!
+//! DataFusion's `ANY` is false where a NULL in the list leaves the answer unknown. All but its
+//! `= ANY` evaluate their operands more than once.
 
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value};
+use std::ops::ControlFlow;
+
+use datafusion::logical_expr::Volatility;
+use datafusion::logical_expr::planner::ContextProvider;
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, UnaryOperator, Value, visit_expressions,
+};
+
+use crate::Result;
+use crate::error::unsupported;
+
+pub(super) fn over_list(expr: &mut Expr, context: &dyn ContextProvider) -> Result<()> {
+    match expr {
+        Expr::AnyOp { right, .. } | Expr::AllOp { right, .. }
+            if matches!(**right, Expr::Subquery(_)) => {}
+        _ if !is_volatile(expr, context) => by_all(expr),
+        Expr::AnyOp {
+            compare_op: BinaryOperator::Eq,
+            right,
+            ..
+        } if !can_hold_null(right) => {}
+        _ => return unsupported("a volatile function in ANY or ALL over a list"),
+    }
+    Ok(())
+}
+
+fn is_volatile(expr: &Expr, context: &dyn ContextProvider) -> bool {
+    let found = visit_expressions(expr, |part| match part {
+        Expr::Function(call)
+            if (context.get_function_meta(&call.name.to_string().to_lowercase())).is_some_and(
+                |function| function.signature().volatility == Volatility::Volatile,
+            ) =>
+        {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    found.is_break()
+}
 
 /// Writes `x = ANY (list)` as `NOT x <> ALL (list)`, which DataFusion gets right.
-pub(super) fn any_of_list(expr: &mut Expr) {
+fn by_all(expr: &mut Expr) {
     if let Expr::AnyOp {
         left,
         compare_op,
@@ -29,7 +70,7 @@ pub(super) fn any_of_list(expr: &mut Expr) {
 fn can_hold_null(list: &Expr) -> bool {
     let is_value = |item: &Expr| matches!(item, Expr::Value(item) if item.value != Value::Null);
     match list {
-        Expr::Subquery(_) | Expr::Value(_) => false,
+        Expr::Value(_) => false,
         Expr::Array(list) => list.elem.is_empty() || !list.elem.iter().all(is_value),
         _ => true,
     }

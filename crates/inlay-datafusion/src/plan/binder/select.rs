@@ -64,7 +64,7 @@ impl Binder<'_> {
         scope.aliases.clone_from(&columns);
         self.expressions(select, &scope)?;
         (select.from, select.projection, select.selection) = (from, bound, selection);
-        unnest::before_redefinitions(select);
+        unnest::before_redefinitions(select, &scope);
         Ok((columns, scope.relations))
     }
 }

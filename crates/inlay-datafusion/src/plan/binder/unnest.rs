@@ -13,15 +13,21 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::call;
 use crate::plan::context::BESIDE;
+use crate::plan::scope::{Meaning, Scope};
 
 /// Makes each such item of a bound SELECT depend on the first `unnest` of its list.
-pub(super) fn before_redefinitions(select: &mut Select) {
+pub(super) fn before_redefinitions(select: &mut Select, scope: &Scope<'_>) {
     // These clauses would get a copy of the item, and with it the `unnest`.
     let is_copied = !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
         || select.having.is_some()
         || select.qualify.is_some()
         || matches!(select.distinct, Some(Distinct::On(_)));
-    let mut list = List::default();
+    let mut list = List {
+        scope,
+        unnest: None,
+        names: HashSet::new(),
+        depth: 0,
+    };
     let ControlFlow::Continue(()) = select.projection.visit(&mut list);
     let Some(unnest) = list.unnest.filter(|_| !is_copied) else {
         return;
@@ -51,16 +57,24 @@ fn is_unnest(expr: &Expr) -> bool {
 }
 
 /// What a select list has, outside its subqueries.
-#[derive(Default)]
-struct List {
+struct List<'a> {
+    scope: &'a Scope<'a>,
     unnest: Option<Expr>,
-    /// Those of the columns that it reads outside an `unnest`, and of their tables and fields.
+    /// Those of the columns that it reads outside an `unnest`.
     names: HashSet<String>,
     /// How deep the walk is in subqueries and `unnest`s.
     depth: usize,
 }
 
-impl Visitor for List {
+impl List<'_> {
+    fn reads(&mut self, path: &[Ident]) {
+        if let Ok(Some(Meaning::Column(_, mut spelled))) = self.scope.column(path) {
+            self.names.extend(spelled.pop().map(|name| name.value));
+        }
+    }
+}
+
+impl Visitor for List<'_> {
     type Break = Infallible;
 
     fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<Infallible> {
@@ -76,10 +90,8 @@ impl Visitor for List {
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Infallible> {
         match expr {
             _ if self.depth > 0 => {}
-            Expr::Identifier(name) => self.names.extend([name.value.clone()]),
-            Expr::CompoundIdentifier(parts) => self
-                .names
-                .extend(parts.iter().map(|part| part.value.clone())),
+            Expr::Identifier(name) => self.reads(std::slice::from_ref(name)),
+            Expr::CompoundIdentifier(path) => self.reads(path),
             _ if is_unnest(expr) && self.unnest.is_none() => self.unnest = Some(expr.clone()),
             _ => {}
         }

@@ -1,7 +1,10 @@
-//! A window that builds on a named one, as in `OVER (w ORDER BY id)`. DataFusion ignores the name.
+//! Named windows. DataFusion ignores the name in `OVER (w ORDER BY id)`, and that in `OVER w`
+//! outside the select list.
 
 use datafusion::common::plan_err;
-use datafusion::sql::sqlparser::ast::{NamedWindowDefinition, NamedWindowExpr, WindowSpec};
+use datafusion::sql::sqlparser::ast::{
+    NamedWindowDefinition, NamedWindowExpr, WindowSpec, WindowType,
+};
 
 use crate::Result;
 
@@ -16,11 +19,26 @@ pub(super) fn complete_all(definitions: &mut [NamedWindowDefinition]) -> Result<
     Ok(())
 }
 
-/// Writes into a window what it takes from one of the completed definitions.
-pub(super) fn complete(
-    window: &mut WindowSpec,
+/// Writes into the OVER of a call what it takes from one of the completed definitions.
+pub(super) fn spell_out(
+    over: &mut WindowType,
     definitions: &[NamedWindowDefinition],
 ) -> Result<()> {
+    let mut window = match over.clone() {
+        WindowType::WindowSpec(window) => window,
+        WindowType::NamedWindow(name) => WindowSpec {
+            window_name: Some(name),
+            partition_by: Vec::new(),
+            order_by: Vec::new(),
+            window_frame: None,
+        },
+    };
+    complete(&mut window, definitions)?;
+    *over = WindowType::WindowSpec(window);
+    Ok(())
+}
+
+fn complete(window: &mut WindowSpec, definitions: &[NamedWindowDefinition]) -> Result<()> {
     let Some(name) = window.window_name.take() else {
         return Ok(());
     };
