@@ -78,6 +78,9 @@ def _text(text: str) -> object:
     seconds = ((days * 24 + int(hour)) * 60 + int(minute)) * 60 + Decimal(second)
     if zone is None:
         return ("timestamp", seconds)
+    if int(year) < 1800 or is_bc:
+        # Such offsets have seconds, which one engine cuts and the other rounds.
+        return ("early instant", seconds)
     parts = zip(re.findall(r"\d\d", zone), (3600, 60, 1), strict=False)
     offset = sum(int(part) * unit for part, unit in parts)
     return ("instant", seconds + (offset if zone[0] == "-" else -offset))

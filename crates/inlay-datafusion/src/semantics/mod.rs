@@ -101,6 +101,8 @@ pub(crate) fn install(state: SessionState, first: Analysis) -> SessionStateBuild
 
     let mut builder = SessionStateBuilder::new_from_existing(state);
     time::install(&mut builder);
+    let planners = builder.expr_planners().get_or_insert_default();
+    planners.insert(0, Arc::new(aggregates::DistinctElements));
     retyped::replace(builder.scalar_functions().get_or_insert_default());
     let types = Arc::new(Types(builder.type_planner().take()));
     if let Some(config) = builder.config() {

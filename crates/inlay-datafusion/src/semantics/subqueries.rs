@@ -197,7 +197,8 @@ fn in_value(expr: Expr) -> Result<Expr> {
         let unsure = exists(rows().filter(Expr::Column(column.clone()).is_null())?)?
             .or(value.clone().is_null().and(exists(rows())?));
         let matches = Expr::InSubquery(InSubquery::new(value, subquery.clone(), false));
-        let result = when(matches, lit(!negated))
+        // Where nothing can be NULL, the simplifier would make a NOT IN of this again.
+        let result = when(OPAQUE.call([matches]), lit(!negated))
             .when(unsure, lit(ScalarValue::Boolean(None)))
             .otherwise(lit(negated))?;
         Ok(Transformed::yes(result))

@@ -59,6 +59,8 @@ def select(context: Context, source: Source, wanted: Wanted, link: Node | None =
     sortable, identity = Scope(context, source.columns), source.identity
     special: list[Node] = []
     is_grouped = context.chance(0.27) and link is None
+    # Engines differ on whether a bare name in HAVING is a column's or an alias.
+    may_hide = not is_grouped or all("." in column.text for column in scope.columns)
     if is_grouped:
         scope, clause = _grouped(scope, wanted)
         tail.append(clause)
@@ -74,13 +76,14 @@ def select(context: Context, source: Source, wanted: Wanted, link: Node | None =
     elif link is None and context.chance(0.4 if scope.column(Kind.LIST) else 0.02):
         items = Scope(context, scope.columns, 1).expression(Kind.LIST)
         special = [form("unnest({})", items, result=Type(Kind.INTEGER, items.type.bound))]
+        may_hide = not is_grouped
         sortable, identity = Scope(context, ()), []
     elif Kind.TOKEN in wanted.allowed and len(identity) == 1 and context.chance(0.15):
         duck = f"'{context.fresh('token')}' || {identity[0].text}"
         special = [Node("random()", result=Type(Kind.TOKEN), duck=duck)]
 
     star = None if special or is_grouped else _star(scope, source, wanted)
-    items, outputs = star or _items(scope, wanted, special, is_grouped)
+    items, outputs = star or _items(scope, wanted, special, may_hide)
     is_flat = all(output.type.kind in FLAT for output in outputs)
     distinct = NOTHING
     if is_flat and context.chance(0.1):
@@ -111,7 +114,8 @@ def _grouped(rows: Scope, wanted: Wanted) -> tuple[Scope, Node]:
     clause = NOTHING
     if keys:
         each = listed(Node("{}", (key,), tag=object(), holds_key=True) for key in keys)
-        if context.chance(0.8):
+        # In a grouping set, Inlay takes a leading parenthesis for the start of a list of keys.
+        if context.chance(0.8) or any(key.sql().startswith("(") for key in keys):
             clause = form(" GROUP BY {}", each)
         else:
             text = context.pick(
@@ -146,7 +150,7 @@ def _star(scope: Scope, source: Source, wanted: Wanted) -> tuple[Node, list[Outp
 
 
 def _items(
-    scope: Scope, wanted: Wanted, special: list[Node], is_grouped: bool
+    scope: Scope, wanted: Wanted, special: list[Node], may_hide: bool
 ) -> tuple[Node, list[Output]]:
     """The select list, with as many of the `special` values as it has a place for."""
 
@@ -163,8 +167,7 @@ def _items(
         count = scope.pick(2, 3, 4, 5) if wanted.by_name else scope.pick(1, 2, 2, 3, 4)
         nodes = [value(scope.some_kind(wanted.allowed)) for _ in range(count)] + special
     items, outputs = [], list[Output]()
-    # Inlay refuses a column that hides a stored one, beside an unnest of a grouped query.
-    may_hide = not (is_grouped and any(node.text.startswith("unnest(") for node in special))
+    has_unnest = any(node.text.startswith("unnest(") for node in special)
     for node, tag in zip(nodes, wanted.tags or [object() for _ in nodes], strict=True):
         taken = {output.name for output in outputs}
         own = name_of(node) if node.level == Level.NAME and not node.children else None
@@ -173,7 +176,9 @@ def _items(
         else:
             # A computed column often hides a stored one of the same name.
             free = [name for name, kind in NAMES.items() if kind is node.kind and name not in taken]
-            hides = may_hide and free and scope.chance(0.5)
+            # Inlay refuses a subquery that does so beside an unnest.
+            is_refused = has_unnest and "SELECT" in node.sql()
+            hides = may_hide and not is_refused and free and scope.chance(0.5)
             name = scope.pick(*free) if hides else scope.context.fresh("c")
             text = f"{{}} AS {name}"
         items.append(Node(text, (node,), duck=f"{{}} AS {name}", tag=tag))

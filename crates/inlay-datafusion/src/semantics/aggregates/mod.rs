@@ -9,8 +9,12 @@ pub(super) mod types;
 
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::Transformed;
+use datafusion::functions_nested::expr_fn::array_element;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
-use datafusion::logical_expr::{Case, Expr, ExprSchemable, WindowFunctionDefinition};
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawFieldAccessExpr};
+use datafusion::logical_expr::{
+    Case, Expr, ExprSchemable, GetFieldAccess, WindowFunctionDefinition,
+};
 
 use super::risk::Risk;
 use crate::Result;
@@ -41,6 +45,27 @@ const STATISTICS: [&str; 9] = [
 /// They cannot do that for any value.
 const BITS: [&str; 5] = ["bit_and", "bit_or", "bit_xor", "bool_and", "bool_or"];
 
+/// Takes an element of `array_agg(DISTINCT ...)`. DataFusion would ask `nth_value`, which counts repeats.
+#[derive(Debug)]
+pub(super) struct DistinctElements;
+
+impl ExprPlanner for DistinctElements {
+    fn plan_field_access(
+        &self,
+        access: RawFieldAccessExpr,
+        _: &DFSchema,
+    ) -> Result<PlannerResult<RawFieldAccessExpr>> {
+        Ok(match (&access.expr, &access.field_access) {
+            (Expr::AggregateFunction(call), GetFieldAccess::ListIndex { key })
+                if call.func.name() == "array_agg" && call.params.distinct =>
+            {
+                PlannerResult::Planned(array_element(access.expr.clone(), *key.clone()))
+            }
+            _ => PlannerResult::Original(access),
+        })
+    }
+}
+
 pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let changed = match &mut expr {
         Expr::AggregateFunction(call) => in_aggregate(call, schema)?,
@@ -54,7 +79,7 @@ fn in_aggregate(call: &mut AggregateFunction, schema: &DFSchema) -> Result<bool>
     let AggregateFunction { func, params } = call;
     let name = func.name();
     if params.distinct
-        && ["corr", "covar", "regr_"]
+        && ["corr", "covar", "nth_value", "regr_"]
             .iter()
             .any(|of| name.starts_with(of))
     {
@@ -70,7 +95,9 @@ fn in_aggregate(call: &mut AggregateFunction, schema: &DFSchema) -> Result<bool>
             params.order_by.push(key.clone());
         }
     }
-    let changed = only_where(&mut params.args, params.filter.as_deref(), schema)
+    let values =
+        (params.args.iter_mut()).chain(params.order_by.iter_mut().map(|key| &mut key.expr));
+    let changed = only_where(values, params.filter.as_deref(), schema)
         | (keys.len() != params.order_by.len());
     // In groups, `corr` cancels its own digits and `bit_xor` forgets DISTINCT.
     let needs_plain = name == "corr"
@@ -99,7 +126,11 @@ fn in_window(call: &mut WindowFunction, schema: &DFSchema) -> Result<bool> {
 }
 
 /// DataFusion works out an argument for the rows that the FILTER leaves out too (datafusion#24444).
-fn only_where(arguments: &mut [Expr], filter: Option<&Expr>, schema: &DFSchema) -> bool {
+fn only_where<'a>(
+    arguments: impl IntoIterator<Item = &'a mut Expr>,
+    filter: Option<&Expr>,
+    schema: &DFSchema,
+) -> bool {
     let mut changed = false;
     for argument in arguments {
         if let Some(filter) = filter

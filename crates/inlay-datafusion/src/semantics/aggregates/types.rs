@@ -3,7 +3,7 @@
 //! A sum gets room, so that it cannot wrap around (datafusion#24369), and the cast back fails if it
 //! does not fit. An average of decimals gets one more digit, by which the cast rounds it. The least
 //! and the greatest float are found among integers, since in groups DataFusion loses NaN and the
-//! infinities (datafusion#24433).
+//! infinities (datafusion#24433). Any other float gets the usual NaN.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
 };
 
 use crate::Result;
-use crate::semantics::floats::{FROM_RANK, RANK};
+use crate::semantics::floats::{FROM_RANK, ONE_NAN, RANK};
 use crate::semantics::kernel::OPAQUE;
 
 /// The digits that DataFusion gives a sum beyond those of its addends.
@@ -45,13 +45,26 @@ pub(in crate::semantics) fn in_node(node: LogicalPlan) -> Result<Transformed<Log
             .map(|sums| Window::try_new(sums, input.clone()).map(LogicalPlan::Window)),
         _ => None,
     };
-    let Some(wide) = wide.transpose()? else {
+    let calls = match &node {
+        LogicalPlan::Aggregate(node) => node.aggr_expr.len(),
+        LogicalPlan::Window(node) => node.window_expr.len(),
+        _ => return Ok(Transformed::no(node)),
+    };
+    let first_call = node.schema().fields().len() - calls;
+    let gives_floats =
+        (node.schema().fields()[first_call..].iter()).any(|field| field.data_type().is_floating());
+    let Some(wide) = wide
+        .transpose()?
+        .or_else(|| gives_floats.then(|| node.clone()))
+    else {
         return Ok(Transformed::no(node));
     };
-    let fields = node.schema().iter().zip(wide.schema().fields());
-    let columns = fields.map(|((qualifier, old), new)| {
+    let fields = node.schema().iter().zip(wide.schema().fields()).enumerate();
+    let columns = fields.map(|(place, ((qualifier, old), new))| {
         let column = Expr::Column(Column::from((qualifier, old)));
         let back = match old.data_type() {
+            _ if place < first_call => return column,
+            _ if new.data_type().is_floating() => ONE_NAN.call([column]),
             same if same == new.data_type() => return column,
             float if float.is_floating() => cast(FROM_RANK.call([column]), float.clone()),
             // A comparison must not see through the cast, to the digits that it rounds away.

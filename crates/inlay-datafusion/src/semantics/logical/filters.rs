@@ -1,6 +1,5 @@
 //! Where a filter may move, and the order in which its conditions run.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -15,6 +14,7 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::Rewritten;
+use super::keys::has_namesakes;
 use crate::Result;
 use crate::semantics::correlation::has_total;
 use crate::semantics::ctes::Read;
@@ -48,14 +48,6 @@ pub(super) fn guard(node: LogicalPlan, push_down: &dyn Fn(LogicalPlan) -> Rewrit
 
 /// Whether DataFusion would move a filter below this node that must stay above it.
 fn blocks_filters(node: &LogicalPlan) -> bool {
-    // The rule tells keys by their names, and a cast has the name of its operand.
-    let has_namesakes = |keys: &[Expr]| {
-        let names: HashSet<_> = keys
-            .iter()
-            .map(|key| key.schema_name().to_string())
-            .collect();
-        names.len() < keys.len()
-    };
     let is_cast = |key: &Expr| matches!(key, Expr::Cast(_) | Expr::TryCast(_));
     match node {
         LogicalPlan::Aggregate(aggregate) => {

@@ -3,6 +3,7 @@
 //! - [`simplifier`]: hides from the simplifier what it would get wrong.
 //! - [`filters`]: where a filter may move, and the order in which its conditions run.
 //! - [`joins`]: keeps the keys that reordering would lose in the join's condition.
+//! - [`keys`]: the keys of a grouping that have one name.
 //! - [`dependencies`]: drops what DataFusion believes about unique columns.
 //! - [`projections`]: keeps two that are written alike.
 //! - [`sorts`]: the nested keys of a top k.
@@ -12,6 +13,7 @@
 pub(super) mod dependencies;
 pub(super) mod filters;
 pub(super) mod joins;
+mod keys;
 mod projections;
 mod simplifier;
 pub(super) mod sorts;
@@ -38,6 +40,7 @@ pub(super) fn guarded(rules: &[Rule]) -> Vec<Rule> {
         match rule.name() {
             "simplify_expressions" => vec![with(simplifier::guard)],
             "extract_equijoin_predicate" => vec![with(joins::guard)],
+            "eliminate_group_by_constant" => vec![with(keys::guard)],
             "push_down_filter" => vec![with(filters::guard), Arc::new(filters::InSafeOrder)],
             "replace_distinct_aggregate" | "eliminate_join" | "eliminate_duplicated_expr" => {
                 vec![Arc::new(dependencies::Forget), rule.clone()]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, LocalResult, Offset, TimeDelta, TimeZone, Utc};
+use chrono::{DateTime, Datelike, LocalResult, NaiveDateTime, Offset, TimeDelta, TimeZone, Utc};
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Int64Array, StringViewArray,
@@ -66,14 +66,17 @@ impl Zone {
     /// What the clocks of the zone show at an instant.
     pub(crate) fn clock(&self, instant: i64, rate: i64) -> Option<i64> {
         let utc = DateTime::from_timestamp(instant.div_euclid(rate), 0)?.naive_utc();
-        let offset = self.rules.offset_from_utc_datetime(&utc).fix();
+        let offset = self
+            .rules
+            .offset_from_utc_datetime(&within_rules(utc)?)
+            .fix();
         instant.checked_add(i64::from(offset.local_minus_utc()) * rate)
     }
 
     /// The instant at which the clocks of the zone show a time. As in PostgreSQL, a time that they
     /// show twice is the later one, and a time that they skip has the offset from before the gap.
     pub(crate) fn instant(&self, clock: i64, rate: i64) -> Option<i64> {
-        let local = DateTime::from_timestamp(clock.div_euclid(rate), 0)?.naive_utc();
+        let local = within_rules(DateTime::from_timestamp(clock.div_euclid(rate), 0)?.naive_utc())?;
         let offset = match self.rules.offset_from_local_datetime(&local) {
             LocalResult::Single(offset) | LocalResult::Ambiguous(_, offset) => offset,
             LocalResult::None => self
@@ -152,6 +155,19 @@ impl Zone {
             label(part).is_some_and(|label| !(is_utc(label) && is_utc(&self.name)))
         })
     }
+}
+
+/// Arrow's rules for daylight saving end with 2099. A later day has the offsets of the same day of
+/// the year, and of the week, before then.
+fn within_rules(time: NaiveDateTime) -> Option<NaiveDateTime> {
+    const LAST_YEAR: i32 = 2099;
+    if time.year() <= LAST_YEAR {
+        return Some(time);
+    }
+    let earlier = (LAST_YEAR - 28..=LAST_YEAR).filter_map(|year| time.with_year(year));
+    earlier
+        .rev()
+        .find(|other| other.weekday() == time.weekday())
 }
 
 /// Whether a type, or one within it, passes a test.
