@@ -25,7 +25,8 @@ REFUSAL = re.compile(
 )
 
 DATA_ERROR = re.compile(
-    r"overflow|divi(de|sion) by zero|out of range|too large|does not fit|can(no|')t cast", re.I
+    r"overflow|divi(de|sion) by zero|out of range|too (large|small)|does not fit|can(no|')t cast",
+    re.I,
 )
 
 DUCK_UNABLE = re.compile(r"^(Not implemented|Binder|INTERNAL) Error")

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, UInt32Array};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable};
 
-use super::kernel::{Kernel, as_first, map_values};
+use super::kernel::{FIRST, Kernel, as_first, map_values};
+use super::lists::literal;
 use super::risk::Risk;
 use crate::Result;
 use crate::error::unsupported;
@@ -42,6 +43,11 @@ pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transfo
         "array_sort" if call.args.iter().skip(1).any(Expr::any_column_refs) => {
             return unsupported("an order for array_sort that is not a constant");
         }
+        // Once the list is seen to be constant it becomes an IN, which differs for NULL (datafusion#24246).
+        "array_has" if !is_plain_list(&call.args[0]) => {
+            call.args[0] = FIRST.call(call.args.clone());
+            changed = true;
+        }
         // They copy what lies under a NULL list (datafusion#25229).
         "array_append" | "array_prepend" | "array_repeat" => {
             for list in call.args.iter_mut().filter(|list| list.any_column_refs()) {
@@ -57,4 +63,19 @@ pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transfo
         _ => {}
     }
     Ok(Transformed::new_transformed(expr, changed))
+}
+
+/// Whether it is a constant list that has elements, and no NULL among them.
+fn is_plain_list(list: &Expr) -> bool {
+    match list {
+        Expr::Cast(cast) => is_plain_list(&cast.expr),
+        Expr::ScalarFunction(call) if call.name() == "make_array" => {
+            let is_value = |item| literal(item).is_some_and(|value| !value.is_null());
+            !call.args.is_empty() && call.args.iter().all(is_value)
+        }
+        Expr::Literal(ScalarValue::List(one), _) => {
+            !one.values().is_empty() && one.values().logical_null_count() == 0
+        }
+        _ => false,
+    }
 }

@@ -11,7 +11,7 @@ fn unknown() -> Expr {
     lit(ScalarValue::Boolean(None))
 }
 
-fn literal(expr: &Expr) -> Option<&ScalarValue> {
+pub(super) fn literal(expr: &Expr) -> Option<&ScalarValue> {
     match expr {
         Expr::Literal(value, _) => Some(value),
         Expr::Cast(cast) => literal(&cast.expr),

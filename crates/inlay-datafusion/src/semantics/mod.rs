@@ -65,7 +65,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan, ScalarUDF};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, ScalarUDF};
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::{Analyzer, AnalyzerRule, Optimizer};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
@@ -221,7 +221,8 @@ pub(crate) fn finish(optimised: LogicalPlan) -> Result<LogicalPlan> {
         logical::joins::with_all_keys(node)?
             .transform_data(logical::filters::in_join)?
             .transform_data(logical::sorts::with_flat_keys)?
-            .transform_data(|node| map_named(node, |expr| floats::in_lists(expr, &schema)))
+            .transform_data(|node| map_named(node, |expr| floats::in_lists(expr, &schema)))?
+            .transform_data(logical::sorts::with_known_order)
     });
     ctes::rows::share(finished?.data)
 }
@@ -272,6 +273,20 @@ fn map_named(
                 .update_data(|expr| name.restore(expr)))
         }
         _ => named(expr),
+    })
+}
+
+/// Adds columns to the input of a node whose expressions already read them, and hides them above it.
+fn with_columns_below(node: LogicalPlan, mut new: Vec<Expr>) -> Result<LogicalPlan> {
+    let schema = node.schema().clone();
+    let widened = node.map_children(|input| {
+        let columns = input.schema().columns().into_iter().map(Expr::Column);
+        let all = Projection::try_new(columns.chain(new.drain(..)).collect(), Arc::new(input))?;
+        Ok(Transformed::yes(LogicalPlan::Projection(all)))
+    });
+    Ok(match widened?.data.recompute_schema()? {
+        node @ (LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_)) => node,
+        node => LogicalPlan::Projection(Projection::new_from_schema(Arc::new(node), schema)),
     })
 }
 

@@ -4,12 +4,11 @@
 //! filter without columns below the joins and groups that make its rows. Neither does harm once the
 //! call is a column of its own.
 
-use std::sync::Arc;
-
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, ident};
+use datafusion::logical_expr::{Expr, LogicalPlan, ident};
 
+use super::with_columns_below;
 use crate::Result;
 use crate::error::unsupported;
 
@@ -25,18 +24,17 @@ pub(super) fn evaluate_once(plan: LogicalPlan) -> Result<LogicalPlan> {
 /// `count` numbers the new columns. A call with arguments stays, since a CASE may be guarding it.
 fn in_node(node: LogicalPlan, count: &mut usize) -> Result<Transformed<LogicalPlan>> {
     use LogicalPlan as P;
-    let passes_columns_on = match node {
-        P::Filter(_) | P::Window(_) | P::Sort(_) => true,
-        P::Projection(_) | P::Aggregate(_) => false,
+    match node {
+        P::Filter(_) | P::Window(_) | P::Sort(_) | P::Projection(_) | P::Aggregate(_) => {}
         P::Join(ref join) if join.filter.as_ref().is_some_and(tests_call_twice) => {
             return unsupported("a volatile function before BETWEEN in the ON of a join");
         }
         _ => return Ok(Transformed::no(node)),
-    };
+    }
     let is_call = |expr: &Expr| {
         matches!(expr, Expr::ScalarFunction(call) if call.args.is_empty()) && expr.is_volatile()
     };
-    let (schema, names, mut calls) = (node.schema().clone(), NamePreserver::new(&node), Vec::new());
+    let (names, mut calls) = (NamePreserver::new(&node), Vec::new());
     let is_projection = matches!(node, P::Projection(_));
     let node = node.map_expressions(|expr| {
         if !expr.is_volatile()
@@ -61,17 +59,7 @@ fn in_node(node: LogicalPlan, count: &mut usize) -> Result<Transformed<LogicalPl
     if calls.is_empty() {
         return Ok(node);
     }
-    let with_calls = node.data.map_children(|input| {
-        let columns = input.schema().columns().into_iter().map(Expr::Column);
-        let all = columns.chain(calls.drain(..)).collect();
-        Projection::try_new(all, Arc::new(input))
-            .map(|input| Transformed::yes(P::Projection(input)))
-    });
-    let node = with_calls?.data.recompute_schema()?;
-    Ok(Transformed::yes(match passes_columns_on {
-        true => P::Projection(Projection::new_from_schema(Arc::new(node), schema)),
-        false => node,
-    }))
+    with_columns_below(node.data, calls).map(Transformed::yes)
 }
 
 /// No column can stand for a call that is made for each pair of a join's rows.

@@ -3,9 +3,10 @@ use std::any::TypeId;
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::precedence;
-use super::words::Words;
+use super::words::{Words, is_word};
 
 /// DataFusion's usual dialect, with versions of tables and `MAP<...>`.
 #[derive(Debug)]
@@ -30,6 +31,49 @@ fn chain(mut terms: Vec<Expr>, operator: &BinaryOperator) -> Option<Expr> {
     }
     let right = terms.split_off(terms.len() / 2);
     Some(join(chain(terms, operator)?, chain(right, operator)?))
+}
+
+/// Parses `[NOT] IN ((SELECT ...), ...)`. sqlparser would take the first item for the whole set.
+fn list_of_subqueries(parser: &mut Parser<'_>, left: &Expr) -> Result<Option<Expr>, ParserError> {
+    let negated = parser.sees("NOT IN");
+    let ahead = |place: usize| {
+        &parser
+            .peek_nth_token_ref(place + usize::from(negated))
+            .token
+    };
+    if !(is_word(ahead(0), "IN")
+        && [ahead(1), ahead(2)] == [&Token::LParen; 2]
+        && is_word(ahead(3), "SELECT"))
+    {
+        return Ok(None);
+    }
+    // The parentheses tell whether a comma follows the first item, so nothing is parsed twice.
+    let (start, mut depth) = (parser.index(), 0);
+    let mut tokens = (start..).map(|place| &parser.token_at(place).token);
+    let end = tokens.find(|token| {
+        depth += i32::from(matches!(
+            token,
+            Token::LParen | Token::LBracket | Token::LBrace
+        ));
+        let closes = matches!(token, Token::RParen | Token::RBracket | Token::RBrace);
+        depth -= i32::from(closes);
+        let continues_query = is_word(token, "SELECT") || is_word(token, "ORDER");
+        **token == Token::EOF
+            || closes && depth == 0
+            || depth == 1 && (**token == Token::Comma || continues_query)
+    });
+    if end != Some(&Token::Comma) {
+        return Ok(None);
+    }
+    (0..2 + usize::from(negated)).for_each(|_| parser.advance_token());
+    let list = parser.parse_comma_separated(Parser::parse_expr)?;
+    parser.expect_token(&Token::RParen)?;
+    let expr = Box::new(left.clone());
+    Ok(Some(Expr::InList {
+        expr,
+        list,
+        negated,
+    }))
 }
 
 impl Dialect for InlayDialect {
@@ -58,6 +102,9 @@ impl Dialect for InlayDialect {
         }
         if let Some(test) = precedence::null_test(parser, first) {
             return Some(Ok(test));
+        }
+        if let Some(test) = list_of_subqueries(parser, first).transpose() {
+            return Some(test);
         }
         let (word, operator) = [("AND", BinaryOperator::And), ("OR", BinaryOperator::Or)]
             .into_iter()

@@ -101,6 +101,7 @@ impl<'a> Binder<'a> {
         self.expressions(&mut query.order_by, &scope)?;
         if let (SetExpr::Select(select), Some(order)) = (&mut *query.body, &mut query.order_by) {
             namesakes::beside_order(select, order);
+            namesakes::among_keys(select, Some(order));
             namesakes::among_calls(select, Some(order), &self.context);
         }
         self.expressions(&mut query.limit_clause, &ctes)?;
@@ -162,6 +163,7 @@ impl<'a> Binder<'a> {
             SetExpr::Select(select) => {
                 let bound = self.select(select, outer)?;
                 if !is_ordered {
+                    namesakes::among_keys(select, None);
                     namesakes::among_calls(select, None, &self.context);
                 }
                 return Ok(bound);

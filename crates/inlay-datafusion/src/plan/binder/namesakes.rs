@@ -9,8 +9,8 @@ use std::ops::ControlFlow;
 
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::sqlparser::ast::{
-    CastKind, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, OrderBy,
-    OrderByKind, Query, Select, SelectItem, VisitMut, VisitorMut, visit_expressions_mut,
+    CastKind, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, Ident,
+    OrderBy, OrderByKind, Query, Select, SelectItem, VisitMut, VisitorMut, visit_expressions_mut,
 };
 
 use super::call;
@@ -27,6 +27,56 @@ pub(super) fn among_calls(select: &mut Select, order: Option<&mut OrderBy>, cont
     let ControlFlow::Continue(()) = select.visit(&mut calls);
     if let Some(order) = order {
         let ControlFlow::Continue(()) = order.visit(&mut calls);
+    }
+}
+
+/// Gives the keys of a bound query's GROUP BY names of their own, wherever they are written.
+pub(super) fn among_keys(select: &mut Select, order: Option<&mut OrderBy>) {
+    let GroupByExpr::Expressions(clause, _) = &select.group_by else {
+        return;
+    };
+    let keys = clause.iter().flat_map(|key| match key {
+        Expr::Rollup(sets) | Expr::Cube(sets) | Expr::GroupingSets(sets) => {
+            sets.iter().flatten().collect()
+        }
+        key => vec![key],
+    });
+    let mut spellings = HashMap::<_, Vec<_>>::new();
+    for key in keys {
+        let (name, spelling) = (name_of(key), spelling_of(key));
+        let known = spellings.entry(name.clone()).or_insert_with(Vec::new);
+        // One that is spelled as it is named comes first, and so stays as it is.
+        if !known.contains(&spelling) {
+            known.insert(if name == spelling { 0 } else { known.len() }, spelling);
+        }
+    }
+    let mut apart = Keys {
+        places: HashMap::new(),
+        open: Vec::new(),
+        depth: 0,
+    };
+    for known in spellings.into_values() {
+        apart.places.extend(known.into_iter().zip(0..).skip(1));
+    }
+    if !apart.places.is_empty() {
+        let Select {
+            projection,
+            group_by,
+            having,
+            qualify,
+            named_window,
+            distinct,
+            ..
+        } = select;
+        let ControlFlow::Continue(()) = projection.visit(&mut apart);
+        let ControlFlow::Continue(()) = group_by.visit(&mut apart);
+        let ControlFlow::Continue(()) = having.visit(&mut apart);
+        let ControlFlow::Continue(()) = qualify.visit(&mut apart);
+        let ControlFlow::Continue(()) = named_window.visit(&mut apart);
+        let ControlFlow::Continue(()) = distinct.visit(&mut apart);
+        if let Some(order) = order {
+            let ControlFlow::Continue(()) = order.visit(&mut apart);
+        }
     }
 }
 
@@ -139,6 +189,43 @@ impl VisitorMut for Calls<'_> {
         {
             (0..place).for_each(|_| *first = call(APART, [first.clone()]));
         }
+        ControlFlow::Continue(())
+    }
+}
+
+struct Keys {
+    /// For each spelling but the first of a name, how many come before it.
+    places: HashMap<String, usize>,
+    /// That number for each expression that the walk is in, as it was written.
+    open: Vec<usize>,
+    /// How deep the walk is in subqueries.
+    depth: usize,
+}
+
+impl VisitorMut for Keys {
+    type Break = Infallible;
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        let can_be_key = self.depth == 0 && !matches!(expr, Expr::Nested(_));
+        let place = can_be_key
+            .then(|| self.places.get(&spelling_of(expr)))
+            .flatten();
+        self.open.push(place.copied().unwrap_or(0));
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        (0..self.open.pop().unwrap_or(0)).for_each(|_| *expr = call(APART, [expr.clone()]));
         ControlFlow::Continue(())
     }
 }

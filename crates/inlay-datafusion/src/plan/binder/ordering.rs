@@ -2,11 +2,12 @@
 //!
 //! DataFusion would add `t.id` to a select list that has an `id`, and then refuse the two together.
 
+use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, OrderByKind, Query, SelectItem, SetExpr, TableFactor, TableWithJoins,
-    visit_expressions,
+    AccessExpr, ExcludeSelectItem, Expr, OrderByKind, Query, SelectItem, SetExpr, TableFactor,
+    TableWithJoins, visit_expressions, visit_expressions_mut,
 };
 
 use super::select::aliases_in;
@@ -24,15 +25,12 @@ pub(super) fn with_hidden_keys(query: &mut Query) -> Result<()> {
     let (aliases, mut hidden) = (aliases_in(&select.projection), Vec::new());
     let is_shadowed = |part: &Expr| match part {
         Expr::CompoundIdentifier(parts)
-            if parts
-                .last()
-                .is_some_and(|last| aliases.contains(&last.value)) =>
+            if parts[1..].iter().any(|name| aliases.contains(&name.value)) =>
         {
             ControlFlow::Break(())
         }
         _ => ControlFlow::Continue(()),
     };
-
     let is_selected = |key: &Expr, items: &[SelectItem]| {
         items.iter().any(|item| matches!(item, SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) if expr == key))
     };
@@ -41,8 +39,9 @@ pub(super) fn with_hidden_keys(query: &mut Query) -> Result<()> {
         _ => ControlFlow::Continue(()),
     };
     for key in keys.iter_mut().filter(|_| select.distinct.is_none()) {
-        if visit_expressions(&key.expr, is_shadowed).is_break()
-            && visit_expressions(&key.expr, names_alias).is_continue()
+        let names = with_whole_names(key.expr.clone());
+        if visit_expressions(&names, is_shadowed).is_break()
+            && visit_expressions(&names, names_alias).is_continue()
             && !is_selected(&key.expr, &select.projection)
         {
             let alias = exact(&format!("__inlay_order_{}", hidden.len()));
@@ -70,4 +69,24 @@ pub(super) fn with_hidden_keys(query: &mut Query) -> Result<()> {
         options.opt_exclude = Some(ExcludeSelectItem::Multiple(hidden));
     }
     Ok(())
+}
+
+/// Makes one name of the `t.l` in `t.l[1]`, which the parser takes for two.
+fn with_whole_names(mut key: Expr) -> Expr {
+    let ControlFlow::<Infallible>::Continue(()) = visit_expressions_mut(&mut key, |part| {
+        if let Expr::CompoundFieldAccess { root, access_chain } = part
+            && let Expr::Identifier(first) = &**root
+        {
+            let mut parts = vec![first.clone()];
+            while let Some(AccessExpr::Dot(Expr::Identifier(name))) = access_chain.first() {
+                parts.push(name.clone());
+                access_chain.remove(0);
+            }
+            if parts.len() > 1 {
+                **root = Expr::CompoundIdentifier(parts);
+            }
+        }
+        ControlFlow::Continue(())
+    });
+    key
 }

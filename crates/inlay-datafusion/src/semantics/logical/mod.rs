@@ -6,7 +6,7 @@
 //! - [`keys`]: the keys of a grouping that have one name.
 //! - [`dependencies`]: drops what DataFusion believes about unique columns.
 //! - [`projections`]: keeps two that are written alike.
-//! - [`sorts`]: the nested keys of a top k.
+//! - [`sorts`]: the keys by which DataFusion cannot sort.
 //!
 //! A guarded rule keeps its name.
 

@@ -57,10 +57,6 @@ fn hide(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         Expr::ScalarFunction(call) if call.name() == "regexp_like" && call.args.len() > 1 => {
             keep_pattern(&mut call.args[1])
         }
-        // It becomes an IN, which is NULL where the list has one (datafusion#24246).
-        Expr::ScalarFunction(call) if call.name() == "array_has" => {
-            fence_if(&mut call.args[0], Expr::any_column_refs)
-        }
         Expr::Case(case) => keep_lazy(case, schema),
         _ => false,
     };

@@ -1,5 +1,4 @@
-//! A top k drops rows by comparing them with its worst so far. Within a list or a struct that
-//! comparison puts NULL first, whatever the sort does (datafusion#25999).
+//! The keys by which DataFusion cannot sort.
 
 use std::sync::Arc;
 
@@ -7,12 +6,15 @@ use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::Transformed;
-use datafusion::logical_expr::{ColumnarValue, ExprSchemable, LogicalPlan, lit};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::{
+    BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ident, lit,
+};
 
 use super::Rewritten;
 use crate::semantics::kernel::{Kernel, map_values};
 use crate::semantics::risk::Risk;
+use crate::semantics::{map_named, with_columns_below};
 
 /// Bytes that ascend as the first argument does, given whether that descends and has NULL first.
 pub(in crate::semantics) const SORT_KEY: Kernel = Kernel {
@@ -38,6 +40,9 @@ pub(in crate::semantics) const SORT_KEY: Kernel = Kernel {
 };
 
 /// Sorts by such bytes in place of a nested key.
+///
+/// A top k drops rows by comparing them with its worst so far. Within a list or a struct that
+/// comparison puts NULL first, whatever the sort does (datafusion#25999).
 pub(in crate::semantics) fn with_flat_keys(mut node: LogicalPlan) -> Rewritten {
     let mut changed = false;
     if let LogicalPlan::Sort(sort) = &mut node
@@ -54,4 +59,66 @@ pub(in crate::semantics) fn with_flat_keys(mut node: LogicalPlan) -> Rewritten {
         }
     }
     Ok(Transformed::new_transformed(node, changed))
+}
+
+/// Makes a column of each key such as `abs(x) < 3`.
+///
+/// DataFusion fails to work out the range of such a key, and then denies that rows are sorted by it.
+pub(in crate::semantics) fn with_known_order(node: LogicalPlan) -> Rewritten {
+    let calls = match &node {
+        LogicalPlan::Window(window) => &window.window_expr[..],
+        LogicalPlan::Aggregate(groups) => &groups.aggr_expr[..],
+        _ => &[],
+    };
+    let mut all: Vec<_> = calls.iter().flat_map(keys_of).collect();
+    if let LogicalPlan::Sort(sort) = &node {
+        all.extend(sort.expr.iter().map(|key| &key.expr));
+    }
+    let mut keys = Vec::new();
+    for key in all {
+        if !keys.contains(key) && key.exists(|part| Ok(has_unknown_range(part)))? {
+            keys.push(key.clone());
+        }
+    }
+    if keys.is_empty() {
+        return Ok(Transformed::no(node));
+    }
+    let name = |place| format!("__inlay_key_{place}");
+    let as_column = |part: Expr| {
+        Ok(match keys.iter().position(|key| *key == part) {
+            Some(place) => Transformed::yes(ident(name(place))),
+            None => Transformed::no(part),
+        })
+    };
+    let node = map_named(node, |expr| expr.transform_down(as_column))?.data;
+    let columns = keys.into_iter().enumerate();
+    with_columns_below(
+        node,
+        columns.map(|(place, key)| key.alias(name(place))).collect(),
+    )
+    .map(Transformed::yes)
+}
+
+fn keys_of(call: &Expr) -> Vec<&Expr> {
+    let (order, partition) = match call {
+        Expr::Alias(alias) => return keys_of(&alias.expr),
+        Expr::WindowFunction(call) => (&call.params.order_by, &call.params.partition_by[..]),
+        Expr::AggregateFunction(call) => (&call.params.order_by, &[][..]),
+        _ => return Vec::new(),
+    };
+    order.iter().map(|key| &key.expr).chain(partition).collect()
+}
+
+fn has_unknown_range(part: &Expr) -> bool {
+    use Operator::{And, Gt, GtEq, Lt, LtEq, Minus, Or, Plus};
+    let is_plain = |operand: &Expr| matches!(operand, Expr::Column(_) | Expr::Literal(..));
+    match part {
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: And | Gt | GtEq | Lt | LtEq | Minus | Or | Plus,
+            right,
+        }) => !is_plain(left) || !is_plain(right),
+        Expr::Negative(operand) => !is_plain(operand),
+        _ => false,
+    }
 }
