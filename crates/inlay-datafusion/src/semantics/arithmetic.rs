@@ -19,7 +19,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply;
 
-use super::kernel::Kernel;
+use super::kernel::{Kernel, OPAQUE};
 use super::risk::Risk;
 use crate::Result;
 
@@ -66,6 +66,17 @@ pub(super) fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed
                 && let Some(kernel) = kernel_for(&type_of(&left), op, &type_of(&right)) =>
         {
             Ok(Transformed::yes(kernel.call([*left, *right])))
+        }
+        // DataFusion's estimates take the days between dates for a duration, and fail to compare them.
+        Expr::BinaryExpr(BinaryExpr {
+            ref left,
+            op: Operator::Minus,
+            ref right,
+        }) if [right, left]
+            .iter()
+            .all(|date| type_of(date) == DataType::Date32) =>
+        {
+            Ok(Transformed::yes(OPAQUE.call([expr])))
         }
         Expr::Negative(operand) if type_of(&operand).is_integer() => {
             let zero = lit(ScalarValue::new_zero(&type_of(&operand))?);

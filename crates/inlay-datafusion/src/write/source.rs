@@ -82,11 +82,22 @@ pub(super) fn replace(
     changes: LogicalPlan,
     with: impl Fn(&LogicalPlan) -> Result<LogicalPlan>,
 ) -> Result<LogicalPlan> {
-    let replaced = changes.transform_up(|node| match as_source(&node) {
-        Some(source) => with(source).map(Transformed::yes),
-        None => Ok(Transformed::no(node)),
-    });
-    Ok(replaced?.data)
+    Ok(replace_within(changes, &with)?.data)
+}
+
+/// An evaluated source can have other types than it was planned with, which the nodes above must see.
+fn replace_within(
+    changes: LogicalPlan,
+    with: &dyn Fn(&LogicalPlan) -> Result<LogicalPlan>,
+) -> Result<Transformed<LogicalPlan>> {
+    if let Some(source) = as_source(&changes) {
+        return with(source).map(Transformed::yes);
+    }
+    let above = changes.map_children(|input| replace_within(input, with))?;
+    match above.transformed {
+        true => above.map_data(LogicalPlan::recompute_schema),
+        false => Ok(above),
+    }
 }
 
 /// Puts a scan of the source's rows in its place, under the names that they have in it.

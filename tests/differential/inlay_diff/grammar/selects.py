@@ -106,7 +106,8 @@ def _grouped(rows: Scope, wanted: Wanted) -> tuple[Scope, Node]:
     context = rows.context
     rows = Scope(context, rows.columns, 1)
     keys = [key for _ in range(context.pick(0, 1, 1, 1, 2, 2, 3)) if (key := rows.key())]
-    keys = list({key.sql(): key for key in keys}.values())
+    # In a grouping set, Inlay refuses one column both with and without the name of its table.
+    keys = list({key.sql() if key.children else name_of(key): key for key in keys}.values())
     kinds = [*wanted.kinds, *(rows.some_kind() for _ in range(context.pick(1, 2, 3)))]
     if context.chance(0.5 if wanted.by_name else 0.1):
         kinds.append(Kind.LIST)

@@ -60,7 +60,9 @@ def _assignments(scope: Scope, table: Table) -> Node:
 def _insert(context: Context, table: Table) -> Node:
     source = derived(context, derive(context))
     names, row = _new_row(Scope(context, source.columns, 1), table)
-    return form(f"INSERT INTO {table.name} ({{}}) SELECT {{}} FROM {{}}", names, row, source.node)
+    text = f"INSERT INTO {table.name} ({{}}) SELECT {{}} FROM {{}}"
+    # Unless it has to sort them first, one branch of DuckDB's union sees the rows that another gave.
+    return form(text, names, row, source.node, duck=f"{text} ORDER BY random()")
 
 
 def _update(context: Context, table: Table) -> Node:

@@ -1,20 +1,61 @@
-//! An ORDER BY of a table's column, beside another value that is selected under that column's name.
-//!
-//! DataFusion would add `t.id` to a select list that has an `id`, and then refuse the two together.
+//! The keys of an ORDER BY whose names mean one thing in the select list, and another in its tables.
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, ExcludeSelectItem, Expr, OrderByKind, Query, SelectItem, SetExpr, TableFactor,
-    TableWithJoins, visit_expressions, visit_expressions_mut,
+    AccessExpr, ExcludeSelectItem, Expr, OrderBy, OrderByKind, Query, SelectItem, SetExpr,
+    TableFactor, TableWithJoins, Value, visit_expressions, visit_expressions_mut,
 };
 
+use super::call;
 use super::select::aliases_in;
-use crate::plan::scope::exact;
+use crate::plan::context::APART;
+use crate::plan::scope::{Scope, exact};
 use crate::{Result, syntax};
 
-/// Selects each such key under a name of its own, and leaves it out again in a query around this one.
+/// Writes `t.id` for a key `id` that is selected as `t.id`. If two tables have an `id`, DataFusion
+/// would take that of an outer query.
+pub(super) fn with_tables(order: &mut OrderBy, items: &[SelectItem], scope: &Scope<'_>) {
+    let OrderByKind::Expressions(keys) = &mut order.kind else {
+        return;
+    };
+    for key in keys {
+        let mut selected = items.iter().filter_map(|item| match (item, &key.expr) {
+            (
+                SelectItem::UnnamedExpr(column @ Expr::CompoundIdentifier(parts)),
+                Expr::Identifier(name),
+            ) => {
+                let (last, table) = parts.split_last()?;
+                (last.value == name.value && scope.relation(table).is_some()).then_some(column)
+            }
+            _ => None,
+        });
+        if let (Some(column), None) = (selected.next(), selected.next()) {
+            key.expr = column.clone();
+        }
+    }
+}
+
+/// Hides a selected text that a key has too, as `'month'` in `date_trunc('month', day)`. DataFusion
+/// would put the selected column in the place of that constant.
+pub(super) fn with_constants(order: &OrderBy, items: &mut [SelectItem]) {
+    for item in items {
+        if let SelectItem::ExprWithAlias { expr, .. } = item
+            && matches!(expr, Expr::Value(constant) if matches!(constant.value, Value::SingleQuotedString(_)))
+            && visit_expressions(order, |part| match part == expr {
+                true => ControlFlow::Break(()),
+                false => ControlFlow::Continue(()),
+            })
+            .is_break()
+        {
+            *expr = call(APART, [expr.clone()]);
+        }
+    }
+}
+
+/// DataFusion would add the key `t.id` to a select list that has an `id`, and then refuse the two
+/// together. This selects it under a name of its own, and leaves it out again in a query around.
 pub(super) fn with_hidden_keys(query: &mut Query) -> Result<()> {
     let (SetExpr::Select(select), Some(OrderByKind::Expressions(keys))) = (
         &mut *query.body,

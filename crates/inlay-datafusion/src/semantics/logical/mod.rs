@@ -41,6 +41,7 @@ pub(super) fn guarded(rules: &[Rule]) -> Vec<Rule> {
             "simplify_expressions" => vec![with(simplifier::guard)],
             "extract_equijoin_predicate" => vec![with(joins::guard)],
             "eliminate_group_by_constant" => vec![with(keys::guard)],
+            "propagate_empty_relation" => vec![with(super::unions::guard)],
             "push_down_filter" => vec![with(filters::guard), Arc::new(filters::InSafeOrder)],
             "replace_distinct_aggregate" | "eliminate_join" | "eliminate_duplicated_expr" => {
                 vec![Arc::new(dependencies::Forget), rule.clone()]

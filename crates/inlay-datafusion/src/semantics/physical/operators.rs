@@ -7,6 +7,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
@@ -16,6 +17,9 @@ use crate::Result;
 
 /// DataFusion's rule that narrows the inputs of joins, unless the plan has a sort-merge join with a
 /// condition. That condition would go on reading the old places (datafusion#24593).
+///
+/// The rule is also undone if it makes the plan forget why a sort was not needed, such as that a
+/// column is constant.
 #[derive(Debug)]
 pub(super) struct SafeProjections(pub(super) Rule);
 
@@ -26,10 +30,13 @@ impl PhysicalOptimizerRule for SafeProjections {
 
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let has_condition = |join: &SortMergeJoinExec| join.filter().is_some();
-        match plan.exists(|node| Ok(node.downcast_ref().is_some_and(has_condition)))? {
-            true => Ok(plan),
-            false => self.0.optimize(plan, config),
+        if plan.exists(|node| Ok(node.downcast_ref().is_some_and(has_condition)))? {
+            return Ok(plan);
         }
+        let narrow = self.0.optimize(plan.clone(), config)?;
+        Ok(SanityCheckPlan::new()
+            .optimize(narrow, config)
+            .unwrap_or(plan))
     }
 
     fn schema_check(&self) -> bool {

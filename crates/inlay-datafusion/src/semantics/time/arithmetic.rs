@@ -1,9 +1,11 @@
 //! The types of sums and differences of dates, timestamps and intervals.
 
-use datafusion::arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, binary_expr};
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, binary_expr};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::at_time_zone::implicit_cast;
@@ -24,11 +26,26 @@ impl ExprPlanner for Planner {
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
         if matches!(raw.op, BinaryOperator::Plus | BinaryOperator::Minus)
-            && let Some(operands) = with_casts(&raw.left, &raw.right, schema)
+            && let Some(operands) = with_casts(&raw.left, &raw.right, schema, provisional_cast)
         {
             (raw.left, raw.right) = operands;
         }
         Ok(PlannerResult::Original(raw))
+    }
+}
+
+/// The name of a cast that is chosen again, since `AT TIME ZONE` has not got its type by then.
+const PROVISIONAL: &str = "provisional";
+
+fn provisional_cast(value: Expr, to: DataType) -> Expr {
+    let field = Arc::new(Field::new(PROVISIONAL, to, true));
+    Expr::Cast(Cast::new_from_field(Box::new(value), field))
+}
+
+fn as_written(operand: &Expr) -> Option<&Expr> {
+    match operand {
+        Expr::Cast(cast) if cast.field.name() == PROVISIONAL => Some(&cast.expr),
+        _ => None,
     }
 }
 
@@ -38,25 +55,33 @@ pub(super) fn retyped(binary: &BinaryExpr, schema: &DFSchema) -> Option<Expr> {
     if !matches!(op, Operator::Plus | Operator::Minus) {
         return None;
     }
+    let was_cast = as_written(left).or(as_written(right)).is_some();
+    let [left, right] = [left, right].map(|operand| as_written(operand).unwrap_or(operand));
     // DataFusion would count the days in nanoseconds, and give NULL beyond 292 years.
     let days = |count: &Expr| TimeKernel::Days.call(vec![count.clone()]);
     let (left, right) = match (left.get_type(schema).ok()?, right.get_type(schema).ok()?) {
-        (DataType::Date32, count) if count.is_integer() => (*left.clone(), days(right)),
-        (count, DataType::Date32) if count.is_integer() => (days(left), *right.clone()),
-        _ => with_casts(left, right, schema)?,
+        (DataType::Date32, count) if count.is_integer() => (left.clone(), days(right)),
+        (count, DataType::Date32) if count.is_integer() => (days(left), right.clone()),
+        _ => with_casts(left, right, schema, implicit_cast)
+            .or_else(|| was_cast.then(|| (left.clone(), right.clone())))?,
     };
     Some(binary_expr(left, *op, right))
 }
 
 /// The operands, if either needs a cast.
-fn with_casts(left: &Expr, right: &Expr, schema: &DFSchema) -> Option<(Expr, Expr)> {
+fn with_casts(
+    left: &Expr,
+    right: &Expr,
+    schema: &DFSchema,
+    cast: fn(Expr, DataType) -> Expr,
+) -> Option<(Expr, Expr)> {
     // In a long sum of numbers, only the type on the right is cheap to find.
     let of_right = right.get_type(schema).ok().filter(DataType::is_temporal)?;
     let of_left = left.get_type(schema).ok()?;
     let new_left = operand_type(&of_left, &of_right, right);
     let new_right = operand_type(&of_right, &of_left, left);
     let operand = |value: &Expr, new: Option<DataType>| match new {
-        Some(new) => implicit_cast(value.clone(), new),
+        Some(new) => cast(value.clone(), new),
         None => value.clone(),
     };
     (new_left.is_some() || new_right.is_some())
