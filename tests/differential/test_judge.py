@@ -23,6 +23,7 @@ def running(inlay_binary):
     [
         ("SELECT 1.50", "SELECT 1.5", None, Agreement.AGREED),
         ("SELECT 1", "SELECT 2", None, WRONG_ROWS),
+        ("SELECT 1", "FROM range(10_000_000_000)", None, Explanation.TOO_LARGE),
         ("SELECT absent", "SELECT absent", None, Agreement.BOTH_FAILED),
         (BAD_CAST, "SELECT 1", None, "Inlay fails"),
         (BAD_CAST, "SELECT 1", "SELECT 1", Explanation.EVALUATED_MORE),

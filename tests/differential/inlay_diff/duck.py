@@ -1,6 +1,7 @@
 """DuckDB, set up to mean what Inlay means."""
 
 from collections.abc import Sequence
+from threading import Timer
 
 import duckdb
 
@@ -18,6 +19,11 @@ CREATE MACRO length_of(i) AS
     + (date_part('hour', i) * 60 + date_part('minute', i)) * 60000000 + date_part('microsecond', i);
 """
 
+MOST_ROWS = 100_000
+PATIENCE = 5
+"""Seconds. Joins of a few small tables can still give billions of rows."""
+TOO_LARGE = Answer(error="the statement is too large")
+
 
 class Duck:
     def __init__(self, zone: str | None) -> None:
@@ -27,7 +33,12 @@ class Duck:
 
     def _connect(self) -> None:
         self._connection = duckdb.connect(
-            config={"threads": 1, "autoinstall_known_extensions": False}
+            config={
+                "threads": 1,
+                "autoinstall_known_extensions": False,
+                "memory_limit": "1GB",
+                "temp_directory": "",
+            }
         )
         self._connection.execute(f"{PRELUDE} SET TimeZone = '{self._zone}'")
 
@@ -44,7 +55,8 @@ class Duck:
             self._connection.execute(";".join(script))
 
     def answer(self, statement: Statement, dialect: Dialect = Dialect.DUCK) -> Answer:
-        sql = statement.root.sql(dialect)
+        sql, alarm = statement.root.sql(dialect), Timer(PATIENCE, self._connection.interrupt)
+        alarm.start()
         try:
             if statement.target is None:
                 return self._rows(f"({sql})")
@@ -54,6 +66,8 @@ class Duck:
                 return self._rows(statement.target)
             finally:
                 self._connection.rollback()
+        except (duckdb.InterruptException, duckdb.OutOfMemoryException):
+            return TOO_LARGE
         except (duckdb.InternalException, duckdb.FatalException) as error:
             # The database may refuse all work after one of these.
             self.close()
@@ -62,6 +76,8 @@ class Duck:
             return Answer(error="INTERNAL Error: " + str(error).split("\n")[0])
         except duckdb.Error as error:
             return Answer(error=str(error).split("\n")[0])
+        finally:
+            alarm.cancel()
 
     def unoptimised_answer(self, statement: Statement) -> Answer:
         self._connection.execute("PRAGMA disable_optimizer")
@@ -72,4 +88,5 @@ class Duck:
 
     def _rows(self, relation: str) -> Answer:
         rows = self._connection.execute(f"SELECT to_json(answer) FROM {relation} AS answer")
-        return Answer(tuple(line for (line,) in rows.fetchall()))
+        lines = tuple(line for (line,) in rows.fetchmany(MOST_ROWS + 1))
+        return Answer(lines) if len(lines) <= MOST_ROWS else TOO_LARGE

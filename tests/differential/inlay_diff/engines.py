@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .answers import Answer
-from .duck import Duck
+from .duck import TOO_LARGE, Duck
 from .shell import Shell, Variant
 from .tables import Table
 from .tree import Dialect, Statement
@@ -40,12 +40,15 @@ class Engines:
     def answers(
         self, statement: Statement, only: Variant | None = None
     ) -> tuple[Answer, dict[Variant, Answer]]:
-        """DuckDB's answer, and Inlay's."""
+        """DuckDB's answer, and Inlay's unless the statement is too large."""
+        expected = self.duck.answer(statement)
+        if expected is TOO_LARGE:
+            return expected, {}
         shells = [shell for shell in self.shells if only in (None, shell.variant)]
         sql = statement.root.sql()
         for shell in shells:
             shell.send(sql, statement.target)
-        return self.duck.answer(statement), {shell.variant: shell.receive() for shell in shells}
+        return expected, {shell.variant: shell.receive() for shell in shells}
 
 
 @contextmanager

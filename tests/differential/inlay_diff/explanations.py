@@ -18,6 +18,7 @@ class Explanation(Enum):
     )
     DUCK_OPTIMISER = "DuckDB agrees with Inlay once its own optimiser is off"
     DUCK_UNABLE = "DuckDB cannot plan the statement, or has an internal error"
+    TOO_LARGE = "Not compared, since it gives too many rows or takes DuckDB too long"
 
 
 REFUSAL = re.compile(

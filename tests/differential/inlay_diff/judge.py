@@ -34,6 +34,8 @@ Verdict = Agreement | Explanation | Difference
 def judge(engines: Engines, statement: Statement, only: Variant | None = None) -> Verdict:
     """The worst verdict of any variant."""
     expected, answers = engines.answers(statement, only)
+    if not answers:
+        return Explanation.TOO_LARGE
     in_order = statement.is_ordered
     worst: Verdict = Agreement.AGREED
     for variant, actual in answers.items():

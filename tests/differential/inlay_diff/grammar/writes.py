@@ -61,7 +61,7 @@ def _insert(context: Context, table: Table) -> Node:
     source = derived(context, derive(context))
     names, row = _new_row(Scope(context, source.columns, 1), table)
     text = f"INSERT INTO {table.name} ({{}}) SELECT {{}} FROM {{}}"
-    # Unless it has to sort them first, one branch of DuckDB's union sees the rows that another gave.
+    # Without a sort, one branch of DuckDB's union sees the rows that another has inserted.
     return form(text, names, row, source.node, duck=f"{text} ORDER BY random()")
 
 
