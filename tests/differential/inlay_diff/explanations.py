@@ -9,7 +9,7 @@ from enum import Enum
 
 
 class Explanation(Enum):
-    REFUSED_CORRELATION = "Inlay refuses this correlated subquery by name, as docs/dialect.md says"
+    REFUSED = "Inlay refuses this form by name, as docs/dialect.md says"
     EVALUATED_MORE = (
         "Inlay fails in an operation that the grammar knew could fail, on a row that DuckDB skips"
     )
@@ -23,6 +23,7 @@ class Explanation(Enum):
 
 REFUSAL = re.compile(
     r"(a|this) correlated subquery .*not supported|not supported.* correlated subq"
+    r"|Conflicting ordering requirements in aggregate functions"
 )
 
 DATA_ERROR = re.compile(

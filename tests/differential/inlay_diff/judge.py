@@ -60,7 +60,7 @@ def _explain(
     if actual.error:
         if not explanations.BUG.search(actual.error):
             if explanations.REFUSAL.search(actual.error):
-                return Explanation.REFUSED_CORRELATION
+                return Explanation.REFUSED
             is_foreseen = statement.can_fail and explanations.DATA_ERROR.search(actual.error)
             if expected.error and (is_foreseen or not statement.can_fail):
                 return Agreement.BOTH_FAILED

@@ -203,6 +203,13 @@ pub(super) fn in_lists(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr
     })
 }
 
+/// Mends the list in which a constant is sought, before the simplifier looks it up by its bits.
+pub(super) fn before_folding(within: &mut InList, schema: &DFSchema) -> bool {
+    !within.expr.any_column_refs()
+        && is_float(&within.expr, schema)
+        && canonise(within.list.iter_mut().chain([&mut *within.expr]), schema)
+}
+
 /// A list of constants keeps its plain column, by which files are pruned.
 fn with_both_zeros(within: &mut InList, schema: &DFSchema) -> Result<bool> {
     if !within.list.iter().all(|item| item.as_literal().is_some()) {

@@ -21,15 +21,18 @@ pub(super) fn with_tables(order: &mut OrderBy, items: &[SelectItem], scope: &Sco
         return;
     };
     for key in keys {
-        let mut selected = items.iter().filter_map(|item| match (item, &key.expr) {
-            (
-                SelectItem::UnnamedExpr(column @ Expr::CompoundIdentifier(parts)),
-                Expr::Identifier(name),
-            ) => {
-                let (last, table) = parts.split_last()?;
-                (last.value == name.value && scope.relation(table).is_some()).then_some(column)
-            }
+        let Expr::Identifier(name) = &key.expr else {
+            continue;
+        };
+        let values = items.iter().filter_map(|item| match item {
+            SelectItem::UnnamedExpr(expr) => Some(expr),
+            SelectItem::ExprWithAlias { expr, alias } if alias.value == name.value => Some(expr),
             _ => None,
+        });
+        let mut selected = values.filter(|value| {
+            matches!(value, Expr::CompoundIdentifier(parts) if parts.split_last().is_some_and(|(last, table)| {
+                last.value == name.value && scope.relation(table).is_some()
+            }))
         });
         if let (Some(column), None) = (selected.next(), selected.next()) {
             key.expr = column.clone();

@@ -39,11 +39,39 @@ pub(super) fn guard(node: LogicalPlan, push_down: &dyn Fn(LogicalPlan) -> Rewrit
     }
     // A correlated condition is only left by now if it is to be refused, or joined on from here.
     let is_blocked = blocks_filters(&input) || predicate.contains_outer();
-    let filter = LogicalPlan::Filter(Filter::try_new(with_columns_first(predicate)?, input)?);
-    match is_blocked {
-        true => Ok(Transformed::yes(filter)),
-        false => push_down(filter),
+    let predicate = with_columns_first(predicate)?;
+    let converts_key = |condition: &Expr| converts_key(condition, &input);
+    let (held, free) = match is_blocked {
+        true => (Some(predicate), None),
+        false if split_conjunction(&predicate).into_iter().any(converts_key) => {
+            let (held, free): (Vec<_>, Vec<_>) = split_conjunction_owned(predicate)
+                .into_iter()
+                .partition(converts_key);
+            (conjunction(held), conjunction(free))
+        }
+        false => (None, Some(predicate)),
+    };
+    let filter = |condition, rows| Filter::try_new(condition, rows).map(LogicalPlan::Filter);
+    let below = match free {
+        Some(free) => push_down(filter(free, input)?)?,
+        None => Transformed::no(Arc::unwrap_or_clone(input)),
+    };
+    match held {
+        Some(held) => filter(held, Arc::new(below.data)).map(Transformed::yes),
+        None => Ok(below),
     }
+}
+
+/// DataFusion would copy a condition on a join's key to the other table, on whose values it may fail.
+fn converts_key(condition: &Expr, node: &LogicalPlan) -> bool {
+    let LogicalPlan::Join(join) = node else {
+        return false;
+    };
+    let keys = join.on.iter().flat_map(|(left, right)| [left, right]);
+    let columns = condition.column_refs();
+    keys.filter_map(Expr::try_as_col)
+        .any(|key| columns.contains(key))
+        && Risk::of(condition, &join.schema) == Risk::Conversion
 }
 
 /// Whether DataFusion would move a filter below this node that must stay above it.

@@ -17,8 +17,8 @@ use datafusion::logical_expr::{
 use super::Rewritten;
 use crate::Result;
 use crate::semantics::kernel::as_first_or_null;
-use crate::semantics::map_named;
 use crate::semantics::risk::Risk;
+use crate::semantics::{floats, map_named};
 
 pub(super) fn guard(node: LogicalPlan, simplify: &dyn Fn(LogicalPlan) -> Rewritten) -> Rewritten {
     let schema = match &node {
@@ -57,6 +57,7 @@ fn hide(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         Expr::ScalarFunction(call) if call.name() == "regexp_like" && call.args.len() > 1 => {
             keep_pattern(&mut call.args[1])
         }
+        Expr::InList(within) => floats::before_folding(within, schema),
         Expr::Case(case) => keep_lazy(case, schema),
         _ => false,
     };
