@@ -1,7 +1,7 @@
 """FROM clauses: tables, derived tables and their joins."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..datatypes import BOOLEAN, FLAT, Kind, Type
 from ..tables import KEY, Table
@@ -92,7 +92,7 @@ def _join(context: Context, left: Source, right: Source) -> Source:
     kind, tag = context.pick(*JOINS), object()
     shared = {name: left.by_name[name] for name in right.by_name if name in left.by_name}
     usable = {
-        name: column.type | other.type
+        name: _shared_type(kind, column.type, other.type)
         for name, column in shared.items()
         if column and (other := right.by_name[name]) and column.kind is other.kind in FLAT
     }
@@ -122,6 +122,13 @@ def _join(context: Context, left: Source, right: Source) -> Source:
         [column for column in left.merged + merged if by_name[column.text] is column],
         left.relations + 1,
     )
+
+
+def _shared_type(join: str, left: Type, right: Type) -> Type:
+    """The key of USING is one side's column, except in a full join."""
+    both_sides = left | right
+    own = {"FULL JOIN": both_sides, "RIGHT JOIN": right}.get(join, left)
+    return replace(both_sides, bits=own.bits)
 
 
 def _condition(context: Context, left: list[Node], right: list[Node]) -> Node:

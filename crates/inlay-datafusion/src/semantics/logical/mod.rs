@@ -6,6 +6,7 @@
 //! - [`keys`]: the keys of a grouping that have one name.
 //! - [`dependencies`]: drops what DataFusion believes about unique columns.
 //! - [`projections`]: keeps two that are written alike.
+//! - [`sharing`]: expressions that only seem to be the same.
 //! - [`sorts`]: the keys by which DataFusion cannot sort.
 //!
 //! A guarded rule keeps its name.
@@ -15,6 +16,7 @@ pub(super) mod filters;
 pub(super) mod joins;
 mod keys;
 mod projections;
+mod sharing;
 mod simplifier;
 pub(super) mod sorts;
 
@@ -42,6 +44,7 @@ pub(super) fn guarded(rules: &[Rule]) -> Vec<Rule> {
             "extract_equijoin_predicate" => vec![with(joins::guard)],
             "eliminate_group_by_constant" => vec![with(keys::guard)],
             "propagate_empty_relation" => vec![with(super::unions::guard)],
+            "common_sub_expression_eliminate" => vec![with(sharing::guard)],
             "push_down_filter" => vec![with(filters::guard), Arc::new(filters::InSafeOrder)],
             "replace_distinct_aggregate" | "eliminate_join" | "eliminate_duplicated_expr" => {
                 vec![Arc::new(dependencies::Forget), rule.clone()]
