@@ -40,13 +40,17 @@ pub(super) fn guard(node: LogicalPlan, push_down: &dyn Fn(LogicalPlan) -> Rewrit
     // A correlated condition is only left by now if it is to be refused, or joined on from here.
     let is_blocked = blocks_filters(&input) || predicate.contains_outer();
     let predicate = with_columns_first(predicate)?;
-    let converts_key = |condition: &Expr| converts_key(condition, &input);
+    let may_fail_on_key = |condition: &Expr| may_fail_on_key(condition, &input);
     let (held, free) = match is_blocked {
         true => (Some(predicate), None),
-        false if split_conjunction(&predicate).into_iter().any(converts_key) => {
+        false
+            if split_conjunction(&predicate)
+                .into_iter()
+                .any(may_fail_on_key) =>
+        {
             let (held, free): (Vec<_>, Vec<_>) = split_conjunction_owned(predicate)
                 .into_iter()
-                .partition(converts_key);
+                .partition(may_fail_on_key);
             (conjunction(held), conjunction(free))
         }
         false => (None, Some(predicate)),
@@ -63,7 +67,7 @@ pub(super) fn guard(node: LogicalPlan, push_down: &dyn Fn(LogicalPlan) -> Rewrit
 }
 
 /// DataFusion would copy a condition on a join's key to the other table, on whose values it may fail.
-fn converts_key(condition: &Expr, node: &LogicalPlan) -> bool {
+fn may_fail_on_key(condition: &Expr, node: &LogicalPlan) -> bool {
     let LogicalPlan::Join(join) = node else {
         return false;
     };
@@ -71,7 +75,10 @@ fn converts_key(condition: &Expr, node: &LogicalPlan) -> bool {
     let columns = condition.column_refs();
     keys.filter_map(Expr::try_as_col)
         .any(|key| columns.contains(key))
-        && Risk::of(condition, &join.schema) == Risk::Conversion
+        && matches!(
+            Risk::of(condition, &join.schema),
+            Risk::Overflow | Risk::Conversion
+        )
 }
 
 /// Whether DataFusion would move a filter below this node that must stay above it.
