@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
@@ -225,6 +225,10 @@ pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
                 Union::try_new_with_loose_types(inputs.collect::<Result<_>>()?)?,
             )))
         }
+        LogicalPlan::Aggregate(_) => node.map_expressions(|key| match key {
+            Expr::GroupingSet(_) => key.map_children(with_lasting_name),
+            other => Ok(Transformed::no(other)),
+        }),
         // The keys of USING, INTERSECT and EXCEPT.
         LogicalPlan::Join(mut join) if !join.on.is_empty() => {
             let schema = merge_schema(&[&join.left, &join.right]);
@@ -238,6 +242,15 @@ pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         }
         other => Ok(Transformed::no(other)),
     }
+}
+
+/// Coercion can change the name of a key with a NOT, and then makes one column of its whole set.
+fn with_lasting_name(key: Expr) -> Result<Transformed<Expr>> {
+    if matches!(key, Expr::Alias(_)) || !key.exists(|part| Ok(matches!(part, Expr::Not(_))))? {
+        return Ok(Transformed::no(key));
+    }
+    let name = key.schema_name().to_string();
+    Ok(Transformed::yes(key.alias(name)))
 }
 
 /// DataFusion has already cast the cells of a VALUES to its choice, so this takes those casts off.
