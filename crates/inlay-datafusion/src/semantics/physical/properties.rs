@@ -122,10 +122,9 @@ fn claims_false_order(node: &Plan) -> Result<bool> {
     if node.is::<UnionExec>() {
         return Ok(true);
     }
-    // A constant key is NULL in the grouping sets that leave it out.
+    // Grouping sets come out one after another, and a constant key is NULL in those that leave it out.
     if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
-        let keys = aggregate.group_expr();
-        return Ok(keys.has_grouping_set() && !node.equivalence_properties().constants().is_empty());
+        return Ok(aggregate.group_expr().has_grouping_set());
     }
     if join_type(node).is_some() {
         // It takes rows in the order of one side to be in that of the other next (datafusion#25052).
