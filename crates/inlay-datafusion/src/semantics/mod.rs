@@ -222,7 +222,8 @@ pub(crate) fn finish(optimised: LogicalPlan) -> Result<LogicalPlan> {
             .transform_data(logical::filters::in_join)?
             .transform_data(logical::sorts::with_flat_keys)?
             .transform_data(|node| map_named(node, |expr| floats::in_lists(expr, &schema)))?
-            .transform_data(logical::sorts::with_known_order)
+            .transform_data(logical::sorts::with_known_order)?
+            .transform_data(logical::sorts::with_lasting_limit)
     });
     ctes::rows::share(finished?.data)
 }
