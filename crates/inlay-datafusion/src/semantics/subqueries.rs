@@ -70,18 +70,15 @@ fn has_subquery(expr: &Expr) -> bool {
 }
 
 /// DataFusion plans more kinds of subquery in a filter, which for an inner join is as good as its ON.
-fn out_of_inner_join(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let mut join = match node {
-        LogicalPlan::Join(join)
-            if join.join_type == JoinType::Inner && join.filter.iter().any(has_subquery) =>
-        {
-            join
-        }
-        other => return Ok(Transformed::no(other)),
-    };
-    let condition = join.filter.take().unwrap_or_else(|| lit(true));
-    let filter = Filter::try_new(condition, Arc::new(LogicalPlan::Join(join)))?;
-    Ok(Transformed::yes(LogicalPlan::Filter(filter)))
+fn out_of_inner_join(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    if let LogicalPlan::Join(join) = &mut node
+        && join.join_type == JoinType::Inner
+        && let Some(condition) = join.filter.take_if(|on| has_subquery(on))
+    {
+        let filter = Filter::try_new(condition, Arc::new(node))?;
+        return Ok(Transformed::yes(LogicalPlan::Filter(filter)));
+    }
+    Ok(Transformed::no(node))
 }
 
 /// A total has a row even if it is of no rows, which a join would not find (datafusion#25519).

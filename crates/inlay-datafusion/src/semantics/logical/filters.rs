@@ -40,30 +40,20 @@ pub(super) fn guard(node: LogicalPlan, push_down: &dyn Fn(LogicalPlan) -> Rewrit
     // A correlated condition is only left by now if it is to be refused, or joined on from here.
     let is_blocked = blocks_filters(&input) || predicate.contains_outer();
     let predicate = with_columns_first(predicate)?;
-    let may_fail_on_key = |condition: &Expr| may_fail_on_key(condition, &input);
-    let (held, free) = match is_blocked {
-        true => (Some(predicate), None),
-        false
-            if split_conjunction(&predicate)
-                .into_iter()
-                .any(may_fail_on_key) =>
-        {
-            let (held, free): (Vec<_>, Vec<_>) = split_conjunction_owned(predicate)
-                .into_iter()
-                .partition(may_fail_on_key);
-            (conjunction(held), conjunction(free))
-        }
-        false => (None, Some(predicate)),
-    };
     let filter = |condition, rows| Filter::try_new(condition, rows).map(LogicalPlan::Filter);
-    let below = match free {
-        Some(free) => push_down(filter(free, input)?)?,
-        None => Transformed::no(Arc::unwrap_or_clone(input)),
-    };
-    match held {
-        Some(held) => filter(held, Arc::new(below.data)).map(Transformed::yes),
-        None => Ok(below),
+    if is_blocked {
+        return filter(predicate, input).map(Transformed::yes);
     }
+    let (held, free): (Vec<_>, Vec<_>) = (split_conjunction(&predicate).into_iter())
+        .partition(|condition| may_fail_on_key(condition, &input));
+    let Some(held) = conjunction(held.into_iter().cloned()) else {
+        return push_down(filter(predicate, input)?);
+    };
+    let below = match conjunction(free.into_iter().cloned()) {
+        Some(free) => Arc::new(push_down(filter(free, input)?)?.data),
+        None => input,
+    };
+    filter(held, below).map(Transformed::yes)
 }
 
 /// DataFusion would copy a condition on a join's key to the other table, on whose values it may fail.

@@ -7,7 +7,7 @@
 //! - [`dependencies`]: drops what DataFusion believes about unique columns.
 //! - [`projections`]: keeps two that are written alike.
 //! - [`sharing`]: expressions that only seem to be the same.
-//! - [`sorts`]: the keys by which DataFusion cannot sort.
+//! - [`sorts`]: the keys by which DataFusion cannot sort, and the limit of a top k.
 //!
 //! A guarded rule keeps its name.
 

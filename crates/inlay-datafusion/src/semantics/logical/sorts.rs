@@ -1,4 +1,4 @@
-//! The keys by which DataFusion cannot sort.
+//! The keys by which DataFusion cannot sort, and the limit that it would drop with a sort.
 
 use std::sync::Arc;
 
