@@ -10,6 +10,7 @@
 //!
 //! Before DataFusion coerces types:
 //! - [`plain_sql`]: the faults of its parser and of `USING`, in an embedder's `ctx.sql`.
+//! - [`sort_keys`]: a constant within a key of ORDER BY stays one.
 //! - [`volatile`]: `random()` is evaluated once for each row.
 //! - [`coercion`] and [`numbers`]: comparisons, casts and quotients that keep range and digits.
 //! - [`lists`] and [`subqueries`]: IN by three-valued logic, and subqueries outside a filter.
@@ -49,6 +50,7 @@ mod quantifiers;
 mod relations;
 mod retyped;
 mod risk;
+mod sort_keys;
 pub(crate) mod store;
 mod subqueries;
 pub(crate) mod time;
@@ -77,9 +79,10 @@ type Analysis = Arc<dyn AnalyzerRule + Send + Sync>;
 
 /// The state with these semantics. `first` sees each plan as its SQL meant it, before any correction.
 pub(crate) fn install(state: SessionState, first: Analysis) -> SessionStateBuilder {
-    let before: [Analysis; 5] = [
+    let before: [Analysis; 6] = [
         Arc::new(plain_sql::PlainSql),
         first,
+        Arc::new(sort_keys::ConstantsInKeys),
         // It finds the arguments of `grouping` among the keys only while both are as written.
         Arc::new(ResolveGroupingFunction::new()),
         Arc::new(time::ChooseTypes),
@@ -222,8 +225,7 @@ pub(crate) fn finish(optimised: LogicalPlan) -> Result<LogicalPlan> {
             .transform_data(logical::filters::in_join)?
             .transform_data(logical::sorts::with_flat_keys)?
             .transform_data(|node| map_named(node, |expr| floats::in_lists(expr, &schema)))?
-            .transform_data(logical::sorts::with_known_order)?
-            .transform_data(logical::sorts::with_lasting_limit)
+            .transform_data(logical::sorts::with_known_order)
     });
     ctes::rows::share(finished?.data)
 }

@@ -101,7 +101,6 @@ impl<'a> Binder<'a> {
         self.expressions(&mut query.order_by, &scope)?;
         if let (SetExpr::Select(select), Some(order)) = (&mut *query.body, &mut query.order_by) {
             ordering::with_tables(order, &select.projection, &scope);
-            ordering::with_constants(order, &mut select.projection);
             namesakes::beside_order(select, order);
             namesakes::among_keys(select, Some(order));
             namesakes::among_calls(select, Some(order), &self.context);

@@ -5,12 +5,10 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, ExcludeSelectItem, Expr, OrderBy, OrderByKind, Query, SelectItem, SetExpr,
-    TableFactor, TableWithJoins, Value, visit_expressions, visit_expressions_mut,
+    TableFactor, TableWithJoins, visit_expressions, visit_expressions_mut,
 };
 
-use super::call;
 use super::select::aliases_in;
-use crate::plan::context::APART;
 use crate::plan::scope::{Scope, exact};
 use crate::{Result, syntax};
 
@@ -36,23 +34,6 @@ pub(super) fn with_tables(order: &mut OrderBy, items: &[SelectItem], scope: &Sco
         });
         if let (Some(column), None) = (selected.next(), selected.next()) {
             key.expr = column.clone();
-        }
-    }
-}
-
-/// Hides a selected text that a key has too, as `'month'` in `date_trunc('month', day)`. DataFusion
-/// would put the selected column in the place of that constant.
-pub(super) fn with_constants(order: &OrderBy, items: &mut [SelectItem]) {
-    for item in items {
-        if let SelectItem::ExprWithAlias { expr, .. } = item
-            && matches!(expr, Expr::Value(constant) if matches!(constant.value, Value::SingleQuotedString(_)))
-            && visit_expressions(order, |part| match part == expr {
-                true => ControlFlow::Break(()),
-                false => ControlFlow::Continue(()),
-            })
-            .is_break()
-        {
-            *expr = call(APART, [expr.clone()]);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The keys by which DataFusion cannot sort, and the limit that it would drop with a sort.
+//! The keys by which DataFusion cannot sort.
 
 use std::sync::Arc;
 
@@ -8,8 +8,7 @@ use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{
-    BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator,
-    ident, lit,
+    BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ident, lit,
 };
 
 use super::Rewritten;
@@ -60,24 +59,6 @@ pub(in crate::semantics) fn with_flat_keys(mut node: LogicalPlan) -> Rewritten {
         }
     }
     Ok(Transformed::new_transformed(node, changed))
-}
-
-/// Puts a limit above a top k of rows that a subquery has sorted in another way.
-///
-/// DataFusion drops that inner sort. If the rows then have the right order, it drops the top k too.
-pub(in crate::semantics) fn with_lasting_limit(node: LogicalPlan) -> Rewritten {
-    let is_whole_sort =
-        |below: &LogicalPlan| Ok(matches!(below, LogicalPlan::Sort(sort) if sort.fetch.is_none()));
-    match &node {
-        LogicalPlan::Sort(sort) if sort.fetch.is_some() && sort.input.exists(is_whole_sort)? => {
-            let fetch = sort.fetch;
-            LogicalPlanBuilder::from(node)
-                .limit(0, fetch)?
-                .build()
-                .map(Transformed::yes)
-        }
-        _ => Ok(Transformed::no(node)),
-    }
 }
 
 /// Makes a column of each key such as `abs(x) < 3`.

@@ -53,6 +53,11 @@ impl Seal {
             Place::Top if is_limit => Place::Limited,
             Place::Top if node.is::<ProjectionExec>() || node.is::<FilterExec>() => Place::Top,
             Place::Limited if node.is::<ProjectionExec>() || node.is::<LocalLimitExec>() => place,
+            // A top k whose rows turn out to have its order is dropped, and its limit with it.
+            Place::Top if is_sort && node.fetch().is_some() => {
+                let limit = GlobalLimitExec::new(node.clone(), 0, node.fetch());
+                return self.within(Arc::new(limit), place, config);
+            }
             Place::Top | Place::Limited if is_sort => Place::Inside,
             _ if is_limit || is_sort && node.fetch().is_some() => return self.sealed(node, config),
             _ => Place::Inside,
