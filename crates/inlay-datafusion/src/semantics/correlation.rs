@@ -145,3 +145,7 @@ pub(crate) fn explain_failure<T>(optimised: &LogicalPlan, error: DataFusionError
         _ => Err(error),
     }
 }
+
+pub(crate) fn has_subquery(expr: &Expr) -> bool {
+    matches!(expr.exists(|part| Ok(subquery(part).is_some())), Ok(true))
+}

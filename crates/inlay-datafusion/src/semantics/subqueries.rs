@@ -18,9 +18,10 @@ use datafusion::logical_expr::{
     lit, when,
 };
 
+use super::correlation::{self, has_subquery};
 use super::kernel::{Kernel, OPAQUE, as_first_or_null};
+use super::quantifiers;
 use super::risk::Risk;
-use super::{correlation, quantifiers};
 use crate::Result;
 
 pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -60,13 +61,6 @@ pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
         })
     });
     Ok(rewritten?.data)
-}
-
-fn has_subquery(expr: &Expr) -> bool {
-    matches!(
-        expr.exists(|part| Ok(correlation::subquery(part).is_some())),
-        Ok(true)
-    )
 }
 
 /// DataFusion plans more kinds of subquery in a filter, which for an inner join is as good as its ON.

@@ -13,6 +13,7 @@ mod select;
 mod star;
 mod unnest;
 mod using;
+mod walk;
 mod windows;
 mod writes;
 
@@ -51,6 +52,7 @@ impl<'a> Binder<'a> {
             tables,
             hidden_columns,
             fields,
+            ..
         } = mentions;
         let mut binder = Self {
             context: Context::new(&planner.state),

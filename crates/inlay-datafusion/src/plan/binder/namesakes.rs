@@ -10,24 +10,52 @@ use std::ops::ControlFlow;
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::sqlparser::ast::{
     CastKind, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, Ident,
-    OrderBy, OrderByKind, Query, Select, SelectItem, VisitMut, VisitorMut, visit_expressions_mut,
+    OrderBy, OrderByKind, Select, SelectItem, visit_expressions_mut,
 };
 
 use super::call;
+use super::walk::{Step, outside_subqueries};
 use crate::plan::context::{APART, Context};
 use crate::plan::scope::exact;
 
 /// Gives the aggregates, windows and `unnest`s of a bound query names of their own.
 pub(super) fn among_calls(select: &mut Select, order: Option<&mut OrderBy>, context: &Context<'_>) {
-    let mut calls = Calls {
-        context,
-        spellings: HashMap::new(),
-        depth: 0,
+    let makes_column = |call: &Function| {
+        let name = call.name.to_string().to_lowercase();
+        call.over.is_some()
+            || name == "unnest"
+            || name != "grouping" && context.get_aggregate_meta(&name).is_some()
     };
-    let ControlFlow::Continue(()) = select.visit(&mut calls);
+    let mut spellings = HashMap::new();
+    let mut visit = |step, expr: &mut Expr| {
+        if step == Step::Leave && matches!(expr, Expr::Function(call) if makes_column(call)) {
+            set_call_apart(expr, spellings.entry(name_of(expr)).or_default());
+        }
+    };
+    outside_subqueries(select, &mut visit);
     if let Some(order) = order {
-        let ControlFlow::Continue(()) = order.visit(&mut calls);
+        outside_subqueries(order, visit);
     }
+}
+
+/// The second spelling of a name has its first argument passed through one function, the third
+/// through two, and so on. `known` has the spellings of this call's name so far.
+fn set_call_apart(expr: &mut Expr, known: &mut Vec<String>) {
+    let spelling = spelling_of(expr);
+    let place = (known.iter().position(|other| *other == spelling)).unwrap_or(known.len());
+    known.extend((place == known.len()).then_some(spelling));
+    if let Expr::Function(Function {
+        args: FunctionArguments::List(list),
+        ..
+    }) = expr
+        && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(first)), ..] = &mut list.args[..]
+    {
+        set_apart(first, place);
+    }
+}
+
+fn set_apart(expr: &mut Expr, times: usize) {
+    (0..times).for_each(|_| *expr = call(APART, [expr.clone()]));
 }
 
 /// Gives the keys of a bound query's GROUP BY names of their own, wherever they are written.
@@ -50,33 +78,28 @@ pub(super) fn among_keys(select: &mut Select, order: Option<&mut OrderBy>) {
             known.insert(if name == spelling { 0 } else { known.len() }, spelling);
         }
     }
-    let mut apart = Keys {
-        places: HashMap::new(),
-        open: Vec::new(),
-        depth: 0,
-    };
-    for known in spellings.into_values() {
-        apart.places.extend(known.into_iter().zip(0..).skip(1));
+    // For each spelling but the first of a name, how many come before it.
+    let places: HashMap<_, _> = (spellings.into_values())
+        .flat_map(|known| known.into_iter().zip(0..).skip(1))
+        .collect();
+    if places.is_empty() {
+        return;
     }
-    if !apart.places.is_empty() {
-        let Select {
-            projection,
-            group_by,
-            having,
-            qualify,
-            named_window,
-            distinct,
-            ..
-        } = select;
-        let ControlFlow::Continue(()) = projection.visit(&mut apart);
-        let ControlFlow::Continue(()) = group_by.visit(&mut apart);
-        let ControlFlow::Continue(()) = having.visit(&mut apart);
-        let ControlFlow::Continue(()) = qualify.visit(&mut apart);
-        let ControlFlow::Continue(()) = named_window.visit(&mut apart);
-        let ControlFlow::Continue(()) = distinct.visit(&mut apart);
-        if let Some(order) = order {
-            let ControlFlow::Continue(()) = order.visit(&mut apart);
-        }
+    // That number for each expression that the walk is in, as it was written.
+    let mut open = Vec::new();
+    let mut visit = |step, expr: &mut Expr| match step {
+        Step::Enter if matches!(expr, Expr::Nested(_)) => open.push(0),
+        Step::Enter => open.push(places.get(&spelling_of(expr)).copied().unwrap_or(0)),
+        Step::Leave => set_apart(expr, open.pop().unwrap_or(0)),
+    };
+    outside_subqueries(&mut select.projection, &mut visit);
+    outside_subqueries(&mut select.group_by, &mut visit);
+    outside_subqueries(&mut select.having, &mut visit);
+    outside_subqueries(&mut select.qualify, &mut visit);
+    outside_subqueries(&mut select.named_window, &mut visit);
+    outside_subqueries(&mut select.distinct, &mut visit);
+    if let Some(order) = order {
+        outside_subqueries(order, visit);
     }
 }
 
@@ -137,95 +160,4 @@ fn text_of(expr: &Expr, reduce: impl Fn(&mut Expr)) -> String {
         ControlFlow::Continue(())
     });
     expr.to_string()
-}
-
-struct Calls<'a> {
-    context: &'a Context<'a>,
-    /// The spellings that each name has had so far.
-    spellings: HashMap<String, Vec<String>>,
-    /// How deep the walk is in subqueries, which have names of their own.
-    depth: usize,
-}
-
-impl Calls<'_> {
-    fn makes_column(&self, call: &Function) -> bool {
-        let name = call.name.to_string().to_lowercase();
-        call.over.is_some()
-            || name == "unnest"
-            || name != "grouping" && self.context.get_aggregate_meta(&name).is_some()
-    }
-}
-
-impl VisitorMut for Calls<'_> {
-    type Break = Infallible;
-
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
-        self.depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    /// The second spelling of a name has its first argument passed through one function, the third
-    /// through two, and so on.
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-        if self.depth > 0 || !matches!(expr, Expr::Function(call) if self.makes_column(call)) {
-            return ControlFlow::Continue(());
-        }
-        let (known, spelling) = (
-            self.spellings.entry(name_of(expr)).or_default(),
-            spelling_of(expr),
-        );
-        let place = (known.iter().position(|other| *other == spelling)).unwrap_or(known.len());
-        known.extend((place == known.len()).then_some(spelling));
-        if let Expr::Function(Function {
-            args: FunctionArguments::List(list),
-            ..
-        }) = expr
-            && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(first)), ..] = &mut list.args[..]
-        {
-            (0..place).for_each(|_| *first = call(APART, [first.clone()]));
-        }
-        ControlFlow::Continue(())
-    }
-}
-
-struct Keys {
-    /// For each spelling but the first of a name, how many come before it.
-    places: HashMap<String, usize>,
-    /// That number for each expression that the walk is in, as it was written.
-    open: Vec<usize>,
-    /// How deep the walk is in subqueries.
-    depth: usize,
-}
-
-impl VisitorMut for Keys {
-    type Break = Infallible;
-
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
-        self.depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-        let can_be_key = self.depth == 0 && !matches!(expr, Expr::Nested(_));
-        let place = can_be_key
-            .then(|| self.places.get(&spelling_of(expr)))
-            .flatten();
-        self.open.push(place.copied().unwrap_or(0));
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-        (0..self.open.pop().unwrap_or(0)).for_each(|_| *expr = call(APART, [expr.clone()]));
-        ControlFlow::Continue(())
-    }
 }

@@ -4,14 +4,11 @@
 //! the two together. An item that has an `unnest` in it is worked out afterwards instead.
 
 use std::collections::HashSet;
-use std::convert::Infallible;
-use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, Ident, Query, Select, SelectItem, Visit, Visitor,
-};
+use datafusion::sql::sqlparser::ast::{Distinct, Expr, GroupByExpr, Ident, Select, SelectItem};
 
 use super::call;
+use super::walk::{Step, outside_subqueries};
 use crate::plan::context::BESIDE;
 use crate::plan::scope::{Meaning, Scope};
 
@@ -22,18 +19,12 @@ pub(super) fn before_redefinitions(select: &mut Select, scope: &Scope<'_>) {
         || select.having.is_some()
         || select.qualify.is_some()
         || matches!(select.distinct, Some(Distinct::On(_)));
-    let mut list = List {
-        scope,
-        unnest: None,
-        names: HashSet::new(),
-        depth: 0,
-    };
-    let ControlFlow::Continue(()) = select.projection.visit(&mut list);
-    let Some(unnest) = list.unnest.filter(|_| !is_copied) else {
+    let (first, names) = unnest_and_names(&mut select.projection, scope);
+    let Some(unnest) = first.filter(|_| !is_copied) else {
         return;
     };
     for (value, name) in select.projection.iter_mut().flat_map(named_values) {
-        if list.names.contains(&name.value) && !is_unnest(value) {
+        if names.contains(&name.value) && !is_unnest(value) {
             *value = call(BESIDE, [value.clone(), unnest.clone()]);
         }
     }
@@ -56,51 +47,26 @@ fn is_unnest(expr: &Expr) -> bool {
     matches!(expr, Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("unnest"))
 }
 
-/// What a select list has, outside its subqueries.
-struct List<'a> {
-    scope: &'a Scope<'a>,
-    unnest: Option<Expr>,
-    /// Those of the columns that it reads outside an `unnest`.
-    names: HashSet<String>,
-    /// How deep the walk is in subqueries and `unnest`s.
-    depth: usize,
-}
-
-impl List<'_> {
-    fn reads(&mut self, path: &[Ident]) {
-        if let Ok(Some(Meaning::Column(_, mut spelled))) = self.scope.column(path) {
-            self.names.extend(spelled.pop().map(|name| name.value));
+/// The first `unnest` of a select list, and the names of the columns that it reads outside any.
+fn unnest_and_names(
+    items: &mut Vec<SelectItem>,
+    scope: &Scope<'_>,
+) -> (Option<Expr>, HashSet<String>) {
+    let (mut first, mut names, mut depth) = (None, HashSet::new(), 0);
+    outside_subqueries(items, |step, expr| {
+        let path = match (step, &*expr) {
+            (Step::Enter, _) if is_unnest(expr) => {
+                first.get_or_insert_with(|| expr.clone());
+                return depth += 1;
+            }
+            (Step::Leave, _) if is_unnest(expr) => return depth -= 1,
+            (Step::Enter, Expr::Identifier(name)) if depth == 0 => std::slice::from_ref(name),
+            (Step::Enter, Expr::CompoundIdentifier(path)) if depth == 0 => path,
+            _ => return,
+        };
+        if let Ok(Some(Meaning::Column(_, mut spelled))) = scope.column(path) {
+            names.extend(spelled.pop().map(|name| name.value));
         }
-    }
-}
-
-impl Visitor for List<'_> {
-    type Break = Infallible;
-
-    fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<Infallible> {
-        self.depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &Query) -> ControlFlow<Infallible> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Infallible> {
-        match expr {
-            _ if self.depth > 0 => {}
-            Expr::Identifier(name) => self.reads(std::slice::from_ref(name)),
-            Expr::CompoundIdentifier(path) => self.reads(path),
-            _ if is_unnest(expr) && self.unnest.is_none() => self.unnest = Some(expr.clone()),
-            _ => {}
-        }
-        self.depth += usize::from(is_unnest(expr));
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Infallible> {
-        self.depth -= usize::from(is_unnest(expr));
-        ControlFlow::Continue(())
-    }
+    });
+    (first, names)
 }
