@@ -84,7 +84,7 @@ pub use error::{Error, Result};
 pub use fallback::Fallback;
 pub use footer::{
     FooterReader, Label, arrow_metadata, footer_decoder, has_sound_bounds, is_plain_bytes,
-    measure_bloom_filters, relabel, standardise, unmeasured_bloom_filters,
+    measure_bloom_filters, miscounts_rows, relabel, standardise, unmeasured_bloom_filters,
 };
 pub use job::Job;
 pub use layout::{Layout, field_id};

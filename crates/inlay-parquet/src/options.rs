@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use parquet::basic::{Compression, ZstdLevel};
 
@@ -20,6 +20,14 @@ pub struct WriteOptions {
     pub dictionary_bytes: usize,
     /// The field ids of the columns that get a bloom filter.
     pub bloom_filters: HashSet<i32>,
+    /// The share of absent values that a column's filter may let through, if not one in a hundred.
+    pub bloom_filter_rates: HashMap<i32, f64>,
+    /// The least number of distinct values that a column's filter is made for.
+    pub bloom_filter_counts: HashMap<i32, u64>,
+    /// The largest bloom filter, in bytes.
+    pub bloom_filter_bytes: usize,
+    /// The field ids of the columns whose new chunks get no dictionary.
+    pub plain_columns: HashSet<i32>,
     /// Whether a value that a splice removes must also leave dictionaries and bloom filters.
     pub erase_removed: bool,
 }
@@ -34,6 +42,10 @@ impl Default for WriteOptions {
             page_rows: 20_000,
             dictionary_bytes: 1 << 20,
             bloom_filters: HashSet::new(),
+            bloom_filter_rates: HashMap::new(),
+            bloom_filter_counts: HashMap::new(),
+            bloom_filter_bytes: 128 << 20,
+            plain_columns: HashSet::new(),
             erase_removed: false,
         }
     }

@@ -1,19 +1,16 @@
 //! Encodes a whole column chunk from its values.
 
 use parquet::basic::{Encoding, Type as Physical};
-use parquet::bloom_filter::Sbbf;
 
 use super::Chunk;
+use super::bloom::Filters;
 use super::builder::{ChunkBuilder, Totals};
 use crate::column::cells::Cells;
 use crate::column::dictionary::Dictionary;
 use crate::column::values::{Store, Values};
 use crate::layout::Leaf;
 use crate::page::encode::PageEncoder;
-use crate::{Result, Segment, WriteOptions};
-
-/// The share of absent values that a new bloom filter lets through; Iceberg's default.
-const FALSE_POSITIVES: f64 = 0.01;
+use crate::{Result, WriteOptions};
 
 pub(crate) fn encode_chunk(
     leaf: &Leaf,
@@ -33,15 +30,17 @@ pub(crate) fn encode_chunk(
         page_bytes,
     };
     let mut chunk = ChunkBuilder::new(leaf, codec, Totals::new());
-    let dictionary = worthwhile_dictionary(leaf, &cells.values, options.dictionary_bytes);
+    let dictionary = match options.plain_columns.contains(&leaf.field_id) {
+        true => None,
+        false => worthwhile_dictionary(leaf, &cells.values, options.dictionary_bytes),
+    };
 
     let mut bloom_filter = None;
     if options.bloom_filters.contains(&leaf.field_id) && leaf.physical() != Physical::BOOLEAN {
         let values = dictionary
             .as_ref()
             .map_or(&cells.values, |(found, _)| found.values());
-        let empty = Sbbf::new_with_ndv_fpp(values.count().max(1) as u64, FALSE_POSITIVES)?;
-        bloom_filter = Some(extend_bloom_filter(empty, values)?);
+        bloom_filter = Some(Filters { leaf, options }.of(&[values])?);
     }
 
     match dictionary {
@@ -59,13 +58,6 @@ pub(crate) fn encode_chunk(
         None => chunk.write_pages(encoder.plain(&cells)?),
     }
     chunk.finish(bloom_filter)
-}
-
-pub(crate) fn extend_bloom_filter(mut filter: Sbbf, values: &Values) -> Result<Segment> {
-    (0..values.count()).for_each(|i| filter.insert(values.get(i)));
-    let mut bytes = Vec::new();
-    filter.write(&mut bytes)?;
-    Ok(Segment::Write(bytes.into()))
 }
 
 /// A dictionary pays when it fits the limit and holds at most half of the values' bytes.

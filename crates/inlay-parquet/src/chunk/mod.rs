@@ -3,6 +3,7 @@
 //! A [`Chunk`] is made by [`builder::ChunkBuilder`] from old and new pages, by [`encode`] from
 //! values alone, or by [`Chunk::copied`] from an old chunk that no edit touches.
 
+pub(crate) mod bloom;
 pub(crate) mod builder;
 pub(crate) mod encode;
 pub(crate) mod old;

@@ -39,9 +39,10 @@ pub fn footer_decoder(file_size: u64) -> Result<ParquetMetaDataPushDecoder> {
 ///
 /// Lists get the three-level layout, which has the same levels as the older ones. Bounds in an
 /// order that is not the column's are dropped, and so are false column indexes and offsets of
-/// dictionaries that are not there. Row groups are numbered by their places.
+/// dictionaries that are not there. Row groups are numbered by their places, and the file has
+/// as many rows as they have.
 pub fn standardise(footer: ParquetMetaData, file_size: u64) -> Result<ParquetMetaData> {
-    let footer = match schema::is_standard(&footer)? {
+    let footer = match schema::is_standard(&footer)? && !miscounts_rows(&footer) {
         true => footer,
         false => relabel(&footer, None, &mut |_, _| {})?,
     };
@@ -78,6 +79,15 @@ pub fn standardise(footer: ParquetMetaData, file_size: u64) -> Result<ParquetMet
         }
         Ok(chunk)
     })
+}
+
+/// Whether a footer's count of rows is not that of its row groups. Readers stop at a count of zero.
+pub fn miscounts_rows(footer: &ParquetMetaData) -> bool {
+    footer.file_metadata().num_rows() != rows_of_groups(footer)
+}
+
+fn rows_of_groups(footer: &ParquetMetaData) -> i64 {
+    (footer.row_groups().iter().map(|group| group.num_rows())).fold(0, i64::saturating_add)
 }
 
 /// The headers of the bloom filters whose length the footer leaves out, as parquet-java's did.

@@ -35,7 +35,7 @@ pub fn relabel(
     let old = footer.file_metadata();
     let file = FileMetaData::new(
         old.version(),
-        old.num_rows(),
+        super::rows_of_groups(footer),
         old.created_by().map(str::to_owned),
         entries.or_else(|| old.key_value_metadata().cloned()),
         Arc::new(SchemaDescriptor::new(root(old.schema(), change)?)),

@@ -131,6 +131,11 @@ impl GroupEdits {
         self.updates.get(&column).map_or(&[], Vec::as_slice)
     }
 
+    /// Whether any row of this column is assigned a value.
+    pub(super) fn updates_column(&self, column: usize) -> bool {
+        !self.pieces(column).is_empty()
+    }
+
     /// Whether an edit of this column falls in these rows of the row group.
     pub(super) fn touches(&self, column: usize, rows: &Range<usize>) -> bool {
         let in_file = self.first_row + rows.start as u64..self.first_row + rows.end as u64;

@@ -4,14 +4,13 @@ use std::mem::discriminant;
 use std::ops::Range;
 
 use parquet::basic::Compression;
-use parquet::bloom_filter::Sbbf;
 
 use super::edits::GroupEdits;
 use super::patch::LeafEdits;
 use super::survey::Survey;
 use super::whole::rewrite_chunk;
+use crate::chunk::bloom::Filters;
 use crate::chunk::builder::ChunkBuilder;
-use crate::chunk::encode::extend_bloom_filter;
 use crate::chunk::old::{OldChunk, OldPage};
 use crate::column::cells::{Cells, RowMap};
 use crate::column::dictionary::Dictionary;
@@ -24,6 +23,8 @@ use crate::page::summary::Summary;
 use crate::{Chunk, Error, Fallback, Result, Segment, WriteOptions};
 
 /// The bytes that [`splice_chunk`] reads: the dictionary, the touched pages and the bloom filter.
+///
+/// A filter that gets new values may turn out too full, and making it anew takes all pages.
 pub(super) fn ranges(
     old: &OldChunk<'_>,
     leaf: &Leaf,
@@ -32,6 +33,7 @@ pub(super) fn ranges(
 ) -> Vec<Range<u64>> {
     let mut wanted = vec![old.range.clone()];
     if let Some(pages) = old.indexed_pages()
+        && !(old.bloom_filter().is_some() && edits.updates_column(leaf.column))
         && !(options.erase_removed && remembers(old, pages[0].range.start > old.range.start))
     {
         wanted[0].end = pages[0].range.start;
@@ -105,10 +107,10 @@ pub(super) fn splice_chunk(
         splicer.finish_dictionary(range, old_entries, fetched)?;
     }
     let bloom_filter = match old.bloom_filter() {
-        // A filter cannot forget, but bits that are left over only let more through.
         Some(range) if splicer.updated => {
-            let filter = Sbbf::from_bytes(&fetched.get(&range)?)?;
-            Some(extend_bloom_filter(filter, &edits.new.values)?)
+            let kept = || Ok(old.decode(leaf, &fetched.get(&old.range)?)?.values);
+            let filters = Filters { leaf, options };
+            Some(filters.extended(&fetched.get(&range)?, &edits.new.values, kept)?)
         }
         unchanged => unchanged.map(Segment::Copy),
     };
