@@ -21,7 +21,7 @@ pub(crate) type StateSource = Arc<dyn Fn() -> Option<SessionState> + Send + Sync
 #[derive(Clone)]
 pub(crate) struct InlayCatalog {
     pub(crate) warehouse: Warehouse,
-    /// The state to show. Without one, each request sees the catalog as it is then.
+    /// The state that `information_schema` shows. Without one, each request sees the catalog as it is then.
     pub(crate) pinned: Option<Transaction>,
     pub(crate) state: StateSource,
 }
@@ -97,27 +97,7 @@ impl Namespace {
             .map_err(|error| exec_datafusion_err!("{}", crate::error_message(error)))
     }
 
-    fn kind(&self, name: &str) -> Result<Option<Kind>> {
-        self.transaction()?
-            .kind(&Name::new(&self.name, name))
-            .lift()
-    }
-}
-
-#[async_trait]
-impl SchemaProvider for Namespace {
-    fn table_names(&self) -> Vec<String> {
-        let names = self
-            .transaction()
-            .and_then(|transaction| transaction.list(&self.name).lift());
-        let names = names.inspect_err(|error| log::error!("cannot list the tables: {error}"));
-        names
-            .into_iter()
-            .flat_map(|names| names.into_keys())
-            .collect()
-    }
-
-    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+    async fn load(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let (transaction, full_name) = (self.transaction()?, Name::new(&self.name, name));
         Ok(match self.kind(name)? {
             None => None,
@@ -140,6 +120,41 @@ impl SchemaProvider for Namespace {
                 )
             }
         })
+    }
+
+    fn kind(&self, name: &str) -> Result<Option<Kind>> {
+        self.transaction()?
+            .kind(&Name::new(&self.name, name))
+            .lift()
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for Namespace {
+    fn table_names(&self) -> Vec<String> {
+        let names = self
+            .transaction()
+            .and_then(|transaction| transaction.list(&self.name).lift());
+        let names = names.inspect_err(|error| log::error!("cannot list the tables: {error}"));
+        names
+            .into_iter()
+            .flat_map(|names| names.into_keys())
+            .collect()
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        match self.load(name).await {
+            // One table or view must not keep `information_schema` from describing the others.
+            Err(error) if self.catalog.pinned.is_some() => {
+                log::warn!(
+                    "{}.{name} is left out: {}",
+                    self.name,
+                    crate::error_message(&error)
+                );
+                Ok(None)
+            }
+            loaded => loaded,
+        }
     }
 
     async fn table_type(&self, name: &str) -> Result<Option<TableType>> {

@@ -44,7 +44,21 @@ pub enum Error {
 #[error("{0}")]
 struct Lost(String);
 
+/// A catalog's answer that the user lacks a right.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Forbidden(String);
+
 impl Error {
+    pub(crate) fn forbidden(cause: String) -> Self {
+        Self::Catalog(Forbidden(cause).into())
+    }
+
+    /// Whether the catalog refused because the user lacks a right.
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Catalog(cause) if cause.is::<Forbidden>())
+    }
+
     /// The file is not there, or is damaged.
     pub(crate) fn lost(location: &str, cause: impl ToString) -> Self {
         Self::file(location, Lost(cause.to_string()))

@@ -17,6 +17,7 @@ mod inspect;
 mod maintenance;
 pub mod partition;
 mod read;
+mod relocation;
 mod secrets;
 pub mod storage;
 mod table;
@@ -29,7 +30,7 @@ mod view;
 mod warehouse;
 mod write;
 
-pub use adopt::Adoption;
+pub use adopt::{Adoption, hive};
 pub use alter::{Alteration, ColumnChange, PartitionChange, Position, RefChange, RefKind, SortBy};
 pub use deletes::DeletedRows;
 pub use error::{Error, Result};
@@ -39,11 +40,12 @@ pub use maintenance::{
     Compacted, Compaction, CompactionOptions, Expired, Group, GroupWriter, PortableGroup,
     PortableRewritten, Rewritten,
 };
-pub use read::FileReader;
+pub use read::{FileReader, write_default};
+pub use relocation::Relocated;
 pub use secrets::Properties;
 pub use table::{
     FileChanges, FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, PortableTable, Retry,
-    Selector, Settings, Table, TableDefinition, Version,
+    Selector, Settings, Table, TableDefinition, Version, is_record,
 };
 pub use transaction::{Transaction, append_only};
 pub use verify::Verified;

@@ -16,6 +16,7 @@ pub const UTC: &str = "+00:00";
 
 const EXTENSION: &str = "ARROW:extension:name";
 const UUID: &str = "arrow.uuid";
+const UNREADABLE: &str = "inlay:unreadable";
 
 /// The key under which an Arrow field carries the comment for a new column.
 pub const COMMENT: &str = "comment";
@@ -30,10 +31,19 @@ pub enum Form {
     Queried,
 }
 
+/// Whether a column has a type within it that Inlay cannot read. Its Arrow type then means nothing.
+pub fn is_unreadable(column: &Field) -> bool {
+    column.metadata().contains_key(UNREADABLE)
+}
+
 /// The Arrow schema of a table's rows.
 pub fn arrow_schema(schema: &Schema, form: Form) -> Result<SchemaRef> {
     let fields = schema.as_struct().fields().iter().map(|column| {
-        let field = arrow_field(column, &column.name, form)?.with_nullable(!column.required);
+        let field = match arrow_field(column, &column.name, form) {
+            Err(Error::Unsupported(_)) => Field::new(&column.name, DataType::LargeBinary, true)
+                .with_metadata([(UNREADABLE.to_owned(), String::new())].into()),
+            field => field?.with_nullable(!column.required),
+        };
         // Views make the strings that queries work on much cheaper to read, filter and join.
         Ok(match field.data_type() {
             DataType::Utf8 => field.with_data_type(DataType::Utf8View),

@@ -13,8 +13,9 @@ use uuid::Uuid;
 
 use crate::catalog::{Name, Pointer};
 use crate::storage::Io;
+use crate::table::metadata::{check_depth, unzipped};
 use crate::types::FieldIds;
-use crate::{Error, Result, Warehouse};
+use crate::{Error, Result, Transaction};
 
 /// The dialect under which Inlay stores, and looks for, the text of a view.
 const DIALECT: &str = "inlay";
@@ -43,12 +44,12 @@ impl View {
         let (location, key) = (&pointer.location, pointer.key());
         let metadata = io.cached(&key, async {
             let bytes = pointer.read(io).await?;
-            let failed =
-                |cause| Error::file(location, format!("this is not view metadata: {cause}"));
-            Ok((
-                2 * bytes.len(),
-                serde_json::from_slice(&bytes).map_err(failed)?,
-            ))
+            let failed = |cause: &dyn std::fmt::Display| {
+                Error::file(location, format!("this is not view metadata: {cause}"))
+            };
+            let text = unzipped(&bytes).map_err(|cause| failed(&cause))?;
+            let metadata = serde_json::from_slice(&text).map_err(|cause| failed(&cause))?;
+            Ok((2 * text.len(), metadata))
         });
         Ok(Self {
             metadata: metadata.await?,
@@ -58,7 +59,7 @@ impl View {
 
     /// A new view, or the next version of `old`.
     pub(crate) fn define(
-        warehouse: &Warehouse,
+        transaction: &Transaction,
         name: &Name,
         view: ViewDefinition,
         old: Option<&Self>,
@@ -76,7 +77,7 @@ impl View {
             .with_schema_id(schema.schema_id())
             .with_timestamp_ms(chrono::Utc::now().timestamp_millis())
             .with_representations(representations.map_err(|cause| Error::Internal(cause.into()))?)
-            .with_default_namespace(match warehouse.catalog.is_service() {
+            .with_default_namespace(match transaction.warehouse().catalog.is_service() {
                 true => NamespaceIdent::from_strs(view.namespace.split('.'))?,
                 false => NamespaceIdent::new(view.namespace),
             })
@@ -88,7 +89,7 @@ impl View {
                 .set_current_version(version, schema)?,
             None => {
                 let id = Uuid::now_v7();
-                let folder = warehouse.folder_for(name, id)?;
+                let folder = transaction.folder_for(name, id)?;
                 ViewMetadataBuilder::new(
                     folder,
                     schema,
@@ -99,8 +100,10 @@ impl View {
                 .assign_uuid(id)
             }
         };
+        let metadata = builder.build()?.metadata;
+        check_depth(name, &serde_json::json!(metadata))?;
         Ok(Self {
-            metadata: Arc::new(builder.build()?.metadata),
+            metadata: Arc::new(metadata),
             loaded_from: None,
         })
     }

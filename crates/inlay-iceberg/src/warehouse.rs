@@ -8,6 +8,7 @@ use object_store::ObjectStore;
 use uuid::Uuid;
 
 use crate::catalog::{Catalog, Database, Name, REST_PROPERTIES, RestCatalog, SqlCatalog};
+use crate::relocation::{CATALOG_FILE, Displacement, open_sqlite};
 use crate::storage::{Io, STORE_PROPERTIES, Storage, Stores, location, prepare_folder};
 use crate::task::{Background, wait_for};
 use crate::{Error, Properties, Result, Transaction};
@@ -20,6 +21,8 @@ pub struct Warehouse {
     pub(crate) commits: Background,
     stores: Arc<Stores>,
     root: Option<String>,
+    /// Present if it was opened in another folder than the one that its tables name.
+    pub(crate) displacement: Option<Displacement>,
     pub(crate) table_defaults: Arc<HashMap<String, String>>,
 }
 
@@ -75,14 +78,13 @@ impl Warehouse {
             }
             None => (None, None),
         };
-        let sqlite = async |file: &Path| {
-            let opened = SqlCatalog::open(Database::sqlite(file), name).await;
-            opened.map_err(|cause| match cause {
-                Error::Catalog(cause) => Error::file(&file.to_string_lossy(), cause),
-                other => other,
-            })
+        let (io, mut displacement) = (Io::new(stores.clone()), None);
+        let file = match (scheme.as_str(), &folder) {
+            ("sqlite", _) => Some(sqlite_file(rest)?.to_owned()),
+            ("", Some(folder)) if catalog.is_none() => Some(folder.join(CATALOG_FILE)),
+            _ => None,
         };
-        let catalog: Arc<dyn Catalog> = match (scheme.as_str(), folder) {
+        let catalog: Arc<dyn Catalog> = match (scheme.as_str(), file) {
             _ if is_rest => Arc::new(
                 RestCatalog::open(
                     &format!("{scheme}:{rest}"),
@@ -96,9 +98,14 @@ impl Warehouse {
                 SqlCatalog::open(Database::postgres(format!("postgres:{rest}")).await?, name)
                     .await?,
             ),
-            ("sqlite", _) => Arc::new(sqlite(sqlite_file(rest)?).await?),
-            ("", Some(folder)) if catalog.is_none() => {
-                Arc::new(sqlite(&folder.join("catalog.db")).await?)
+            (_, Some(file)) => {
+                let opened = open_sqlite(&file, name, folder.as_deref()).await;
+                let catalog;
+                (catalog, displacement) = opened.map_err(|cause| match cause {
+                    Error::Catalog(cause) => Error::file(&file.to_string_lossy(), cause),
+                    other => other,
+                })?;
+                Arc::new(catalog)
             }
             ("", _) if catalog.is_none() => {
                 return Err(Error::Invalid("a warehouse that is not a local folder needs a catalog, such as sqlite:catalog.db or postgres://host/database".into()));
@@ -112,9 +119,14 @@ impl Warehouse {
         if let Some(root) = root.as_ref().filter(|_| !is_rest) {
             stores.object_store(root).await?;
         }
+        if let Some(displacement) = &displacement {
+            log::warn!("{displacement}");
+            io.refuse_changes(Some(displacement.to_string()));
+        }
         Ok(Self {
             catalog,
-            io: Io::new(stores.clone()),
+            io,
+            displacement,
             commits: Background::default(),
             stores,
             root,
@@ -141,7 +153,7 @@ impl Warehouse {
     /// Puts something between the warehouse and its storage. The caches start empty.
     pub fn wrap_storage(self, wrap: impl FnOnce(Arc<dyn Storage>) -> Arc<dyn Storage>) -> Self {
         Self {
-            io: Io::new(wrap(self.io.storage().clone())),
+            io: self.io.over(wrap(self.io.storage().clone())),
             ..self
         }
     }
@@ -172,6 +184,11 @@ impl Warehouse {
         self.stores.object_store(url).await
     }
 
+    /// A property that says how new files are to be stored, if the user or the catalog gave one.
+    pub fn write_setting(&self) -> Option<String> {
+        self.stores.write_setting()
+    }
+
     /// Waits for the commits and clean-ups that cancelled statements left running.
     pub async fn settle(&self) {
         self.commits.settle().await;
@@ -185,17 +202,13 @@ impl Warehouse {
 
     /// The folder of a new table or view. The id keeps apart those that once had the same name.
     ///
-    /// It is empty if the catalog is to choose.
-    pub(crate) fn folder_for(&self, name: &Name, id: Uuid) -> Result<String> {
-        let root = match &self.root {
-            Some(root) => root.trim_end_matches('/'),
-            None if self.catalog.is_service() => return Ok(String::new()),
-            None => {
-                return Err(Error::Invalid(format!(
-                    "there is no place for {name}; open the catalog with a warehouse's folder or URL"
-                )));
-            }
-        };
+    /// It is empty if the catalog is to choose. `of_namespace` is the folder that its namespace names.
+    pub(crate) fn folder_for(
+        &self,
+        name: &Name,
+        id: Uuid,
+        of_namespace: Option<String>,
+    ) -> Result<String> {
         let safe = |text: &str| -> String {
             let safe = |c: char| {
                 if c.is_ascii_alphanumeric() || c == '-' {
@@ -206,11 +219,17 @@ impl Warehouse {
             };
             text.chars().take(64).map(safe).collect()
         };
-        Ok(format!(
-            "{root}/{}/{}-{id}",
-            safe(&name.namespace),
-            safe(&name.name)
-        ))
+        let parent = match (of_namespace, &self.root) {
+            (Some(folder), _) => folder.trim_end_matches('/').to_owned(),
+            (_, Some(root)) => format!("{}/{}", root.trim_end_matches('/'), safe(&name.namespace)),
+            _ if self.catalog.is_service() => return Ok(String::new()),
+            _ => {
+                return Err(Error::Invalid(format!(
+                    "there is no place for {name}; open the catalog with a warehouse's folder or URL"
+                )));
+            }
+        };
+        Ok(format!("{parent}/{}-{id}", safe(&name.name)))
     }
 }
 

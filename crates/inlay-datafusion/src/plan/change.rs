@@ -1,8 +1,9 @@
 //! UPDATE, DELETE, TRUNCATE and MERGE.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
-use datafusion::arrow::datatypes::{DataType, Field, Fields};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::common::{DFSchema, plan_datafusion_err, plan_err};
 use datafusion::functions::core::expr_fn::{get_field, named_struct};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
@@ -12,6 +13,7 @@ use inlay_iceberg::{Alteration, ColumnChange};
 use super::Planner;
 use super::binder::Binder;
 use super::create::follow;
+use super::insert::is_default;
 use super::mentions::Mentions;
 use super::scope::{Relation, Scope, find};
 use crate::Result;
@@ -265,19 +267,35 @@ impl Sides {
                 if wanted != values.len() {
                     return plan_err!("INSERT has {wanted} columns, but {} values", values.len());
                 }
-                lower::Action::Insert(match columns.is_empty() {
-                    true => values
-                        .into_iter()
-                        .map(value)
-                        .enumerate()
-                        .map(|(i, value)| Ok((i, value?)))
+                let mut given = match columns.is_empty() {
+                    true => (values.into_iter().enumerate())
+                        .map(|(i, given)| Ok((i, self.value_or_default(given, &[i], value)?)))
                         .collect::<Result<_>>()?,
                     false => {
                         self.assign(columns.into_iter().zip(values).collect(), value, false)?
                     }
-                })
+                };
+                for column in 0..self.fields().len() {
+                    if let Entry::Vacant(place) = given.entry(column) {
+                        place.insert(self.target.table.default_of(&[column])?);
+                    }
+                }
+                lower::Action::Insert(given)
             }
         })
+    }
+
+    fn value_or_default(
+        &self,
+        value: ast::Expr,
+        path: &[usize],
+        plan: &mut dyn FnMut(ast::Expr) -> Result<Expr>,
+    ) -> Result<Expr> {
+        let is_column = |field: &FieldRef| field.name().eq_ignore_ascii_case("default");
+        match is_default(&value) && !self.fields().iter().any(is_column) {
+            true => self.target.table.default_of(path),
+            false => plan(value),
+        }
     }
 
     /// `SET *` and `INSERT *`.
@@ -328,7 +346,11 @@ impl Sides {
                 return plan_err!("INSERT takes whole columns, not the field {name}");
             }
             let steps: Vec<_> = steps.iter().map(|(index, _)| *index).collect();
-            if !put(&mut columns, &steps, plan(value)?) {
+            if !put(
+                &mut columns,
+                &steps,
+                self.value_or_default(value, &steps, plan)?,
+            ) {
                 return plan_err!("{name} is assigned twice");
             }
         }

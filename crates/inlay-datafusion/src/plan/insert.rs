@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{Field, Schema};
-use datafusion::common::{DFSchema, ScalarValue, plan_err};
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::{DFSchema, plan_err};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Values, binary_expr, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, SetExpr, With};
@@ -17,6 +17,7 @@ use super::create::follow;
 use super::mentions::Mentions;
 use super::scope::Scope;
 use crate::Result;
+use crate::scan::provider::IcebergTable;
 use crate::semantics::store::store;
 use crate::syntax::ast::Overwrite;
 use crate::write::Write;
@@ -81,14 +82,7 @@ impl Planner {
             false => columns.iter().map(index).collect::<Result<Vec<_>>>()?,
         };
         binder.query(&mut rows, &scope)?;
-        let rows = plan_rows(
-            &binder,
-            rows,
-            &listed
-                .iter()
-                .map(|&column| &*fields[column])
-                .collect::<Vec<_>>(),
-        )?;
+        let rows = plan_rows(&binder, rows, &table, &listed)?;
         for (&column, value) in listed.iter().zip(rows.schema().columns()) {
             if values.insert(column, Expr::Column(value)).is_some() {
                 return plan_err!("the column {} is given twice", fields[column].name());
@@ -136,7 +130,16 @@ fn equal_or_both_null(column: Expr, constant: Expr) -> Expr {
 }
 
 /// A plain VALUES list converts each cell to its column, not first to a type common to all rows.
-fn plan_rows(binder: &Binder<'_>, query: Box<Query>, columns: &[&Field]) -> Result<LogicalPlan> {
+fn plan_rows(
+    binder: &Binder<'_>,
+    query: Box<Query>,
+    table: &IcebergTable,
+    places: &[usize],
+) -> Result<LogicalPlan> {
+    let columns: Vec<_> = places
+        .iter()
+        .map(|&place| table.columns.field(place))
+        .collect();
     let check = |found: usize| match columns.len() {
         wanted if wanted == found => Ok(()),
         wanted => {
@@ -164,14 +167,14 @@ fn plan_rows(binder: &Binder<'_>, query: Box<Query>, columns: &[&Field]) -> Resu
     let (nothing, mut values) = (DFSchema::empty(), Vec::with_capacity(rows.len()));
     for row in rows {
         check(row.content.len())?;
-        let cells = row.content.into_iter().zip(columns).map(|(cell, column)| {
+        let cells = row.content.into_iter().zip(places).map(|(cell, &place)| {
             Ok(store(
                 if is_default(&cell) {
-                    lit(ScalarValue::Null)
+                    table.default_of(&[place])?
                 } else {
                     binder.context.plan_expr(cell, &nothing)?
                 },
-                column,
+                table.columns.field(place),
             ))
         });
         values.push(cells.collect::<Result<_>>()?);
@@ -188,7 +191,6 @@ fn plan_rows(binder: &Binder<'_>, query: Box<Query>, columns: &[&Field]) -> Resu
     }))
 }
 
-/// Columns have no defaults of their own, so DEFAULT is NULL.
 pub(super) fn is_default(value: &ast::Expr) -> bool {
     matches!(value, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
 }

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, ObjectName, TableFactor, TableVersion, Visit, Visitor,
+    Expr, FunctionArg, ObjectName, Query, TableFactor, TableVersion, Visit, Visitor,
 };
 
 use super::files::READERS;
@@ -20,6 +20,8 @@ pub(super) struct Mentions {
     pub(super) hidden_columns: bool,
     /// The names of the fields of struct literals.
     pub(super) fields: BTreeSet<String>,
+    /// For each query that the walk is in, the tables of its WITH and how many of them it has passed.
+    pub(super) withs: Vec<(Vec<String>, usize)>,
 }
 
 /// Something in a FROM clause that Inlay loads: a name, or a call of one of its table functions.
@@ -96,14 +98,43 @@ impl Mentions {
         let ControlFlow::Continue(()) = part.visit(&mut self);
         self
     }
+
+    /// Whether it certainly means a table of a WITH, so that the catalog need not be asked.
+    fn is_of_with(&self, mention: &Mention) -> bool {
+        let mut defined =
+            (self.withs.iter()).flat_map(|(names, passed)| names.iter().take(*passed));
+        let is_plain = mention.arguments.is_none() && mention.version.is_none();
+        matches!(&mention.name.0[..], [only] if is_plain && only.as_ident().is_some_and(|name| {
+            name.quote_style != Some('\'') && defined.any(|own| *own == name.value)
+        }))
+    }
 }
 
 impl Visitor for Mentions {
     type Break = Infallible;
 
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Infallible> {
+        let tables = query.with.iter().flat_map(|with| &with.cte_tables);
+        self.withs.push((
+            tables.map(|table| table.alias.name.value.clone()).collect(),
+            0,
+        ));
+        ControlFlow::Continue(())
+    }
+
+    /// The first queries within a query are those of its WITH.
+    fn post_visit_query(&mut self, _: &Query) -> ControlFlow<Infallible> {
+        self.withs.pop();
+        if let Some((_, passed)) = self.withs.last_mut() {
+            *passed += 1;
+        }
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Infallible> {
+        let mention = Mention::of(factor).filter(|mention| !self.is_of_with(mention));
         self.tables
-            .extend(Mention::of(factor).map(|mention| (mention.key(), mention)));
+            .extend(mention.map(|mention| (mention.key(), mention)));
         ControlFlow::Continue(())
     }
 

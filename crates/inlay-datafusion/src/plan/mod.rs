@@ -12,6 +12,7 @@ pub(crate) mod create;
 mod files;
 mod insert;
 mod mentions;
+mod names;
 pub(crate) mod scope;
 mod tables;
 

@@ -11,16 +11,16 @@ use datafusion::common::{ScalarValue, TableReference, plan_datafusion_err, plan_
 use datafusion::datasource::{MemTable, ViewTable};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{
-    self, FunctionArg, FunctionArgExpr, Ident, ObjectName, Spanned, TableVersion,
+    self, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableVersion,
 };
 use inlay_iceberg::catalog::{Kind, Name};
 use inlay_iceberg::types::UTC;
-use inlay_iceberg::{METADATA_TABLES, Selector, Table, Version};
+use inlay_iceberg::{Selector, Table, Version};
 
 use super::Planner;
 use super::files::READERS;
 use super::mentions::Mention;
-use super::scope::find;
+use super::names::{Suffix, parts, spell};
 use crate::catalog::InlayCatalog;
 use crate::error::{Lift, unsupported};
 use crate::scan::provider::IcebergTable;
@@ -39,192 +39,7 @@ pub(super) struct Found {
     pub(super) is_plain: bool,
 }
 
-/// What follows the name of a table.
-enum Suffix {
-    Metadata(&'static str),
-    Ref(String),
-}
-
-pub(super) fn parts(name: &ObjectName) -> Result<Vec<Ident>> {
-    let parts = name.0.iter().map(|part| part.as_ident().cloned());
-    parts
-        .collect::<Option<_>>()
-        .ok_or_else(|| plan_datafusion_err!("{name} is not the name of a table"))
-}
-
-/// The spelling of an existing name, or else the written one.
-fn spell<'a>(written: &Ident, names: impl IntoIterator<Item = &'a String>) -> Result<String> {
-    Ok(find(written, names.into_iter().map(String::as_str))?
-        .unwrap_or(&written.value)
-        .to_owned())
-}
-
 impl Planner {
-    fn is_ours(&self, catalog: &str) -> bool {
-        catalog == self.transaction.warehouse().name()
-    }
-
-    /// The catalog and the schema that up to two parts stand for.
-    fn schema(&self, parts: &[Ident]) -> Result<(String, String)> {
-        let catalogs = self.state.catalog_list();
-        let (catalog, schema) = match parts {
-            [] => return Ok((self.catalog.clone(), self.namespace.clone())),
-            [schema] => (self.catalog.clone(), schema),
-            [catalog, schema] => (spell(catalog, &catalogs.catalog_names())?, schema),
-            _ => {
-                return plan_err!(
-                    "{} has too many parts for the name of a schema",
-                    ObjectName::from(parts.to_vec())
-                );
-            }
-        };
-        let mut schemas = match self.is_ours(&catalog) {
-            true => Vec::from_iter(
-                self.transaction
-                    .namespaces(schema.value.contains('.'))
-                    .lift()?,
-            ),
-            false => catalogs
-                .catalog(&catalog)
-                .map(|found| found.schema_names())
-                .unwrap_or_default(),
-        };
-        schemas.push(INFORMATION_SCHEMA.to_owned());
-        Ok((catalog, spell(schema, &schemas)?))
-    }
-
-    /// The catalog and the schema that a name stands for, which must exist.
-    pub(crate) fn existing_schema(&self, name: &ObjectName) -> Result<(String, String)> {
-        let (catalog, schema) = self.schema(&parts(name)?)?;
-        let exists = match self.is_ours(&catalog) {
-            true => self.transaction.has_namespace(&schema).lift()?,
-            false => self
-                .state
-                .catalog_list()
-                .catalog(&catalog)
-                .and_then(|found| found.schema(&schema))
-                .is_some(),
-        };
-        if exists {
-            Ok((catalog, schema))
-        } else {
-            let known = self.transaction.namespaces(false).lift()?;
-            let nearest = hint::nearest_or_nothing(&schema, known.iter().map(String::as_str));
-            plan_err!("there is no schema {name}{nearest}")
-                .map_err(|error| hint::at(error, name.span()))
-        }
-    }
-
-    /// The schema that a name stands for, unless it is in another catalog. It need not exist.
-    pub(crate) fn own_schema(&self, name: &ObjectName) -> Result<Option<String>> {
-        let (catalog, schema) = self.schema(&parts(name)?)?;
-        Ok(self.is_ours(&catalog).then_some(schema))
-    }
-
-    /// The table or view that a name stands for, unless it is in another catalog. It need not exist.
-    pub(crate) fn own_name(&self, name: &ObjectName) -> Result<Option<Name>> {
-        self.name_of(&parts(name)?)
-    }
-
-    pub(crate) fn name(&self, name: &ObjectName) -> Result<Name> {
-        self.own_name(name)?.ok_or_else(|| {
-            plan_datafusion_err!(
-                "{name} is not in the catalog {}",
-                self.transaction.warehouse().name()
-            )
-        })
-    }
-
-    /// Like [`Planner::name`], for something that must exist.
-    pub(crate) fn known_name(&self, written: &ObjectName, kind: Kind) -> Result<Name> {
-        let name = self.name(written)?;
-        match self.transaction.kind(&name).lift()? {
-            Some(_) => Ok(name),
-            None => self.missing(&name, kind, written),
-        }
-    }
-
-    fn missing<T>(&self, name: &Name, kind: Kind, written: &ObjectName) -> Result<T> {
-        let Name {
-            namespace,
-            name: own,
-        } = name;
-        let error = if self.transaction.has_namespace(namespace).lift()? {
-            let known = self.transaction.list(namespace).lift()?;
-            plan_datafusion_err!(
-                "there is no {kind} {namespace}.{own}{}",
-                hint::nearest_or_nothing(own, known.keys().map(String::as_str))
-            )
-        } else if self.existing(&[Ident::new(namespace)])?.is_some() {
-            plan_datafusion_err!(
-                "{namespace} has no metadata table {own}{} There are {}",
-                hint::nearest(own, METADATA_TABLES),
-                METADATA_TABLES.join(", ")
-            )
-        } else {
-            let known = self.transaction.namespaces(false).lift()?;
-            let nearest = hint::nearest_or_nothing(namespace, known.iter().map(String::as_str));
-            plan_datafusion_err!(
-                "there is no schema {namespace}, and so no {kind} {written}{nearest}"
-            )
-        };
-        Err(hint::at(error, written.span()))
-    }
-
-    fn name_of(&self, parts: &[Ident]) -> Result<Option<Name>> {
-        let Some((last, before)) = parts.split_last().filter(|(_, before)| before.len() <= 2)
-        else {
-            return Ok(None);
-        };
-        let (catalog, namespace) = self.schema(before)?;
-        if !self.is_ours(&catalog) {
-            return Ok(None);
-        }
-        let name = spell(last, self.transaction.list(&namespace).lift()?.keys())?;
-        Ok(Some(Name::new(namespace, name)))
-    }
-
-    fn existing(&self, parts: &[Ident]) -> Result<Option<(Name, Kind)>> {
-        let Some(name) = self.name_of(parts)? else {
-            return Ok(None);
-        };
-        Ok(self
-            .transaction
-            .kind(&name)
-            .lift()?
-            .map(|kind| (name, kind)))
-    }
-
-    /// Reads a name as that of a table and a suffix: `t.snapshots`, `"t$snapshots"`, `t.branch_b`.
-    fn suffixed(&self, parts: &[Ident]) -> Result<Option<(Name, Suffix)>> {
-        let Some((last, before)) = parts.split_last() else {
-            return Ok(None);
-        };
-        let (table, suffix) = match last.value.rsplit_once('$') {
-            Some((table, suffix)) => ([before, &[Ident::new(table)]].concat(), suffix),
-            None => (before.to_vec(), last.value.as_str()),
-        };
-        let after = |prefix: &str| {
-            suffix
-                .split_at_checked(prefix.len())
-                .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
-        };
-        let suffix = match (
-            METADATA_TABLES
-                .into_iter()
-                .find(|known| known.eq_ignore_ascii_case(suffix)),
-            after("branch_").or(after("tag_")),
-        ) {
-            (Some(metadata), _) => Suffix::Metadata(metadata),
-            (_, Some((_, reference))) => Suffix::Ref(reference.to_owned()),
-            _ => return Ok(None),
-        };
-        Ok(self
-            .existing(&table)?
-            .filter(|(_, kind)| *kind == Kind::Table)
-            .map(|(name, _)| (name, suffix)))
-    }
-
     /// Whether a write to this name is Inlay's to carry out.
     pub(crate) fn is_own_target(&self, name: &ObjectName) -> Result<bool> {
         let parts = parts(name)?;
@@ -232,17 +47,17 @@ impl Planner {
             let (catalog, _) = self.schema(&parts[..parts.len() - 1])?;
             Ok(!self.is_ours(&catalog) && self.state.catalog_list().catalog(&catalog).is_some())
         };
-        Ok(parts.len() > 3 || self.suffixed(&parts)?.is_some() || !in_other_catalog()?)
+        Ok(parts.len() > 3 || self.resolve(&parts)?.is_some() || !in_other_catalog()?)
     }
 
     /// The branch that a write goes to.
     pub(super) async fn target(&self, name: &ObjectName) -> Result<IcebergTable> {
         let parts = parts(name)?;
-        let version = match (self.existing(&parts)?, self.suffixed(&parts)?) {
-            (None, Some((_, Suffix::Metadata(_)))) => {
+        let version = match self.resolve(&parts)? {
+            Some((.., Some(Suffix::Metadata(_)))) => {
                 return plan_err!("{name} is a metadata table, which cannot be written to");
             }
-            (None, Some((table, Suffix::Ref(branch)))) => {
+            Some((table, _, Some(Suffix::Ref(branch)))) => {
                 at_ref(&self.transaction.table(&table).await.lift()?, &branch)?
             }
             _ => self
@@ -269,29 +84,31 @@ impl Planner {
             };
         }
         let parts = parts(written)?;
-        let (name, suffix) = match (self.existing(&parts)?, self.suffixed(&parts)?, &parts[..]) {
-            (_, _, [path]) if path.quote_style == Some('\'') && version.is_none() => {
-                return self.file(&path.value, Default::default()).await;
-            }
-            (Some((name, Kind::Table)), ..) => (name, None),
-            (None, Some((name, suffix)), _) => (name, Some(suffix)),
-            (Some((name, Kind::View)), ..) if version.is_none() => {
+        if let [path] = &parts[..]
+            && path.quote_style == Some('\'')
+            && version.is_none()
+        {
+            return self.file(&path.value, Default::default()).await;
+        }
+        let (name, suffix) = match self.resolve(&parts)? {
+            Some((name, Kind::Table, suffix)) => (name, suffix),
+            Some((name, Kind::View, _)) if version.is_none() => {
                 return Ok(Found {
                     provider: self.view(&name).await?,
                     name: self.full_name(name),
                     is_plain: true,
                 });
             }
-            (Some((name, Kind::View)), ..) => {
+            Some((name, Kind::View, _)) => {
                 return unsupported(format!("AS OF on the view {name}"));
             }
-            (None, None, _) if version.is_some() => {
+            None if version.is_some() => {
                 return plan_err!(
                     "there is no table {written} in the catalog {}",
                     self.transaction.warehouse().name()
                 );
             }
-            (None, None, _) => return self.foreign(&parts).await,
+            None => return self.foreign(&parts).await,
         };
         let table = self.transaction.table(&name).await.lift()?;
         let mut full_name = self.full_name(name);

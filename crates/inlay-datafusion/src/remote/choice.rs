@@ -10,6 +10,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::config::OptimizerOptions;
 use datafusion::execution::SessionState;
 use datafusion::prelude::SessionConfig;
+use inlay_iceberg::Warehouse;
 
 use super::setting::Mode;
 use super::{Cluster, Distribution, Placement, Plan};
@@ -131,6 +132,12 @@ impl Workers {
                 Ok(None)
             }
         }
+    }
+
+    /// Workers reach the store with settings of their own, and would leave out encryption or tags.
+    pub(crate) fn may_write(&self, warehouse: &Warehouse) -> bool {
+        let setting = warehouse.write_setting();
+        (setting.inspect(|key| self.cannot_take(&format!("the property {key}")))).is_none()
     }
 
     /// Says why a statement that was worth it stays here.

@@ -5,18 +5,21 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::common::{DFSchema, plan_err};
+use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::datasource::{DefaultTableSource, provider_as_source};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
-    Expr, LogicalPlan, TableProviderFilterPushDown, TableSource, TableType,
+    Expr, LogicalPlan, TableProviderFilterPushDown, TableSource, TableType, lit,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
-use inlay_iceberg::types::{Form, arrow_schema};
-use inlay_iceberg::{Error, FileFilter, Listing, LiveFile, Selector, Transaction, Version};
+use iceberg::spec::Type;
+use inlay_iceberg::types::{Form, arrow_schema, is_unreadable};
+use inlay_iceberg::{
+    Error, FileFilter, Listing, LiveFile, Selector, Transaction, Version, write_default,
+};
 
 use super::deletes::ApplyDeletesExec;
 use super::exec::IcebergScanExec;
@@ -221,6 +224,35 @@ impl IcebergTable {
         Ok(!others.files(&listing.files).contains(&true))
     }
 
+    fn check_readable(&self, columns: &Schema) -> Result<()> {
+        let Some(column) = columns.fields().iter().find(|column| is_unreadable(column)) else {
+            return Ok(());
+        };
+        let (table, name) = (self.version.table(), column.name());
+        let stored = self.version.schema().as_struct().field_by_name(name);
+        let of_type = stored
+            .and_then(|column| table.unreadable_type(column))
+            .unwrap_or_default();
+        plan_err!(
+            "the column {name} of {} has the type {of_type}, which Inlay cannot read; select the others, as with * EXCLUDE ({name})",
+            table.name()
+        )
+    }
+
+    /// What a write stores when it gives no value, for a column or a field by the places that lead to it.
+    pub(crate) fn default_of(&self, path: &[usize]) -> Result<Expr> {
+        let (mut fields, mut default) = (self.version.schema().as_struct().fields(), None);
+        for &place in path {
+            let field = &fields[place];
+            default = write_default(field).lift()?;
+            if let Type::Struct(children) = &*field.field_type {
+                fields = children.fields();
+            }
+        }
+        let value = default.map(|value| ScalarValue::try_from_array(&value, 0));
+        Ok(lit(value.transpose()?.unwrap_or(ScalarValue::Null)))
+    }
+
     /// Takes the files that the write needs no rows of out of the listing.
     fn set_aside(&self, state: &dyn Session, target: &TargetFiles, listing: &mut Listing) {
         listing
@@ -310,6 +342,7 @@ impl TableProvider for IcebergTable {
             Some(columns) => self.schema.project(columns)?,
             None => (*self.schema).clone(),
         };
+        self.check_readable(&output)?;
         let with_deletes: HashMap<_, _> = (listing.files.iter().enumerate())
             .filter(|(_, file)| file.has_deletes())
             .map(|(i, file)| (self.id_of(i, file), file.clone()))

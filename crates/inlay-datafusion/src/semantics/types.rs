@@ -157,6 +157,7 @@ fn fixed(length: &str) -> Result<DataType> {
 pub(crate) fn sql_type(field: &Field) -> String {
     let name = match field.data_type() {
         _ if is_uuid(field) => "UUID",
+        _ if inlay_iceberg::types::is_unreadable(field) => "UNKNOWN",
         DataType::Boolean => "BOOLEAN",
         DataType::Int8 => "TINYINT",
         DataType::Int16 => "SMALLINT",

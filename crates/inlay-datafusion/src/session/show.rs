@@ -7,9 +7,9 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::common::plan_datafusion_err;
 use datafusion::sql::sqlparser::ast::ObjectName;
 use iceberg::spec::{NullOrder, SortDirection, Transform};
+use inlay_iceberg::Table;
 use inlay_iceberg::catalog::{Kind, Name};
 use inlay_iceberg::types::{Form, arrow_schema};
-use inlay_iceberg::{Index, Table};
 
 use super::{index, procedures};
 use crate::Result;
@@ -174,7 +174,7 @@ fn create_table(table: &Table) -> Result<String> {
     lines.extend((!fields.is_empty()).then(|| format!("PARTITIONED BY ({})", fields.join(", "))));
     let pairs: Vec<_> = properties(table)
         .into_iter()
-        .filter(|(key, _)| !Index::is_property(key))
+        .filter(|(key, _)| !inlay_iceberg::is_record(key))
         .map(|(key, value)| format!("  {} = {}", string(key), string(value)))
         .collect();
     lines.extend((!pairs.is_empty()).then(|| format!("TBLPROPERTIES (\n{}\n)", pairs.join(",\n"))));

@@ -129,8 +129,8 @@ impl Run<'_> {
         ledger: &Ledger,
     ) -> Result<Option<Vec<Rewritten>>> {
         let work = groups.iter().map(Group::bytes).collect();
-        let Some(workers) =
-            Workers::of(self.state.config()).filter(|workers| workers.are_worth(work))
+        let Some(workers) = Workers::of(self.state.config())
+            .filter(|workers| workers.are_worth(work) && workers.may_write(self.warehouse))
         else {
             return Ok(None);
         };

@@ -7,8 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field};
-use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{Column, DFSchema, JoinType, ScalarValue, TableReference};
+use datafusion::common::{Column, DFSchema, JoinType, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{
@@ -20,6 +19,7 @@ use super::{Changes, Effect, Kind, Replace, Write};
 use crate::Result;
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::{FILE_ID, ROW};
+use crate::semantics::correlation::has_subquery;
 use crate::semantics::store::store;
 
 const CLAUSE: &str = "__inlay_clause";
@@ -59,7 +59,7 @@ pub(crate) enum When {
     NotMatchedBySource,
 }
 
-/// Values are by the index of their column. A column that an insert leaves out is NULL.
+/// Values are by the index of their column. An insert has one for each.
 #[derive(Debug)]
 pub(crate) enum Action {
     Delete,
@@ -112,11 +112,13 @@ impl Write {
             .iter()
             .enumerate()
             .map(|(i, field)| {
-                store(values.remove(&i).unwrap_or(lit(ScalarValue::Null)), field)
-                    .alias(field.name())
+                let value = values
+                    .remove(&i)
+                    .map_or_else(|| target.default_of(&[i]), Ok)?;
+                Ok(store(value, field).alias(field.name()))
             });
         let input = LogicalPlanBuilder::from(rows)
-            .project(columns.collect::<Vec<_>>())?
+            .project(columns.collect::<Result<Vec<_>>>()?)?
             .build()?;
         Ok(Self {
             verb,
@@ -267,12 +269,12 @@ impl RowChange {
     }
 
     fn value(&self, column: usize, field: &Field, schema: &DFSchema) -> Expr {
-        let null = lit(ScalarValue::Null);
         let assigned: Vec<_> = ((0..).map(lit::<i32>).zip(&self.clauses))
             .filter_map(|(number, clause)| match &clause.action {
                 Action::Delete => None,
-                Action::Update(values) => Some((number, values.get(&column)?)),
-                Action::Insert(values) => Some((number, values.get(&column).unwrap_or(&null))),
+                Action::Update(values) | Action::Insert(values) => {
+                    Some((number, values.get(&column)?))
+                }
             })
             .collect();
         // One expression for all rows saves a copy, if it cannot fail on a row that does not need it.
@@ -313,18 +315,9 @@ fn case(of: Option<Expr>, branches: Vec<(Expr, Expr)>) -> Expr {
 
 /// Whether an expression uses these columns and no others, and gives the same result each time.
 fn is_plain_function_of(expr: &Expr, schema: &DFSchema) -> bool {
-    let is_subquery = |expr: &Expr| {
-        Ok(matches!(
-            expr,
-            Expr::Exists(_)
-                | Expr::InSubquery(_)
-                | Expr::ScalarSubquery(_)
-                | Expr::SetComparison(_)
-        ))
-    };
     let columns = expr.column_refs();
     !columns.is_empty()
         && columns.iter().all(|column| schema.has_column(column))
         && !expr.is_volatile()
-        && matches!(expr.exists(is_subquery), Ok(false))
+        && !has_subquery(expr)
 }

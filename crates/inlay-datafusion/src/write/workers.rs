@@ -50,7 +50,9 @@ impl Write {
     ) -> Result<Option<Applying>> {
         let state = workers.state(state);
         let (_, input) = self.plan_in_partitions(&state, input, files).await?;
-        if !workers.are_worth(Work::of(&input)?.unwrap_or_default()) {
+        if !workers.are_worth(Work::of(&input)?.unwrap_or_default())
+            || !workers.may_write(self.target.transaction.warehouse())
+        {
             return Ok(None);
         }
         // The scan of the target is dealt out in the same way, so most changes stay on their worker.

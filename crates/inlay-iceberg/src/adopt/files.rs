@@ -42,6 +42,7 @@ impl Transaction {
         let own = location::normal(&table.new_location("data", ""));
         // In a service, the user may not be allowed to load them all.
         for (other, pointer) in self.tables_near(&table.name).await.unwrap_or_default() {
+            let Ok(pointer) = pointer else { continue };
             let folder = location::normal(&format!("{}/../../data", pointer.location));
             if other != table.name
                 && folder != own
@@ -71,7 +72,14 @@ impl Transaction {
                 file.location()
             )));
         }
-
+        if adoption.refuses_former
+            && let Some(file) = table.former_file(&new.0).await?
+        {
+            return Err(Error::Invalid(format!(
+                "{file} was added to {name} before, and its rows may still be there in the file that replaced it; \
+                 if they are not, add check_duplicate_files => false"
+            )));
+        }
         self.check_not_in_others(&table, &new).await?;
 
         let mut mapping = table.name_mapping()?.unwrap_or_default();
@@ -110,6 +118,14 @@ impl Transaction {
             .buffered(CONCURRENT_READS)
             .try_collect()
             .await?;
+        if !files.is_empty() {
+            let locations = files
+                .iter()
+                .map(|file| file.location().to_owned())
+                .collect();
+            let update = table.record_added(locations, &self.ledger()).await?;
+            table = self.update_table(name, vec![update], false).await?;
+        }
         let mut changes = FileChanges::default();
         files.iter().for_each(|file| changes.add(file.clone()));
         self.change_files(&table.current(), changes, Isolation::Serializable)

@@ -9,14 +9,17 @@ use crate::storage::location;
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
-#[derive(Debug, PartialEq)]
-pub(super) struct Folder {
-    pub(super) column: String,
-    pub(super) value: Option<String>,
+/// One such folder, with Hive's escapes undone.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Folder {
+    /// The name before the `=`.
+    pub column: String,
+    /// The text after it, unless that stands for NULL.
+    pub value: Option<String>,
 }
 
 /// Those on the way to a file, outermost first.
-pub(super) fn folders(path: &str) -> Vec<Folder> {
+pub fn folders(path: &str) -> Vec<Folder> {
     let decoded = |text| {
         percent_decode_str(text)
             .decode_utf8()

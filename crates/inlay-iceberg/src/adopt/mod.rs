@@ -1,11 +1,14 @@
 //! Takes in what others wrote, without a copy: whole tables here, and the Parquet [`files`] of a
-//! [`source`] that [`fit`] a table, with the partition values in their [`hive`] folders.
+//! [`source`] that [`fit`] a table, with the partition values in their [`hive`] folders. A [`record`]
+//! keeps a file from being added twice.
 
 mod files;
 mod fit;
-mod hive;
+pub mod hive;
+mod record;
 mod source;
 
+pub(crate) use self::record::{ADDED_FILES, AddedFiles};
 pub use self::source::Adoption;
 use crate::catalog::{Kind, Name, Pointer};
 use crate::storage::location;
@@ -46,7 +49,7 @@ impl Transaction {
             .map(|file| folder(file))
             .collect();
         for (other, pointer) in self.tables_near(name).await? {
-            if own.contains(&folder(&pointer.location)) && other != *name {
+            if pointer.is_ok_and(|at| own.contains(&folder(&at.location))) && other != *name {
                 return Err(Error::Invalid(format!(
                     "that table is already in the catalog as {other}, and under two names each would clean up files that the other needs"
                 )));

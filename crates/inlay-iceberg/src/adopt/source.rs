@@ -15,6 +15,8 @@ pub struct Adoption {
     pub source: String,
     /// Only the files in folders with these columns and values.
     pub partitions: HashMap<String, String>,
+    /// Whether to refuse a file that was added before and has since been replaced.
+    pub refuses_former: bool,
 }
 
 impl Adoption {

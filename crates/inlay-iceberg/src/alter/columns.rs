@@ -6,12 +6,12 @@ use std::sync::Arc;
 use arrow::datatypes::Field;
 use iceberg::TableUpdate;
 use iceberg::spec::{
-    ListType, MapType, NestedField, NestedFieldRef, PartitionField, PrimitiveType, Schema,
+    ListType, Literal, MapType, NestedField, NestedFieldRef, PartitionField, PrimitiveType, Schema,
     StructType, Transform, Type,
 };
 
 use crate::table::LAST_ADDED;
-use crate::table::settings::{BLOOM_FILTER_PREFIX, METRICS_PREFIX};
+use crate::table::column_of_property;
 use crate::types::{FieldIds, can_promote};
 use crate::{Error, Result, Table, append_only};
 
@@ -186,6 +186,12 @@ fn widen(field: &mut NestedField, name: &str, to: &Type) -> Result<()> {
         (Type::Primitive(from), Type::Primitive(wider))
             if from == wider || can_promote(from, wider) =>
         {
+            // A default is written by its type, so it has to follow.
+            for default in [&mut field.initial_default, &mut field.write_default] {
+                if let Some(value) = default.take() {
+                    *default = Literal::try_from_json(value.try_into_json(&field.field_type)?, to)?;
+                }
+            }
             *field.field_type = to.clone();
             return Ok(());
         }
@@ -347,17 +353,15 @@ async fn check_still_there(table: &Table, new: &Schema) -> Result<()> {
 fn follow_properties(table: &Table, new: &Schema) -> Vec<TableUpdate> {
     let (mut removals, mut updates) = (Vec::new(), HashMap::new());
     for (key, value) in table.metadata().properties() {
-        for prefix in [BLOOM_FILTER_PREFIX, METRICS_PREFIX] {
-            if let Some(name) = key.strip_prefix(prefix)
-                && let Some(id) = table.metadata().current_schema().field_id_by_name(name)
-                && new.name_by_field_id(id) != Some(name)
-            {
-                removals.push(key.clone());
-                updates.extend(
-                    new.name_by_field_id(id)
-                        .map(|name| (format!("{prefix}{name}"), value.clone())),
-                );
-            }
+        if let Some((prefix, name)) = column_of_property(key)
+            && let Some(id) = table.metadata().current_schema().field_id_by_name(name)
+            && new.name_by_field_id(id) != Some(name)
+        {
+            removals.push(key.clone());
+            updates.extend(
+                new.name_by_field_id(id)
+                    .map(|name| (format!("{prefix}{name}"), value.clone())),
+            );
         }
     }
     vec![

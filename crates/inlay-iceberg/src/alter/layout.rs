@@ -6,6 +6,7 @@ use iceberg::spec::{
 };
 
 use crate::table::LAST_ADDED;
+use crate::table::leniency::edited;
 use crate::{Error, PartitionBy, Result, Table};
 
 /// Drops a partition field, adds one, or puts one in another's place.
@@ -82,9 +83,10 @@ impl PartitionChange {
             }
             fields.insert(at, new);
         }
-        let spec = UnboundPartitionSpec::builder()
-            .add_partition_fields(fields)?
-            .build();
+        // Its builder would refuse `hours(ts)` beside `days(ts)`. All else is checked as it is added.
+        let spec = edited(&UnboundPartitionSpec::default(), |spec| {
+            spec["fields"] = serde_json::json!(fields)
+        })?;
         Ok(vec![
             TableUpdate::AddSpec { spec },
             TableUpdate::SetDefaultSpec {

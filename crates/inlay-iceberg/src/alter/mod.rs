@@ -13,7 +13,7 @@ pub use self::layout::{PartitionChange, SortBy};
 pub use self::refs::{RefChange, RefKind};
 use crate::catalog::Name;
 use crate::table::take_format;
-use crate::{Error, Result, Settings, Table, Transaction};
+use crate::{Error, FileChanges, Isolation, MAIN, Result, Settings, Table, Transaction};
 
 /// What ALTER TABLE, or a procedure, does to a table.
 #[derive(Debug, Clone)]
@@ -74,9 +74,34 @@ impl Transaction {
             }
         };
         if updates.is_empty() {
-            Ok(table)
-        } else {
-            self.update_table(name, updates, false).await
+            return Ok(table);
         }
+        let altered = self.update_table(name, updates, false).await?;
+        if altered.metadata.current_schema_id() != table.metadata.current_schema_id() {
+            self.drop_unreadable_manifests(&altered).await?;
+        }
+        Ok(altered)
+    }
+
+    /// DuckDB aborts on a manifest whose spec has lost a column, even if it lists only removed files.
+    /// Any new snapshot leaves such a manifest out, so this makes sure of one.
+    async fn drop_unreadable_manifests(&self, table: &Table) -> Result<()> {
+        let version = table.current();
+        let mut specs = table.metadata.partition_specs_iter();
+        if table.pending.contains_key(MAIN) || specs.all(|spec| table.has_sources(spec.spec_id())) {
+            return Ok(());
+        }
+        let manifests = table
+            .manifests(version.snapshot().map(|head| &**head))
+            .await?;
+        if (manifests.iter()).all(|one| table.has_sources(one.partition_spec_id)) {
+            return Ok(());
+        }
+        let changes = FileChanges {
+            regrouped: Some(Default::default()),
+            ..FileChanges::default()
+        };
+        self.change_files(&version, changes, Isolation::Serializable)
+            .await
     }
 }

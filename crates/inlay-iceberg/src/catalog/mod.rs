@@ -51,7 +51,7 @@ pub trait Catalog: Debug + Send + Sync {
 /// The contents of a catalog. A question always gets the same answer.
 ///
 /// A service is only asked for what is needed. Names are resolved by code that cannot be suspended,
-/// so the first two block for that.
+/// so most of these block for that.
 #[async_trait]
 pub trait CatalogState: Debug + Send + Sync {
     /// The namespaces, empty ones too. Those with a dot may be left out unless `nested` is set.
@@ -59,6 +59,17 @@ pub trait CatalogState: Debug + Send + Sync {
 
     /// The tables and views of a namespace.
     fn names(&self, namespace: &str) -> Result<BTreeMap<String, Kind>>;
+
+    /// Whether a namespace exists. It needs no right to list.
+    fn has_namespace(&self, namespace: &str) -> Result<bool>;
+
+    /// What kind of thing a name stands for. It needs no right to list.
+    fn kind(&self, name: &Name) -> Result<Option<Kind>>;
+
+    /// The folder that a namespace names for its new tables, unless the catalog places them itself.
+    fn location(&self, _namespace: &str) -> Option<String> {
+        None
+    }
 
     /// What a name stands for.
     async fn pointer(&self, name: &Name) -> Result<Option<Pointer>>;
@@ -102,6 +113,10 @@ pub struct CatalogChange {
     pub swaps: BTreeMap<Name, Swap>,
     /// Namespaces to remove. They must be empty after the swaps.
     pub drop_namespaces: BTreeSet<String>,
+    /// The new folder of a catalog that has moved.
+    pub home: Option<String>,
+    /// The new folders of its namespaces.
+    pub locations: BTreeMap<String, String>,
 }
 
 /// Creates, moves or removes a pointer. If both sides are equal, it only asserts.

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use iceberg::spec::{DataContentType, DataFileFormat};
 use roaring::RoaringTreemap;
 
+pub(crate) use self::mask::encode_positions;
 pub(crate) use self::scope::DeleteIndex;
 use crate::{LiveFile, Result, Table};
 

@@ -16,7 +16,7 @@ use crate::{Error, LiveFile, Result, Table};
 type ByFile = HashMap<String, RoaringTreemap>;
 
 impl Table {
-    pub(super) async fn position_deletes(&self, file: &Arc<LiveFile>) -> Result<Arc<ByFile>> {
+    pub(crate) async fn position_deletes(&self, file: &Arc<LiveFile>) -> Result<Arc<ByFile>> {
         let load = async {
             let fields = [
                 delete_file_path_field().clone(),

@@ -92,7 +92,7 @@ impl<'a> Builder<'a> {
             let entries = entries?;
             let is_last = entries.len() < most;
             if !entries.is_empty() {
-                let location = self.table.new_index_location("parquet");
+                let location = self.table.new_own_location("parquet");
                 self.ledger.add(&location);
                 let run = Run::write(self.table.io.clone(), location, entries);
                 in_work.push_back(Task::spawn(run));

@@ -28,6 +28,7 @@ use std::collections::HashSet;
 use iceberg::TableUpdate;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::files::files_of;
 use self::key::Key;
 pub use self::lookup::{Found, IndexStatus};
 pub(crate) use self::moves::{Origin, bitmap};
@@ -86,11 +87,6 @@ impl Table {
         let mut indexes: Vec<_> = defined.collect();
         indexes.sort_by(|a, b| a.name.cmp(&b.name));
         indexes
-    }
-
-    fn new_index_location(&self, ending: &str) -> String {
-        let folder = self.metadata.location().trim_end_matches('/');
-        format!("{folder}/_inlay/{}.{ending}", uuid::Uuid::now_v7())
     }
 }
 

@@ -95,7 +95,7 @@ impl Upkeep {
             needs.extend(top.runs.iter().map(|run| run.location.clone()));
             states.push(NewState {
                 name,
-                location: table.new_index_location("json.gz"),
+                location: table.new_own_location("json.gz"),
                 bytes: top.to_bytes()?,
                 needs,
             });
@@ -204,7 +204,7 @@ impl Job<'_> {
 
     async fn save(&self, layer: Layer) -> Result<Saved> {
         let Builder { table, ledger, .. } = self.builder;
-        let location = table.new_index_location("json.gz");
+        let location = table.new_own_location("json.gz");
         ledger.add(&location);
         table.io.write(&location, layer.to_bytes()?).await?;
         Ok(Saved {

@@ -2,14 +2,17 @@
 //!
 //! A [`compaction`] picks groups of files and writes each [`group`] anew, and its [`rewrite`] commits
 //! on top of whatever others did meanwhile. [`manifests`] regroups those. [`expiry`], [`orphans`] and
-//! [`purge`] delete files, but none within the [`reach`] of a snapshot that stays or of [`neighbours`].
+//! [`purge`] delete files, but none within the [`reach`] of a snapshot that stays or of [`neighbours`],
+//! of which only the [`outline`] is read. Writers learn of removed orphans by their [`cutoff`].
 
 mod compaction;
+mod cutoff;
 mod expiry;
 mod group;
 mod manifests;
 mod neighbours;
 mod orphans;
+mod outline;
 mod portable;
 mod purge;
 mod reach;
@@ -18,8 +21,10 @@ mod rewrite;
 use iceberg::spec::Summary;
 
 pub use self::compaction::{Compacted, Compaction, CompactionOptions};
+pub(crate) use self::cutoff::{ORPHANS_REMOVED, may_have_lost_files};
 pub use self::expiry::Expired;
 pub use self::group::{Group, GroupWriter, Rewritten};
+pub use self::portable::{PortableGroup, PortableRewritten};
 pub(crate) use self::rewrite::Rewrite;
 
 /// The sum of one count over some snapshots.
@@ -27,4 +32,3 @@ fn total(summaries: &[Summary], key: &str) -> u64 {
     let count = |summary: &Summary| summary.additional_properties.get(key)?.parse::<u64>().ok();
     summaries.iter().filter_map(count).sum()
 }
-pub use self::portable::{PortableGroup, PortableRewritten};

@@ -5,15 +5,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 
-use super::reach::{IfLost, Reach, Role};
+use super::outline::Outline;
+use super::reach::{CONCURRENT_READS, IfLost, Reach, Role};
 use crate::catalog::{Kind, Pointer};
 use crate::storage::location;
-use crate::table::mapping;
 use crate::{Error, Result, Table, Transaction};
-
-const CONCURRENT_READS: usize = 16;
 
 impl Transaction {
     /// What the catalog's other tables need, if they could need one of the `doomed` files of `table`.
@@ -28,98 +26,104 @@ impl Transaction {
             .map(|file| location::split(file).0)
             .collect();
         let has_data = doomed.files.values().any(|(role, _)| *role == Role::Data);
-        let loads =
-            futures::stream::iter(self.tables_near(&table.name).await?).map(|(name, pointer)| {
-                let io = table.io.clone();
-                async move {
-                    (
-                        Table::load(&io, name.clone(), &pointer).await,
-                        name,
-                        pointer,
-                    )
-                }
-            });
-        let mut loads = loads.buffer_unordered(CONCURRENT_READS);
-        while let Some((other, name, pointer)) = loads.next().await {
-            let home = location::normal(location::split(location::split(&pointer.location).0).0);
-            let homes = other
+        let is_close = |home: String| {
+            folders
                 .iter()
-                .flat_map(Table::folders)
-                .chain([home])
-                .collect::<Vec<_>>();
-            let is_close = homes.iter().any(|home| {
-                folders
-                    .iter()
-                    .any(|folder| location::is_within(folder, home))
-            });
-            let added = match other {
-                Ok(other) if other.loaded_from == table.loaded_from && name == table.name => Ok(()),
-                // A name mapping is the trace that `add_files` leaves, in any engine.
-                Ok(other)
-                    if is_close
-                        || has_data
-                            && other.metadata.properties().contains_key(mapping::PROPERTY) =>
-                {
-                    needed.add_table(&other, IfLost::Fail).await
+                .any(|folder| location::is_within(folder, &home))
+        };
+        let loads = self
+            .tables_near(&table.name)
+            .await?
+            .into_iter()
+            .map(|(name, pointer)| async {
+                let load = async |pointer: Pointer| {
+                    (Outline::load(&table.io, &pointer).await, pointer.location)
+                };
+                match pointer {
+                    Ok(pointer) => (name, Ok(load(pointer).await)),
+                    Err(error) => (name, Err(error)),
                 }
-                // A table without metadata, or one that Inlay cannot read, must not end all clean-up.
-                Err(error)
-                    if !is_close
-                        && (error.is_lost()
-                            || matches!(error, Error::Unsupported(_) | Error::Invalid(_))) =>
+            });
+        let mut loads =
+            futures::stream::iter(Vec::from_iter(loads)).buffer_unordered(CONCURRENT_READS);
+        while let Some((name, loaded)) = loads.next().await {
+            // Whether a failure to read it may be passed over, as it must not end all clean-up.
+            let (added, is_apart) = match loaded {
+                Ok((_, file))
+                    if table.loaded_from.as_ref() == Some(&file) && name == table.name =>
                 {
+                    continue;
+                }
+                Ok((outline, file)) => {
+                    let home = location::normal(location::split(location::split(&file).0).0);
+                    let is_near =
+                        is_close(home) || outline.iter().flat_map(|of| of.folders()).any(is_close);
+                    let added = match outline {
+                        Ok(other) if is_near || has_data && other.may_borrow_files() => {
+                            needed.add(Role::Metadata, &file);
+                            other.add_to(&mut needed, &table.io, IfLost::Fail).await
+                        }
+                        other => other.map(drop),
+                    };
+                    let is_lasting = matches!(&added, Err(error) if error.is_lost() || matches!(error, Error::Unsupported(_)));
+                    (added, is_lasting && !is_near)
+                }
+                Err(error) => (Err(error), table.has_own_folder()),
+            };
+            match added {
+                Err(error) if is_apart => {
                     log::warn!(
                         "cannot tell whether {name} has files of {}: {error}",
                         table.name
                     );
-                    Ok(())
                 }
-                other => other.map(drop),
-            };
-            added.map_err(|error| {
-                Error::file(
-                    &name.to_string(),
-                    format!(
+                Err(error) => {
+                    let cause = format!(
                         "it may have files of {}, and cannot be read: {error}",
                         table.name
-                    ),
-                )
-            })?;
+                    );
+                    return Err(Error::file(&name.to_string(), cause));
+                }
+                Ok(()) => {}
+            }
         }
         Ok(needed)
     }
 }
 
 impl Table {
+    /// Whether its folder has a UUID at its end, and so was made for this table alone.
+    pub(crate) fn has_own_folder(&self) -> bool {
+        let folder = self.metadata.location().trim_end_matches('/');
+        let end = folder.get(folder.len().saturating_sub(36)..);
+        end.is_some_and(|end| uuid::Uuid::try_parse(end).is_ok())
+    }
+
     /// What the tables and views need whose metadata files are among these, be they in a catalog or not.
     pub(super) async fn needs_of_strangers(&self, metadata_files: Vec<String>) -> Result<Reach> {
-        let reads = futures::stream::iter(metadata_files).map(|file| {
-            let io = self.io.clone();
-            async move {
-                let bytes = io.storage().read(&file).await.or_else(Error::unless_lost)?;
-                Result::<_>::Ok((crate::table::metadata::owner(&bytes), file))
-            }
+        let reads = metadata_files.into_iter().map(|file| async {
+            let pointer = Pointer::new(Kind::Table, file);
+            (Outline::load(&self.io, &pointer).await, pointer.location)
         });
-        let (mut reads, mut needed) = (reads.buffer_unordered(CONCURRENT_READS), Reach::default());
-        let mut newest = HashMap::new();
-        while let Some((owner, file)) = reads.try_next().await? {
-            let Some((uuid, updated)) = owner.filter(|(uuid, _)| *uuid != self.metadata.uuid())
-            else {
+        let mut reads =
+            futures::stream::iter(Vec::from_iter(reads)).buffer_unordered(CONCURRENT_READS);
+        let (mut needed, mut newest) = (Reach::default(), HashMap::new());
+        while let Some((outline, file)) = reads.next().await {
+            let outline = outline.map(Some).or_else(Error::unless_lost)?;
+            let Some(outline) = outline.filter(|of| of.table_uuid != self.metadata.uuid()) else {
                 continue;
             };
             needed.add(Role::Metadata, &file);
-            let version = updated.map(|time| (time, file));
-            let known = newest.entry(uuid).or_insert(None);
-            *known = known.take().max(version);
+            let version = (outline.last_updated_ms, file);
+            let known = newest
+                .entry(outline.table_uuid)
+                .or_insert((version.clone(), outline.clone()));
+            if version > known.0 {
+                *known = (version, outline);
+            }
         }
-        for (_, file) in newest.into_values().flatten() {
-            let stranger = Table::load(
-                &self.io,
-                self.name.clone(),
-                &Pointer::new(Kind::Table, file),
-            )
-            .await?;
-            needed.add_table(&stranger, IfLost::Skip).await?;
+        for (_, stranger) in newest.into_values() {
+            stranger.add_to(&mut needed, &self.io, IfLost::Skip).await?;
         }
         Ok(needed)
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use super::reach::{Reach, Role};
 use crate::catalog::Name;
-use crate::storage::location;
+use crate::storage::{UNADDRESSABLE, location};
 use crate::table::metadata::is_metadata;
 use crate::{Result, Table, Transaction, Warehouse};
 
@@ -14,7 +14,7 @@ const ENDINGS: [&str; 6] = [".parquet", ".avro", ".orc", ".puffin", ".stats", ".
 
 impl Warehouse {
     /// Returns the orphans that were last written before a time, in milliseconds, and deletes them
-    /// unless this is a dry run. The files of a running writer are orphans too.
+    /// unless this is a dry run. The files of a running writer are orphans too, and it then conflicts.
     pub async fn remove_orphan_files(
         &self,
         name: &Name,
@@ -41,6 +41,11 @@ impl Warehouse {
                 found.into_iter().map(|(file, _)| file).collect(),
             )
             .await?;
+        if !dry_run && !doomed.files.is_empty() {
+            self.commit_cutoff(&table, older_than).await?;
+            // A writer may have committed its files just before.
+            doomed.spare_by_name(&self.needs_of(&table).await?.2);
+        }
         let mut orphans: Vec<_> = doomed
             .files
             .values()
@@ -62,6 +67,13 @@ impl Table {
             |part: &str| part.starts_with(['.', '_']) && !part.contains('=') && part != "_inlay";
         let files = self.io.storage().list(folder).await?.into_iter();
         let files = files.filter(|file| {
+            if file.location.contains(UNADDRESSABLE) {
+                log::warn!(
+                    "{} stays, since its key has `//` or the like",
+                    file.location
+                );
+                return false;
+            }
             (is_metadata(&file.location)
                 || ENDINGS.iter().any(|ending| file.location.ends_with(ending)))
                 && !file.location[folder.len()..].split('/').any(is_hidden)

@@ -1,7 +1,5 @@
 //! Deletes the files of a dropped table.
 
-use uuid::Uuid;
-
 use super::orphans::role_of;
 use super::reach::{IfLost, Reach};
 use crate::storage::location;
@@ -15,10 +13,8 @@ impl Warehouse {
         );
         doomed.add_table(table, IfLost::Skip).await?;
         doomed.spare_borrowed(table);
-        // A folder with a UUID at its end was made for this table alone, so its orphans go too.
-        let is_own = folder
-            .get(folder.len().saturating_sub(36)..)
-            .is_some_and(|end| Uuid::try_parse(end).is_ok());
+        // The orphans in a folder of its own go too.
+        let is_own = table.has_own_folder();
         let mut unexplained = Vec::new();
         for (file, _) in table.files_in_folder().await? {
             if !doomed.files.contains_key(&location::normal(&file)) {

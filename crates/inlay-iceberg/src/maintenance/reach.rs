@@ -5,11 +5,12 @@ use std::collections::{HashMap, HashSet};
 use futures::StreamExt;
 use iceberg::spec::{DataContentType, SnapshotRef};
 
+use crate::adopt::ADDED_FILES;
 use crate::storage::location;
 use crate::table::metadata::Manifests;
-use crate::{Error, Result, Table, Transaction, Warehouse};
+use crate::{Error, Result, Table, Transaction, Warehouse, index};
 
-const CONCURRENT_READS: usize = 16;
+pub(super) const CONCURRENT_READS: usize = 16;
 
 /// What a file is for. Files are deleted in this order, so that none outlives what leads to it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,6 +64,8 @@ impl Reach {
             .map(|entry| &entry.metadata_file);
         log.chain(&table.loaded_from)
             .for_each(|file| self.add(Role::Metadata, file));
+        (table.metadata.properties().get(ADDED_FILES).iter())
+            .for_each(|file| self.add(Role::Index, file));
         self.add_statistics(table, |_| true);
         self.add_snapshots(
             table,
@@ -96,7 +99,7 @@ impl Reach {
             async move {
                 (
                     table.manifests(Some(&snapshot)).await,
-                    table.index_files(&snapshot).await,
+                    index::files_of(&table.io, &snapshot.summary().additional_properties).await,
                     snapshot,
                 )
             }
@@ -177,7 +180,7 @@ impl Reach {
 }
 
 impl IfLost {
-    fn settle<T: Default>(self, read: Result<T>) -> Result<T> {
+    pub(super) fn settle<T: Default>(self, read: Result<T>) -> Result<T> {
         match self {
             Self::Fail => read,
             Self::Skip => read.or_else(Error::unless_lost),

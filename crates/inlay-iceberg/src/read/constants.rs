@@ -21,6 +21,7 @@ impl Table {
         schema: &Schema,
         footer: &ParquetMetaData,
     ) -> Result<Constants> {
+        let schema = self.stand_ins.with_defaults(schema)?;
         let is_missing = |id: i32| {
             let leaves = footer.file_metadata().schema_descr().columns().iter();
             !(leaves.map(|leaf| leaf.self_type().get_basic_info()))
@@ -42,6 +43,14 @@ impl Table {
         }
         Ok(constants)
     }
+}
+
+/// What a write that gives no value stores in a field, as one row in the stored form.
+pub fn write_default(field: &NestedField) -> Result<Option<ArrayRef>> {
+    let default = field.write_default.as_ref();
+    default
+        .map(|value| array(field, &[Some(value)]))
+        .transpose()
 }
 
 /// Some values of a field, in its stored form.

@@ -26,6 +26,7 @@ use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 
+pub use self::constants::write_default;
 use crate::table::mapping;
 use crate::types::{Form, arrow_schema};
 use crate::{Error, LiveFile, Result, Table};

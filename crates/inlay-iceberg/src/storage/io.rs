@@ -1,10 +1,10 @@
 use std::any::Any;
+use std::collections::HashSet;
 use std::ops::Range;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
-use futures::StreamExt;
 use inlay_parquet::{
     FooterReader, Segment, check_headers, measure_bloom_filters, range_to_check,
     unmeasured_bloom_filters,
@@ -20,8 +20,6 @@ use crate::{Error, LiveFile, Properties, Result};
 /// The most memory that parsed metadata, manifests and footers take together, roughly.
 const CACHE_BYTES: u64 = 256 << 20;
 
-const CONCURRENT_DELETES: usize = 16;
-
 type Parsed = (Arc<dyn Any + Send + Sync>, u32);
 
 /// A [`Storage`] with a cache of what was parsed from it. Clones share the cache.
@@ -30,6 +28,10 @@ pub struct Io {
     storage: Arc<dyn Storage>,
     cache: Cache<String, Parsed>,
     pub(crate) background: Background,
+    /// Why nothing may be written or deleted, if so.
+    refusal: Arc<Mutex<Option<String>>>,
+    /// What has been warned of.
+    told: Arc<Mutex<HashSet<String>>>,
 }
 
 impl Io {
@@ -41,7 +43,34 @@ impl Io {
             storage,
             cache: cache.build(),
             background: Background::default(),
+            refusal: Arc::default(),
+            told: Arc::default(),
         }
+    }
+
+    /// Another storage under the same rules, with an empty cache.
+    pub(crate) fn over(&self, storage: Arc<dyn Storage>) -> Self {
+        Self {
+            refusal: self.refusal.clone(),
+            ..Self::new(storage)
+        }
+    }
+
+    /// Refuses all changes with this message from now on, or allows them again.
+    pub(crate) fn refuse_changes(&self, message: Option<String>) {
+        *self.refusal.lock().unwrap_or_else(PoisonError::into_inner) = message;
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        let refusal = self.refusal.lock().unwrap_or_else(PoisonError::into_inner);
+        refusal
+            .clone()
+            .map_or(Ok(()), |why| Err(Error::Invalid(why)))
+    }
+
+    /// Whether this is the first time that it is asked about a subject.
+    pub(crate) fn is_news(&self, subject: String) -> bool {
+        (self.told.lock().unwrap_or_else(PoisonError::into_inner)).insert(subject)
     }
 
     /// The local disk and the object stores, for a machine that has no catalog.
@@ -54,7 +83,7 @@ impl Io {
 
     /// The same storage with an empty cache.
     pub fn afresh(&self) -> Self {
-        Self::new(self.storage.clone())
+        self.over(self.storage.clone())
     }
 
     /// The storage itself.
@@ -171,19 +200,7 @@ impl Io {
 
     /// Removes files, and returns how many. It goes on after a failure, and returns the last one.
     pub(crate) async fn remove(&self, locations: Vec<String>) -> (u64, Result<()>) {
-        let deletes = futures::stream::iter(locations).map(|location| {
-            let storage = self.storage.clone();
-            async move { storage.delete(&location).await }
-        });
-        let (mut deletes, mut count, mut outcome) =
-            (deletes.buffer_unordered(CONCURRENT_DELETES), 0, Ok(()));
-        while let Some(deleted) = deletes.next().await {
-            match deleted {
-                Ok(()) => count += 1,
-                failed => outcome = failed,
-            }
-        }
-        (count, outcome)
+        self.storage.delete_all(locations).await
     }
 
     /// Waits for the clean-ups that cancelled statements left running.

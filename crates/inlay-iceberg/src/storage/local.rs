@@ -164,7 +164,7 @@ pub(crate) fn prepare_folder(folder: &str) -> Result<(PathBuf, String)> {
     Ok((path, location))
 }
 
-fn local_path(location: &str) -> Result<&str> {
+pub(crate) fn local_path(location: &str) -> Result<&str> {
     let path = ["file://localhost", "file://", "file:"]
         .iter()
         .find_map(|start| location.strip_prefix(start));

@@ -24,7 +24,7 @@ pub(crate) fn absolute(typed: &str) -> Result<String> {
 }
 
 /// Locations are not percent-encoded, so in a URL these two would end the path for other engines.
-pub(super) fn of_path(path: &str) -> String {
+pub(crate) fn of_path(path: &str) -> String {
     match path.contains(['#', '?']) {
         true => path.to_owned(),
         false => format!("file://{path}"),

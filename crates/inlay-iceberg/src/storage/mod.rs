@@ -12,20 +12,24 @@ mod object;
 mod stores;
 
 use std::fmt::Debug;
+use std::future::ready;
 use std::ops::Range;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
 use inlay_parquet::Segment;
 
 pub use self::io::Io;
 pub use self::ledger::Ledger;
 pub use self::local::LocalStorage;
-pub(crate) use self::local::prepare_folder;
-pub(crate) use self::object::PROPERTIES as STORE_PROPERTIES;
+pub(crate) use self::local::{local_path, prepare_folder};
+pub(crate) use self::object::{PROPERTIES as STORE_PROPERTIES, UNADDRESSABLE};
 pub(crate) use self::stores::{Grant, Stores};
 use crate::{Error, Result};
+
+const CONCURRENT_DELETES: usize = 16;
 
 /// Immutable files, named by their locations as Iceberg metadata spells them.
 #[async_trait]
@@ -42,6 +46,12 @@ pub trait Storage: Debug + Send + Sync {
     /// Removes a file. It is no error if there is none.
     async fn delete(&self, location: &str) -> Result<()>;
 
+    /// Removes files, and returns how many. It goes on after a failure, and returns the last one.
+    async fn delete_all(&self, locations: Vec<String>) -> (u64, Result<()>) {
+        let deletes = Vec::from_iter(locations.iter().map(|location| self.delete(location)));
+        tally(stream::iter(deletes).buffer_unordered(CONCURRENT_DELETES)).await
+    }
+
     /// The file at a location, or else all files below it at any depth, by name. There may be none.
     ///
     /// The location of each begins with `location`, as it is spelled here.
@@ -56,6 +66,14 @@ pub trait Storage: Debug + Send + Sync {
 
     /// Waits until the files that were dropped unfinished are gone.
     async fn settle(&self) {}
+}
+
+/// The number of successes, and the last failure.
+async fn tally(outcomes: impl Stream<Item = Result<()>>) -> (u64, Result<()>) {
+    let add = |(count, last), outcome: Result<()>| {
+        ready((count + u64::from(outcome.is_ok()), outcome.and(last)))
+    };
+    outcomes.fold((0, Ok(())), add).await
 }
 
 fn too_short(location: &str) -> Error {

@@ -11,7 +11,7 @@ use futures::future::BoxFuture;
 use inlay_parquet::Segment;
 use object_store::ObjectStore;
 
-use super::object::{Bucket, Connections};
+use super::object::{Bucket, Connections, Renewal, is_write_setting};
 use super::{LocalStorage, NewFile, Storage, StoredFile, location};
 use crate::{Properties, Result};
 
@@ -26,7 +26,7 @@ const RENEW_AT_MOST_EVERY: Duration = Duration::from_secs(1);
 pub(crate) struct Stores {
     local: Arc<LocalStorage>,
     connections: Connections,
-    known: Mutex<Known>,
+    known: Arc<Mutex<Known>>,
 }
 
 #[derive(Debug, Default)]
@@ -104,13 +104,40 @@ impl Stores {
         if let Some(bucket) = known.buckets.get(&key) {
             return Ok(Some(bucket.clone()));
         }
-        let properties = match key.0.as_ref().and_then(|prefix| known.grants.get(prefix)) {
-            Some((grant, _)) => grant.over(&known.properties),
-            None => known.properties.clone(),
-        };
-        let bucket = Arc::new(self.connections.open(scheme, name, &properties)?);
+        let properties = known.properties_under(key.0.as_ref());
+        let renewal = key.0.clone().map(|prefix| self.renewal(prefix));
+        let bucket = Arc::new(self.connections.open(scheme, name, &properties, renewal)?);
         known.buckets.insert(key, bucket.clone());
         Ok(Some(bucket))
+    }
+
+    /// Has the catalog renew the grant of a prefix, and gives the properties that hold then.
+    fn renewal(&self, prefix: String) -> Renewal {
+        let known = Arc::downgrade(&self.known);
+        Arc::new(move || {
+            let (known, prefix) = (known.upgrade(), prefix.clone());
+            Box::pin(async move {
+                let known = known.unwrap_or_default();
+                let lock = || known.lock().unwrap_or_else(PoisonError::into_inner);
+                let renew = lock()
+                    .grants
+                    .get(&prefix)
+                    .map(|(grant, _)| grant.renew.clone());
+                if let Some(renew) = renew {
+                    renew().await?;
+                }
+                Ok(lock().properties_under(Some(&prefix)))
+            })
+        })
+    }
+
+    /// The first property that says how new objects are to be stored, if any does.
+    pub(crate) fn write_setting(&self) -> Option<String> {
+        let known = self.known();
+        let granted = known.grants.values().map(|(grant, _)| &grant.properties);
+        let mut all = granted.chain([&known.properties]).flat_map(|of| &of.0);
+        let (key, _) = all.find(|(key, value)| is_write_setting(key) && *value != "none")?;
+        Some(key.clone())
     }
 
     async fn of(&self, location: &str) -> Result<Arc<dyn Storage>> {
@@ -122,6 +149,13 @@ impl Stores {
 }
 
 impl Known {
+    fn properties_under(&self, prefix: Option<&String>) -> Properties {
+        match prefix.and_then(|prefix| self.grants.get(prefix)) {
+            Some((grant, _)) => grant.over(&self.properties),
+            None => self.properties.clone(),
+        }
+    }
+
     /// The one with the longest prefix.
     fn grant_for(&mut self, location: &str) -> Option<(&String, &mut (Grant, Instant))> {
         if self.grants.is_empty() {
@@ -193,6 +227,24 @@ impl Storage for Stores {
 
     async fn delete(&self, location: &str) -> Result<()> {
         self.of(location).await?.delete(location).await
+    }
+
+    async fn delete_all(&self, locations: Vec<String>) -> (u64, Result<()>) {
+        let (mut shares, mut count, mut outcome) = (Vec::<(_, Vec<_>)>::new(), 0, Ok(()));
+        for location in locations {
+            match self.of(&location).await {
+                Ok(store) => match shares.iter_mut().find(|(own, _)| Arc::ptr_eq(own, &store)) {
+                    Some((_, share)) => share.push(location),
+                    None => shares.push((store, vec![location])),
+                },
+                Err(error) => outcome = Err(error),
+            }
+        }
+        for (store, share) in shares {
+            let (deleted, own) = store.delete_all(share).await;
+            (count, outcome) = (count + deleted, own.and(outcome));
+        }
+        (count, outcome)
     }
 
     async fn list(&self, location: &str) -> Result<Vec<StoredFile>> {

@@ -11,7 +11,7 @@ use apache_avro::types::Value;
 use iceberg::metadata_columns::RESERVED_FIELD_ID_DELETE_FILE_PATH;
 use iceberg::spec::{
     DataFileBuilder, Datum, FieldSummary, Literal, ManifestContentType, ManifestFile,
-    PrimitiveLiteral, PrimitiveType, Schema, StructType,
+    PrimitiveLiteral, PrimitiveType, Schema,
 };
 
 use super::LiveFile;
@@ -99,10 +99,12 @@ pub(super) fn unlisted(location: String, bytes: &[u8], snapshot_id: i64) -> Resu
 }
 
 /// The live files of a manifest. `schema` types its bounds if it has no schema of its own.
+///
+/// The field of a transform that is not known has no type.
 pub(super) fn manifest(
     bytes: &[u8],
     manifest: &ManifestFile,
-    partition_type: &StructType,
+    partition_type: &[Option<PrimitiveType>],
     schema: &Schema,
 ) -> Result<Vec<Arc<LiveFile>>> {
     let reader = Reader::new(bytes)?;
@@ -142,15 +144,15 @@ pub(super) fn manifest(
 
 fn data_file(
     mut of: Record,
-    partition_type: &StructType,
+    partition_type: &[Option<PrimitiveType>],
     schema: &Schema,
 ) -> Result<DataFileBuilder> {
     let values = Record::from(of.required("partition", Record::take)?).0;
-    if values.len() != partition_type.fields().len() {
+    if values.len() != partition_type.len() {
         return Err("a partition does not have the fields of its spec".into());
     }
-    let partition = (values.into_iter().zip(partition_type.fields()))
-        .map(|((_, value), field)| literal(value, field.field_type.as_primitive_type()));
+    let partition = (values.into_iter().zip(partition_type))
+        .map(|((_, value), of_type)| literal(value, of_type.as_ref()));
     let count = |_, pair: &mut Record| pair.number("value");
     // A bound that cannot be read is one that is not known.
     let bound = |id, pair: &mut Record| {
@@ -201,6 +203,8 @@ fn literal(value: Value, of_type: Option<&PrimitiveType>) -> Result<Option<Liter
     let value = match (value, of_type) {
         (V::Union(_, inner), _) => return literal(*inner, of_type),
         (V::Null, _) => return Ok(None),
+        // Delete files still apply by whether such values are equal.
+        (value, None) => L::String(serde_json::Value::try_from(value)?.to_string()),
         (V::Boolean(value), Some(T::Boolean)) => L::Boolean(value),
         (V::Int(value) | V::Date(value), Some(T::Int | T::Long | T::Date)) => L::Int(value),
         (

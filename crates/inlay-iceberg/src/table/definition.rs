@@ -1,7 +1,6 @@
 //! New tables, and new definitions of old ones.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::HashMap;
 
 use arrow::datatypes::Fields;
 use iceberg::TableUpdate;
@@ -11,10 +10,11 @@ use iceberg::spec::{
 };
 use uuid::Uuid;
 
-use super::{Settings, Table, metadata};
+use super::metadata::{self, Parsed};
+use super::{Settings, Table};
 use crate::catalog::Name;
 use crate::types::FieldIds;
-use crate::{Error, Result, Warehouse};
+use crate::{Error, Result, Transaction, Warehouse};
 
 /// Stands for the schema, spec or sort order that the update before it added.
 pub(crate) const LAST_ADDED: i32 = -1;
@@ -45,30 +45,26 @@ pub struct PartitionBy {
 }
 
 impl TableDefinition {
-    pub(crate) async fn create(self, warehouse: &Warehouse, name: Name) -> Result<Table> {
-        let id = Uuid::now_v7();
+    pub(crate) async fn create(self, transaction: &Transaction, name: Name) -> Result<Table> {
+        let (warehouse, id) = (transaction.warehouse(), Uuid::now_v7());
         let (schema, spec, mut properties) = self.resolve(warehouse, 0, &[])?;
         let format = take_format(&mut properties)?.unwrap_or(FormatVersion::V2);
         let (order, folder) = (
             SortOrder::unsorted_order(),
-            warehouse.folder_for(&name, id)?,
+            transaction.folder_for(&name, id)?,
         );
         let builder = TableMetadataBuilder::new(schema, spec, order, folder, format, properties)?;
         let own = builder.assign_uuid(id).build()?.metadata;
+        metadata::check_depth(&name, &serde_json::json!(own))?;
         let (metadata, must_stay_empty) = match warehouse.catalog.stage(&name, &own).await {
-            Ok(Some(staged)) => (metadata::parse(&name.to_string(), &staged)?.0, false),
-            Ok(None) => (own, false),
-            Err(Error::Unsupported(_)) => (own, true),
+            Ok(Some(staged)) => (metadata::parse(&name.to_string(), &staged)?, false),
+            Ok(None) => (Parsed::new(own), false),
+            Err(Error::Unsupported(_)) => (Parsed::new(own), true),
             Err(other) => return Err(other),
         };
         Ok(Table {
-            name,
-            loaded_from: None,
-            metadata: Arc::new(metadata),
-            refs: Arc::default(),
-            pending: BTreeMap::new(),
             must_stay_empty,
-            io: warehouse.io.clone(),
+            ..metadata.into_table(name, &warehouse.io)
         })
     }
 

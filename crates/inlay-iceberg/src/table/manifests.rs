@@ -87,7 +87,13 @@ impl Table {
                     .is_some_and(|key| !key.is_empty()),
             )?;
             let (spec, schema) = self.spec_for_avro(manifest.partition_spec_id)?;
-            let (partition_type, schema) = (spec.partition_type(schema)?, schema.clone());
+            let (types, schema) = (spec.partition_type(schema)?, schema.clone());
+            let partition_type: Vec<_> = (spec.fields().iter().zip(types.fields()))
+                .map(|(by, field)| {
+                    let known = field.field_type.as_primitive_type().cloned();
+                    known.filter(|_| by.transform != Transform::Unknown)
+                })
+                .collect();
             let bytes = self.io.storage().read(&location).await?;
             if (bytes.len() as i64) < manifest.manifest_length {
                 return Err(Error::file(&location, "it is shorter than its list says"));

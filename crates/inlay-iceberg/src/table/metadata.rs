@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
@@ -12,7 +13,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::leniency::{StandIns, objects};
 use super::{MAIN, Table, branch_at};
+use crate::catalog::Name;
 use crate::storage::{Io, location};
 use crate::{Error, Result};
 
@@ -21,9 +24,6 @@ pub(super) type Refs = BTreeMap<String, SnapshotReference>;
 /// The earliest snapshots name their manifests themselves, which the `iceberg` crate cannot hold.
 /// In memory their manifest list is this, and then the names in JSON.
 const INLINE: &str = "inline:";
-
-/// Format 1 numbers the fields of each partition spec from here.
-const FIRST_PARTITION_ID: i64 = 1000;
 
 const ENDINGS: [&str; 2] = [".metadata.json", ".metadata.json.gz"];
 
@@ -44,8 +44,40 @@ fn inline(manifest_list: &str) -> Option<Vec<String>> {
     serde_json::from_str(manifest_list.strip_prefix(INLINE)?).ok()
 }
 
+/// What a metadata file says.
+#[derive(Debug, Clone)]
+pub(crate) struct Parsed {
+    pub(super) metadata: Arc<TableMetadata>,
+    refs: Arc<Refs>,
+    stand_ins: Arc<StandIns>,
+}
+
+impl Parsed {
+    pub(super) fn new(metadata: TableMetadata) -> Self {
+        Self {
+            metadata: Arc::new(metadata),
+            refs: Arc::default(),
+            stand_ins: Arc::default(),
+        }
+    }
+
+    /// A table that has no metadata file and no changes.
+    pub(crate) fn into_table(self, name: Name, io: &Io) -> Table {
+        Table {
+            name,
+            loaded_from: None,
+            metadata: self.metadata,
+            refs: self.refs,
+            stand_ins: self.stand_ins,
+            pending: BTreeMap::new(),
+            must_stay_empty: false,
+            io: io.clone(),
+        }
+    }
+}
+
 /// Reads table metadata, be it gzipped or not.
-pub(crate) fn parse(location: &str, bytes: &[u8]) -> Result<(TableMetadata, Refs)> {
+pub(crate) fn parse(location: &str, bytes: &[u8]) -> Result<Parsed> {
     #[derive(Deserialize)]
     #[serde(rename_all = "kebab-case")]
     struct Head {
@@ -57,22 +89,34 @@ pub(crate) fn parse(location: &str, bytes: &[u8]) -> Result<(TableMetadata, Refs
     };
     let text = &*unzipped(bytes).map_err(|cause| failed(&cause))?;
     let head: Head = serde_json::from_slice(text).map_err(|cause| failed(&cause))?;
-    let metadata = match head.format_version {
-        1 => match serde_json::from_slice(text).map(modernised) {
-            Ok(old) if lacks_void_source(&old) => {
-                return Err(Error::Unsupported(format!(
-                    "{location} is of a format 1 table that has dropped a column which it was once partitioned by, and reading that"
-                )));
-            }
-            old => old.and_then(serde_json::from_value),
-        },
-        2 | 3 => serde_json::from_slice(text),
+    let usual = match head.format_version {
+        1 => None,
+        2 | 3 => serde_json::from_slice(text).ok(),
         later => {
             let what = format!("{location} is in Iceberg format {later}, and reading that");
             return Err(Error::Unsupported(what));
         }
     };
-    let mut metadata: TableMetadata = metadata.map_err(|cause| failed(&cause))?;
+    let (mut metadata, stand_ins): (TableMetadata, _) = match usual {
+        Some(metadata) => (metadata, StandIns::default()),
+        None => {
+            let mut json = serde_json::from_slice(text).map_err(|cause| failed(&cause))?;
+            let stand_ins = StandIns::put_into(&mut json);
+            if head.format_version == 1 && lacks_void_source(&json) {
+                return Err(Error::Unsupported(format!(
+                    "{location} is of a format 1 table that has dropped a column which it was once partitioned by, and reading that"
+                )));
+            }
+            for snapshot in objects(json.get_mut("snapshots")) {
+                if let Some(manifests) = snapshot.remove("manifests") {
+                    (snapshot.entry("manifest-list"))
+                        .or_insert(json!(format!("{INLINE}{manifests}")));
+                }
+            }
+            let metadata = serde_json::from_value(json).map_err(|cause| failed(&cause))?;
+            (metadata, stand_ins)
+        }
+    };
     let mut refs = head.refs.unwrap_or_default();
     if let Some(current) = metadata.current_snapshot_id() {
         refs.entry(MAIN.into())
@@ -86,10 +130,14 @@ pub(crate) fn parse(location: &str, bytes: &[u8]) -> Result<(TableMetadata, Refs
         }
         metadata = builder.build()?.metadata;
     }
-    Ok((metadata, refs))
+    Ok(Parsed {
+        metadata: Arc::new(metadata),
+        refs: Arc::new(refs),
+        stand_ins: Arc::new(stand_ins),
+    })
 }
 
-fn unzipped(bytes: &[u8]) -> std::io::Result<Cow<'_, [u8]>> {
+pub(crate) fn unzipped(bytes: &[u8]) -> std::io::Result<Cow<'_, [u8]>> {
     let mut text = Vec::new();
     match bytes.starts_with(&[0x1f, 0x8b]) {
         true => MultiGzDecoder::new(bytes)
@@ -97,19 +145,6 @@ fn unzipped(bytes: &[u8]) -> std::io::Result<Cow<'_, [u8]>> {
             .map(|_| text.into()),
         false => Ok(bytes.into()),
     }
-}
-
-/// The UUID of the table or view that a file describes, and for a table when it was written.
-pub(crate) fn owner(bytes: &[u8]) -> Option<(Uuid, Option<i64>)> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "kebab-case")]
-    struct Head {
-        #[serde(default, alias = "view-uuid")]
-        table_uuid: Uuid,
-        last_updated_ms: Option<i64>,
-    }
-    let head: Head = serde_json::from_slice(&unzipped(bytes).ok()?).ok()?;
-    Some((head.table_uuid, head.last_updated_ms))
 }
 
 /// Whether a file is named as table metadata is.
@@ -130,42 +165,15 @@ fn lacks_void_source(metadata: &Value) -> bool {
     })
 }
 
-/// Fills in what format 1 lets a writer leave out.
-fn modernised(mut metadata: Value) -> Value {
-    fn items<'a>(of: &'a mut Value, key: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-        of.get_mut(key)
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten()
-    }
-    let mut last_id = FIRST_PARTITION_ID - 1;
-    let mut number = |spec: &mut Value, key: &str| {
-        let fields = items(spec, key).filter_map(Value::as_object_mut);
-        for (id, field) in (FIRST_PARTITION_ID..).zip(fields) {
-            let id = field.entry("field-id").or_insert(json!(id)).as_i64();
-            last_id = last_id.max(id.unwrap_or_default());
-        }
-    };
-    number(&mut metadata, "partition-spec");
-    items(&mut metadata, "partition-specs").for_each(|spec| number(spec, "fields"));
-    for snapshot in items(&mut metadata, "snapshots").filter_map(Value::as_object_mut) {
-        if let Some(manifests) = snapshot.remove("manifests") {
-            (snapshot.entry("manifest-list")).or_insert(json!(format!("{INLINE}{manifests}")));
-        }
-    }
-    if let Some(all) = metadata.as_object_mut() {
-        all.entry("last-partition-id").or_insert(json!(last_id));
-    }
-    metadata
-}
-
 impl Table {
     /// The location and the contents of the metadata file that follows the one at `previous`.
     pub(crate) fn metadata_file(&self, previous: Option<&str>) -> Result<(String, Bytes)> {
         let write = || -> std::io::Result<(&str, Vec<u8>)> {
             let text = match self.metadata.format_version() {
-                FormatVersion::V1 => serde_json::to_vec(&self.in_format_1()?)?,
-                _ => serde_json::to_vec(&*self.metadata)?,
+                FormatVersion::V2 | FormatVersion::V3 if !self.stand_ins.has_defaults() => {
+                    serde_json::to_vec(&*self.metadata)?
+                }
+                _ => serde_json::to_vec(&self.to_json()?)?,
             };
             let codec = self
                 .metadata
@@ -179,22 +187,18 @@ impl Table {
             Ok((".gz", gzip.finish()?))
         };
         let (codec, bytes) = write().map_err(|cause| Error::Internal(cause.into()))?;
-        let version = previous
-            .and_then(version_of)
-            .map_or(0, |version| version + 1);
-        let name = format!("{version:05}-{}{codec}.metadata.json", Uuid::now_v7());
-        Ok((self.new_location("metadata", &name), bytes.into()))
+        Ok((
+            self.new_location("metadata", &name_after(previous, codec)),
+            bytes.into(),
+        ))
     }
 
-    fn in_format_1(&self) -> serde_json::Result<Value> {
+    /// The metadata as a file has it.
+    pub(super) fn to_json(&self) -> serde_json::Result<Value> {
         let mut metadata = serde_json::to_value(&*self.metadata)?;
+        self.stand_ins.restore(&mut metadata);
         metadata["refs"] = serde_json::to_value(&*self.refs)?;
-        let snapshots = metadata.get_mut("snapshots").and_then(Value::as_array_mut);
-        for snapshot in snapshots
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_object_mut)
-        {
+        for snapshot in objects(metadata.get_mut("snapshots")) {
             if let Some(manifests) = snapshot
                 .get("manifest-list")
                 .and_then(|list| inline(list.as_str()?))
@@ -205,6 +209,46 @@ impl Table {
         }
         Ok(metadata)
     }
+
+    /// The table after a change of that JSON.
+    pub(super) fn edited(&self, change: impl FnOnce(&mut Value)) -> Result<Self> {
+        let mut json = self
+            .to_json()
+            .map_err(|cause| Error::Internal(cause.into()))?;
+        change(&mut json);
+        let parsed = parse(&self.name.to_string(), json.to_string().as_bytes())?;
+        Ok(Self {
+            metadata: parsed.metadata,
+            ..self.clone()
+        })
+    }
+
+    /// Fails if its metadata, once written, would not load again.
+    pub(crate) fn check_loads_again(&self) -> Result<()> {
+        let json = self
+            .to_json()
+            .map_err(|cause| Error::Internal(cause.into()))?;
+        check_depth(&self.name, &json)?;
+        parse(&self.name.to_string(), json.to_string().as_bytes()).map(drop)
+    }
+}
+
+/// The parser of JSON has a limit on depth, and a REST catalog's reply adds a level.
+pub(crate) fn check_depth(name: &Name, metadata: &Value) -> Result<()> {
+    match serde_json::from_str::<Value>(&format!("[{metadata}]")) {
+        Ok(_) => Ok(()),
+        Err(_) => Err(Error::Invalid(format!(
+            "a column of {name} is nested too deeply for its metadata to be read again"
+        ))),
+    }
+}
+
+/// The name of the metadata file that follows the one at `previous`. `codec` is empty or `.gz`.
+pub(crate) fn name_after(previous: Option<&str>, codec: &str) -> String {
+    let version = previous
+        .and_then(version_of)
+        .map_or(0, |version| version + 1);
+    format!("{version:05}-{}{codec}.metadata.json", Uuid::now_v7())
 }
 
 /// The metadata file at `place`, or the one with the highest number in the table's folder there.

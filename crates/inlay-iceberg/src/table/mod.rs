@@ -1,39 +1,48 @@
 //! A table as one transaction sees it.
 //!
 //! [`Table`] is the metadata. [`Version`] is one snapshot of it, and lists its [`LiveFile`]s.
-//! [`metadata`] and [`avro`] parse the files that say all this, whoever wrote them.
+//! [`metadata`] and [`avro`] parse the files that say all this, with [`leniency`] for other writers.
+//! [`updates`] change the metadata, and [`container`] repacks Avro files.
+//! [`settings`] and [`retention`] are what the [`properties`] say.
 //! [`portable`] describes a table and its files to another machine.
 
 mod avro;
+pub(crate) mod container;
 mod definition;
 mod files;
+pub(crate) mod leniency;
 pub(crate) mod manifests;
 pub(crate) mod mapping;
 pub(crate) mod metadata;
 mod portable;
+mod properties;
 mod retention;
 pub(crate) mod settings;
+mod updates;
 pub(crate) mod version;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use iceberg::TableUpdate;
 use iceberg::spec::{
-    FormatVersion, PartitionSpecRef, SchemaRef, SnapshotReference, StructType, TableMetadata,
-    TableMetadataBuildResult,
+    FormatVersion, NestedField, PartitionSpecRef, SchemaRef, SnapshotReference, StructType,
+    TableMetadata, Type,
 };
+use twox_hash::XxHash64;
 
 pub(crate) use self::definition::{LAST_ADDED, REDEFINED, take_format};
 pub use self::definition::{PartitionBy, TableDefinition};
 pub use self::files::{FileChanges, FileFilter, LiveFile};
-use self::metadata::Manifests;
+use self::leniency::StandIns;
 pub use self::portable::PortableTable;
+pub(crate) use self::properties::column_of_property;
+pub use self::properties::is_record;
 pub(crate) use self::retention::Retention;
 pub use self::settings::{Isolation, Retry, Settings};
 pub use self::version::{Listing, Selector, Version};
 use crate::catalog::{Name, Pointer};
 use crate::storage::{Io, location};
+use crate::types::arrow_type;
 use crate::{Error, Result};
 
 /// A table's metadata, with the changes that its transaction has not committed yet.
@@ -45,6 +54,7 @@ pub struct Table {
     pub(crate) metadata: Arc<TableMetadata>,
     /// The `iceberg` crate has these too, but does not list them.
     pub(crate) refs: Arc<BTreeMap<String, SnapshotReference>>,
+    pub(crate) stand_ins: Arc<StandIns>,
     /// By branch.
     pub(crate) pending: BTreeMap<String, Arc<FileChanges>>,
     /// Whether it is new, in a catalog that cannot create a table and change it in one commit.
@@ -57,20 +67,13 @@ impl Table {
         let (location, key) = (&pointer.location, pointer.key());
         let parsed = io.cached(&key, async {
             let bytes = pointer.read(io).await?;
-            let (metadata, refs) = metadata::parse(location, &bytes)?;
-            let size = (2 * bytes.len()).max(1024 * metadata.snapshots().len());
-            Ok((size, (Arc::new(metadata), Arc::new(refs))))
+            let parsed = metadata::parse(location, &bytes)?;
+            let size = (2 * bytes.len()).max(1024 * parsed.metadata.snapshots().len());
+            Ok((size, parsed))
         });
-        let (metadata, refs) = (*parsed.await?).clone();
-        let loaded_from = Some(location.to_owned());
         Ok(Self {
-            name,
-            loaded_from,
-            metadata,
-            refs,
-            pending: BTreeMap::new(),
-            must_stay_empty: false,
-            io: io.clone(),
+            loaded_from: Some(location.to_owned()),
+            ..(*parsed.await?).clone().into_table(name, io)
         })
     }
 
@@ -115,6 +118,12 @@ impl Table {
         Ok((spec, self.schema_with(&sources).ok_or_else(missing)?))
     }
 
+    /// Whether the current schema has all columns that a spec is derived from.
+    pub(crate) fn has_sources(&self, spec_id: i32) -> bool {
+        (self.spec(spec_id))
+            .is_ok_and(|(_, of)| of.schema_id() == self.metadata.current_schema_id())
+    }
+
     /// The types of a spec's values.
     pub(crate) fn partition_type(&self, spec_id: i32) -> Result<StructType> {
         let (spec, schema) = self.spec(spec_id)?;
@@ -129,8 +138,28 @@ impl Table {
             .max_by_key(|schema| (schema.schema_id() == current, schema.schema_id()))
     }
 
+    /// The name of a type within a top-level column that keeps it from being read, if there is one.
+    pub fn unreadable_type(&self, column: &NestedField) -> Option<String> {
+        let children = match &*column.field_type {
+            Type::Primitive(known) if arrow_type(known).is_ok() => return None,
+            Type::Struct(fields) => fields.fields().iter().collect(),
+            Type::List(list) => vec![&list.element_field],
+            Type::Map(map) => vec![&map.key_field, &map.value_field],
+            other => {
+                let name = self.stand_ins.type_of(column.id);
+                return Some(name.map_or_else(|| other.to_string(), str::to_owned));
+            }
+        };
+        children
+            .into_iter()
+            .find_map(|child| self.unreadable_type(child))
+    }
+
     pub(crate) fn check_writable(&self) -> Result<()> {
+        self.io.check_writable()?;
+        let obstacle = self.stand_ins.obstacle();
         let reason = match self.metadata.format_version() {
+            _ if let Some(obstacle) = &obstacle => obstacle,
             _ if self.metadata.properties().contains_key("encryption.key-id") => "is encrypted",
             _ if self.must_stay_empty => {
                 "is not committed yet, and its catalog cannot stage a table"
@@ -144,83 +173,43 @@ impl Table {
         )))
     }
 
-    /// The table after some updates of its metadata.
-    pub(crate) fn updated(&self, updates: &[TableUpdate]) -> Result<Self> {
-        Ok(self.succeeded(updates, None)?.0)
-    }
-
-    /// The same, with a log entry for `previous`. Also returns the updates with their new ids filled in.
-    pub(crate) fn succeeded(
-        &self,
-        updates: &[TableUpdate],
-        previous: Option<String>,
-    ) -> Result<(Self, Vec<TableUpdate>)> {
-        let mut builder = (*self.metadata).clone().into_builder(previous);
-        let mut refs = (*self.refs).clone();
-        for update in updates {
-            builder = update.clone().apply(builder)?;
-            match update {
-                TableUpdate::SetSnapshotRef {
-                    ref_name,
-                    reference,
-                } => refs.insert(ref_name.clone(), reference.clone()),
-                TableUpdate::RemoveSnapshotRef { ref_name } => refs.remove(ref_name),
-                _ => None,
-            };
-        }
-        let TableMetadataBuildResult {
-            metadata,
-            mut changes,
-            ..
-        } = builder.build()?;
-        // Java's servers refuse a spec in which only some fields have ids.
-        for change in &mut changes {
-            if let TableUpdate::AddSpec { spec } = change
-                && let Some(bound) = spec
-                    .spec_id()
-                    .and_then(|id| metadata.partition_spec_by_id(id))
-            {
-                *spec = (**bound).clone().into_unbound();
-            }
-        }
-        if metadata.format_version() > self.metadata.format_version()
-            && (metadata.snapshots()).any(|one| matches!(Manifests::of(one), Manifests::Inline(_)))
-        {
-            return Err(Error::Invalid(format!(
-                "{} has snapshots without a manifest list, which only format 1 allows; expire them first",
-                self.name
-            )));
-        }
-        let (metadata, refs) = (Arc::new(metadata), Arc::new(refs));
-        Ok((
-            Self {
-                metadata,
-                refs,
-                ..self.clone()
-            },
-            changes,
-        ))
-    }
-
     /// The folders that it writes to, in their normal form.
     pub(crate) fn folders(&self) -> [String; 3] {
         let [data, metadata] = ["data", "metadata"].map(|folder| self.new_location(folder, ""));
         [self.metadata.location(), &data, &metadata].map(location::normal)
     }
 
+    /// The location of a new file that only Inlay knows, such as a part of an index.
+    pub(crate) fn new_own_location(&self, ending: &str) -> String {
+        let folder = self.metadata.location().trim_end_matches('/');
+        format!("{folder}/_inlay/{}.{ending}", uuid::Uuid::now_v7())
+    }
+
     /// The location of a new file in one of the table's folders.
     pub(crate) fn new_location(&self, folder: &str, file: &str) -> String {
-        let own = self
-            .metadata
-            .properties()
-            .get(&format!("write.{folder}.path"));
-        match own {
-            Some(path) => format!("{}/{file}", path.trim_end_matches('/')),
+        let (properties, is_data) = (self.metadata.properties(), folder == "data");
+        let is_spread = is_data && properties::is_on(properties, "write.object-storage.enabled");
+        let own = (properties.get(&format!("write.{folder}.path")))
+            .or(properties
+                .get("write.object-storage.path")
+                .filter(|_| is_spread))
+            .or(properties
+                .get("write.folder-storage.path")
+                .filter(|_| is_data));
+        let folder = match own {
+            Some(path) => path.trim_end_matches('/').to_owned(),
             None => format!(
-                "{}/{folder}/{file}",
+                "{}/{folder}",
                 self.metadata.location().trim_end_matches('/')
             ),
+        };
+        if !is_spread || file.is_empty() {
+            return format!("{folder}/{file}");
         }
+        // A store spreads its load by prefix. The folders are those of Iceberg for Java.
+        let hash = XxHash64::oneshot(0, file.as_bytes());
+        let [a, b, c] = [8, 12, 16].map(|shift| hash >> shift & 0xf);
+        format!("{folder}/{a:04b}/{b:04b}/{c:04b}/{:08b}/{file}", hash as u8)
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! It is never stored, and both machines run the same release, so it has no version of its own.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use iceberg::spec::{
@@ -40,8 +40,7 @@ pub struct PortableTable {
 impl PortableTable {
     /// Describes a table.
     pub fn new(table: &Table) -> Result<Self> {
-        let mut metadata =
-            serde_json::to_value(table.metadata()).map_err(|e| Error::Internal(e.into()))?;
+        let mut metadata = table.to_json().map_err(|e| Error::Internal(e.into()))?;
         if let Some(all) = metadata.as_object_mut() {
             all.retain(|key, _| !HISTORY.contains(&key.as_str()));
         }
@@ -55,19 +54,8 @@ impl PortableTable {
 
     /// The table, whose files are reached through `io`.
     pub fn open(self, io: &Io) -> Result<Table> {
-        let (metadata, refs) = metadata::parse(&self.name, self.metadata.as_bytes())?;
-        Ok(Table {
-            name: Name {
-                namespace: self.namespace,
-                name: self.name,
-            },
-            loaded_from: None,
-            metadata: Arc::new(metadata),
-            refs: Arc::new(refs),
-            pending: BTreeMap::new(),
-            must_stay_empty: false,
-            io: io.clone(),
-        })
+        let parsed = metadata::parse(&self.name, self.metadata.as_bytes())?;
+        Ok(parsed.into_table(Name::new(self.namespace, self.name), io))
     }
 }
 

@@ -42,6 +42,7 @@ impl Retention {
 impl Table {
     /// Fails if its files must not be deleted.
     pub(crate) fn for_clean_up(&self) -> Result<Retention> {
+        self.io.check_writable()?;
         let retention = Retention::parse(self.metadata.properties())?;
         retention.may_delete.then_some(retention).ok_or_else(|| {
             Error::Invalid(format!("{} has gc.enabled = false, so its files may be another table's and are not deleted", self.name))

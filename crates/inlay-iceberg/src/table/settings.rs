@@ -4,15 +4,17 @@ use std::collections::HashMap;
 use std::str::FromStr;
 use std::time::Duration;
 
+use apache_avro::Codec;
 use iceberg::spec::Schema;
 use inlay_parquet::{Rewrite, WriteOptions};
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 
 use super::mapping::{self, Mapping};
+use super::properties::{self, column_of_property, is_record};
 use crate::{Error, Index, Result};
 
-pub(crate) const BLOOM_FILTER_PREFIX: &str = "write.parquet.bloom-filter-enabled.column.";
-pub(crate) const METRICS_PREFIX: &str = "write.metadata.metrics.column.";
+const BLOOM_FILTER_PREFIX: &str = "write.parquet.bloom-filter-enabled.column.";
+const METRICS_PREFIX: &str = "write.metadata.metrics.column.";
 const ERASE: &str = "inlay.erase-removed-values";
 const OWN: [&str; 3] = ["inlay.rewrite", "inlay.append-only", ERASE];
 
@@ -26,6 +28,10 @@ pub struct Settings {
     default_metrics: Metrics,
     column_metrics: HashMap<i32, Metrics>,
     pub(crate) merge_manifests_at: usize,
+    /// That of manifests and their lists.
+    pub(crate) avro_codec: Codec,
+    /// How to look for a commit whose reply was lost.
+    pub(crate) status_check: Retry,
     /// Whether the new rows of a partition go to one worker, and not to those that have them.
     pub gathers_partitions: bool,
     /// Whether statements that change or remove rows are refused.
@@ -91,8 +97,21 @@ impl Settings {
             } else if key.starts_with(METRICS_PREFIX) {
                 let metrics = of.metrics(key)?;
                 column_metrics.extend(column(METRICS_PREFIX).map(|id| (id, metrics)));
+            } else if let Some(id) = column("write.parquet.bloom-filter-fpp.column.") {
+                parquet
+                    .bloom_filter_rates
+                    .extend(of.optional(key).map(|rate| (id, rate)));
+            } else if let Some(id) = column("write.parquet.bloom-filter-ndv.column.") {
+                parquet
+                    .bloom_filter_counts
+                    .extend(of.optional(key).map(|count| (id, count)));
+            } else if of.optional(key) == Some(false) {
+                (parquet.plain_columns)
+                    .extend(column("write.parquet.dict-encoding-enabled.column."));
             }
         }
+        parquet.bloom_filter_bytes = (of.optional("write.parquet.bloom-filter-max-bytes"))
+            .unwrap_or(parquet.bloom_filter_bytes);
         let isolation = |key| {
             of.choice(
                 key,
@@ -114,7 +133,12 @@ impl Settings {
             target_file_bytes: of.positive("write.target-file-size-bytes", 128 << 20)? as u64,
             default_metrics: of.metrics("write.metadata.metrics.default")?,
             column_metrics,
-            merge_manifests_at: of.positive("commit.manifest.min-count-to-merge", 32)?,
+            merge_manifests_at: match of.optional("commit.manifest-merge.enabled") {
+                Some(false) => usize::MAX,
+                _ => of.positive("commit.manifest.min-count-to-merge", 32)?,
+            },
+            avro_codec: of.avro_codec(),
+            status_check: of.status_check(),
             append_only: of.flag("inlay.append-only")?,
             update_isolation: isolation("write.update.isolation-level")?,
             delete_isolation: isolation("write.delete.isolation-level")?,
@@ -125,21 +149,22 @@ impl Settings {
 
     /// Refuses properties that a user sets and that could not take effect.
     pub(crate) fn check_new(properties: &HashMap<String, String>, schema: &Schema) -> Result<()> {
-        for key in properties.keys() {
-            if Index::is_property(key) {
-                return Err(Error::Invalid(format!(
-                    "{key} cannot be set; use CREATE INDEX"
-                )));
+        for (key, value) in properties {
+            if is_record(key) {
+                let advice = match Index::is_property(key) {
+                    true => "use CREATE INDEX",
+                    false => "Inlay keeps it",
+                };
+                return Err(Error::Invalid(format!("{key} cannot be set; {advice}")));
             }
+            properties::check(key, value)?;
             if key.starts_with("inlay.") && !OWN.contains(&key.as_str()) {
                 let own = OWN.join(", ");
                 return Err(Error::Invalid(format!(
                     "there is no table property {key}; Inlay's own are {own}"
                 )));
             }
-            let column = key
-                .strip_prefix(BLOOM_FILTER_PREFIX)
-                .or(key.strip_prefix(METRICS_PREFIX));
+            let column = column_of_property(key).map(|(_, column)| column);
             if let Some(column) = column.filter(|column| schema.field_by_name(column).is_none()) {
                 return Err(Error::Invalid(format!(
                     "the table has no column {column} for the property {key}"
@@ -188,6 +213,14 @@ impl Retry {
         let wait = rand::random_range(self.min_wait..=most);
         (failures <= self.retries && elapsed.saturating_add(wait) < self.timeout).then_some(wait)
     }
+
+    /// How to look for a commit whose reply was lost, unless its table says otherwise.
+    pub(crate) const STATUS_CHECK: Self = Self {
+        retries: 3,
+        min_wait: Duration::from_secs(1),
+        max_wait: Duration::from_secs(60),
+        timeout: Duration::from_secs(1800),
+    };
 }
 
 impl Default for Retry {
@@ -299,6 +332,33 @@ impl Values<'_> {
                 _ => Some(codec),
             },
         )
+    }
+
+    /// A standard property whose bad value counts as none.
+    fn optional<T: FromStr>(&self, key: &str) -> Option<T> {
+        properties::valid(self.0, key)?.parse().ok()
+    }
+
+    fn avro_codec(&self) -> Codec {
+        let name: Option<String> = (self.optional("write.manifest.compression-codec"))
+            .or_else(|| self.optional("write.avro.compression-codec"));
+        match name.as_deref() {
+            Some("gzip") => Codec::Deflate(Default::default()),
+            Some("zstd") => Codec::Zstandard(Default::default()),
+            Some("snappy") => Codec::Snappy,
+            _ => Codec::Null,
+        }
+    }
+
+    fn status_check(&self) -> Retry {
+        let usual = Retry::STATUS_CHECK;
+        let time = |key, usual| self.optional(key).map_or(usual, Duration::from_millis);
+        Retry {
+            retries: (self.optional("commit.status-check.num-retries")).unwrap_or(usual.retries),
+            min_wait: time("commit.status-check.min-wait-ms", usual.min_wait),
+            max_wait: time("commit.status-check.max-wait-ms", usual.max_wait),
+            timeout: time("commit.status-check.total-timeout-ms", usual.timeout),
+        }
     }
 
     fn retry(&self) -> Result<Retry> {

@@ -7,9 +7,9 @@ use bytes::Bytes;
 use iceberg::spec::{ManifestFile, Summary};
 use uuid::Uuid;
 
-use crate::Table;
 use crate::catalog::CatalogChange;
 use crate::storage::Ledger;
+use crate::{Retry, Table};
 
 /// One try at a commit, against one state of the catalog.
 pub(super) struct Attempt {
@@ -25,6 +25,8 @@ pub(super) struct Attempt {
     /// Metadata files that are to go after it.
     pub(super) old_metadata: Vec<String>,
     pub(super) purged: Vec<Table>,
+    /// That of the first table that it changes.
+    pub(super) status_check: Option<Retry>,
     pub(super) drafts: Drafts,
 }
 
@@ -59,6 +61,7 @@ impl Attempt {
             summaries: Vec::new(),
             old_metadata: Vec::new(),
             purged: Vec::new(),
+            status_check: None,
             drafts,
         }
     }

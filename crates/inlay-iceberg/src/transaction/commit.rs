@@ -119,7 +119,7 @@ impl Transaction {
         );
         let refused = match catalog.commit(&attempt.change).await {
             Ok(()) => return Ok(None),
-            Err(Error::Unknown(_)) if self.landed(attempt).await.unwrap_or(false) => {
+            Err(Error::Unknown(_)) if self.lands_in_time(attempt).await => {
                 return Ok(None);
             }
             Err(unknown @ Error::Unknown(_)) => return Err(unknown),
@@ -139,6 +139,22 @@ impl Transaction {
             Error::Conflict(_) => Ok(Some(refused)),
             _ => Err(refused),
         }
+    }
+
+    /// Keeps looking for a commit whose reply was lost. It may still be on its way.
+    async fn lands_in_time(&self, attempt: &Attempt) -> bool {
+        let (started, mut looks) = (Instant::now(), 0);
+        while !self.landed(attempt).await.unwrap_or(false) {
+            looks += 1;
+            match attempt
+                .status_check
+                .and_then(|limits| limits.wait(looks, started.elapsed()))
+            {
+                Some(wait) => tokio::time::sleep(wait).await,
+                None => return false,
+            }
+        }
+        true
     }
 
     /// Finding a snapshot or a metadata file of our own proves the commit. Not finding one proves nothing.

@@ -8,6 +8,7 @@ use iceberg::spec::{ManifestFile, TableMetadata};
 
 use super::{Read, StagedTable};
 use crate::deletes::DeleteIndex;
+use crate::maintenance::may_have_lost_files;
 use crate::table::version::show_time;
 use crate::{Error, FileChanges, LiveFile, Result, Table};
 
@@ -25,8 +26,12 @@ struct Difference {
 }
 
 impl Divergence<'_> {
-    /// Checks a table that the transaction changes.
-    pub(super) async fn check_write(&self, staged: &StagedTable) -> Result<()> {
+    /// Checks a table that the transaction changes, given the time at which it began.
+    pub(super) async fn check_write(&self, staged: &StagedTable, began_ms: i64) -> Result<()> {
+        if !staged.table.pending.is_empty() && may_have_lost_files(self.base, self.now, began_ms) {
+            let theirs = "removed the orphan files of that time, which its new files were among";
+            return Err(self.conflict("wrote to", theirs));
+        }
         if staged.exclusive {
             return Err(self.conflict("redefined", "committed to it"));
         }

@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use super::attempt::Attempt;
 use crate::partition::promoted;
+use crate::table::container::repacked;
 use crate::table::manifests::live_count;
 use crate::{Error, FileChanges, LiveFile, Result, Table};
 
@@ -36,6 +37,8 @@ pub(super) async fn next_manifests(
     // What a later try would merge changes with each commit that beats it.
     let may_merge = attempt.drafts.tries == 0;
     let (kept, mut files) = take_apart(table, before, changes, may_merge).await?;
+    // DuckDB aborts on a spec that has lost a column, and the entry of a removed file only informs.
+    files.retain(|file| !is_removed(file, changes) || table.has_sources(file.spec_id));
     files.extend(changes.added().cloned());
     // Removed files get manifests of their own, which the next commit drops, if they are many or
     // their partitions are to be erased. A hash deals them out, so that one file less changes one.
@@ -194,11 +197,15 @@ async fn write(
         _ if files.iter().all(|file| file.is_data()) => builder.build_v2_data(),
         _ => builder.build_v2_deletes(),
     };
-    let erases = table.settings()?.parquet.erase_removed;
+    let settings = table.settings()?;
     for file in files {
         let is_removed = is_removed(file, changes);
         // The bounds of a removed file may be the very values that are to be erased.
-        let data = entry_for(file, &partition_type, !(is_removed && erases))?;
+        let data = entry_for(
+            file,
+            &partition_type,
+            !(is_removed && settings.parquet.erase_removed),
+        )?;
         match &file.entry {
             None => writer.add_file(data, file.rows_as_of.unwrap_or(INHERITED))?,
             Some(entry) if is_removed => {
@@ -218,8 +225,12 @@ async fn write(
             }
         }
     }
-    let manifest = writer.write_manifest_file().await?;
-    let bytes = memory.new_input(&location)?.read().await?;
+    let mut manifest = writer.write_manifest_file().await?;
+    let bytes = repacked(
+        &memory.new_input(&location)?.read().await?,
+        settings.avro_codec,
+    )?;
+    manifest.manifest_length = bytes.len() as i64;
     attempt.new_manifests.push((location, bytes));
     Ok(manifest)
 }

@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use iceberg::TableUpdate;
 
 pub(crate) use self::manifests::MOST_ENTRIES;
@@ -37,6 +37,8 @@ struct Shared {
     warehouse: Warehouse,
     base: Arc<dyn CatalogState>,
     began: Instant,
+    /// The same in milliseconds since 1970. None of its files is older.
+    began_ms: i64,
     ledger: Arc<Ledger>,
     staged: Mutex<Staged>,
 }
@@ -138,6 +140,7 @@ impl Transaction {
             warehouse,
             base,
             began: Instant::now(),
+            began_ms: chrono::Utc::now().timestamp_millis(),
             ledger,
             staged: Mutex::default(),
         }))
@@ -149,6 +152,7 @@ impl Transaction {
 
     /// The staged changes, to add to them.
     fn changes(&self) -> Result<MutexGuard<'_, Staged>> {
+        self.0.warehouse.io.check_writable()?;
         Some(self.staged())
             .filter(|staged| !staged.finished)
             .ok_or_else(finished)
@@ -200,9 +204,13 @@ impl Transaction {
 
     /// Whether a namespace exists.
     pub fn has_namespace(&self, namespace: &str) -> Result<bool> {
-        Ok(self
-            .namespaces(namespace.contains('.'))?
-            .contains(namespace))
+        let staged = self.staged().namespaces.get(namespace).copied();
+        staged.map_or_else(|| self.0.base.has_namespace(namespace), Ok)
+    }
+
+    /// The folder of a new table or view.
+    pub(crate) fn folder_for(&self, name: &Name, id: uuid::Uuid) -> Result<String> {
+        (self.0.warehouse).folder_for(name, id, self.0.base.location(&name.namespace))
     }
 
     /// The tables and views of a namespace.
@@ -224,12 +232,14 @@ impl Transaction {
 
     /// What a name stands for, if anything.
     pub fn kind(&self, name: &Name) -> Result<Option<Kind>> {
-        Ok(self.list(&name.namespace)?.remove(&name.name))
+        let staged =
+            (self.staged().objects.get(name)).map(|object| object.as_ref().map(Object::kind));
+        staged.map_or_else(|| self.0.base.kind(name), Ok)
     }
 
     /// The committed tables that could share files with the one of this name: all in a SQL catalog,
-    /// and those of its namespace in a service, where each takes a request.
-    pub(crate) async fn tables_near(&self, near: &Name) -> Result<Vec<(Name, Pointer)>> {
+    /// and those of its namespace in a service, where each takes a request that can fail.
+    pub(crate) async fn tables_near(&self, near: &Name) -> Result<Vec<(Name, Result<Pointer>)>> {
         let namespaces = match self.0.warehouse.catalog.is_service() {
             true => [near.namespace.clone()].into(),
             false => self.namespaces(true)?,
@@ -248,19 +258,15 @@ impl Transaction {
                 };
                 loads.push(async move {
                     let pointer = match origin {
-                        Some(Origin::Named(pinned)) => base.pointer(&pinned).await.map_err(|cause| {
- Error::file(&name.to_string(), format!("it could share files with this table, and cannot be loaded: {cause}"))})?,
-                        Some(Origin::File(file)) => Some(Pointer::new(Kind::Table, file)),
+                        Some(Origin::Named(pinned)) => base.pointer(&pinned).await.transpose(),
+                        Some(Origin::File(file)) => Some(Ok(Pointer::new(Kind::Table, file))),
                         None => None,
                     };
-                    Result::<_>::Ok(pointer.map(|pointer| (name, pointer)))
+                    pointer.map(|pointer| (name, pointer))
                 });
             }
         }
-        let found: Vec<_> = futures::stream::iter(loads)
-            .buffered(16)
-            .try_collect()
-            .await?;
+        let found: Vec<_> = futures::stream::iter(loads).buffered(16).collect().await;
         Ok(found.into_iter().flatten().collect())
     }
 
@@ -354,6 +360,7 @@ impl Transaction {
         let (name, branch) = (version.table().name(), version.branch()?);
         let mut staged = self.staged_table(name).await?;
         staged.table.check_writable()?;
+        staged.table.warn_of_ignored_properties();
         let settings = staged.table.settings()?;
         if settings.append_only && !changes.removed.is_empty() && !changes.keeps_rows() {
             return Err(append_only(name));

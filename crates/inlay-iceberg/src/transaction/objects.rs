@@ -40,7 +40,8 @@ impl Transaction {
     /// Makes an empty table.
     pub async fn create_table(&self, name: &Name, definition: TableDefinition) -> Result<Table> {
         self.check_free(name)?;
-        let table = definition.create(&self.0.warehouse, name.clone()).await?;
+        let table = definition.create(self, name.clone()).await?;
+        table.warn_of_ignored_properties();
         self.put_table(StagedTable::new(table, None))
     }
 
@@ -84,6 +85,7 @@ impl Transaction {
         let mut staged = self.staged_table(name).await?;
         staged.table.check_writable()?;
         staged.table = staged.table.updated(&updates)?;
+        staged.table.warn_of_ignored_properties();
         staged.updates.extend(updates);
         staged.exclusive |= exclusive;
         self.put_table(staged)
@@ -111,7 +113,7 @@ impl Transaction {
             },
             _ => self.check_free(name).map(|()| (None, None))?,
         };
-        let view = View::define(&self.0.warehouse, name, definition, old.as_ref())?;
+        let view = View::define(self, name, definition, old.as_ref())?;
         self.put(name, Some(Object::View(view, origin)))
     }
 

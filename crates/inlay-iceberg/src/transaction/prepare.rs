@@ -11,10 +11,11 @@ use super::attempt::Attempt;
 use super::conflicts::{Divergence, head};
 use super::snapshot::add_snapshot;
 use super::{Assignment, Object, Staged, StagedTable, Transaction};
+use crate::adopt::ADDED_FILES;
 use crate::catalog::{CatalogChange, CatalogState, Edit, Kind, Name, Origin, Pointer, Swap};
 use crate::index::Upkeep;
 use crate::table::{LAST_ADDED, REDEFINED, Retention};
-use crate::{Error, FileChanges, Isolation, Result, Table, View};
+use crate::{Error, FileChanges, Isolation, Result, Retry, Table, View};
 
 impl Transaction {
     pub(super) async fn prepare(
@@ -160,24 +161,17 @@ impl Transaction {
                 "this transaction {ours} the schema {namespace}, but another writer {theirs}"
             )))
         };
-        let has = |state: &dyn CatalogState, namespace: &str| {
-            Result::<_>::Ok(
-                state
-                    .namespaces(namespace.contains('.'))?
-                    .contains(namespace),
-            )
-        };
         for (namespace, &exists) in &staged.namespaces {
             let is_theirs = |name: &String| !change.swaps.contains_key(&Name::new(namespace, name));
-            match (has(&*self.0.base, namespace)?, exists) {
-                (false, true) if has(now, namespace)? => {
+            match (self.0.base.has_namespace(namespace)?, exists) {
+                (false, true) if now.has_namespace(namespace)? => {
                     return conflict(namespace, "created", "did too");
                 }
                 (false, true) => change.create_namespaces.insert(namespace.clone()),
                 (true, false) if now.names(namespace)?.keys().any(is_theirs) => {
                     return conflict(namespace, "dropped", "put a table or a view in it");
                 }
-                (true, false) if has(now, namespace)? => {
+                (true, false) if now.has_namespace(namespace)? => {
                     change.drop_namespaces.insert(namespace.clone())
                 }
                 _ => false,
@@ -187,7 +181,7 @@ impl Transaction {
             if swap.from.is_none()
                 && swap.to.is_some()
                 && !change.create_namespaces.contains(namespace)
-                && !has(now, namespace)?
+                && !now.has_namespace(namespace)?
             {
                 return conflict(namespace, "wrote to", "dropped it");
             }
@@ -226,7 +220,7 @@ impl Transaction {
                 base: &staged.base,
                 now,
             }
-            .check_write(staged)
+            .check_write(staged, self.0.began_ms)
             .await?;
         }
         let current = moved.unwrap_or(&staged.base);
@@ -240,6 +234,16 @@ impl Transaction {
             });
         }
         let (next, updates) = current.succeeded(&updates, current.loaded_from.clone())?;
+        if current.loaded_from.is_none() || !staged.updates.is_empty() {
+            next.check_loads_again()?;
+        }
+        let status_check = next
+            .settings()
+            .map_or(Retry::STATUS_CHECK, |of| of.status_check);
+        attempt.status_check.get_or_insert(status_check);
+        let record = next.metadata.properties().get(ADDED_FILES);
+        attempt.needs.extend(record.cloned());
+        let updates = next.for_service(&current.metadata, updates)?;
         let edit = match &current.loaded_from {
             Some(_) => Edit::Table(requirements(current, &next), updates),
             None if current.must_stay_empty => Edit::EmptyTable(next.metadata.clone()),
@@ -249,8 +253,10 @@ impl Transaction {
             ),
         };
         if self.0.warehouse.catalog.is_service() {
+            check_partition_names(current, &next)?;
             return Ok((String::new(), Some(edit)));
         }
+        let next = next.with_partition_fields_renamed()?;
         let (location, bytes) = next.metadata_file(current.loaded_from.as_deref())?;
         attempt.write(&location, bytes);
         if Retention::parse(next.metadata.properties()).is_ok_and(|kept| kept.removes_old_metadata)
@@ -262,6 +268,19 @@ impl Transaction {
                 .extend(old.map(|entry| entry.metadata_file.clone()));
         }
         Ok((location, Some(edit)))
+    }
+}
+
+/// The protocol has no way to rename the field of an earlier spec.
+fn check_partition_names(current: &Table, next: &Table) -> Result<()> {
+    let before = current.misnamed_partition_fields();
+    match (next.misnamed_partition_fields().into_iter()).find(|by| !before.contains(by)) {
+        Some(by) => Err(Error::Invalid(format!(
+            "{} was once partitioned by another column named {}, and Iceberg for Java could not load it; \
+             choose another name, or drop the table and create it anew",
+            next.name, by.name
+        ))),
+        None => Ok(()),
     }
 }
 

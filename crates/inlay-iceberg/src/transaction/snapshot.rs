@@ -14,6 +14,7 @@ use uuid::Uuid;
 use super::attempt::Attempt;
 use super::manifests::next_manifests;
 use crate::table::branch_at;
+use crate::table::container::repacked;
 use crate::{FileChanges, LiveFile, Result, Table};
 
 /// Writes the manifests of a snapshot, and returns the updates that make it the branch's head.
@@ -67,7 +68,8 @@ pub(super) async fn add_snapshot(
     };
     list.add_manifests(manifests.into_iter())?;
     list.close().await?;
-    attempt.write(&location, memory.new_input(&location)?.read().await?);
+    let bytes = memory.new_input(&location)?.read().await?;
+    attempt.write(&location, repacked(&bytes, table.settings()?.avro_codec)?);
 
     let mut summary = summary(&changes, parent);
     summary.additional_properties.extend(notes);

@@ -10,8 +10,8 @@ use datafusion::sql::sqlparser::ast::{
 use super::{Binder, ignored, star, unnest, windows};
 use crate::Result;
 use crate::error::unsupported;
+use crate::plan::names::parts;
 use crate::plan::scope::{Relation, Scope, exact, find};
-use crate::plan::tables::parts;
 
 impl Binder<'_> {
     pub(super) fn select(

@@ -7,8 +7,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use crate::Result;
+use crate::plan::names::parts;
 use crate::plan::scope::{Relation, SharedKey, exact, find};
-use crate::plan::tables::parts;
 
 /// Spells the columns that the options of a `*` name, and makes it leave out the hidden ones.
 pub(super) fn bind(

@@ -11,8 +11,8 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::call;
 use crate::Result;
+use crate::plan::names::parts;
 use crate::plan::scope::{Relation, SharedKey};
-use crate::plan::tables::parts;
 
 /// Whose rows a join gives, with or without a partner.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -37,6 +37,7 @@ pub(super) async fn add_files(of: Arguments<'_>) -> Result<RecordBatch> {
     let adoption = Adoption {
         source: as_in_spark.unwrap_or(source).to_owned(),
         partitions: of.map("partition_filter")?,
+        refuses_former: of.flag("check_duplicate_files")? != Some(false),
     };
     let files = of
         .planner

@@ -43,10 +43,11 @@ macro_rules! procedures {
 
 /// The parameters after the semicolon may be left out.
 const PROCEDURES: &[Procedure] = procedures![
-    adopt::add_files(table, source_table; partition_filter),
+    adopt::add_files(table, source_table; partition_filter, check_duplicate_files),
     upkeep::expire_snapshots(table; older_than, retain_last),
     history::fast_forward(table, branch, to;),
     adopt::register_table(table, metadata_file;),
+    upkeep::relocate(;),
     upkeep::remove_orphan_files(table; older_than, dry_run, allow_recent),
     compaction::rewrite_data_files(table; strategy, sort_order, options, where),
     upkeep::rewrite_manifests(table;),

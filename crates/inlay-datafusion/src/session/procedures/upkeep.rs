@@ -74,3 +74,11 @@ pub(super) async fn rewrite_manifests(of: Arguments<'_>) -> Result<RecordBatch> 
         ("added_manifests_count", added),
     ])
 }
+
+pub(super) async fn relocate(of: Arguments<'_>) -> Result<RecordBatch> {
+    let relocated = of.planner.transaction.warehouse().relocate().await.lift()?;
+    counts([
+        ("relocated_tables_count", relocated.tables),
+        ("relocated_views_count", relocated.views),
+    ])
+}

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::routes::*;
 use super::{Server, lacking, malformed};
-use crate::catalog::{CatalogChange, Edit, Kind, Name, Origin, Swap};
+use crate::catalog::{CatalogChange, Edit, Kind, Name, Origin, Pointer, Swap};
 use crate::{Error, Result};
 
 struct Request {
@@ -49,6 +49,10 @@ impl Server {
         };
         let mut call = self.call(route, &name)?;
         (call.body, call.is_commit) = (body, true);
+        if route == DROP_TABLE {
+            // Some servers delete the files unless they are told not to. A PURGE is Inlay's own work.
+            call.url.set_query(Some("purgeRequested=false"));
+        }
         call.token = self
             .table_tokens()
             .get(&name)
@@ -182,9 +186,11 @@ fn requests(change: &CatalogChange) -> Result<Vec<Request>> {
             Some(Edit::EmptyTable(table)) => {
                 add(CREATE_TABLE, name, Some(creation(name, table, false)))
             }
-            Some(Edit::View(view)) if origin.is_some() => {
-                add(REPLACE_VIEW, name, Some(view_commit(name, view)))
-            }
+            Some(Edit::View(view)) if origin.is_some() => add(
+                REPLACE_VIEW,
+                name,
+                Some(view_commit(name, view, from.as_ref())),
+            ),
             Some(Edit::View(view)) => {
                 let body = json!({"name": name.name, "schema": view.current_schema(), "view-version": view.current_version(), "properties": {}});
                 add(CREATE_VIEW, name, Some(placed(body, view.location())));
@@ -247,17 +253,27 @@ fn table_commit(name: &Name, requirements: &[TableRequirement], updates: &[Table
     json!({"identifier": identifier(name), "requirements": requirements, "updates": updates.collect::<Vec<_>>()})
 }
 
-fn view_commit(name: &Name, view: &ViewMetadata) -> Value {
-    // The server numbers both anew, and -1 stands for the one that was just added.
-    let mut version = json!(view.current_version());
-    version["schema-id"] = json!(-1);
+/// A server numbers a new schema or version itself, and -1 stands for the one just added. One that
+/// it already has does not count as added, and must be named by its id.
+fn view_commit(name: &Name, view: &ViewMetadata, old: Option<&Pointer>) -> Value {
+    let old = old.and_then(|old| serde_json::from_slice(&old.served.as_ref()?.1).ok());
+    let (old, current): (Option<ViewMetadata>, _) = (old, view.current_version());
+    let (mut updates, mut version, mut id) = (Vec::new(), json!(current), current.version_id());
+    if old
+        .iter()
+        .all(|old| old.schema_by_id(current.schema_id()).is_none())
+    {
+        updates.push(json!({"action": "add-schema", "schema": view.current_schema()}));
+        version["schema-id"] = json!(-1);
+    }
+    if old.iter().all(|old| old.version_by_id(id).is_none()) {
+        updates.push(json!({"action": "add-view-version", "view-version": version}));
+        id = -1;
+    }
+    updates.push(json!({"action": "set-current-view-version", "view-version-id": id}));
     json!({
         "identifier": identifier(name),
         "requirements": [{"type": "assert-view-uuid", "uuid": view.uuid()}],
-        "updates": [
-            {"action": "add-schema", "schema": view.current_schema()},
-            {"action": "add-view-version", "view-version": version},
-            {"action": "set-current-view-version", "view-version-id": -1},
-        ],
+        "updates": updates,
     })
 }

@@ -2,21 +2,27 @@
 
 use std::time::{Duration, Instant};
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Method, RequestBuilder, redirect};
 use serde_json::Value;
 use tokio::sync::Mutex;
 use url::Url;
+use uuid::Uuid;
 
 use crate::secrets::hide;
 use crate::{Error, Properties, Result};
 
 const TRIES: u32 = 5;
 
+/// A server that asks for a longer wait counts as having refused.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+
 pub(super) struct Http {
     client: Client,
     properties: Properties,
     token_url: String,
+    /// Whether the server carries out a commit once, however often it comes with the same key.
+    takes_keys: bool,
     /// With the time after which a new one is fetched.
     token: Mutex<Option<(String, Option<Instant>)>>,
 }
@@ -25,7 +31,7 @@ pub(super) struct Call {
     pub(super) method: Method,
     pub(super) url: Url,
     pub(super) body: Option<Value>,
-    /// Whether it changes the catalog, and so must not be sent again in doubt.
+    /// Whether it changes the catalog, and so is sent again in doubt only if the server allows it.
     pub(super) is_commit: bool,
     /// One that came with the table.
     pub(super) token: Option<String>,
@@ -38,6 +44,8 @@ pub(super) struct Refusal {
     /// Such as `NoSuchTableException`.
     pub(super) kind: String,
     message: String,
+    /// What its `Retry-After` asks for.
+    wait: Option<Duration>,
 }
 
 pub(super) type Reply = std::result::Result<Value, Refusal>;
@@ -79,16 +87,34 @@ impl Http {
                     .map(|token| (token.to_owned(), None)),
             ),
             properties,
+            takes_keys: false,
         })
     }
 
-    /// Goes on with the other's token, if it has one.
-    pub(super) fn with_token_of(self, other: Self) -> Self {
-        let token = Mutex::new(other.token.into_inner().or(self.token.into_inner()));
-        Self { token, ..self }
+    /// Goes on from the client that fetched the server's configuration, with its token if it has one.
+    pub(super) fn after(self, first: Self, config: &Value) -> Self {
+        Self {
+            token: Mutex::new(first.token.into_inner().or(self.token.into_inner())),
+            takes_keys: config["idempotency-key-lifetime"].is_string(),
+            ..self
+        }
     }
 
     pub(super) async fn send(&self, mut call: Call) -> Result<Reply> {
+        let mut doubt = None;
+        let outcome = self.send_noting(&mut call, &mut doubt).await;
+        match (doubt.filter(|_| call.is_commit), outcome) {
+            // After a conflict, the commit looks whether that was with an earlier try of its own.
+            (None, outcome) | (_, outcome @ Ok(Ok(_) | Err(Refusal { status: 409, .. }))) => {
+                outcome
+            }
+            (Some(cause), _) => Err(Error::Unknown(cause)),
+        }
+    }
+
+    /// Sets `doubt` to the cause of a try that may have had an effect.
+    async fn send_noting(&self, call: &mut Call, doubt: &mut Option<String>) -> Result<Reply> {
+        let key = (call.is_commit && self.takes_keys).then(Uuid::now_v7);
         let (mut tries, mut rejected) = (0, None);
         loop {
             let token = match &call.token {
@@ -102,7 +128,10 @@ impl Http {
             if let Some(token) = &token {
                 request = request.bearer_auth(token);
             }
-            let (is_in_doubt, cause) = match self.exchange(request, token.as_deref()).await {
+            if let Some(key) = key {
+                request = request.header("idempotency-key", key.to_string());
+            }
+            let setback = match self.exchange(request, token.as_deref()).await {
                 Ok(Ok(body)) => return Ok(Ok(body)),
                 Ok(Err(refusal)) => match refusal.status {
                     401 | 419 if call.token.take().is_some() => continue,
@@ -113,23 +142,20 @@ impl Http {
                         continue;
                     }
                     501 if !call.is_commit => return Ok(Err(refusal)),
-                    408 | 500.. => (true, refusal.to_string()),
-                    429 => (false, refusal.to_string()),
+                    408 | 429 | 500.. => Setback::of(refusal),
                     _ => return Ok(Err(refusal)),
                 },
-                Err(cause) => (
-                    !cause.is_connect() && !cause.is_builder(),
-                    unreached(&call.url, cause),
-                ),
+                Err(cause) => Setback::unreached(&call.url, cause),
             };
             tries += 1;
-            if is_in_doubt && call.is_commit {
-                return Err(Error::Unknown(cause));
+            if setback.is_in_doubt {
+                *doubt = Some(setback.cause.clone());
             }
-            if tries == TRIES {
-                return Err(Error::Catalog(cause.into()));
+            let may_repeat =
+                !call.is_commit || !setback.is_in_doubt || key.is_some() || setback.wait.is_some();
+            if !may_repeat || !setback.wait_out(tries).await {
+                return Err(Error::Catalog(setback.cause.into()));
             }
-            tokio::time::sleep(Duration::from_millis(rand::random_range(25..50) << tries)).await;
         }
     }
 
@@ -140,6 +166,7 @@ impl Http {
         token: Option<&str>,
     ) -> reqwest::Result<Reply> {
         let response = request.send().await?;
+        let wait = response.headers().get(RETRY_AFTER).and_then(wait_in);
         let (status, bytes) = (response.status(), response.bytes().await?);
         let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         if status.is_success() {
@@ -160,6 +187,7 @@ impl Http {
             status: status.as_u16(),
             kind: hidden(&kind),
             message: hidden(&message).chars().take(500).collect(),
+            wait: wait.filter(|_| matches!(status.as_u16(), 429 | 503)),
         }))
     }
 
@@ -196,11 +224,24 @@ impl Http {
         let failed = |cause: String| Error::Catalog(format!("cannot get a token: {cause}").into());
         let url = Url::parse(&self.token_url)
             .map_err(|_| failed("oauth2-server-uri is not a URL".into()))?;
-        let reply = self
-            .exchange(self.client.post(url.clone()).form(&form), None)
-            .await;
-        let body = (reply.map_err(|cause| failed(unreached(&url, cause)))?)
-            .map_err(|refusal| failed(refusal.to_string()))?;
+        let mut tries = 0;
+        let body = loop {
+            let setback = match self
+                .exchange(self.client.post(url.clone()).form(&form), None)
+                .await
+            {
+                Ok(Ok(body)) => break body,
+                Ok(Err(refusal)) if matches!(refusal.status, 408 | 429 | 500..) => {
+                    Setback::of(refusal)
+                }
+                Ok(Err(refusal)) => return Err(failed(refusal.to_string())),
+                Err(cause) => Setback::unreached(&url, cause),
+            };
+            tries += 1;
+            if !setback.wait_out(tries).await {
+                return Err(failed(setback.cause));
+            }
+        };
         let token = body["access_token"]
             .as_str()
             .ok_or_else(|| failed("the reply has none".into()))?;
@@ -212,16 +253,69 @@ impl Http {
     }
 }
 
-fn unreached(url: &Url, cause: reqwest::Error) -> String {
-    let cause = cause.without_url();
-    let causes = std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| {
-        cause.source()
-    });
-    let root = causes.last().map(ToString::to_string).unwrap_or_default();
-    format!(
-        "no reply from {}: {root}",
-        url.origin().ascii_serialization()
-    )
+/// A failure that may pass.
+struct Setback {
+    cause: String,
+    /// Whether the request may have had its effect.
+    is_in_doubt: bool,
+    /// How long the server asks to wait. It thereby allows the request to be repeated.
+    wait: Option<Duration>,
+}
+
+impl Setback {
+    fn of(refusal: Refusal) -> Self {
+        let advice = refusal
+            .wait
+            .map(|wait| format!("; it asks to wait {} s", wait.as_secs()));
+        Self {
+            cause: format!("{refusal}{}", advice.unwrap_or_default()),
+            is_in_doubt: refusal.status != 429,
+            wait: refusal.wait,
+        }
+    }
+
+    fn unreached(url: &Url, cause: reqwest::Error) -> Self {
+        let (is_in_doubt, cause) = (
+            !cause.is_connect() && !cause.is_builder(),
+            cause.without_url(),
+        );
+        let causes = std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| {
+            cause.source()
+        });
+        let root = causes.last().map(ToString::to_string).unwrap_or_default();
+        Self {
+            cause: format!(
+                "no reply from {}: {root}",
+                url.origin().ascii_serialization()
+            ),
+            is_in_doubt,
+            wait: None,
+        }
+    }
+
+    /// Waits for the next try, or returns false if there is to be none.
+    async fn wait_out(&self, tries: u32) -> bool {
+        let own = Duration::from_millis(rand::random_range(25..50) << tries);
+        let wait = own.max(self.wait.unwrap_or_default());
+        if tries == TRIES || wait > LONGEST_WAIT {
+            return false;
+        }
+        tokio::time::sleep(wait).await;
+        true
+    }
+}
+
+/// A `Retry-After` has seconds or a date.
+fn wait_in(header: &HeaderValue) -> Option<Duration> {
+    let text = header.to_str().ok()?.trim();
+    text.parse().ok().map(Duration::from_secs).or_else(|| {
+        let time = chrono::DateTime::parse_from_rfc2822(text).ok()?;
+        Some(
+            (time.to_utc() - chrono::Utc::now())
+                .to_std()
+                .unwrap_or_default(),
+        )
+    })
 }
 
 impl Refusal {
@@ -244,6 +338,7 @@ impl std::fmt::Display for Refusal {
             status,
             kind,
             message,
+            ..
         } = self;
         write!(
             f,
@@ -255,6 +350,9 @@ impl std::fmt::Display for Refusal {
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
-        Self::Catalog(refusal.to_string().into())
+        match refusal.status {
+            403 => Self::forbidden(refusal.to_string()),
+            _ => Self::Catalog(refusal.to_string().into()),
+        }
     }
 }

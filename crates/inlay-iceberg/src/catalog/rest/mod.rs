@@ -110,7 +110,7 @@ impl RestCatalog {
                     .ok()
                     .filter(|all: &Vec<_>| !all.is_empty()),
                 has_views: all.is_true("view-endpoints-supported"),
-                http: Http::new(&uri, all)?.with_token_of(first),
+                http: Http::new(&uri, all)?.after(first, &config),
                 stores,
                 table_tokens: Mutex::default(),
             })))

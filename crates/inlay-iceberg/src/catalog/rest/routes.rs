@@ -10,6 +10,7 @@ pub(super) struct Route(
 
 pub(super) const LIST_NAMESPACES: Route = Route("GET", "namespaces", "listing schemas");
 pub(super) const CREATE_NAMESPACE: Route = Route("POST", "namespaces", "creating a schema");
+pub(super) const LOAD_NAMESPACE: Route = Route("GET", "namespaces/{namespace}", "loading a schema");
 pub(super) const DROP_NAMESPACE: Route =
     Route("DELETE", "namespaces/{namespace}", "dropping a schema");
 pub(super) const LIST_TABLES: Route =

@@ -7,7 +7,9 @@ use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
-use super::routes::{LIST_NAMESPACES, LIST_TABLES, LIST_VIEWS, LOAD_TABLE, LOAD_VIEW, Route};
+use super::routes::{
+    LIST_NAMESPACES, LIST_TABLES, LIST_VIEWS, LOAD_NAMESPACE, LOAD_TABLE, LOAD_VIEW, Route,
+};
 use super::{Server, malformed};
 use crate::catalog::{CatalogState, Kind, Name, Pointer};
 use crate::task::wait_for;
@@ -15,15 +17,17 @@ use crate::{Error, Result};
 
 const CONCURRENT_LISTS: usize = 16;
 
+#[derive(Clone)]
 pub(super) struct State {
     server: Arc<Server>,
-    known: Mutex<Known>,
+    known: Arc<Mutex<Known>>,
 }
 
 #[derive(Debug, Default)]
 struct Known {
     /// By whether the nested ones are among them.
     namespaces: HashMap<bool, BTreeSet<String>>,
+    exists: HashMap<String, bool>,
     names: HashMap<String, BTreeMap<String, Kind>>,
     pointers: HashMap<Name, Option<Pointer>>,
 }
@@ -32,7 +36,7 @@ impl State {
     pub(super) fn new(server: Arc<Server>) -> Self {
         Self {
             server,
-            known: Mutex::default(),
+            known: Arc::default(),
         }
     }
 
@@ -69,6 +73,31 @@ impl CatalogState for State {
             .clone())
     }
 
+    fn has_namespace(&self, namespace: &str) -> Result<bool> {
+        if let Some(&exists) = self.known().exists.get(namespace) {
+            return Ok(exists);
+        }
+        let exists = match wait_for(self.server.clone().has_namespace(Name::new(namespace, "")))? {
+            Some(exists) => exists,
+            None => self
+                .namespaces(namespace.contains('.'))?
+                .contains(namespace),
+        };
+        Ok(*self
+            .known()
+            .exists
+            .entry(namespace.to_owned())
+            .or_insert(exists))
+    }
+
+    fn kind(&self, name: &Name) -> Result<Option<Kind>> {
+        if let Some(names) = self.known().names.get(&name.namespace) {
+            return Ok(names.get(&name.name).copied());
+        }
+        let (state, name) = (self.clone(), name.clone());
+        wait_for(async move { Ok(state.pointer(&name).await?.map(|pointer| pointer.kind)) })
+    }
+
     async fn pointer(&self, name: &Name) -> Result<Option<Pointer>> {
         let kinds = {
             let known = self.known();
@@ -76,6 +105,7 @@ impl CatalogState for State {
                 (Some(pointer), _) => return Ok(pointer.clone()),
                 // A name that was free stays so, or a commit would take another's table for its own.
                 (_, Some(names)) => names.get(&name.name).copied().into_iter().collect(),
+                _ if name.name.is_empty() || name.namespace.is_empty() => Vec::new(),
                 _ if self.server.has(LOAD_VIEW) => vec![Kind::Table, Kind::View],
                 _ => vec![Kind::Table],
             }
@@ -104,6 +134,10 @@ impl Server {
         };
         let loaded = match self.send(self.call(route, name)?).await? {
             Err(refusal) if refusal.status == 404 => return Ok(None),
+            // The name is no table's, and whoever may not see views has none.
+            Err(refusal) if kind == Kind::View && matches!(refusal.status, 403..=406 | 501) => {
+                return Ok(None);
+            }
             reply => reply?,
         };
         if loaded["config"]["scan-planning-mode"] == "server" {
@@ -125,6 +159,18 @@ impl Server {
             served: Some((uuid.to_owned(), metadata.to_string().into())),
             ..Pointer::new(kind, location.to_owned())
         }))
+    }
+
+    /// `None` if only a list can tell.
+    async fn has_namespace(self: Arc<Self>, of: Name) -> Result<Option<bool>> {
+        if !self.has(LOAD_NAMESPACE) || of.namespace.is_empty() {
+            return Ok(None);
+        }
+        Ok(match self.send(self.call(LOAD_NAMESPACE, &of)?).await? {
+            Ok(_) => Some(true),
+            Err(refusal) if refusal.is_missing() => Some(false),
+            Err(_) => None,
+        })
     }
 
     async fn namespaces(self: Arc<Self>, nested: bool) -> Result<BTreeSet<String>> {

@@ -1,6 +1,7 @@
 //! A catalog in a [`database`], in the table layout of Java's JDBC catalog and PyIceberg's SQL catalog.
 
 mod database;
+mod home;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -46,7 +47,8 @@ macro_rules! read_all {
         concat!(
             "SELECT table_namespace, table_name, metadata_location, ", $kind,
             " FROM iceberg_tables WHERE catalog_name = $1 UNION ALL
-            SELECT namespace, NULL, NULL, NULL FROM iceberg_namespace_properties WHERE catalog_name = $1"
+            SELECT namespace, NULL, CASE WHEN property_key = 'location' THEN property_value END, NULL
+            FROM iceberg_namespace_properties WHERE catalog_name = $1"
         )
     };
 }
@@ -65,9 +67,14 @@ pub(crate) struct SqlCatalog {
     has_kinds: bool,
 }
 
-/// The whole catalog, by namespace and name.
+/// The whole catalog.
 #[derive(Debug, Default)]
-struct Contents(BTreeMap<String, BTreeMap<String, Pointer>>);
+struct Contents {
+    /// By namespace and name.
+    pointers: BTreeMap<String, BTreeMap<String, Pointer>>,
+    /// Those of the namespaces that have one.
+    locations: BTreeMap<String, String>,
+}
 
 impl SqlCatalog {
     /// Opens the catalog called `name`, and makes what is missing of it.
@@ -131,12 +138,12 @@ impl SqlCatalog {
             } else {
                 Kind::Table
             };
-            let pointer = location.map(|location| Pointer::new(kind, location));
-            contents
-                .0
-                .entry(namespace)
-                .or_default()
-                .extend(name.zip(pointer));
+            let pointers = contents.pointers.entry(namespace.clone()).or_default();
+            match (name, location) {
+                (Some(name), Some(file)) => drop(pointers.insert(name, Pointer::new(kind, file))),
+                (None, Some(folder)) => drop(contents.locations.insert(namespace, folder)),
+                (_, None) => {}
+            }
         }
         Ok(contents)
     }
@@ -189,6 +196,14 @@ impl SqlCatalog {
             }
             let remove = "DELETE FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2";
             db.rows(remove, &[&self.name, namespace]).await?;
+        }
+        for (namespace, folder) in &change.locations {
+            let set = "UPDATE iceberg_namespace_properties SET property_value = $3
+                WHERE catalog_name = $1 AND namespace = $2 AND property_key = 'location'";
+            db.rows(set, &[&self.name, namespace, folder]).await?;
+        }
+        if let Some(home) = &change.home {
+            self.set_home(db, home).await?;
         }
         Ok(())
     }
@@ -274,21 +289,38 @@ impl Catalog for SqlCatalog {
 #[async_trait]
 impl CatalogState for Contents {
     fn namespaces(&self, _: bool) -> Result<BTreeSet<String>> {
-        Ok(self.0.keys().cloned().collect())
+        Ok(self.pointers.keys().cloned().collect())
     }
 
     fn names(&self, namespace: &str) -> Result<BTreeMap<String, Kind>> {
-        let pointers = self.0.get(namespace).into_iter().flatten();
+        let pointers = self.pointers.get(namespace).into_iter().flatten();
         Ok(pointers
             .map(|(name, pointer)| (name.clone(), pointer.kind))
             .collect())
     }
 
+    fn has_namespace(&self, namespace: &str) -> Result<bool> {
+        Ok(self.pointers.contains_key(namespace))
+    }
+
+    fn kind(&self, name: &Name) -> Result<Option<Kind>> {
+        Ok(self.find(name).map(|pointer| pointer.kind))
+    }
+
+    fn location(&self, namespace: &str) -> Option<String> {
+        self.locations
+            .get(namespace)
+            .filter(|folder| !folder.is_empty())
+            .cloned()
+    }
+
     async fn pointer(&self, name: &Name) -> Result<Option<Pointer>> {
-        Ok(self
-            .0
-            .get(&name.namespace)
-            .and_then(|pointers| pointers.get(&name.name))
-            .cloned())
+        Ok(self.find(name).cloned())
+    }
+}
+
+impl Contents {
+    fn find(&self, name: &Name) -> Option<&Pointer> {
+        self.pointers.get(&name.namespace)?.get(&name.name)
     }
 }

@@ -1,6 +1,7 @@
 //! Opens a bucket, by the usual variables of its store and by Iceberg's properties, which come first.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -9,17 +10,19 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3};
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder};
-use object_store::{ClientOptions, RetryConfig, StaticCredentialProvider};
+use object_store::{ClientConfigKey, ClientOptions, RetryConfig, StaticCredentialProvider};
 use tokio::sync::Semaphore;
 
 use super::copy::Copier;
-use super::replies::Discreet;
+use super::patience::{Patient, SILENCE};
+use super::replies::Mended;
+use super::signing::{Renewal, Signed, Signer};
 use super::{Bucket, Store};
 use crate::task::Background;
 use crate::{Error, Properties, Result};
 
 /// The properties that a store takes. One that ends in a dot stands for all that begin so.
-pub(crate) const PROPERTIES: [&str; 15] = [
+pub(crate) const PROPERTIES: [&str; 22] = [
     "s3.access-key-id",
     "s3.secret-access-key",
     "s3.session-token",
@@ -27,6 +30,13 @@ pub(crate) const PROPERTIES: [&str; 15] = [
     "s3.region",
     "s3.path-style-access",
     "s3.part-copy-enabled",
+    "s3.request-timeout",
+    "s3.sse.type",
+    "s3.sse.key",
+    "s3.sse.md5",
+    "s3.acl",
+    "s3.write.storage-class",
+    "s3.write.tags.",
     "client.region",
     "gcs.oauth2.token",
     "gcs.service.host",
@@ -56,6 +66,7 @@ impl Connections {
         scheme: &str,
         name: &str,
         properties: &Properties,
+        renewal: Option<Renewal>,
     ) -> Result<Bucket> {
         if name.contains(':') {
             return Err(Error::Invalid(format!(
@@ -67,7 +78,17 @@ impl Connections {
             "s3" | "s3a" | "s3n" => {
                 settings =
                     s3_settings(name, properties).map_err(|cause| Error::file(&url, cause))?;
-                self.s3(name, &settings, properties)
+                let region = (settings
+                    .get("aws_region")
+                    .or(settings.get("aws_default_region")))
+                .unwrap_or("us-east-1");
+                let signer = Signer::new(region.to_owned(), properties, renewal);
+                let connector = Connector {
+                    signer: Some(Arc::new(signer.map_err(|cause| Error::file(&url, cause))?)),
+                    silence: silence(properties).map_err(|cause| Error::file(&url, cause))?,
+                    ..self.connector()
+                };
+                Self::s3(name, &settings, properties, connector)
             }
             "gs" | "gcs" => self.gcs(name, properties),
             "az" | "azure" | "abfs" | "abfss" | "wasb" | "wasbs" => {
@@ -92,7 +113,20 @@ impl Connections {
         self.background.settle().await;
     }
 
-    fn s3(&self, name: &str, settings: &Properties, properties: &Properties) -> Opened {
+    fn connector(&self) -> Connector {
+        Connector {
+            connections: self.clone(),
+            silence: SILENCE,
+            signer: None,
+        }
+    }
+
+    fn s3(
+        name: &str,
+        settings: &Properties,
+        properties: &Properties,
+        connector: Connector,
+    ) -> Opened {
         let (mut builder, mut options) = (AmazonS3Builder::new(), ClientOptions::new());
         for (key, value) in &settings.0 {
             match S3::from_str(key) {
@@ -103,13 +137,18 @@ impl Connections {
         }
         let (region, client) = (
             builder.get_config_value(&S3::Region),
-            self.connect(&options)?,
+            connector.connect(&options)?,
         );
         let builder = builder.with_bucket_name(name).with_client_options(options);
         let store = builder
             .with_retry(retry())
-            .with_http_connector(self.clone())
+            .with_http_connector(connector.clone())
             .build()?;
+        if let Some(signer) = &connector.signer {
+            signer
+                .credentials
+                .get_or_init(|| Arc::downgrade(store.credentials()));
+        }
         // These need more in a request than a copy has, and R2 needs parts of one size.
         let is_special = settings.get("aws_checksum_algorithm").is_some()
             || settings.get("aws_sse_customer_key_base64").is_some()
@@ -143,7 +182,7 @@ impl Connections {
             Arc::new(
                 builder
                     .with_retry(retry())
-                    .with_http_connector(self.clone())
+                    .with_http_connector(self.connector())
                     .build()?,
             ),
             None,
@@ -180,7 +219,7 @@ impl Connections {
             Arc::new(
                 builder
                     .with_retry(retry())
-                    .with_http_connector(self.clone())
+                    .with_http_connector(self.connector())
                     .build()?,
             ),
             None,
@@ -188,12 +227,42 @@ impl Connections {
     }
 }
 
-/// About half a minute of tries. Stores throttle for seconds at a time.
+/// [`Patient`] bounds the waits. This only has to let a long download go on after a break.
 fn retry() -> RetryConfig {
     RetryConfig {
-        retry_timeout: Duration::from_secs(30),
+        retry_timeout: Duration::from_secs(24 * 3600),
         ..RetryConfig::default()
     }
+}
+
+fn silence(properties: &Properties) -> Result<Duration, &'static str> {
+    let Some(seconds) = properties.get("s3.request-timeout") else {
+        return Ok(SILENCE);
+    };
+    (seconds
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()))
+    .filter(|time| !time.is_zero())
+    .ok_or("s3.request-timeout must be a number of seconds above 0")
+}
+
+/// The settings of `object_store` that `s3.sse.*` stands for.
+fn encryption(properties: &Properties) -> Result<Vec<(&'static str, &str)>, &'static str> {
+    let kind = properties.get("s3.sse.type").map(str::to_lowercase);
+    let (name, setting) = match kind.as_deref() {
+        None | Some("none") => return Ok(Vec::new()),
+        Some("s3") => ("AES256", None),
+        Some("kms") => ("aws:kms", Some("aws_sse_kms_key_id")),
+        Some("dsse-kms") => ("aws:kms:dsse", Some("aws_sse_kms_key_id")),
+        Some("custom") => ("sse-c", Some("aws_sse_customer_key_base64")),
+        Some(_) => return Err("s3.sse.type must be none, s3, kms, dsse-kms or custom"),
+    };
+    let key = setting.zip(properties.get("s3.sse.key"));
+    Ok([("aws_server_side_encryption", name)]
+        .into_iter()
+        .chain(key)
+        .collect())
 }
 
 /// The variables that begin so, by their names in lower case.
@@ -232,6 +301,9 @@ fn s3_settings(bucket: &str, properties: &Properties) -> Result<Properties, &'st
                 .get(property)
                 .map(|value| (setting.to_owned(), value.to_owned())),
         );
+    }
+    for (setting, value) in encryption(properties)? {
+        all.insert(setting.to_owned(), value.to_owned());
     }
     if let Some(endpoint) = all.get_mut("aws_endpoint") {
         let url = url::Url::parse(endpoint)
@@ -299,17 +371,35 @@ fn s3_settings(bucket: &str, properties: &Properties) -> Result<Properties, &'st
     }
 }
 
-impl HttpConnector for Connections {
+/// Makes the clients of one bucket, over the shared connections.
+#[derive(Debug, Clone)]
+struct Connector {
+    connections: Connections,
+    silence: Duration,
+    signer: Option<Arc<Signer>>,
+}
+
+impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        let (mut clients, key) = (
-            self.clients.lock().unwrap_or_else(PoisonError::into_inner),
-            format!("{options:?}"),
-        );
-        if let Some(client) = clients.get(&key) {
-            return Ok(client.clone());
-        }
-        let client = HttpClient::new(Discreet(ReqwestConnector::default().connect(options)?));
-        Ok(clients.entry(key).or_insert(client).clone())
+        // A limit on a whole request holds only if a variable asks for one.
+        let limit = |of: &ClientOptions| of.get_config_value(&ClientConfigKey::Timeout);
+        let options = match limit(options) == limit(&ClientOptions::new()) {
+            true => options.clone().with_timeout_disabled(),
+            false => options.clone(),
+        };
+        let mut clients = (self.connections.clients.lock()).unwrap_or_else(PoisonError::into_inner);
+        let client = match clients.entry(format!("{options:?}")) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(free) => free
+                .insert(ReqwestConnector::default().connect(&options)?)
+                .clone(),
+        };
+        let silence = self.silence;
+        let client = HttpClient::new(Mended(HttpClient::new(Patient { client, silence })));
+        Ok(match &self.signer {
+            Some(signer) => HttpClient::new(Signed(signer.clone(), client)),
+            None => client,
+        })
     }
 }
 

@@ -1,12 +1,14 @@
 //! Files in S3, Google Cloud Storage and Azure.
 //!
 //! [`connect`] opens a [`Bucket`]. A new file is an [`upload`] of [`parts`], and S3 makes those that
-//! did not change as a [`copy`].
+//! did not change as a [`copy`]. Each request passes [`signing`], [`replies`] and [`patience`].
 
 mod connect;
 mod copy;
 mod parts;
+mod patience;
 mod replies;
+mod signing;
 mod upload;
 
 use std::ops::Range;
@@ -14,7 +16,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::multipart::MultipartStore;
 use object_store::path::Path;
 use object_store::{
@@ -25,8 +27,10 @@ use tokio::sync::Semaphore;
 pub(super) use self::connect::Connections;
 pub(crate) use self::connect::PROPERTIES;
 use self::copy::Copier;
+pub(crate) use self::replies::UNADDRESSABLE;
+pub(super) use self::signing::{Renewal, is_write_setting};
 use self::upload::Upload;
-use super::{NewFile, Storage, StoredFile, location, missing, too_short};
+use super::{NewFile, Storage, StoredFile, location, missing, tally, too_short};
 use crate::task::Background;
 use crate::{Error, Properties, Result};
 
@@ -132,6 +136,28 @@ impl Storage for Bucket {
         deleted
             .map_err(|cause| self.failure(location, cause))
             .or_else(Error::unless_lost)
+    }
+
+    /// S3 takes 1,000 keys in a request.
+    async fn delete_all(&self, locations: Vec<String>) -> (u64, Result<()>) {
+        let (keys, invalid): (Vec<_>, Vec<_>) =
+            (locations.iter().map(|location| key_of(location))).partition(Result::is_ok);
+        let folder = location::split(locations.first().map_or("", String::as_str)).0;
+        let keys = stream::iter(keys.into_iter().flatten().map(Ok)).boxed();
+        let outcomes = self.store.delete_stream(keys).map(|deleted| {
+            (deleted
+                .map(drop)
+                .map_err(|cause| self.failure(folder, cause)))
+            .or_else(Error::unless_lost)
+        });
+        let (count, outcome) = tally(outcomes).await;
+        (
+            count,
+            invalid
+                .into_iter()
+                .find_map(Result::err)
+                .map_or(outcome, Err),
+        )
     }
 
     async fn list(&self, location: &str) -> Result<Vec<StoredFile>> {

@@ -1,0 +1,195 @@
+//! The standard table properties: what each takes, and which of them Inlay applies.
+//!
+//! [`settings`](super::settings) and [`retention`](super::retention) check those that have always
+//! been applied. A bad value of any other is refused when it is set. If another engine set it, it
+//! gets the same warning as a property that is not applied.
+
+use std::collections::HashMap;
+
+use super::Table;
+use crate::adopt::ADDED_FILES;
+use crate::maintenance::ORPHANS_REMOVED;
+use crate::{Error, Index, Result};
+
+type Properties = HashMap<String, String>;
+
+#[derive(Clone, Copy)]
+enum Takes {
+    /// It is checked where it is parsed, or is free text.
+    Anything,
+    Whole,
+    Positive,
+    Share,
+    OneOf(&'static [&'static str]),
+}
+
+#[derive(Clone, Copy)]
+enum Applied {
+    Always,
+    /// Inlay does what this value asks for, whatever is set.
+    At(&'static str),
+    Never,
+}
+
+use Applied::{Always, At, Never};
+use Takes::{Anything, OneOf, Positive, Share, Whole};
+
+const FLAG: Takes = OneOf(&["true", "false"]);
+const AVRO_CODEC: Takes = OneOf(&["uncompressed", "gzip", "zstd", "snappy"]);
+const DISTRIBUTION: Takes = OneOf(&["none", "hash", "range"]);
+const ROW_MODE: Takes = OneOf(&["copy-on-write", "merge-on-read"]);
+
+/// A name that ends in `.column.` has that of a column after it.
+#[rustfmt::skip]
+const STANDARD: &[(&str, Takes, Applied)] = &[
+    ("commit.manifest-merge.enabled", FLAG, Always),
+    ("commit.manifest.min-count-to-merge", Anything, Always),
+    ("commit.manifest.target-size-bytes", Positive, Never),
+    ("commit.retry.max-wait-ms", Anything, Always),
+    ("commit.retry.min-wait-ms", Anything, Always),
+    ("commit.retry.num-retries", Anything, Always),
+    ("commit.retry.total-timeout-ms", Anything, Always),
+    ("commit.status-check.max-wait-ms", Whole, Always),
+    ("commit.status-check.min-wait-ms", Whole, Always),
+    ("commit.status-check.num-retries", Whole, Always),
+    ("commit.status-check.total-timeout-ms", Whole, Always),
+    ("write.avro.compression-codec", AVRO_CODEC, Always),
+    ("write.avro.compression-level", Whole, Never),
+    ("write.data.path", Anything, Always),
+    ("write.delete.distribution-mode", DISTRIBUTION, Never),
+    ("write.delete.format.default", OneOf(&["parquet", "avro", "orc"]), At("parquet")),
+    ("write.delete.granularity", OneOf(&["file", "partition"]), At("file")),
+    ("write.delete.isolation-level", Anything, Always),
+    ("write.delete.mode", ROW_MODE, At("copy-on-write")),
+    ("write.delete.target-file-size-bytes", Positive, Never),
+    ("write.distribution-mode", DISTRIBUTION, Always),
+    ("write.folder-storage.path", Anything, Always),
+    ("write.format.default", Anything, Always),
+    ("write.manifest.compression-codec", AVRO_CODEC, Always),
+    ("write.merge.distribution-mode", DISTRIBUTION, Never),
+    ("write.merge.isolation-level", Anything, Always),
+    ("write.merge.mode", ROW_MODE, At("copy-on-write")),
+    ("write.metadata.compression-codec", Anything, Always),
+    ("write.metadata.delete-after-commit.enabled", Anything, Always),
+    ("write.metadata.metrics.column.", Anything, Always),
+    ("write.metadata.metrics.default", Anything, Always),
+    ("write.metadata.metrics.max-inferred-column-defaults", Whole, Never),
+    ("write.metadata.path", Anything, Always),
+    ("write.metadata.previous-versions-max", Anything, Always),
+    ("write.object-storage.enabled", FLAG, Always),
+    ("write.object-storage.partitioned-paths", FLAG, At("false")),
+    ("write.object-storage.path", Anything, Always),
+    ("write.parquet.bloom-filter-enabled.column.", Anything, Always),
+    ("write.parquet.bloom-filter-fpp.column.", Share, Always),
+    ("write.parquet.bloom-filter-max-bytes", Positive, Always),
+    ("write.parquet.bloom-filter-ndv.column.", Positive, Always),
+    ("write.parquet.compression-codec", Anything, Always),
+    ("write.parquet.compression-level", Anything, Always),
+    ("write.parquet.dict-encoding-enabled.column.", FLAG, Always),
+    ("write.parquet.dict-size-bytes", Anything, Always),
+    ("write.parquet.page-row-limit", Anything, Always),
+    ("write.parquet.page-size-bytes", Anything, Always),
+    ("write.parquet.page-version", OneOf(&["v1", "v2"]), At("v1")),
+    ("write.parquet.row-group-limit", Anything, Always),
+    ("write.parquet.row-group-size-bytes", Anything, Always),
+    ("write.parquet.stats-enabled.column.", FLAG, At("true")),
+    ("write.summary.partition-limit", Whole, At("0")),
+    ("write.target-file-size-bytes", Anything, Always),
+    ("write.update.distribution-mode", DISTRIBUTION, Never),
+    ("write.update.isolation-level", Anything, Always),
+    ("write.update.mode", ROW_MODE, At("copy-on-write")),
+    ("write.upsert.enabled", FLAG, At("false")),
+    ("write.wap.enabled", FLAG, At("false")),
+];
+
+/// Whether a table property is a record that Inlay keeps, and so is not for a user to set.
+pub fn is_record(key: &str) -> bool {
+    Index::is_property(key) || [ADDED_FILES, ORPHANS_REMOVED].contains(&key)
+}
+
+/// The start of a property that is about one column, and the name of that column.
+pub(crate) fn column_of_property(key: &str) -> Option<(&'static str, &str)> {
+    let mut starts = STANDARD.iter().filter(|(name, ..)| name.ends_with('.'));
+    starts.find_map(|(start, ..)| Some((*start, key.strip_prefix(start)?)))
+}
+
+/// The value in lower case, if there is a valid one.
+pub(super) fn valid(properties: &Properties, key: &str) -> Option<String> {
+    let value = properties.get(key)?.trim().to_lowercase();
+    standard(key)?.0.check(&value).ok().map(|()| value)
+}
+
+pub(super) fn is_on(properties: &Properties, key: &str) -> bool {
+    valid(properties, key).is_some_and(|value| value == "true")
+}
+
+/// Refuses a bad value.
+pub(super) fn check(key: &str, value: &str) -> Result<()> {
+    let takes = standard(key).map_or(Anything, |(takes, _)| takes);
+    takes
+        .check(&value.trim().to_lowercase())
+        .map_err(|expected| {
+            Error::Invalid(format!(
+                "the table property {key} must be {expected}, not '{value}'"
+            ))
+        })
+}
+
+fn standard(key: &str) -> Option<(Takes, Applied)> {
+    let name = column_of_property(key).map_or(key, |(start, _)| start);
+    let (_, takes, applied) = STANDARD.iter().find(|(own, ..)| *own == name)?;
+    Some((*takes, *applied))
+}
+
+impl Takes {
+    /// Fails with what it expects.
+    fn check(self, value: &str) -> Result<(), String> {
+        let (is_valid, expected) = match self {
+            Anything => return Ok(()),
+            Whole => (value.parse::<u64>().is_ok(), "a whole number".into()),
+            Positive => (
+                value.parse().is_ok_and(|number: u64| number > 0),
+                "a whole number above 0".into(),
+            ),
+            Share => (
+                value
+                    .parse()
+                    .is_ok_and(|share: f64| share > 0.0 && share < 1.0),
+                "a number between 0 and 1".into(),
+            ),
+            OneOf(words) => (
+                words.contains(&value),
+                format!("'{}'", words.join("' or '")),
+            ),
+        };
+        is_valid.then_some(()).ok_or(expected)
+    }
+}
+
+impl Table {
+    /// Names each `write.*` and `commit.*` property that has no effect, once while the warehouse is open.
+    pub(crate) fn warn_of_ignored_properties(&self) {
+        let properties = self.metadata.properties();
+        let is_applied = |key: &str| match (standard(key), valid(properties, key)) {
+            (Some((_, Always)), Some(_)) => true,
+            (Some((_, At(usual))), Some(value)) => value == usual,
+            _ => !key.starts_with("write.") && !key.starts_with("commit."),
+        };
+        let mut ignored: Vec<_> = (properties.iter())
+            .filter(|(key, _)| !is_applied(key))
+            .map(|(key, value)| format!("{key} = '{value}'"))
+            .filter(|setting| {
+                self.io
+                    .is_news(format!("{} {setting}", self.metadata.uuid()))
+            })
+            .collect();
+        ignored.sort();
+        if !ignored.is_empty() {
+            log::warn!(
+                "Inlay does not apply {} of {}",
+                ignored.join(", "),
+                self.name
+            );
+        }
+    }
+}
