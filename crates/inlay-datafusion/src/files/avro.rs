@@ -5,18 +5,20 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_avro::reader::{Reader, ReaderBuilder};
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::error::ArrowError;
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::Target;
+use super::calendar::Calendar;
+use super::conform::conform;
 use super::input::{Input, Stream};
 use super::table::{Batches, Files};
-use super::union::united;
-use crate::semantics::convert::convert;
+use super::union::{for_target, united};
 use crate::task::{blocking, pull};
-use crate::{Progress, Result, error_message};
+use crate::{Progress, Result};
 
 const MARKER_BYTES: usize = 16;
 
@@ -27,7 +29,7 @@ pub(super) struct AvroFiles {
 }
 
 impl AvroFiles {
-    pub(super) async fn open(files: Vec<Arc<Input>>) -> Result<Self> {
+    pub(super) async fn open(files: Vec<Arc<Input>>, target: Option<&Target>) -> Result<Self> {
         let mut schemas = Vec::new();
         for file in &files {
             let file = file.clone();
@@ -43,8 +45,8 @@ impl AvroFiles {
                 .map(|(file, schema)| (&**file, &**schema)),
         )?;
         Ok(Self {
+            schema: Arc::new(for_target(schema, &files, target)),
             files,
-            schema: Arc::new(schema),
         })
     }
 }
@@ -86,7 +88,13 @@ impl Rows {
         let tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
         match batch.is_none() && *tail != self.reader.avro_header().sync() {
             true => Err(file.failure("it ends inside a block, and so is not whole")),
-            false => Ok(batch),
+            false => {
+                let entry = |key: &str| str::from_utf8(self.reader.avro_header().get(key)?).ok();
+                let rebased = batch.map(|batch| Calendar::of(entry, false).rebased(batch));
+                rebased
+                    .transpose()
+                    .map_err(|cause| file.failure(crate::error_message(&cause)))
+            }
         }
     }
 }
@@ -101,29 +109,6 @@ fn guarded<T>(file: &Input, decode: impl FnOnce() -> Result<T, ArrowError>) -> R
     }
 }
 
-fn conform(file: &Input, batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns =
-        schema
-            .fields()
-            .iter()
-            .map(|to| match batch.schema_ref().fields().find(to.name()) {
-                Some((i, from)) => convert(batch.column(i), from, to).map_err(|cause| {
-                    file.failure(format_args!(
-                        "column {}: {}",
-                        to.name(),
-                        error_message(&cause)
-                    ))
-                }),
-                None => Ok(new_null_array(to.data_type(), batch.num_rows())),
-            });
-    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(
-        schema.clone(),
-        columns.collect::<Result<_>>()?,
-        &rows,
-    )?)
-}
-
 impl Files for AvroFiles {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
@@ -134,9 +119,10 @@ impl Files for AvroFiles {
         progress.expect(self.files.iter().map(|file| file.meta.size).sum());
         let batches = stream::iter(self.files.clone()).map(move |file| {
             let (progress, schema, opened) = (progress.clone(), schema.clone(), file.clone());
+            let all = self.schema.fields().clone();
             let next = move |rows: &mut Rows| {
                 rows.next(&file)?
-                    .map(|batch| conform(&file, &batch, &schema))
+                    .map(|batch| conform(&file, &batch, &all, &schema))
                     .transpose()
             };
             Result::<_>::Ok(pull(move || Rows::open(&opened, &progress), next))

@@ -8,9 +8,11 @@ use datafusion::common::{DataFusionError, exec_datafusion_err};
 use datafusion::object_store::{self, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use inlay_iceberg::hive::Folder;
 use tokio::runtime::Handle;
 
 use super::format::Compression;
+use super::matching::folded;
 use crate::{Progress, Result};
 
 pub(super) type Stream = Box<dyn BufRead + Send>;
@@ -23,6 +25,8 @@ pub(super) struct Input {
     pub(super) name: String,
     pub(super) store: Arc<dyn ObjectStore>,
     pub(super) meta: ObjectMeta,
+    /// Those that give the values of columns, outermost first.
+    pub(super) folders: Vec<Folder>,
 }
 
 impl Input {
@@ -50,6 +54,11 @@ impl Input {
             }
         };
         Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, plain)))
+    }
+
+    /// The innermost folder that gives a column its value.
+    pub(super) fn folder_of(&self, column: &str) -> Option<&Folder> {
+        (self.folders.iter().rev()).find(|folder| folded(&folder.column) == folded(column))
     }
 
     pub(super) fn failure(&self, cause: impl std::fmt::Display) -> DataFusionError {

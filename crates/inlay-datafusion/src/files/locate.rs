@@ -10,11 +10,13 @@ use datafusion::object_store::{self, ObjectMeta, ObjectStoreExt};
 use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
 use inlay_iceberg::Warehouse;
+use inlay_iceberg::hive::{self, Folder};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use url::Url;
 
 use super::format::Format;
 use super::input::Input;
+use super::matching::{Target, place_of};
 use crate::error::{Lift, unsupported};
 use crate::{Result, hint};
 
@@ -29,10 +31,13 @@ pub(super) fn from_home(path: &str) -> String {
 }
 
 /// Gives at least one, in the order of their names. `wanted` picks among the files of a folder.
+///
+/// Each has those of Hive's folders below the named one that are about a column of the target.
 pub(super) async fn locate(
     state: &SessionState,
     path: &str,
     wanted: Option<Format>,
+    target: Option<&Target>,
 ) -> Result<Vec<Arc<Input>>> {
     let local = Path::new(path);
     if local.exists() && !local.is_dir() && !local.is_file() {
@@ -99,13 +104,14 @@ pub(super) async fn locate(
             ),
         };
     }
-    let mut folders = found
-        .iter()
-        .map(below)
-        .filter_map(|name| Some(name.rsplit_once('/')?.0.to_owned()));
-    if let Some(folder) = folders.find(|folder| folder.contains('=')) {
+    let is_read = |folder: &Folder| {
+        target.is_some_and(|target| place_of(&folder.column, &target.columns).is_some())
+    };
+    let mut folders = found.iter().flat_map(|file| hive::folders(&below(file)));
+    if let Some(Folder { column, value }) = folders.find(|folder| !is_read(folder)) {
         log::warn!(
-            "{path}: the values in the names of folders, such as {folder}, are not read; add_files reads those of Parquet"
+            "{path}: the values in the names of folders, such as {column}={}, are not read; COPY reads them into a table that has such a column",
+            value.unwrap_or_default()
         );
     }
     found.sort_by(|a, b| a.location.cmp(&b.location));
@@ -119,6 +125,10 @@ pub(super) async fn locate(
         Arc::new(Input {
             name,
             store: store.clone(),
+            folders: hive::folders(&below(&file))
+                .into_iter()
+                .filter(is_read)
+                .collect(),
             meta: file,
         })
     });

@@ -1,17 +1,22 @@
 //! Files that a statement names by their path.
 //!
 //! ```text
-//! locate → format → parquet                  DataFusion's reader
-//!                 → input → avro → table
-//!                         → text → table     CSV, TSV and JSON, as people save them
+//! locate → format → parquet                           DataFusion's reader, for regular files
+//!                           → conform → table         all others
+//!                 → input → avro → conform → table
+//!                         → text → table              CSV, TSV and JSON, as people save them
 //! ```
 //!
 //! [`options`] settle what a file leaves open, [`matching`] fits its columns to a table's,
-//! [`union`] to those of other files, and [`export`] writes through an [`encoder`].
+//! [`union`] to those of other files, and [`calendar`] mends Spark's old dates.
+//! [`export`] writes one file through an [`encoder`], and [`folder`] guards an export to many.
 
 mod avro;
+mod calendar;
+mod conform;
 mod encoder;
 pub(crate) mod export;
+pub(crate) mod folder;
 mod format;
 mod input;
 mod locate;
@@ -53,7 +58,13 @@ pub(crate) async fn open(
     mut options: Options,
     target: Option<Target>,
 ) -> Result<Opened> {
-    let located = locate::locate(state, &locate::from_home(path), options.format).await?;
+    let located = locate::locate(
+        state,
+        &locate::from_home(path),
+        options.format,
+        target.as_ref(),
+    )
+    .await?;
     let format = match options.format {
         Some(format) => format,
         None => format_of(&located).await?,
@@ -63,16 +74,21 @@ pub(crate) async fn open(
         .as_ref()
         .map_or(Ok(()), |_| options.check_for_table())?;
     let table: Arc<dyn TableProvider> = match format {
-        Format::Parquet => parquet::open(state, &located).await.map_err(|cause| {
-            plan_datafusion_err!("cannot read {path} as Parquet: {}", error_message(&cause))
-        })?,
-        Format::Avro => Arc::new(FileTable(Arc::new(AvroFiles::open(located).await?))),
+        Format::Parquet => parquet::open(state, &located, target.as_ref())
+            .await
+            .map_err(|cause| {
+                plan_datafusion_err!("cannot read {path} as Parquet: {}", error_message(&cause))
+            })?,
+        Format::Avro => Arc::new(FileTable(Arc::new(
+            AvroFiles::open(located, target.as_ref()).await?,
+        ))),
         _ => {
-            let places = (0..target.as_ref().map_or(0, |target| target.columns.len()))
-                .map(Some)
-                .collect();
+            let columns = 0..target.as_ref().map_or(0, |target| target.columns.len());
             options.zone = Zone::of_session(state.config_options())?;
             let files = TextFiles::open(state.config(), located, format, options, target).await?;
+            let places = columns
+                .map(|column| files.fills(column).then_some(column))
+                .collect();
             return Ok(Opened {
                 table: Arc::new(FileTable(Arc::new(files))),
                 places,

@@ -1,6 +1,7 @@
 //! CREATE TABLE, with and without a query.
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query};
@@ -75,10 +76,11 @@ impl Planner {
         if declared > 0 && declared != found {
             return plan_err!("the table has {declared} columns, but its query gives {found}");
         }
-        let Some(table) = self
-            .create_table(name, table, self.columns_of(&rows)?)
-            .await?
-        else {
+        let mut columns = self.columns_of(&rows)?;
+        if declared == 0 && reads_untyped_column(&rows)? {
+            columns = columns.iter().map(|column| typed(column)).collect();
+        }
+        let Some(table) = self.create_table(name, table, columns).await? else {
             return Ok(None);
         };
         let values = rows
@@ -109,6 +111,32 @@ impl Planner {
             .map(|(named, typed)| optional(typed).with_name(named.name()))
             .collect())
     }
+}
+
+/// pandas stores a column that it never filled without a type.
+fn reads_untyped_column(query: &LogicalPlan) -> Result<bool> {
+    query.exists(|node| {
+        Ok(matches!(node, LogicalPlan::TableScan(scan)
+            if scan.source.schema().flattened_fields().iter().any(|of| of.data_type().is_null())))
+    })
+}
+
+/// Makes text of what has no type, as for an empty column of a CSV file.
+fn typed(field: &Field) -> Field {
+    let inner = |field: &FieldRef| FieldRef::new(typed(field));
+    field.clone().with_data_type(match field.data_type() {
+        DataType::Null => {
+            log::warn!(
+                "{} has no type and no value, so it becomes STRING",
+                field.name()
+            );
+            DataType::Utf8
+        }
+        DataType::List(element) => DataType::List(inner(element)),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
+        DataType::Map(entries, sorted) => DataType::Map(inner(entries), *sorted),
+        other => other.clone(),
+    })
 }
 
 /// A field that takes NULL at every depth, and has no metadata but its being a UUID.

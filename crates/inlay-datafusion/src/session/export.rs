@@ -7,6 +7,7 @@ use datafusion::physical_plan::{collect, execute_stream};
 use datafusion::sql::parser::CopyToStatement;
 
 use crate::files::export::Export;
+use crate::files::folder::UsedFolder;
 use crate::files::{self, Options};
 use crate::plan::Planner;
 use crate::syntax::ast::FileOptions;
@@ -36,10 +37,16 @@ pub(super) async fn plan(
 
 pub(super) async fn export(
     planner: &Planner,
-    copy: CopyToStatement,
+    mut copy: CopyToStatement,
     options: Option<FileOptions>,
 ) -> Result<WriteReport> {
-    let ((plan, export), state) = (plan(planner, copy, options).await?, &planner.state);
+    let state = &planner.state;
+    files::connect(state, planner.transaction.warehouse(), &copy.target).await?;
+    let folder = match options {
+        None => UsedFolder::of(state, &mut copy).await?,
+        Some(_) => None,
+    };
+    let (plan, export) = plan(planner, copy, options).await?;
     let plan = state.create_physical_plan(&plan).await?;
     let (rows, files) = match export {
         Some(export) => (
@@ -49,7 +56,14 @@ pub(super) async fn export(
             1,
         ),
         None => {
-            let counts = collect(plan, state.task_ctx()).await?;
+            let counts = match folder {
+                Some(folder) => {
+                    folder
+                        .take_in(collect(plan, state.task_ctx()).await)
+                        .await?
+                }
+                None => collect(plan, state.task_ctx()).await?,
+            };
             (
                 counts
                     .iter()

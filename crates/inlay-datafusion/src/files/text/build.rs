@@ -167,7 +167,9 @@ impl Place<'_> {
                 // A field that still spells NULL had quotes.
                 let is_null =
                     Some(&*cell.text) == null && !(keeps_blanks && cell.kind == Kind::Field);
-                is_null || !keeps_blanks && cell.is_blank()
+                is_null
+                    || cell.kind == Kind::Missing && !data_type.is_floating()
+                    || !keeps_blanks && cell.is_blank()
             });
         }
         if self.of.is_from_sample && data_type.is_numeric() {
@@ -459,6 +461,13 @@ impl Place<'_> {
     fn mark(&self, cell: &Cell<'_>) -> Option<Way> {
         if cell.kind == Kind::Literal {
             Some(Way::POINT)
+        } else if self.of.options.sample_rows.is_some()
+            && cell.text.contains(',')
+            && !self.survey.knows_mark(self.of.options, self.of.conventions)
+            && only(Number::readings(cell.text.trim_ascii())).is_err()
+        {
+            // A sample without commas says nothing about this one.
+            None
         } else {
             self.survey.mark(self.of.options, self.of.conventions)
         }

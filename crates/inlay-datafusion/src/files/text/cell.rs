@@ -11,6 +11,9 @@ use serde_json::value::RawValue;
 /// The most text of one row.
 pub(super) const MOST_ROW_BYTES: usize = 256 << 20;
 
+/// The JSON that stands for Python's `NaN` without quotes. It is the string `"NaN"`, spelled as no writer would.
+pub(super) const BARE_NAN: &str = r#""\u004eaN""#;
+
 /// A value that is not NULL.
 #[derive(Debug, Clone)]
 pub(super) struct Cell<'a> {
@@ -26,6 +29,8 @@ pub(super) enum Kind {
     String,
     /// A number or a boolean of JSON.
     Literal,
+    /// A `NaN` without quotes, which pandas writes for a missing value of any type.
+    Missing,
     Object,
     Array,
 }
@@ -40,7 +45,11 @@ impl<'a> Cell<'a> {
             Some(b'"') => {
                 return Ok(Some(Self {
                     text: unquoted(json)?,
-                    kind: Kind::String,
+                    kind: if json == BARE_NAN {
+                        Kind::Missing
+                    } else {
+                        Kind::String
+                    },
                     line,
                 }));
             }

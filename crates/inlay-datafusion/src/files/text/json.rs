@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
-use super::cell::{Block, MOST_ROW_BYTES};
+use super::cell::{BARE_NAN, Block, MOST_ROW_BYTES};
 use crate::Result;
 use crate::files::input::{Input, Stream};
+
+const NULL: &[u8] = b"null";
 
 pub(super) struct JsonRows {
     file: Arc<Input>,
@@ -16,10 +18,12 @@ pub(super) struct JsonRows {
     taken: usize,
     line: u64,
     is_in_array: bool,
+    /// Whether a row that is only `null` is still to be warned of.
+    warns: bool,
 }
 
 impl JsonRows {
-    pub(super) fn new(file: Arc<Input>, bytes: Stream) -> Self {
+    pub(super) fn new(file: Arc<Input>, bytes: Stream, warns: bool) -> Self {
         Self {
             file,
             bytes,
@@ -27,6 +31,7 @@ impl JsonRows {
             taken: 0,
             line: 1,
             is_in_array: false,
+            warns,
         }
     }
 
@@ -88,7 +93,7 @@ impl JsonRows {
     /// Passes over what stands between rows, and returns whether there is another.
     fn find_object(&mut self) -> Result<bool> {
         loop {
-            if self.buffer.len() == self.taken {
+            if self.buffer.len() - self.taken < NULL.len() {
                 self.read_more()?;
             }
             match self.buffer.get(self.taken) {
@@ -103,6 +108,15 @@ impl JsonRows {
                 Some(b']') if self.is_in_array => self.is_in_array = false,
                 Some(b'\n') => self.line += 1,
                 Some(b' ' | b'\t' | b'\r' | b',' | 0x1e) => {}
+                Some(_) if self.buffer[self.taken..].starts_with(NULL) => {
+                    if std::mem::take(&mut self.warns) {
+                        let (file, line) = (&self.file.name, self.line);
+                        log::warn!(
+                            "{file}: left out each row that is only null, the first on line {line}"
+                        );
+                    }
+                    self.taken += NULL.len() - 1;
+                }
                 Some(_) => {
                     let rest = String::from_utf8_lossy(&self.buffer[self.taken..]);
                     let found: String = rest
@@ -145,8 +159,11 @@ fn with_floats_quoted(text: &[u8]) -> Option<Vec<u8>> {
             .find(|float| !is_in_string && rest.starts_with(float));
         let length = float.map_or(1 + usize::from(byte == b'\\'), |float| float.len());
         let (part, after) = rest.split_at(length.min(rest.len()));
-        let quote = float.map(|_| &b'"');
-        quoted.extend(quote.into_iter().chain(part).chain(quote));
+        match float {
+            Some(&b"NaN") => quoted.extend(BARE_NAN.bytes()),
+            Some(_) => quoted.extend([b"\"", part, b"\""].concat()),
+            None => quoted.extend(part),
+        }
         (rest, is_in_string) = (after, is_in_string != (byte == b'"'));
     }
     (quoted.len() > text.len()).then_some(quoted)

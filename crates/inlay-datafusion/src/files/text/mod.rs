@@ -27,11 +27,11 @@ use datafusion::prelude::SessionConfig;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 use self::build::{Builder, deal};
-use self::cell::Block;
+use self::cell::{Block, Cell, Kind};
 use self::csv::{CsvRows, Layout};
 use self::decode::Decoded;
 use self::json::JsonRows;
-use self::several::{Style, united};
+use self::several::{Style, check_headers, united};
 use self::survey::{Conventions, Survey};
 use super::input::Input;
 use super::matching::place_of;
@@ -84,7 +84,7 @@ impl How {
             warns.then(|| file.clone()),
         ));
         Ok(match self.format {
-            Format::Json => Rows::Json(JsonRows::new(file, text)),
+            Format::Json => Rows::Json(JsonRows::new(file, text, warns)),
             _ => Rows::Csv(Box::new(CsvRows::new(
                 file,
                 text,
@@ -164,9 +164,29 @@ impl How {
         Surveyed { file, layout, row }: &Surveyed,
     ) -> Result<Vec<Option<String>>> {
         let names: Vec<_> = row.members.keys().map(String::as_str).collect();
-        let has_known_name = names
+        let named: Vec<_> = names
             .iter()
-            .any(|name| place_of(name, &target.columns).is_some());
+            .filter_map(|name| place_of(name, &target.columns))
+            .collect();
+        let has_known_name = !named.is_empty();
+        // The columns that the file's folders fill are not looked for in it.
+        let is_looked_for = |column: &usize| {
+            named.contains(column) || file.folder_of(target.columns[*column].name()).is_none()
+        };
+        let (count, mut looked_for) = (
+            target.columns.len(),
+            Vec::from_iter(0..target.columns.len()),
+        );
+        if has_known_name || names.len() < count {
+            looked_for.retain(is_looked_for);
+        }
+        let target = Target {
+            columns: looked_for
+                .iter()
+                .map(|&column| target.columns[column].clone())
+                .collect(),
+            ..*target
+        };
         let places = match layout {
             Some(layout) if !layout.has_header => target.by_place(names.len()),
             Some(_) if !has_known_name && self.options.header.is_some() => {
@@ -179,11 +199,14 @@ impl How {
             )),
             _ => target.by_name(&file.name, &names),
         };
-        Ok(places
-            .map_err(|cause| file.failure(cause))?
+        let mut sources = vec![None; count];
+        for (column, place) in looked_for
             .into_iter()
-            .map(|place| Some(names[place?].to_owned()))
-            .collect())
+            .zip(places.map_err(|cause| file.failure(cause))?)
+        {
+            sources[column] = place.map(|place| names[place].to_owned());
+        }
+        Ok(sources)
     }
 }
 
@@ -242,7 +265,10 @@ impl TextFiles {
                     .map(|one| how.fit(target, one))
                     .collect::<Result<_>>()?,
             ),
-            None => united(&found),
+            None => {
+                check_headers(&found, &how.options)?;
+                united(&found)
+            }
         };
         let files: Vec<_> = found.iter().zip(&sources).collect();
         let mut all = Style::of(
@@ -271,6 +297,13 @@ impl TextFiles {
             })
             .collect();
         Ok(Self { how, files, schema })
+    }
+
+    /// Whether any file, or a folder of one, has values for a column.
+    pub(super) fn fills(&self, column: usize) -> bool {
+        let name = self.schema.field(column).name();
+        (self.files.iter())
+            .any(|one| one.names[column].is_some() || one.file.folder_of(name).is_some())
     }
 
     fn batch(
@@ -326,8 +359,20 @@ impl TextFiles {
         let How {
             options, target, ..
         } = &*self.how;
-        let arrays = cells.into_iter().zip(columns).map(|(cells, &column)| {
+        let arrays = cells.into_iter().zip(columns).map(|(mut cells, &column)| {
             let field = self.schema.field(column);
+            if sources[column].is_none()
+                && let Some(folder) = file.folder_of(field.name())
+            {
+                let cell = |&line| {
+                    Some(Cell {
+                        text: folder.value.as_deref()?.into(),
+                        kind: Kind::Field,
+                        line,
+                    })
+                };
+                cells = block.lines().iter().map(cell).collect();
+            }
             let is_given = target.is_some() || place_of(field.name(), &options.types).is_some();
             let builder = Builder {
                 options,

@@ -8,6 +8,8 @@ use datafusion::arrow::datatypes::Fields;
 use super::Surveyed;
 use super::csv::Layout;
 use super::survey::{Conventions, Survey};
+use crate::Result;
+use crate::files::Options;
 
 /// A file, with its name for each column.
 type Named<'a> = (&'a Surveyed, &'a Vec<Option<String>>);
@@ -90,4 +92,27 @@ pub(super) fn united(files: &[Surveyed]) -> (Vec<String>, Vec<Vec<Option<String>
         .iter_mut()
         .for_each(|own| own.resize(columns.len(), None));
     (columns.into_iter().collect(), sources)
+}
+
+/// A first line of text above rows of text is taken for a header. If two such lines share no name,
+/// they are as likely to be rows, as in the parts that Spark writes.
+pub(super) fn check_headers(files: &[Surveyed], options: &Options) -> Result<()> {
+    let is_assumed = |one: &&Surveyed| {
+        options.header.is_none()
+            && one.layout.as_ref().is_some_and(|layout| layout.has_header)
+            && one.row.members.values().all(Survey::is_text)
+    };
+    let names =
+        |one: &Surveyed| Vec::from_iter(one.row.members.keys().map(|name| name.to_lowercase()));
+    let mut doubtful = files.iter().filter(is_assumed);
+    let Some(first) = doubtful.next() else {
+        return Ok(());
+    };
+    match doubtful.find(|other| !names(other).iter().any(|name| names(first).contains(name))) {
+        Some(other) => Err(other.file.failure(format_args!(
+            "its first line shares no name with that of {}, so they may have no header; add the option header false, or header true",
+            first.file.name
+        ))),
+        None => Ok(()),
+    }
 }

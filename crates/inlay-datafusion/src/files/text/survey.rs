@@ -43,6 +43,8 @@ pub(super) struct Survey {
     pub(super) marks: Votes,
     pub(super) orders: Votes,
     has_comma: bool,
+    /// Whether it has a [`Kind::Missing`], which among numbers is NaN.
+    has_missing: bool,
     /// The first value that is only text, with its line.
     first_text: Option<(u64, String)>,
     pub(super) members: IndexMap<String, Survey>,
@@ -114,6 +116,10 @@ impl Survey {
                     .flatten()
                     .try_for_each(|value| element.see(value, options, depth + 1))?;
                 Shape::Array
+            }
+            Kind::Missing => {
+                self.has_missing = true;
+                return Ok(());
             }
             _ if cell.is_blank() || options.null.as_deref() == Some(&cell.text) => {
                 return Ok(());
@@ -190,6 +196,7 @@ impl Survey {
         self.marks.add(later.marks);
         self.orders.add(later.orders);
         self.has_comma |= later.has_comma;
+        self.has_missing |= later.has_missing;
         self.first_text = self.first_text.take().or_else(|| later.first_text.clone());
         for (key, member) in &later.members {
             self.members.entry(key.clone()).or_default().merge(member);
@@ -221,6 +228,20 @@ impl Survey {
             (false, _) => Some(Way::POINT),
         };
         options.decimal.or(self.marks.majority()).or(of_file)
+    }
+
+    /// Whether anything but the habit of a point speaks for a decimal mark.
+    pub(super) fn knows_mark(&self, options: &Options, file: &Conventions) -> bool {
+        (options
+            .decimal
+            .or(self.marks.majority())
+            .or(file.marks.unanimous()))
+        .is_some()
+    }
+
+    /// Whether none of its values is more than text.
+    pub(super) fn is_text(&self) -> bool {
+        self.counts[Shape::Text as usize] == self.counts.iter().sum::<u64>()
     }
 
     pub(super) fn order(&self, options: &Options, file: &Conventions) -> Option<Way> {
@@ -266,11 +287,12 @@ impl Survey {
     }
 
     fn number_type(&self, options: &Options, file: &Conventions) -> Option<DataType> {
+        let has_special = self.count(Shape::Special) > 0 || self.has_missing;
         let Some(mark) = self.mark(options, file) else {
             // Reading an ambiguous value will fail, and ask for the option.
             let is_whole = self.sizes.iter().all(|size| size.scale == 0);
             return if is_whole {
-                self.sizes[0].data_type(self.count(Shape::Special) > 0)
+                self.sizes[0].data_type(has_special)
             } else {
                 Some(DataType::Float64)
             };
@@ -281,7 +303,7 @@ impl Survey {
             && !(file.has_semicolons && self.sizes[Way::COMMA as usize].has_few_digits)
             && options.decimal.is_none();
         (self.marks.allow(mark) && !is_address)
-            .then(|| self.sizes[mark as usize].data_type(self.count(Shape::Special) > 0))?
+            .then(|| self.sizes[mark as usize].data_type(has_special))?
     }
 
     /// Adds the votes of the values that are read as numbers or dates.
