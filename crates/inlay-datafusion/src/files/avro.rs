@@ -16,9 +16,9 @@ use super::calendar::Calendar;
 use super::conform::conform;
 use super::input::{Input, Stream};
 use super::table::{Batches, Files};
-use super::union::{for_target, united};
+use super::union::{for_target, namesake, united};
 use crate::task::{blocking, pull};
-use crate::{Progress, Result};
+use crate::{Progress, Result, error_message};
 
 const MARKER_BYTES: usize = 16;
 
@@ -88,14 +88,12 @@ impl Rows {
         let tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
         match batch.is_none() && *tail != self.reader.avro_header().sync() {
             true => Err(file.failure("it ends inside a block, and so is not whole")),
-            false => {
-                let entry = |key: &str| str::from_utf8(self.reader.avro_header().get(key)?).ok();
-                let rebased = batch.map(|batch| Calendar::of(entry, false).rebased(batch));
-                rebased
-                    .transpose()
-                    .map_err(|cause| file.failure(crate::error_message(&cause)))
-            }
+            false => Ok(batch),
         }
+    }
+
+    fn calendar(&self) -> Calendar {
+        Calendar::of(|key| str::from_utf8(self.reader.avro_header().get(key)?).ok())
     }
 }
 
@@ -121,9 +119,16 @@ impl Files for AvroFiles {
             let (progress, schema, opened) = (progress.clone(), schema.clone(), file.clone());
             let all = self.schema.fields().clone();
             let next = move |rows: &mut Rows| {
-                rows.next(&file)?
-                    .map(|batch| conform(&file, &batch, &all, &schema))
-                    .transpose()
+                let Some(batch) = rows.next(&file)? else {
+                    return Ok(None);
+                };
+                let wanted = (schema.fields().iter())
+                    .filter_map(|to| namesake(to.name(), batch.schema_ref().fields(), &all));
+                let batch = rows
+                    .calendar()
+                    .rebased(batch.project(&Vec::from_iter(wanted))?, &[]);
+                let batch = batch.map_err(|cause| file.failure(error_message(&cause)))?;
+                conform(&file, &batch, &all, &schema).map(Some)
             };
             Result::<_>::Ok(pull(move || Rows::open(&opened, &progress), next))
         });

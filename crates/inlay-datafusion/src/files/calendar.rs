@@ -2,6 +2,7 @@
 //!
 //! Such a file has another number for each earlier day than Parquet and Avro give it.
 
+use std::slice::Iter;
 use std::sync::Arc;
 
 use chrono::{Datelike, NaiveDate};
@@ -21,14 +22,15 @@ pub(super) const FIRST_PLAIN_DAY: i64 = -25_567;
 /// What the metadata of a file says about its calendar.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Calendar {
-    dates: bool,
-    times: bool,
+    /// It holds for dates, and for times that have a zone. Those without were never in it.
+    is_legacy: bool,
+    is_int96_legacy: bool,
     is_utc: bool,
 }
 
 impl Calendar {
-    /// `entry` looks up a key. A file has INT96 for all its times or for none.
-    pub(super) fn of<'a>(entry: impl Fn(&str) -> Option<&'a str>, has_int96: bool) -> Self {
+    /// `entry` looks up a key.
+    pub(super) fn of<'a>(entry: impl Fn(&str) -> Option<&'a str>) -> Self {
         let entry = |key: &str| entry(&format!("org.apache.spark.{key}"));
         let mut numbers = entry("version")
             .into_iter()
@@ -36,44 +38,50 @@ impl Calendar {
         let mut number = || numbers.next()?.parse::<u32>().ok();
         let version = number().zip(number());
         let is_legacy = |key, since| entry(key).is_some() || version.is_some_and(|own| own < since);
-        let dates = is_legacy("legacyDateTime", (3, 0));
         Self {
-            dates,
-            times: if has_int96 {
-                is_legacy("legacyINT96", (3, 1))
-            } else {
-                dates
-            },
+            is_legacy: is_legacy("legacyDateTime", (3, 0)),
+            is_int96_legacy: is_legacy("legacyINT96", (3, 1)),
             is_utc: entry("timeZone")
                 .is_none_or(|zone| ["UTC", "Etc/UTC", "GMT", "Z", "+00:00"].contains(&zone)),
         }
     }
 
-    pub(super) fn is_legacy(self) -> bool {
-        self.dates || self.times
+    /// Whether the values of a column of dates or times are in the legacy calendar.
+    pub(super) fn is_legacy(self, is_int96: bool) -> bool {
+        if is_int96 {
+            self.is_int96_legacy
+        } else {
+            self.is_legacy
+        }
     }
 
-    pub(super) fn rebased(self, batch: RecordBatch) -> Result<RecordBatch> {
-        if !self.is_legacy() || batch.num_columns() == 0 {
+    /// `are_int96` tells for the batch's columns that are not nested, and for those within the others.
+    pub(super) fn rebased(self, batch: RecordBatch, are_int96: &[bool]) -> Result<RecordBatch> {
+        if !self.is_legacy && !self.is_int96_legacy || batch.num_columns() == 0 {
             return Ok(batch);
         }
-        let columns = batch.columns().iter().map(|column| self.array(column));
+        let mut are_int96 = are_int96.iter();
+        let columns = batch
+            .columns()
+            .iter()
+            .map(|column| self.array(column, &mut are_int96));
         Ok(RecordBatch::try_new(
             batch.schema(),
             columns.collect::<Result<_>>()?,
         )?)
     }
 
-    fn array(self, values: &ArrayRef) -> Result<ArrayRef> {
+    fn array(self, values: &ArrayRef, are_int96: &mut Iter<'_, bool>) -> Result<ArrayRef> {
+        let is_int96 = !values.data_type().is_nested() && are_int96.next() == Some(&true);
         Ok(match values.data_type() {
-            DataType::Date32 if self.dates => {
+            DataType::Date32 if self.is_legacy => {
                 let days = values.as_primitive::<Date32Type>();
                 Arc::new(days.unary::<_, Date32Type>(|day| gregorian(day.into()) as i32))
             }
             of_type @ DataType::Timestamp(
                 unit @ (TimeUnit::Millisecond | TimeUnit::Microsecond),
-                _,
-            ) if self.times => {
+                zone,
+            ) if self.is_legacy(is_int96) && (is_int96 || zone.is_some()) => {
                 let day = if *unit == TimeUnit::Millisecond {
                     86_400_000
                 } else {
@@ -101,7 +109,7 @@ impl Calendar {
             nested if nested.is_nested() => {
                 let data = values.to_data();
                 let children = (data.child_data().iter())
-                    .map(|child| Ok(self.array(&make_array(child.clone()))?.to_data()));
+                    .map(|child| Ok(self.array(&make_array(child.clone()), are_int96)?.to_data()));
                 let children = children.collect::<Result<_>>()?;
                 make_array(data.into_builder().child_data(children).build()?)
             }

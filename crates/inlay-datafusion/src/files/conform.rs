@@ -6,11 +6,13 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StringArray,
     StructArray, UInt32Array, UnionArray, new_null_array,
 };
-use datafusion::arrow::compute::{interleave, take};
+use datafusion::arrow::compute::{cast, interleave, take};
 use datafusion::arrow::datatypes::{DataType, Field, Fields, SchemaRef};
+use datafusion::common::exec_err;
+use inlay_iceberg::hive::Folder;
 
 use super::input::Input;
-use super::union::{MEMBER, namesake};
+use super::union::{is_union, namesake};
 use crate::semantics::convert::convert;
 use crate::{Result, error_message};
 
@@ -24,14 +26,7 @@ pub(super) fn conform(
     let (own, rows) = (batch.schema_ref().fields(), batch.num_rows());
     let column = |to: &Field| match (namesake(to.name(), own, all), file.folder_of(to.name())) {
         (Some(place), _) => array(batch.column(place), &own[place], to),
-        (None, Some(folder)) => {
-            let texts = StringArray::from(vec![folder.value.as_deref(); rows]);
-            convert(
-                &(Arc::new(texts) as _),
-                &Field::new("", DataType::Utf8, true),
-                to,
-            )
-        }
+        (None, Some(folder)) => of_folder(folder, to, rows),
         (None, None) => Ok(new_null_array(to.data_type(), rows)),
     };
     let columns = wanted.fields().iter().map(|to| {
@@ -49,6 +44,12 @@ pub(super) fn conform(
         columns.collect::<Result<_>>()?,
         &options,
     )?)
+}
+
+/// The value that a folder gives a column, for each row.
+pub(super) fn of_folder(folder: &Folder, to: &Field, rows: usize) -> Result<ArrayRef> {
+    let texts: ArrayRef = Arc::new(StringArray::from(vec![folder.value.as_deref(); rows]));
+    convert(&texts, &Field::new("", DataType::Utf8, true), to)
 }
 
 /// Like [`convert`], but a field that a struct lacks is NULL, and a union gives up its branches.
@@ -69,6 +70,9 @@ fn array(values: &ArrayRef, from: &Field, to: &Field) -> Result<ArrayRef> {
                 columns.collect::<Result<_>>()?,
                 nulls,
             )?)
+        }
+        (DataType::LargeList(own) | DataType::FixedSizeList(own, _), DataType::List(_)) => {
+            array(&cast(values, &DataType::List(own.clone()))?, from, to)?
         }
         (DataType::List(own), DataType::List(element)) => {
             let list = values.as_list::<i32>();
@@ -108,9 +112,7 @@ fn branches(union: &UnionArray, to: &Field) -> Result<ArrayRef> {
     let rows = || (0..union.len()).map(|row| (union.type_id(row), union.value_offset(row)));
     let all = union.fields();
     if let DataType::Struct(members) = to.data_type()
-        && members
-            .first()
-            .is_some_and(|first| first.name().starts_with(MEMBER))
+        && is_union(members)
     {
         let with_values = all
             .iter()
@@ -121,7 +123,9 @@ fn branches(union: &UnionArray, to: &Field) -> Result<ArrayRef> {
                 .collect();
             array(&take(union.child(id), &places, None)?, branch, member)
         });
-        let columns = columns.collect::<Result<_>>()?;
+        let mut columns = columns.collect::<Result<Vec<_>>>()?;
+        let absent = members[columns.len()..].iter();
+        columns.extend(absent.map(|member| new_null_array(member.data_type(), union.len())));
         return Ok(Arc::new(StructArray::try_new(
             members.clone(),
             columns,
@@ -130,7 +134,7 @@ fn branches(union: &UnionArray, to: &Field) -> Result<ArrayRef> {
     }
     let children = all
         .iter()
-        .map(|(id, branch)| array(union.child(id), branch, to));
+        .map(|(id, branch)| exactly(union.child(id), branch, to));
     let children = children.collect::<Result<Vec<_>>>()?;
     let child = |id| {
         all.iter()
@@ -142,4 +146,17 @@ fn branches(union: &UnionArray, to: &Field) -> Result<ArrayRef> {
         &Vec::from_iter(children.iter().map(AsRef::as_ref)),
         &places,
     )?)
+}
+
+/// Like [`array`], but a number must not lose digits to a float.
+fn exactly(values: &ArrayRef, from: &Field, to: &Field) -> Result<ArrayRef> {
+    let (own, converted) = (values.data_type(), array(values, from, to)?);
+    if to.data_type().is_floating()
+        && own.is_numeric()
+        && !own.is_floating()
+        && &convert(&converted, to, from)? != values
+    {
+        return exec_err!("its union has floats, and a number with more digits than a float keeps");
+    }
+    Ok(converted)
 }

@@ -58,7 +58,8 @@ impl UsedFolder {
         );
         copy.target = format!("{}/{hidden}/", name.trim_end_matches('/'));
         if copy.stored_as.is_none() {
-            copy.stored_as = url.file_extension().map(str::to_uppercase);
+            let ending = std::path::Path::new(&name).extension();
+            copy.stored_as = ending.map(|ending| ending.to_string_lossy().to_uppercase());
         }
         let staging = Path::parse(format!("{root}/{hidden}"))?;
         Ok(Some(Self {
@@ -70,20 +71,43 @@ impl UsedFolder {
         }))
     }
 
-    /// Moves the files of an export that has ended into place, or else removes them.
-    pub(crate) async fn take_in<T>(self, outcome: Result<T>) -> Result<T> {
-        let files = files_below(&*self.store, &self.staging).await?;
-        let outcome = match files
-            .iter()
-            .map(|file| folder_of(file))
-            .find(|folder| self.used.contains(*folder))
-        {
-            Some(folder) if outcome.is_ok() => exec_err!(
-                "{}/{folder} already holds files, and these rows would be read beside theirs; remove them first",
+    /// Folders by other keys may hold the same rows too.
+    fn check_free(&self, folder: &str) -> Result<()> {
+        fn keys(folder: &str) -> impl Iterator<Item = &str> {
+            folder
+                .split('/')
+                .filter_map(|part| Some(part.split_once('=')?.0))
+        }
+        let is_in_the_way = |used: &&String| {
+            *used == folder
+                || (used.is_empty() || used.contains('=')) && keys(used).ne(keys(folder))
+        };
+        match self.used.iter().find(is_in_the_way) {
+            Some(used) => exec_err!(
+                "{}/{used} already holds files, and these rows would be read beside theirs; remove them first",
                 self.name.trim_end_matches('/')
             ),
-            _ => outcome,
-        };
+            None => Ok(()),
+        }
+    }
+
+    /// Moves the files of an export that has ended into place, or else removes them.
+    pub(crate) async fn take_in<T>(folder: Option<Self>, outcome: Result<T>) -> Result<T> {
+        match folder {
+            Some(folder) => folder.settle(outcome).await,
+            None => outcome,
+        }
+    }
+
+    async fn settle<T>(self, outcome: Result<T>) -> Result<T> {
+        let files = files_below(&*self.store, &self.staging).await?;
+        let outcome = outcome.and_then(|done| {
+            let folders: HashSet<_> = files.iter().map(|file| folder_of(file)).collect();
+            folders
+                .into_iter()
+                .try_for_each(|folder| self.check_free(folder))?;
+            Ok(done)
+        });
         for file in files {
             let [from, to] =
                 [&self.staging, &self.root].map(|folder| Path::parse(format!("{folder}/{file}")));

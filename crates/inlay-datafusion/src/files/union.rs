@@ -12,8 +12,12 @@ use crate::Result;
 use crate::plan::create::optional;
 use crate::semantics::types::sql_type;
 
-/// Begins the name of each field of a union that became a struct, as in Spark.
-pub(super) const MEMBER: &str = "member";
+/// Whether a struct stands for a union. Its fields are then `member0` and so on, as in Spark.
+pub(super) fn is_union(fields: &Fields) -> bool {
+    fields
+        .first()
+        .is_some_and(|first| first.name() == "member0")
+}
 
 /// Unites them by name, in any letter case. Each is optional, and of a type that holds its values in
 /// every file.
@@ -73,6 +77,9 @@ fn with_fields_of(own: &Field, stored: &Field) -> Field {
             DataType::Struct(known.chain(stored.iter().filter(is_new).cloned()).collect())
         }
         (DataType::List(own), DataType::List(stored)) => DataType::List(inner(own, stored)),
+        (DataType::LargeList(own), DataType::List(stored)) => {
+            DataType::LargeList(inner(own, stored))
+        }
         (DataType::Map(own, sorted), DataType::Map(stored, _)) => {
             match (own.data_type(), stored.data_type()) {
                 (DataType::Struct(pair), DataType::Struct(other)) => {
@@ -126,7 +133,7 @@ fn without_unions(field: &Field) -> Field {
                     let members = branches.into_iter().enumerate();
                     DataType::Struct(
                         members
-                            .map(|(i, one)| one.with_name(format!("{MEMBER}{i}")))
+                            .map(|(i, one)| one.with_name(format!("member{i}")))
                             .collect(),
                     )
                 }
@@ -159,6 +166,12 @@ fn wider(earlier: &Field, own: &Field) -> Result<Field, String> {
     let found = match (earlier.data_type(), own.data_type()) {
         (Null, _) => return Ok(own.clone()),
         (a, b) if a == b || b.is_null() => Some(a.clone()),
+        // Branches go by their places.
+        (Struct(a), Struct(b))
+            if is_union(a) != is_union(b) || is_union(a) && a.len() != b.len() =>
+        {
+            None
+        }
         (Struct(a), Struct(b)) => Some(Struct(both(a, b)?)),
         (List(a), List(b)) => Some(List(Arc::new(wider(a, b)?))),
         (Map(a, sorted), Map(b, _)) => match (a.data_type(), b.data_type()) {

@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::ast::ObjectName;
 
 use super::{define, export, procedures, show, zone};
 use crate::error::unsupported;
+use crate::files::folder::UsedFolder;
 use crate::plan::Planner;
 use crate::syntax::ast::Statement;
 use crate::{Result, WriteReport};
@@ -124,15 +125,20 @@ async fn explain(
         // Planning CREATE TABLE AS already stages the table.
         planner.transaction = planner.transaction.scratch();
     }
+    let mut folder = None;
     let plan = match statement {
         Statement::Query(query) => planner.query(query).await?,
         Statement::Copy(copy, own) => {
-            match export::plan(&planner, copy, own.filter(|own| !own.is_empty())).await? {
-                (_, Some(_)) if options.analyze => {
+            let own = own.filter(|own| !own.is_empty());
+            let (plan, writer) = export::plan(&planner, copy, own, options.analyze).await?;
+            match writer {
+                export::Writer::Own(_) if options.analyze => {
                     return unsupported("EXPLAIN ANALYZE of a COPY TO with options");
                 }
-                (plan, _) => plan,
+                export::Writer::Own(_) => {}
+                export::Writer::DataFusion(used) => folder = used,
             }
+            plan
         }
         Statement::Write(write) => match planner.write(*write).await? {
             Some(write) => write.into_plan()?,
@@ -140,9 +146,8 @@ async fn explain(
         },
         _ => return unsupported("EXPLAIN of a statement that is not a query or a write"),
     };
-    frame(&planner, planner.explain(options, plan)?)
-        .collect()
-        .await
+    let rows = frame(&planner, planner.explain(options, plan)?);
+    UsedFolder::take_in(folder, rows.collect().await).await
 }
 
 fn use_schema(context: &SessionContext, planner: &Planner, name: &ObjectName) -> Result<()> {

@@ -7,7 +7,8 @@ use percent_encoding::percent_decode_str;
 
 use crate::storage::location;
 
-const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+/// The value in the name of a folder that stands for NULL.
+pub const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// One such folder, with Hive's escapes undone.
 #[derive(Debug, Clone, PartialEq)]

@@ -52,6 +52,10 @@ impl IrregularFiles {
             .filter_map(|to| namesake(to.name(), footer.schema().fields(), &all));
         let columns = ProjectionMask::roots(footer.parquet_schema(), roots);
         let calendar = calendar_of(footer.metadata());
+        let are_int96: Vec<_> = (footer.parquet_schema().columns().iter().enumerate())
+            .filter(|(leaf, _)| columns.leaf_included(*leaf))
+            .map(|(_, leaf)| leaf.physical_type() == Physical::INT96)
+            .collect();
         let bytes: Box<dyn AsyncFileReader> = DefaultParquetFileReaderFactory::new(
             file.store.clone(),
         )
@@ -64,7 +68,7 @@ impl IrregularFiles {
         // The `parquet` crate panics on some damage.
         let batches = AssertUnwindSafe(batches).catch_unwind().map(move |batch| {
             let batch = batch.map_err(|_| file.failure("it is damaged"))?;
-            let batch = calendar.rebased(batch.map_err(|cause| file.failure(cause))?);
+            let batch = calendar.rebased(batch.map_err(|cause| file.failure(cause))?, &are_int96);
             conform(
                 &file,
                 &batch.map_err(|cause| file.failure(error_message(&cause)))?,
@@ -84,7 +88,16 @@ async fn footer(file: Arc<Input>) -> Result<ArrowReaderMetadata> {
             .get_ranges(&file.meta.location, reader.ranges())
             .await?;
         if let Some(footer) = reader.push(bytes).map_err(|cause| file.failure(cause))? {
-            return arrow_metadata(Arc::new(footer)).map_err(|cause| file.failure(cause));
+            let leaves = footer.file_metadata().schema_descr().columns();
+            let has_int96 = leaves
+                .iter()
+                .any(|leaf| leaf.physical_type() == Physical::INT96);
+            // Without INT96 to mend, the types are those that the writer noted, as in a regular file.
+            return match has_int96 {
+                true => arrow_metadata(footer.into()).map_err(|cause| file.failure(cause)),
+                false => ArrowReaderMetadata::try_new(footer.into(), Default::default())
+                    .map_err(|cause| file.failure(cause)),
+            };
         }
     }
 }
@@ -98,11 +111,7 @@ fn calendar_of(footer: &ParquetMetaData) -> Calendar {
             .find(|entry| entry.key == key)?;
         Some(found.value.as_deref().unwrap_or_default())
     };
-    let mut leaves = of.schema_descr().columns().iter();
-    Calendar::of(
-        entry,
-        leaves.any(|leaf| leaf.physical_type() == Physical::INT96),
-    )
+    Calendar::of(entry)
 }
 
 /// Whether a file is in Spark's legacy calendar, and may have a value early enough for that to matter.
@@ -121,8 +130,11 @@ pub(super) fn needs_rebase(footer: &ParquetMetaData) -> bool {
         };
         least.is_none_or(|least| least < FIRST_PLAIN_DAY * per_day)
     };
+    let calendar = calendar_of(footer);
     let mut chunks = footer.row_groups().iter().flat_map(|group| group.columns());
-    calendar_of(footer).is_legacy() && chunks.any(may_be_early)
+    chunks.any(|chunk| {
+        calendar.is_legacy(chunk.column_type() == Physical::INT96) && may_be_early(chunk)
+    })
 }
 
 impl Files for IrregularFiles {

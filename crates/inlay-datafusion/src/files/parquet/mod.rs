@@ -82,11 +82,21 @@ pub(super) async fn open(
     }
     let schema = without_ids(&found);
     let names = |schema: &Schema| HashSet::<_>::from_iter(paths(schema.fields()));
-    let is_respelled = !is_uniform && {
-        let all = names(&schema);
-        schemas.iter().any(|own| !names(own).is_subset(&all))
+    // DataFusion matches names by their exact spelling, and fills in no field within a map or a large list.
+    let is_rigid = |field: &&Field| {
+        matches!(
+            field.data_type(),
+            DataType::Map(..) | DataType::LargeList(_)
+        )
     };
-    if is_respelled
+    let is_reshaped = !is_uniform && {
+        let all = names(&schema);
+        (schemas.iter()).any(|own| {
+            !names(own).is_subset(&all)
+                || own.flattened_fields().iter().any(is_rigid) && names(own) != all
+        })
+    };
+    if is_reshaped
         || traits.iter().any(|of| of.is_irregular)
         || files.iter().any(|file| !file.folders.is_empty())
         || for_target(schema.clone(), &files, target) != schema

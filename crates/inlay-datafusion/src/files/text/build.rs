@@ -183,9 +183,7 @@ impl Place<'_> {
         let whole = |made: Result<ArrayRef, ArrowError>| {
             made.map_err(|cause| self.misfit(first_line, cause.to_string()))
         };
-        let texts = cells
-            .iter()
-            .map(|cell| cell.as_ref().map(|cell| &cell.text));
+        let texts = cells.iter().map(|cell| cell.as_ref().map(Cell::as_text));
         match data_type {
             DataType::Utf8 => Ok(Arc::new(texts.collect::<StringArray>())),
             DataType::Utf8View => Ok(Arc::new(texts.collect::<StringViewArray>())),

@@ -38,6 +38,14 @@ pub(super) enum Kind {
 type Members<'a> = Vec<(Cow<'a, str>, Option<Cell<'a>>)>;
 
 impl<'a> Cell<'a> {
+    /// What a column of text stores for it.
+    pub(super) fn as_text(&self) -> Cow<'_, str> {
+        match self.kind {
+            Kind::Object | Kind::Array => self.text.replace(BARE_NAN, "\"NaN\"").into(),
+            _ => Cow::Borrowed(&self.text),
+        }
+    }
+
     /// `json` must be one valid value.
     pub(super) fn of_json(json: &'a str, line: u64) -> Result<Option<Self>, String> {
         let kind = match json.as_bytes().first() {

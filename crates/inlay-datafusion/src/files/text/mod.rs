@@ -26,13 +26,14 @@ use datafusion::execution::TaskContext;
 use datafusion::prelude::SessionConfig;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
-use self::build::{Builder, deal};
-use self::cell::{Block, Cell, Kind};
+use self::build::{Builder, Misfit, deal};
+use self::cell::Block;
 use self::csv::{CsvRows, Layout};
 use self::decode::Decoded;
 use self::json::JsonRows;
 use self::several::{Style, check_headers, united};
 use self::survey::{Conventions, Survey};
+use super::conform::of_folder;
 use super::input::Input;
 use super::matching::place_of;
 use super::table::{Batches, Files};
@@ -359,19 +360,16 @@ impl TextFiles {
         let How {
             options, target, ..
         } = &*self.how;
-        let arrays = cells.into_iter().zip(columns).map(|(mut cells, &column)| {
+        let arrays = cells.into_iter().zip(columns).map(|(cells, &column)| {
             let field = self.schema.field(column);
             if sources[column].is_none()
                 && let Some(folder) = file.folder_of(field.name())
             {
-                let cell = |&line| {
-                    Some(Cell {
-                        text: folder.value.as_deref()?.into(),
-                        kind: Kind::Field,
-                        line,
-                    })
-                };
-                cells = block.lines().iter().map(cell).collect();
+                return of_folder(folder, field, block.lines().len()).map_err(|cause| Misfit {
+                    line: block.lines().first().copied().unwrap_or(1),
+                    column: field.name().clone(),
+                    cause: crate::error_message(&cause),
+                });
             }
             let is_given = target.is_some() || place_of(field.name(), &options.types).is_some();
             let builder = Builder {

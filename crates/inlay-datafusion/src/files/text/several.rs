@@ -1,6 +1,6 @@
 //! What the surveys of several files say together.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Fields;
@@ -94,25 +94,36 @@ pub(super) fn united(files: &[Surveyed]) -> (Vec<String>, Vec<Vec<Option<String>
     (columns.into_iter().collect(), sources)
 }
 
-/// A first line of text above rows of text is taken for a header. If two such lines share no name,
-/// they are as likely to be rows, as in the parts that Spark writes.
+/// A first line of text above rows of text is taken for a header. If another file has none, or one
+/// that shares no name with it, it is as likely to be a row, as in the parts that Spark writes.
 pub(super) fn check_headers(files: &[Surveyed], options: &Options) -> Result<()> {
-    let is_assumed = |one: &&Surveyed| {
-        options.header.is_none()
-            && one.layout.as_ref().is_some_and(|layout| layout.has_header)
-            && one.row.members.values().all(Survey::is_text)
+    const ADVICE: &str = "so they may have no header; add the option header false, or header true";
+    let has_header = |one: &Surveyed| one.layout.as_ref().is_some_and(|of| of.has_header);
+    let is_assumed =
+        |one: &Surveyed| has_header(one) && one.row.members.values().all(Survey::is_text);
+    let names = |one: &Surveyed| {
+        BTreeSet::from_iter(one.row.members.keys().map(|name| name.to_lowercase()))
     };
-    let names =
-        |one: &Surveyed| Vec::from_iter(one.row.members.keys().map(|name| name.to_lowercase()));
-    let mut doubtful = files.iter().filter(is_assumed);
-    let Some(first) = doubtful.next() else {
+    let Some(first) = files
+        .iter()
+        .find(|one| options.header.is_none() && is_assumed(one))
+    else {
         return Ok(());
     };
-    match doubtful.find(|other| !names(other).iter().any(|name| names(first).contains(name))) {
-        Some(other) => Err(other.file.failure(format_args!(
-            "its first line shares no name with that of {}, so they may have no header; add the option header false, or header true",
-            first.file.name
-        ))),
-        None => Ok(()),
+    let (own, name) = (names(first), &first.file.name);
+    let mut others = files
+        .iter()
+        .filter(|one| !one.row.members.is_empty() && (is_assumed(one) || !has_header(one)));
+    if let Some(other) = others.clone().find(|other| names(other).is_disjoint(&own)) {
+        return Err(other.file.failure(format_args!(
+            "its first line shares no name with that of {name}, {ADVICE}"
+        )));
     }
+    if let Some(other) = others.find(|other| names(other) != own) {
+        log::warn!(
+            "{}: its first line differs from that of {name}, {ADVICE}",
+            other.file.name
+        );
+    }
+    Ok(())
 }
