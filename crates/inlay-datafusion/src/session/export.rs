@@ -1,13 +1,15 @@
 //! COPY TO.
 
+use std::sync::Arc;
+
 use datafusion::arrow::array::AsArray;
-use datafusion::arrow::datatypes::{DataType, UInt64Type};
-use datafusion::execution::SessionState;
-use datafusion::functions::core::expr_fn::coalesce;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast, lit};
+use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::common::exec_err;
+use datafusion::logical_expr::{
+    ColumnarValue, LogicalPlan, LogicalPlanBuilder, Volatility, col, create_udf,
+};
 use datafusion::physical_plan::{collect, execute_stream};
 use datafusion::sql::parser::CopyToStatement;
-use inlay_iceberg::hive;
 
 use crate::files::export::Export;
 use crate::files::folder::UsedFolder;
@@ -42,34 +44,34 @@ pub(super) async fn plan(
         false => None,
     };
     Ok((
-        with_null_folders(planner.copy(copy).await?, state)?,
+        without_null_keys(planner.copy(copy).await?)?,
         Writer::DataFusion(folder),
     ))
 }
 
 /// DataFusion would put a row whose key is NULL into the folder of zero, or of the empty string.
-fn with_null_folders(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+fn without_null_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
     let LogicalPlan::Copy(mut copy) = plan else {
         return Ok(plan);
     };
-    // A key that is also written to the files must keep its type, and is right in there.
-    let keeps_keys = match copy.options.get("execution.keep_partition_by_columns") {
-        Some(own) => own.eq_ignore_ascii_case("true"),
-        None => state.config_options().execution.keep_partition_by_columns,
-    };
-    if !keeps_keys && !copy.partition_by.is_empty() {
-        let columns = copy.input.schema().columns().into_iter().map(|column| {
-            let (name, value) = (column.name.clone(), Expr::Column(column));
-            match copy.partition_by.contains(&name) {
-                true => coalesce(vec![cast(value, DataType::Utf8), lit(hive::NULL)]).alias(name),
-                false => value,
-            }
-        });
-        copy.input = LogicalPlanBuilder::from(copy.input.clone())
-            .project(Vec::from_iter(columns))?
-            .build()?
-            .into();
-    }
+    let columns = copy.input.schema().iter().map(|(relation, field)| {
+        let (value, name) = (col((relation, field)), field.name().clone());
+        if !copy.partition_by.contains(&name) {
+            return value;
+        }
+        let check = move |arguments: &[ColumnarValue]| match ColumnarValue::values_to_arrays(arguments)?[0].logical_null_count() {
+            0 => Ok(arguments[0].clone()),
+            _ => exec_err!("the partition key {name} has a NULL, which no folder can stand for; replace it, as with coalesce"),
+        };
+        let of_type = field.data_type().clone();
+        let checked = create_udf("partition_key", vec![of_type.clone()], of_type, Volatility::Volatile, Arc::new(check));
+        checked.call(vec![value]).alias(field.name())
+    });
+    let columns = Vec::from_iter(columns);
+    copy.input = LogicalPlanBuilder::from(copy.input)
+        .project(columns)?
+        .build()?
+        .into();
     Ok(LogicalPlan::Copy(copy))
 }
 

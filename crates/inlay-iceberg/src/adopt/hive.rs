@@ -7,8 +7,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::storage::location;
 
-/// The value in the name of a folder that stands for NULL.
-pub const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// One such folder, with Hive's escapes undone.
 #[derive(Debug, Clone, PartialEq)]

@@ -11,7 +11,7 @@ mod source;
 pub(crate) use self::record::{ADDED_FILES, AddedFiles};
 pub use self::source::Adoption;
 use crate::catalog::{Kind, Name, Pointer};
-use crate::storage::location;
+use crate::storage::{is_same_file, local_path, location};
 use crate::table::metadata;
 use crate::{Error, Result, Table, Transaction, Warehouse};
 
@@ -55,6 +55,29 @@ impl Transaction {
                 )));
             }
         }
+        table.check_is_no_copy().await?;
         self.add_table(table)
+    }
+}
+
+impl Table {
+    /// Fails if it was loaded from a copy of its folder, and the original is still there.
+    async fn check_is_no_copy(&self) -> Result<()> {
+        let (folder, name) = location::split(self.loaded_from.as_deref().unwrap_or_default());
+        let original = self.new_location("metadata", name);
+        let theirs = location::split(&original).0;
+        let is_alias = matches!((local_path(folder), local_path(theirs)), (Ok(a), Ok(b)) if is_same_file(a.as_ref(), b.as_ref()));
+        if !folder.ends_with("/metadata")
+            || is_alias
+            || location::normal(folder) == location::normal(theirs)
+            || self.io.storage().read(&original).await.is_err()
+        {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!(
+            "this is a copy of the table in {}, whose files it still names and would delete; \
+             register that folder, or copy the rows out of iceberg_scan",
+            self.metadata.location()
+        )))
     }
 }

@@ -112,12 +112,24 @@ impl Table {
                 .summary()
                 .additional_properties
                 .contains_key(REDEFINED);
-            if is_replacement || snapshot.parent_snapshot_id().is_none() {
+            if is_replacement {
                 return Ok(None);
             }
             child = Some(snapshot);
         }
-        let mut ever = self.added_files().await?.files.into_iter();
-        Ok(ever.find(|file| wanted.contains(&location::normal(file))))
+        // A file that no ancestor has is older than they are, or was replaced within its own commit.
+        let mut ever = self.added_files().await?.files;
+        ever.retain(|file| wanted.contains(&location::normal(file)));
+        // Or it is in a snapshot that was rolled back.
+        for snapshot in self.metadata.snapshots() {
+            if !ever.is_empty() {
+                let mut manifests = (*self.manifests(Some(snapshot)).await?).clone();
+                manifests.retain(|one| seen.insert(one.manifest_path.clone()));
+                for file in self.read_manifests(manifests).await? {
+                    ever.remove(file.location());
+                }
+            }
+        }
+        Ok(ever.pop_first())
     }
 }

@@ -1,12 +1,9 @@
 //! Changes to the partitioning and the sort order of new files. Old files stay as they are.
 
 use iceberg::TableUpdate;
-use iceberg::spec::{
-    FormatVersion, NullOrder, SortDirection, SortField, SortOrder, Transform, UnboundPartitionSpec,
-};
+use iceberg::spec::{FormatVersion, NullOrder, SortDirection, SortField, SortOrder, Transform};
 
-use crate::table::LAST_ADDED;
-use crate::table::leniency::edited;
+use crate::table::{LAST_ADDED, spec_of};
 use crate::{Error, PartitionBy, Result, Table};
 
 /// Drops a partition field, adds one, or puts one in another's place.
@@ -83,10 +80,7 @@ impl PartitionChange {
             }
             fields.insert(at, new);
         }
-        // Its builder would refuse `hours(ts)` beside `days(ts)`. All else is checked as it is added.
-        let spec = edited(&UnboundPartitionSpec::default(), |spec| {
-            spec["fields"] = serde_json::json!(fields)
-        })?;
+        let spec = spec_of(&fields)?;
         Ok(vec![
             TableUpdate::AddSpec { spec },
             TableUpdate::SetDefaultSpec {

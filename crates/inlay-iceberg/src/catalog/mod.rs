@@ -113,7 +113,7 @@ pub struct CatalogChange {
     pub swaps: BTreeMap<Name, Swap>,
     /// Namespaces to remove. They must be empty after the swaps.
     pub drop_namespaces: BTreeSet<String>,
-    /// The new folder of a catalog that has moved.
+    /// The new path of a catalog that has moved.
     pub home: Option<String>,
     /// The new folders of its namespaces.
     pub locations: BTreeMap<String, String>,

@@ -58,15 +58,21 @@ impl Transaction {
                     let home = location::normal(location::split(location::split(&file).0).0);
                     let is_near =
                         is_close(home) || outline.iter().flat_map(|of| of.folders()).any(is_close);
-                    let added = match outline {
+                    match outline {
                         Ok(other) if is_near || has_data && other.may_borrow_files() => {
                             needed.add(Role::Metadata, &file);
-                            other.add_to(&mut needed, &table.io, IfLost::Fail).await
+                            (
+                                other.add_to(&mut needed, &table.io, IfLost::Fail).await,
+                                false,
+                            )
                         }
-                        other => other.map(drop),
-                    };
-                    let is_lasting = matches!(&added, Err(error) if error.is_lost() || matches!(error, Error::Unsupported(_)));
-                    (added, is_lasting && !is_near)
+                        Ok(_) => continue,
+                        Err(error) => {
+                            let is_lasting =
+                                error.is_lost() || matches!(error, Error::Unsupported(_));
+                            (Err(error), is_lasting && !is_near)
+                        }
+                    }
                 }
                 Err(error) => (Err(error), table.has_own_folder()),
             };

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::reach::{Reach, Role};
 use crate::catalog::Name;
 use crate::storage::{UNADDRESSABLE, location};
-use crate::table::metadata::is_metadata;
+use crate::table::metadata::{is_metadata, version_of};
 use crate::{Result, Table, Transaction, Warehouse};
 
 /// Anything else, such as a catalog's database, was not written as a part of a table.
@@ -41,7 +41,12 @@ impl Warehouse {
                 found.into_iter().map(|(file, _)| file).collect(),
             )
             .await?;
-        if !dry_run && !doomed.files.is_empty() {
+        // No writer can commit a metadata file that is not newer than the current one.
+        let current = table.loaded_from.as_deref().and_then(version_of);
+        let is_outdated = |file: &str| {
+            is_metadata(file) && version_of(file).is_some_and(|own| Some(own) <= current)
+        };
+        if !dry_run && !doomed.files.values().all(|(_, file)| is_outdated(file)) {
             self.commit_cutoff(&table, older_than).await?;
             // A writer may have committed its files just before.
             doomed.spare_by_name(&self.needs_of(&table).await?.2);

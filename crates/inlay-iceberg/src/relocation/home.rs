@@ -5,16 +5,21 @@ use std::path::Path;
 
 use crate::Result;
 use crate::catalog::{Catalog, CatalogChange, Database, Name, SqlCatalog};
-use crate::storage::{local_path, location};
+use crate::storage::{is_same_file, local_path, location};
 use crate::table::metadata::is_metadata;
 
 pub(crate) const CATALOG_FILE: &str = "catalog.db";
 
-/// The paths of the folder that a warehouse's tables name, and of the one that it is in.
+/// Where a catalog was when its tables were written, and where it is.
 #[derive(Debug, Clone)]
 pub(crate) struct Displacement {
-    pub(super) old: String,
-    pub(super) new: String,
+    /// The path of the folder that its file was in.
+    old: String,
+    new: String,
+    /// The path of its file now.
+    pub(super) home: String,
+    /// Whether the original is still there.
+    pub(super) is_copy: bool,
 }
 
 /// `warehouse` is the folder that the user named, if it is local.
@@ -23,89 +28,82 @@ pub(crate) async fn open_sqlite(
     name: &str,
     warehouse: Option<&Path>,
 ) -> Result<(SqlCatalog, Option<Displacement>)> {
-    if let Some(folder) = warehouse.filter(|folder| file == folder.join(CATALOG_FILE)) {
-        warn_if_catalog_is_lost(file, folder);
-    }
+    let own_folder = warehouse.filter(|folder| file == folder.join(CATALOG_FILE));
+    own_folder.inspect(|folder| warn_if_catalog_is_lost(file, folder));
     let catalog = SqlCatalog::open(Database::sqlite(file), name).await?;
-    let file = file.canonicalize().unwrap_or(file.to_owned());
-    let Some(here) = file.parent().and_then(Path::to_str) else {
+    let Some(here) = file
+        .canonicalize()
+        .ok()
+        .and_then(|real| Some(real.to_str()?.to_owned()))
+    else {
         return Ok((catalog, None));
     };
-    let is_here = |home: &String| {
-        let theirs = Path::new(home).join(CATALOG_FILE);
-        // The catalog alone may have been taken out of the warehouse.
-        home == here
-            || is_same_file(&theirs, &file)
-            || warehouse == Some(Path::new(home)) && !theirs.exists()
-    };
-    let old = match catalog.home().await? {
-        Some(home) if is_here(&home) => return Ok((catalog, None)),
-        Some(home) => (!is_empty(&catalog).await?).then_some(home),
-        None if file.ends_with(CATALOG_FILE) => origin_of_tables(&catalog, here).await?,
-        None => None,
-    };
-    if old.is_none() && warehouse == file.parent() {
+    let recorded = catalog.home().await?;
+    if recorded
+        .as_ref()
+        .is_some_and(|home| is_same_place(home, &here))
+    {
+        return Ok((catalog, None));
+    }
+    let files = metadata_files(&catalog).await?;
+    let home =
+        recorded.or_else(|| origin_of(&files, &here).filter(|home| !is_same_place(home, &here)));
+    let displacement = home
+        .map(|home| Displacement::between(&home, &here))
+        .filter(|found| {
+            // A catalog that was moved without its tables still names them rightly.
+            let is_all_gone = own_folder.is_some() && !Path::new(&found.old).exists();
+            (files.iter()).any(|file| found.is_copy || is_all_gone || found.has_twin(file))
+        });
+    if displacement.is_none() {
         let change = CatalogChange {
-            home: Some(here.to_owned()),
+            home: Some(here),
             ..CatalogChange::default()
         };
         // Whoever may not write to the catalog can still read it.
         let _ = catalog.commit(&change).await;
     }
-    let new = here.to_owned();
-    Ok((
-        catalog,
-        old.filter(|old| !is_here(old))
-            .map(|old| Displacement { old, new }),
-    ))
+    Ok((catalog, displacement))
 }
 
-/// Whether it holds no path at all.
-async fn is_empty(catalog: &SqlCatalog) -> Result<bool> {
-    let state = catalog.state().await?;
-    for namespace in state.namespaces(true)? {
-        if state.location(&namespace).is_some() || !state.names(&namespace)?.is_empty() {
-            return Ok(false);
-        }
-    }
-    Ok(true)
+/// It goes by folders, since a copy can consist of hard links to the original's files.
+fn is_same_place(a: &str, b: &str) -> bool {
+    let [(a, a_name), (b, b_name)] = [a, b].map(location::split);
+    a_name == b_name && (a == b || is_same_file(a.as_ref(), b.as_ref()))
 }
 
-/// For a catalog without a record: another folder that a table names, although its files are here too.
-async fn origin_of_tables(catalog: &SqlCatalog, here: &str) -> Result<Option<String>> {
-    let state = catalog.state().await?;
+/// Those of all tables and views.
+async fn metadata_files(catalog: &SqlCatalog) -> Result<Vec<String>> {
+    let (state, mut files) = (catalog.state().await?, Vec::new());
     for namespace in state.namespaces(true)? {
         for name in state.names(&namespace)?.into_keys() {
             let pointer = state.pointer(&Name::new(&namespace, name)).await?;
-            let Some(Ok(file)) = pointer.as_ref().map(|at| local_path(&at.location)) else {
-                continue;
-            };
-            // Below the warehouse come the schema, the table, `metadata` and the file.
-            if let Some((end, _)) = file.rmatch_indices('/').nth(3)
-                && let (origin, below) = file.split_at(end)
-                && let twin = Path::new(here).join(&below[1..])
-                && origin != here
-                && twin.exists()
-                && Path::new(file).canonicalize().ok() != twin.canonicalize().ok()
-            {
-                return Ok(Some(origin.to_owned()));
-            }
+            files.extend(pointer.map(|pointer| pointer.location));
         }
     }
-    Ok(None)
+    Ok(files)
 }
 
-/// One folder can be mounted in two places.
-#[cfg(unix)]
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    let id = |file: &Path| file.metadata().ok().map(|of| (of.dev(), of.ino()));
-    id(a).is_some() && id(a) == id(b)
-}
-
-#[cfg(not(unix))]
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    a.canonicalize().is_ok_and(|real| real == b)
+/// For a catalog without a record: its place in another folder that a table names, although that
+/// table's files are here too.
+fn origin_of(files: &[String], here: &str) -> Option<String> {
+    let name = location::split(here).1;
+    files
+        .iter()
+        .filter(|_| name == CATALOG_FILE)
+        .find_map(|file| {
+            // Below the warehouse come the schema, the table, `metadata` and the file.
+            let home = format!(
+                "{}/{name}",
+                Path::new(local_path(file).ok()?)
+                    .ancestors()
+                    .nth(4)?
+                    .to_str()?
+            );
+            Displacement::between(&home, here)
+                .has_twin(file)
+                .then_some(home)
+        })
 }
 
 fn warn_if_catalog_is_lost(file: &Path, folder: &Path) {
@@ -133,23 +131,35 @@ fn warn_if_catalog_is_lost(file: &Path, folder: &Path) {
 }
 
 impl Displacement {
+    fn between(old_file: &str, new_file: &str) -> Self {
+        let [old, new] = [old_file, new_file].map(|file| location::split(file).0.to_owned());
+        Self {
+            old,
+            new,
+            home: new_file.to_owned(),
+            is_copy: Path::new(old_file).exists(),
+        }
+    }
+
+    /// Whether the new folder has a file of its own in the place of one in the old.
+    pub(super) fn has_twin(&self, old: &str) -> bool {
+        let real = |location: &str| Path::new(local_path(location).ok()?).canonicalize().ok();
+        (self.path(old).and_then(|new| real(&new))).is_some_and(|twin| Some(twin) != real(old))
+    }
+
+    /// Whether a location is in the new folder, and not in the old one.
+    pub(super) fn holds(&self, place: &str) -> bool {
+        let is_in = |folder| local_path(place).is_ok_and(|path| location::is_within(path, folder));
+        is_in(&self.new) && !is_in(&self.old)
+    }
+
     /// The location in the new folder of one in the old.
     pub(super) fn path(&self, old: &str) -> Option<String> {
         let path = local_path(old).ok()?;
         let below = path
             .strip_prefix(&self.old)
-            .filter(|_| location::is_within(path, &self.old))?;
+            .filter(|_| self.old != self.new && location::is_within(path, &self.old))?;
         Some(location::of_path(&format!("{}{below}", self.new)))
-    }
-
-    /// Whether a location is in the new folder.
-    pub(super) fn holds(&self, file: &str) -> bool {
-        local_path(file).is_ok_and(|path| location::is_within(path, &self.new))
-    }
-
-    /// Whether the original is still there.
-    pub(super) fn is_copy(&self) -> bool {
-        Path::new(&self.old).join(CATALOG_FILE).exists()
     }
 }
 

@@ -41,7 +41,7 @@ impl Warehouse {
             Mover::new(&self.io, displacement),
         );
         let mut change = CatalogChange {
-            home: Some(displacement.new.clone()),
+            home: Some(displacement.home.clone()),
             ..CatalogChange::default()
         };
         for namespace in state.namespaces(true)? {
@@ -60,29 +60,15 @@ impl Warehouse {
                         format!("it cannot be relocated: {cause}"),
                     )
                 };
-                let file = if displacement.path(&from.location).is_some() {
-                    *match kind {
-                        Kind::Table => &mut relocated.tables,
-                        Kind::View => &mut relocated.views,
-                    } += 1;
-                    Box::pin(mover.metadata(&name, &from))
-                        .await
-                        .map_err(failed)?
-                } else if kind == Kind::Table
-                    && displacement.is_copy()
-                    && !displacement.holds(&from.location)
-                {
-                    log::warn!(
-                        "{name} lies outside the warehouse, and the original has it too, so it gets gc.enabled = false"
-                    );
-                    let folder = self.folder_for(&name, uuid::Uuid::now_v7(), None)?;
-                    mover
-                        .shared_metadata(&from, &folder)
-                        .await
-                        .map_err(failed)?
-                } else {
+                let spare = self.folder_for(&name, uuid::Uuid::now_v7(), None).ok();
+                let moved = Box::pin(mover.metadata(&name, &from, spare)).await;
+                let Some(file) = moved.map_err(failed)? else {
                     continue;
                 };
+                *match kind {
+                    Kind::Table => &mut relocated.tables,
+                    Kind::View => &mut relocated.views,
+                } += 1;
                 let swap = Swap {
                     from: Some(from),
                     to: Some(Pointer::new(kind, file)),

@@ -31,6 +31,8 @@ pub(crate) struct Mover {
     pub(crate) io: Io,
     pub(super) ledger: Arc<Ledger>,
     displacement: Displacement,
+    /// Where the successors of files outside the warehouse go, for the table that is at its turn.
+    folder: String,
     /// The new location and size of each file that was written again, by its old location.
     successors: HashMap<String, (String, u64)>,
 }
@@ -41,6 +43,7 @@ impl Mover {
             io: io.clone(),
             ledger: Ledger::new(io.clone()),
             displacement: displacement.clone(),
+            folder: String::new(),
             successors: HashMap::new(),
         }
     }
@@ -61,7 +64,14 @@ impl Mover {
     }
 
     async fn write_as(&mut self, old: &str, name: &str, segments: Vec<Segment>) -> Result<String> {
-        let new = format!("{}/{name}", location::split(&self.path(old)).0);
+        let new = match self
+            .displacement
+            .path(old)
+            .filter(|_| self.displacement.has_twin(old))
+        {
+            Some(twin) => format!("{}/{name}", location::split(&twin).0),
+            None => format!("{}/{name}", self.folder),
+        };
         let size = segments.iter().map(Segment::size).sum();
         self.ledger.add(&new);
         let mut file = self.io.storage().create(&new, None).await?;
@@ -71,43 +81,117 @@ impl Mover {
         Ok(new)
     }
 
-    /// The same as [`Self::path`] for a file that has to be there, and not only as a link to the original.
+    /// The same as [`Self::path`] for a file that must have come along if the original still has it.
     fn existing(&self, old: &str) -> Result<String> {
-        let Some(new) = self.displacement.path(old) else {
-            return Ok(old.to_owned());
-        };
-        let real = |location| Path::new(local_path(location).ok()?).canonicalize().ok();
-        match real(&new) {
-            None => Err(Error::lost(&new, "the file is missing from this warehouse")),
-            same if same == real(old) && self.displacement.is_copy() => Err(Error::file(
-                &new,
-                "this leads through a link to the original's file",
-            )),
-            Some(_) => Ok(new),
+        match self.displacement.path(old) {
+            Some(new)
+                if is_there(old)
+                    && self.displacement.is_copy
+                    && !self.displacement.has_twin(old) =>
+            {
+                Err(Error::file(
+                    &new,
+                    "the file is missing from this warehouse, or is a link to the original's",
+                ))
+            }
+            new => Ok(new.unwrap_or(old.to_owned())),
         }
     }
 
-    async fn read(&self, old: &str) -> Result<Bytes> {
-        self.io.storage().read(&self.existing(old)?).await
+    /// Relocates a table or a view, and returns its new metadata file if it needs one. `spare` is a
+    /// new folder for it, in case its own is not in the warehouse.
+    pub(super) async fn metadata(
+        &mut self,
+        name: &Name,
+        old: &Pointer,
+        spare: Option<String>,
+    ) -> Result<Option<String>> {
+        let has_twin = self.displacement.has_twin(&old.location);
+        let here = Pointer::new(
+            Kind::Table,
+            if has_twin {
+                self.path(&old.location)
+            } else {
+                old.location.clone()
+            },
+        );
+        let mut json = match json_in(&self.io, &here.location).await {
+            Err(error) if error.is_lost() => {
+                log::warn!("{name} is left as it is: {error}");
+                return Ok(None);
+            }
+            json => json?,
+        };
+        let mut folders = vec![json["location"].as_str().unwrap_or_default().to_owned()];
+        let paths = entries(json.get_mut("properties"))
+            .into_iter()
+            .filter(|(key, _)| is_folder(key));
+        folders.extend(paths.map(|(_, folder)| folder.clone()));
+        let has_moved = has_twin
+            || folders
+                .iter()
+                .any(|folder| self.displacement.has_twin(folder));
+        let is_shared = self.displacement.is_copy
+            && folders.iter().any(|folder| !self.is_own(folder, has_moved));
+        if is_shared && old.kind == Kind::Table {
+            self.part_from_original(name, &mut json, has_moved, spare)?;
+        } else if !has_moved {
+            return Ok(None);
+        }
+        let location = self.path(json["location"].as_str().unwrap_or_default());
+        (self.folder, json["location"]) = (format!("{location}/metadata"), json!(location));
+        if has_moved {
+            self.paths_in(&mut json, (name, &here)).await?;
+        }
+        // The earlier metadata files name the old paths.
+        if let Some(log) = json.get_mut("metadata-log") {
+            *log = json!([]);
+        }
+        let (name, text) = (name_after(Some(&old.location), ""), json.to_string());
+        self.write_as(&old.location, &name, vec![Segment::Write(text.into())])
+            .await
+            .map(Some)
     }
 
-    async fn json(&self, old: &str) -> Result<Value> {
-        let bytes = self.read(old).await?;
-        let text = unzipped(&bytes).map_err(|cause| Error::file(old, cause))?;
-        let json = serde_json::from_slice(&text).map_err(|cause| Error::file(old, cause))?;
-        Ok(Value::Object(json))
+    /// Whether a folder of a table is this warehouse's alone, once the table is relocated.
+    fn is_own(&self, folder: &str, has_moved: bool) -> bool {
+        has_moved && self.displacement.path(folder).is_some() || self.displacement.holds(folder)
     }
 
-    /// Relocates a table or a view, and returns its new metadata file.
-    pub(super) async fn metadata(&mut self, name: &Name, old: &Pointer) -> Result<String> {
-        let mut json = self.json(&old.location).await?;
-        let here = Pointer::new(Kind::Table, self.path(&old.location));
+    /// Makes a table that has files in common with the original write elsewhere, and delete nothing.
+    fn part_from_original(
+        &self,
+        name: &Name,
+        json: &mut Value,
+        has_moved: bool,
+        spare: Option<String>,
+    ) -> Result<()> {
+        log::warn!(
+            "{name} has files outside this warehouse, which the original has too. It gets gc.enabled = false, \
+             but the original's clean-up can still delete them"
+        );
+        let is_own = |folder: &Value| self.is_own(folder.as_str().unwrap_or_default(), has_moved);
+        let mut properties = json["properties"].as_object().cloned().unwrap_or_default();
+        properties.retain(|key, value| !is_folder(key) || is_own(value));
+        properties.insert("gc.enabled".into(), json!("false"));
+        properties.remove("write.metadata.delete-after-commit.enabled");
+        json["properties"] = properties.into();
+        if !is_own(&json["location"]) {
+            let no_place =
+                || Error::Invalid("it needs a folder of its own, so name the warehouse's".into());
+            json["location"] = spare.ok_or_else(no_place)?.into();
+        }
+        Ok(())
+    }
+
+    /// Changes the paths within a table's metadata, and within the files that those lead to.
+    async fn paths_in(&mut self, json: &mut Value, table: (&Name, &Pointer)) -> Result<()> {
         for snapshot in objects(json.get_mut("snapshots")) {
             if let Some(Value::String(list)) = snapshot.get_mut("manifest-list") {
-                *list = self.avro(list, (name, &here)).await?.0;
+                *list = self.avro(list, table).await?.0;
             }
             for manifest in strings(snapshot.get_mut("manifests")) {
-                *manifest = self.avro(manifest, (name, &here)).await?.0;
+                *manifest = self.avro(manifest, table).await?.0;
             }
             for (key, value) in entries(snapshot.get_mut("summary")) {
                 if Index::is_property(key) {
@@ -120,7 +204,7 @@ impl Mover {
                 let mut added = AddedFiles::load(&self.io, &self.path(value)).await?;
                 added.files = added.files.iter().map(|file| self.path(file)).collect();
                 *value = self.write(value, ".json.gz", added.into_bytes()?).await?;
-            } else if key.starts_with("write.") && key.ends_with(".path") {
+            } else if is_folder(key) {
                 *value = self.path(value);
             }
         }
@@ -130,27 +214,7 @@ impl Mover {
                 *file = json!(self.path(file.as_str().unwrap_or_default()));
             }
         }
-        json["location"] = json!(self.path(json["location"].as_str().unwrap_or_default()));
-        // The earlier metadata files name the old paths.
-        if let Some(log) = json.get_mut("metadata-log") {
-            *log = json!([]);
-        }
-        let (name, text) = (name_after(Some(&old.location), ""), json.to_string());
-        self.write_as(&old.location, &name, vec![Segment::Write(text.into())])
-            .await
-    }
-
-    /// Writes the metadata of a table that stays where it is into `folder`, with its clean-up turned off.
-    pub(super) async fn shared_metadata(&mut self, old: &Pointer, folder: &str) -> Result<String> {
-        let mut json = self.json(&old.location).await?;
-        let mut properties = json["properties"].as_object().cloned().unwrap_or_default();
-        properties.insert("gc.enabled".into(), json!("false"));
-        properties.remove("write.metadata.delete-after-commit.enabled");
-        json["properties"] = properties.into();
-        let new = format!("{folder}/metadata/{}", name_after(Some(&old.location), ""));
-        self.ledger.add(&new);
-        self.io.write(&new, json.to_string().into()).await?;
-        Ok(new)
+        Ok(())
     }
 
     /// Relocates a manifest list or a manifest of a table, and returns its new location and size.
@@ -158,7 +222,14 @@ impl Mover {
         if let Some(new) = self.successors.get(old) {
             return Ok(new.clone());
         }
-        let bytes = self.read(old).await?;
+        let bytes = match self.io.storage().read(&self.existing(old)?).await {
+            // Damage that the warehouse had before must not keep its other tables from moving.
+            Err(error) if error.is_lost() => {
+                log::warn!("{} is damaged: {error}", table.0);
+                return Ok((self.path(old), 0));
+            }
+            bytes => bytes?,
+        };
         let mut all = records(old, &bytes)?;
         for record in &mut all {
             let is_live = field(record, "status").is_none_or(|status| *status != DELETED);
@@ -274,6 +345,23 @@ impl Mover {
         let name = format!("{}-deletes.parquet", Uuid::now_v7());
         self.write_as(old, &name, segments).await.map(drop)
     }
+}
+
+fn is_there(location: &str) -> bool {
+    local_path(location).is_ok_and(|path| Path::new(path).exists())
+}
+
+/// Whether a table property names a folder.
+fn is_folder(key: &str) -> bool {
+    key.starts_with("write.") && key.ends_with(".path")
+}
+
+/// A file that is not JSON counts as lost.
+async fn json_in(io: &Io, file: &str) -> Result<Value> {
+    let bytes = io.storage().read(file).await?;
+    let text = unzipped(&bytes).map_err(|cause| Error::lost(file, cause))?;
+    let json = serde_json::from_slice(&text).map_err(|cause| Error::lost(file, cause))?;
+    Ok(Value::Object(json))
 }
 
 /// Changes a field that is there and is not null.

@@ -164,6 +164,20 @@ pub(crate) fn prepare_folder(folder: &str) -> Result<(PathBuf, String)> {
     Ok((path, location))
 }
 
+/// One folder can be mounted in two places.
+#[cfg(unix)]
+pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let id = |file: &Path| file.metadata().ok().map(|of| (of.dev(), of.ino()));
+    id(a).is_some() && id(a) == id(b)
+}
+
+#[cfg(not(unix))]
+pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
+    a.canonicalize()
+        .is_ok_and(|real| b.canonicalize().is_ok_and(|other| other == real))
+}
+
 pub(crate) fn local_path(location: &str) -> Result<&str> {
     let path = ["file://localhost", "file://", "file:"]
         .iter()

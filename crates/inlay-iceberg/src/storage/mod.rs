@@ -24,7 +24,7 @@ use inlay_parquet::Segment;
 pub use self::io::Io;
 pub use self::ledger::Ledger;
 pub use self::local::LocalStorage;
-pub(crate) use self::local::{local_path, prepare_folder};
+pub(crate) use self::local::{is_same_file, local_path, prepare_folder};
 pub(crate) use self::object::{PROPERTIES as STORE_PROPERTIES, UNADDRESSABLE};
 pub(crate) use self::stores::{Grant, Stores};
 use crate::{Error, Result};

@@ -10,7 +10,9 @@ use iceberg::spec::{
 };
 use uuid::Uuid;
 
+use super::leniency::edited;
 use super::metadata::{self, Parsed};
+use super::updates::with_any_spec;
 use super::{Settings, Table};
 use crate::catalog::Name;
 use crate::types::FieldIds;
@@ -53,8 +55,11 @@ impl TableDefinition {
             SortOrder::unsorted_order(),
             transaction.folder_for(&name, id)?,
         );
-        let builder = TableMetadataBuilder::new(schema, spec, order, folder, format, properties)?;
-        let own = builder.assign_uuid(id).build()?.metadata;
+        let own = with_any_spec(&spec, |spec| {
+            let builder =
+                TableMetadataBuilder::new(schema, spec, order, folder, format, properties)?;
+            Ok(builder.assign_uuid(id).build()?.metadata)
+        })?;
         metadata::check_depth(&name, &serde_json::json!(own))?;
         let (metadata, must_stay_empty) = match warehouse.catalog.stage(&name, &own).await {
             Ok(Some(staged)) => (metadata::parse(&name.to_string(), &staged)?, false),
@@ -139,15 +144,20 @@ impl TableDefinition {
             .iter()
             .map(|by| by.bind(&schema))
             .collect::<Result<Vec<_>>>()?;
-        let spec = UnboundPartitionSpec::builder()
-            .add_partition_fields(fields)?
-            .build();
+        let spec = spec_of(&fields)?;
 
         let mut properties = (*warehouse.table_defaults).clone();
         properties.extend(self.properties);
         Settings::check_new(&properties, &schema)?;
         Ok((schema, spec, properties))
     }
+}
+
+/// The builder would refuse `hours(ts)` beside `days(ts)`. All else is checked as the spec is added.
+pub(crate) fn spec_of(fields: &[UnboundPartitionField]) -> Result<UnboundPartitionSpec> {
+    edited(&UnboundPartitionSpec::default(), |spec| {
+        spec["fields"] = serde_json::json!(fields)
+    })
 }
 
 /// The format version is set like a property, but is not kept as one.

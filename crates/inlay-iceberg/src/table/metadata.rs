@@ -275,7 +275,7 @@ pub(crate) async fn find(io: &Io, place: &str) -> Result<String> {
 }
 
 /// The number at the start of a metadata file's name, as in `00012-….json` or `v12.metadata.json`.
-fn version_of(file: &str) -> Option<u32> {
+pub(crate) fn version_of(file: &str) -> Option<u32> {
     let mut parts = location::split(file)
         .1
         .trim_start_matches('v')

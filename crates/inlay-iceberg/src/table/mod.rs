@@ -30,7 +30,7 @@ use iceberg::spec::{
 };
 use twox_hash::XxHash64;
 
-pub(crate) use self::definition::{LAST_ADDED, REDEFINED, take_format};
+pub(crate) use self::definition::{LAST_ADDED, REDEFINED, spec_of, take_format};
 pub use self::definition::{PartitionBy, TableDefinition};
 pub use self::files::{FileChanges, FileFilter, LiveFile};
 use self::leniency::StandIns;
@@ -189,13 +189,14 @@ impl Table {
     pub(crate) fn new_location(&self, folder: &str, file: &str) -> String {
         let (properties, is_data) = (self.metadata.properties(), folder == "data");
         let is_spread = is_data && properties::is_on(properties, "write.object-storage.enabled");
-        let own = (properties.get(&format!("write.{folder}.path")))
-            .or(properties
-                .get("write.object-storage.path")
-                .filter(|_| is_spread))
-            .or(properties
-                .get("write.folder-storage.path")
-                .filter(|_| is_data));
+        let path = |kind: &str| {
+            properties
+                .get(&format!("write.{kind}.path"))
+                .filter(|path| !path.is_empty())
+        };
+        let own = path(folder)
+            .or(path("object-storage").filter(|_| is_spread))
+            .or(path("folder-storage").filter(|_| is_data));
         let folder = match own {
             Some(path) => path.trim_end_matches('/').to_owned(),
             None => format!(

@@ -20,6 +20,7 @@ enum Takes {
     Whole,
     Positive,
     Share,
+    Folder,
     OneOf(&'static [&'static str]),
 }
 
@@ -32,7 +33,7 @@ enum Applied {
 }
 
 use Applied::{Always, At, Never};
-use Takes::{Anything, OneOf, Positive, Share, Whole};
+use Takes::{Anything, Folder, OneOf, Positive, Share, Whole};
 
 const FLAG: Takes = OneOf(&["true", "false"]);
 const AVRO_CODEC: Takes = OneOf(&["uncompressed", "gzip", "zstd", "snappy"]);
@@ -55,7 +56,7 @@ const STANDARD: &[(&str, Takes, Applied)] = &[
     ("commit.status-check.total-timeout-ms", Whole, Always),
     ("write.avro.compression-codec", AVRO_CODEC, Always),
     ("write.avro.compression-level", Whole, Never),
-    ("write.data.path", Anything, Always),
+    ("write.data.path", Folder, Always),
     ("write.delete.distribution-mode", DISTRIBUTION, Never),
     ("write.delete.format.default", OneOf(&["parquet", "avro", "orc"]), At("parquet")),
     ("write.delete.granularity", OneOf(&["file", "partition"]), At("file")),
@@ -63,7 +64,7 @@ const STANDARD: &[(&str, Takes, Applied)] = &[
     ("write.delete.mode", ROW_MODE, At("copy-on-write")),
     ("write.delete.target-file-size-bytes", Positive, Never),
     ("write.distribution-mode", DISTRIBUTION, Always),
-    ("write.folder-storage.path", Anything, Always),
+    ("write.folder-storage.path", Folder, Always),
     ("write.format.default", Anything, Always),
     ("write.manifest.compression-codec", AVRO_CODEC, Always),
     ("write.merge.distribution-mode", DISTRIBUTION, Never),
@@ -74,11 +75,11 @@ const STANDARD: &[(&str, Takes, Applied)] = &[
     ("write.metadata.metrics.column.", Anything, Always),
     ("write.metadata.metrics.default", Anything, Always),
     ("write.metadata.metrics.max-inferred-column-defaults", Whole, Never),
-    ("write.metadata.path", Anything, Always),
+    ("write.metadata.path", Folder, Always),
     ("write.metadata.previous-versions-max", Anything, Always),
     ("write.object-storage.enabled", FLAG, Always),
     ("write.object-storage.partitioned-paths", FLAG, At("false")),
-    ("write.object-storage.path", Anything, Always),
+    ("write.object-storage.path", Folder, Always),
     ("write.parquet.bloom-filter-enabled.column.", Anything, Always),
     ("write.parquet.bloom-filter-fpp.column.", Share, Always),
     ("write.parquet.bloom-filter-max-bytes", Positive, Always),
@@ -156,6 +157,10 @@ impl Takes {
                     .parse()
                     .is_ok_and(|share: f64| share > 0.0 && share < 1.0),
                 "a number between 0 and 1".into(),
+            ),
+            Folder => (
+                value.starts_with('/') || value.contains(":/"),
+                "a URL or an absolute path".into(),
             ),
             OneOf(words) => (
                 words.contains(&value),

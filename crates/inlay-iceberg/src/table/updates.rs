@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use iceberg::TableUpdate;
-use iceberg::spec::{PartitionField, TableMetadata, TableMetadataBuildResult, Transform};
+use iceberg::spec::{
+    PartitionField, TableMetadata, TableMetadataBuildResult, Transform, UnboundPartitionSpec,
+};
 use serde_json::{Value, json};
 
 use super::leniency::{edited, objects, specs};
@@ -85,12 +87,6 @@ impl Table {
     }
 
     fn has_two_times_of_a_column(&self, updates: &[TableUpdate]) -> bool {
-        let has_two = |fields: Vec<(i32, Transform)>| {
-            let mut seen = HashSet::new();
-            (fields.into_iter())
-                .filter(|(_, transform)| DISGUISES.iter().any(|(time, _)| time == transform))
-                .any(|(source, _)| !seen.insert(source))
-        };
         let old = self.metadata.partition_specs_iter().map(|spec| {
             Vec::from_iter(spec.fields().iter().map(|by| (by.source_id, by.transform)))
         });
@@ -100,7 +96,20 @@ impl Table {
             )),
             _ => None,
         });
-        old.chain(new).any(has_two)
+        old.chain(new).any(has_two_times)
+    }
+
+    /// Whether both are one table, and agree in all that an update without a new snapshot can change.
+    pub(crate) fn is_defined_like(&self, other: &Self) -> bool {
+        let (a, b) = (&*self.metadata, &*other.metadata);
+        (a.uuid(), a.format_version(), a.properties())
+            == (b.uuid(), b.format_version(), b.properties())
+            && a.current_schema().as_struct() == b.current_schema().as_struct()
+            && a.default_partition_spec().fields() == b.default_partition_spec().fields()
+            && a.default_sort_order().fields == b.default_sort_order().fields
+            && self.refs == other.refs
+            && a.snapshots()
+                .all(|one| b.snapshot_by_id(one.snapshot_id()).is_some())
     }
 
     /// The fields of earlier partition specs whose names are now those of other columns. Iceberg for
@@ -175,6 +184,26 @@ impl Table {
         }
         Ok(sent)
     }
+}
+
+/// The metadata of a new table, which `build` makes for a spec.
+pub(super) fn with_any_spec(
+    spec: &UnboundPartitionSpec,
+    build: impl FnOnce(UnboundPartitionSpec) -> Result<TableMetadata>,
+) -> Result<TableMetadata> {
+    if !has_two_times(spec.fields().iter().map(|by| (by.source_id, by.transform))) {
+        return build(spec.clone());
+    }
+    let built = build(edited(spec, |spec| swap_disguises(&mut spec["fields"]))?)?;
+    edited(&built, |metadata| specs(metadata).for_each(swap_disguises))
+}
+
+/// Takes the source and the transform of each field of a spec.
+fn has_two_times(fields: impl IntoIterator<Item = (i32, Transform)>) -> bool {
+    let mut seen = HashSet::new();
+    (fields.into_iter())
+        .filter(|(_, transform)| DISGUISES.iter().any(|(time, _)| time == transform))
+        .any(|(source, _)| !seen.insert(source))
 }
 
 /// Turns each transform of time among the fields of a spec into its disguise, or back.

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use iceberg::spec::{ManifestFile, Summary};
 use uuid::Uuid;
 
-use crate::catalog::CatalogChange;
+use crate::catalog::{CatalogChange, Name};
 use crate::storage::Ledger;
 use crate::{Retry, Table};
 
@@ -25,6 +25,8 @@ pub(super) struct Attempt {
     /// Metadata files that are to go after it.
     pub(super) old_metadata: Vec<String>,
     pub(super) purged: Vec<Table>,
+    /// Each table that it changes, as it is to be.
+    pub(super) tables: HashMap<Name, Table>,
     /// That of the first table that it changes.
     pub(super) status_check: Option<Retry>,
     pub(super) drafts: Drafts,
@@ -61,6 +63,7 @@ impl Attempt {
             summaries: Vec::new(),
             old_metadata: Vec::new(),
             purged: Vec::new(),
+            tables: HashMap::new(),
             status_check: None,
             drafts,
         }

@@ -11,7 +11,7 @@ use super::{Object, Staged, Transaction, finished};
 use crate::catalog::{Edit, Kind};
 use crate::index::Upkeep;
 use crate::storage::Ledger;
-use crate::{Error, Result, Table};
+use crate::{Error, Result, Table, View};
 
 const CONCURRENT_WRITES: usize = 16;
 
@@ -144,7 +144,9 @@ impl Transaction {
     /// Keeps looking for a commit whose reply was lost. It may still be on its way.
     async fn lands_in_time(&self, attempt: &Attempt) -> bool {
         let (started, mut looks) = (Instant::now(), 0);
-        while !self.landed(attempt).await.unwrap_or(false) {
+        while !self.landed(attempt).await.unwrap_or(false)
+            && !self.is_as_defined(attempt).await.unwrap_or(false)
+        {
             looks += 1;
             match attempt
                 .status_check
@@ -155,6 +157,45 @@ impl Transaction {
             }
         }
         true
+    }
+
+    /// A commit to a service that makes no snapshot leaves no mark of its own. It is done if all that
+    /// it defines is as it wanted.
+    async fn is_as_defined(&self, attempt: &Attempt) -> Result<bool> {
+        let (io, catalog) = (&self.0.warehouse.io, &self.0.warehouse.catalog);
+        if !catalog.is_service() || !attempt.drafts.snapshot_ids.is_empty() {
+            return Ok(false);
+        }
+        let (now, mut is_proven) = (catalog.state().await?, false);
+        for (name, swap) in attempt
+            .change
+            .swaps
+            .iter()
+            .filter(|(_, swap)| swap.edit.is_some())
+        {
+            is_proven = match (
+                now.pointer(name).await?,
+                &swap.edit,
+                attempt.tables.get(name),
+            ) {
+                (Some(pointer), Some(Edit::View(ours)), _) if pointer.kind == Kind::View => {
+                    let found = View::load(io, &pointer).await?.metadata;
+                    found.current_version().representations()
+                        == ours.current_version().representations()
+                        && found.current_schema().as_struct() == ours.current_schema().as_struct()
+                }
+                (Some(pointer), _, Some(ours)) if pointer.kind == Kind::Table => {
+                    Table::load(io, name.clone(), &pointer)
+                        .await?
+                        .is_defined_like(ours)
+                }
+                _ => false,
+            };
+            if !is_proven {
+                break;
+            }
+        }
+        Ok(is_proven)
     }
 
     /// Finding a snapshot or a metadata file of our own proves the commit. Not finding one proves nothing.

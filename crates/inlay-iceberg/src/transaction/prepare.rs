@@ -241,6 +241,7 @@ impl Transaction {
             .settings()
             .map_or(Retry::STATUS_CHECK, |of| of.status_check);
         attempt.status_check.get_or_insert(status_check);
+        attempt.tables.insert(next.name.clone(), next.clone());
         let record = next.metadata.properties().get(ADDED_FILES);
         attempt.needs.extend(record.cloned());
         let updates = next.for_service(&current.metadata, updates)?;

@@ -55,15 +55,15 @@ impl Filters<'_> {
         &self,
         old: &[u8],
         new: &Values,
-        kept: impl FnOnce() -> Result<Values>,
+        kept: Option<impl FnOnce() -> Result<Values>>,
     ) -> Result<Segment> {
         let mut filter = Sbbf::from_bytes(old)?;
         insert(&mut filter, new);
-        let passed = false_positives(&filter)?;
-        match passed > (WORN_OUT * self.rate()).min(0.5) && filter.num_blocks() < self.most_blocks()
-        {
-            true => self.of(&[&kept()?, new]),
-            false => written(&filter),
+        match kept.filter(|_| filter.num_blocks() < self.most_blocks()) {
+            Some(kept) if false_positives(&filter)? > (WORN_OUT * self.rate()).min(0.5) => {
+                self.of(&[&kept()?, new])
+            }
+            _ => written(&filter),
         }
     }
 }

@@ -131,9 +131,12 @@ impl GroupEdits {
         self.updates.get(&column).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether any row of this column is assigned a value.
-    pub(super) fn updates_column(&self, column: usize) -> bool {
-        !self.pieces(column).is_empty()
+    /// The number of rows of this column that are assigned a value.
+    pub(super) fn updated_rows(&self, column: usize) -> usize {
+        self.pieces(column)
+            .iter()
+            .map(|piece| piece.rows.len())
+            .sum()
     }
 
     /// Whether an edit of this column falls in these rows of the row group.

@@ -23,8 +23,6 @@ use crate::page::summary::Summary;
 use crate::{Chunk, Error, Fallback, Result, Segment, WriteOptions};
 
 /// The bytes that [`splice_chunk`] reads: the dictionary, the touched pages and the bloom filter.
-///
-/// A filter that gets new values may turn out too full, and making it anew takes all pages.
 pub(super) fn ranges(
     old: &OldChunk<'_>,
     leaf: &Leaf,
@@ -33,7 +31,7 @@ pub(super) fn ranges(
 ) -> Vec<Range<u64>> {
     let mut wanted = vec![old.range.clone()];
     if let Some(pages) = old.indexed_pages()
-        && !(old.bloom_filter().is_some() && edits.updates_column(leaf.column))
+        && !may_renew_filter(old, edits.updated_rows(leaf.column))
         && !(options.erase_removed && remembers(old, pages[0].range.start > old.range.start))
     {
         wanted[0].end = pages[0].range.start;
@@ -50,6 +48,15 @@ pub(super) fn ranges(
     wanted.extend(old.bloom_filter());
     wanted.retain(|range| !range.is_empty());
     wanted
+}
+
+/// Making a bloom filter anew takes all pages. A few new values are not worth them, unless the
+/// filter has under a byte for each value, as one that was made for a few distinct ones.
+fn may_renew_filter(old: &OldChunk<'_>, updated_rows: usize) -> bool {
+    let is_small = |filter: Range<u64>| filter.end - filter.start < old.cells() as u64;
+    updated_rows > 0
+        && (old.bloom_filter())
+            .is_some_and(|filter| is_small(filter) || updated_rows * 100 >= old.rows)
 }
 
 /// Whether a value stays somewhere in a chunk after the pages that held it are encoded again.
@@ -109,6 +116,7 @@ pub(super) fn splice_chunk(
     let bloom_filter = match old.bloom_filter() {
         Some(range) if splicer.updated => {
             let kept = || Ok(old.decode(leaf, &fetched.get(&old.range)?)?.values);
+            let kept = may_renew_filter(old, group.updated_rows(leaf.column)).then_some(kept);
             let filters = Filters { leaf, options };
             Some(filters.extended(&fetched.get(&range)?, &edits.new.values, kept)?)
         }

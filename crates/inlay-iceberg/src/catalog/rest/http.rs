@@ -104,10 +104,8 @@ impl Http {
         let mut doubt = None;
         let outcome = self.send_noting(&mut call, &mut doubt).await;
         match (doubt.filter(|_| call.is_commit), outcome) {
-            // After a conflict, the commit looks whether that was with an earlier try of its own.
-            (None, outcome) | (_, outcome @ Ok(Ok(_) | Err(Refusal { status: 409, .. }))) => {
-                outcome
-            }
+            // A refusal may be owed to the earlier try, or come while that is still on its way.
+            (None, outcome) | (_, outcome @ Ok(Ok(_))) => outcome,
             (Some(cause), _) => Err(Error::Unknown(cause)),
         }
     }
