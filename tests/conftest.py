@@ -11,6 +11,7 @@ import pytest
 pytest.register_assert_rewrite("processes")
 
 from inlay_bench import servers  # noqa: E402
+from java_peer import java_peer  # noqa: E402
 from processes import Warehouse  # noqa: E402
 
 # No client may find the credentials of whoever runs the tests, or go looking for others.
@@ -57,6 +58,20 @@ def minio(installed):
 def postgres(installed):
     with servers.postgres(installed) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def java(postgres):
+    if "INLAY_JARS" not in os.environ:
+        pytest.skip("INLAY_JARS is not set")
+    with java_peer(os.environ["INLAY_JARS"], postgres) as peer:
+        yield peer
+
+
+@pytest.fixture
+def rest(inlay_binary, java, tmp_path):
+    """A fresh warehouse in a folder, with its catalog behind Java's REST handlers."""
+    return Warehouse(inlay_binary, tmp_path / "warehouse", java.new_catalog())
 
 
 @pytest.fixture

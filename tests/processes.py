@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
 import subprocess
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import pyarrow.parquet as pq
 from pyiceberg.catalog import load_catalog
 
 from inlay_bench.servers import S3, worker
@@ -50,6 +53,9 @@ class Warehouse:
 
     def environment(self):
         return os.environ | (self.store.variables() if self.store else {}) | self.variables
+
+    def is_rest(self):
+        return str(self.catalog).startswith("http")
 
     def flags(self):
         return [*(["--catalog", self.catalog] if self.catalog else []), *self.options]
@@ -107,6 +113,20 @@ class Warehouse:
         assert process.returncode == FAILED, process.stderr
         assert "panicked" not in process.stderr
         return process.stderr
+
+    def warnings(self, *statements):
+        process = self.attempt(*statements)
+        assert process.returncode == 0, process.stderr
+        return "\n".join(re.findall("^warning: .*", process.stderr, re.MULTILINE))
+
+    def arrow(self, query):
+        with tempfile.TemporaryDirectory() as folder:
+            self.run(f"COPY ({query}) TO '{folder}/rows.parquet'")
+            return pq.read_table(f"{folder}/rows.parquet")
+
+    def metadata_file(self, table):
+        with self.pyiceberg() as catalog:
+            return catalog.load_table(("default", table)).metadata_location
 
     def slt(self, *files):
         command = [self.binary, "test", *files, "--warehouse", self.folder, *self.flags()]

@@ -46,6 +46,8 @@ def overwrite_named_partitions(number):
     "publish", [swap, overwrite_written_partitions, overwrite_named_partitions]
 )
 def test_a_reader_never_sees_an_empty_or_partial_table(warehouse, publish):
+    if publish is swap and warehouse.is_rest():
+        pytest.skip("the protocol has no swap")
     warehouse.run(f"CREATE TABLE t PARTITIONED BY (part) AS {load(0)}")
     # The sum makes the reader open the files, where a count could come from the manifests.
     query = "SELECT count(*), sum(id), min(load), max(load) FROM t"

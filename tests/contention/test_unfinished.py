@@ -10,7 +10,7 @@ WORK = [
     "BEGIN",
     "UPDATE a SET n = n - 1 WHERE id = 1",
     "INSERT INTO b VALUES (2, 1)",
-    "CREATE TABLE c AS SELECT * FROM a",
+    "CREATE OR REPLACE TABLE c AS SELECT * FROM a",
 ]
 
 
@@ -26,6 +26,9 @@ def state(warehouse):
 @pytest.fixture
 def before(warehouse):
     warehouse.run(*(f"CREATE TABLE {table} AS SELECT 1 AS id, 10 AS n" for table in "ab"))
+    # The protocol cannot create one table and write to others in one commit.
+    if warehouse.is_rest():
+        warehouse.run("CREATE TABLE c (id BIGINT)")
     return state(warehouse)
 
 

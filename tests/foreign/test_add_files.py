@@ -177,3 +177,49 @@ def test_plain_bytes_are_a_string_only_if_they_are_utf8(inlay, tmp_path):
     assert inlay.column("SELECT s FROM t") == ["a", "ok"]
     good.write_bytes(bad.read_bytes())
     assert "UTF-8" in inlay.refusal("SELECT s FROM t")
+
+
+@pytest.mark.parametrize("expires", [False, True])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE t SET id = 3 WHERE id = 1",
+        "CALL system.rewrite_data_files('t', options => map('rewrite-all', 'true'))",
+    ],
+)
+def test_a_file_that_was_replaced_is_not_added_again(inlay, tmp_path, change, expires):
+    file = write(tmp_path / "raw" / "a.parquet", id=[1, 2])
+    inlay.run("CREATE TABLE t (id BIGINT)")
+    add(inlay, file)
+    inlay.run(change, *["CALL system.expire_snapshots('t', now())"] * expires)
+    assert "was added to default.t before" in inlay.refusal(
+        f"CALL system.add_files('t', '{file.parent}')"
+    )
+    assert inlay.column("SELECT count(*) FROM t") == [2]
+    add(inlay, file, ", check_duplicate_files => false")
+    assert inlay.column("SELECT count(*) FROM t") == [4]
+
+
+def test_a_file_whose_rows_are_gone_is_added_again(inlay, tmp_path):
+    file = write(tmp_path / "a.parquet", id=[1, 2])
+    inlay.run("CREATE TABLE t (id BIGINT)")
+    for _ in range(2):
+        inlay.run("DELETE FROM t")
+        add(inlay, file)
+    assert inlay.column("FROM t") == [1, 2]
+
+
+def test_a_file_that_was_replaced_within_its_own_commit_is_not_added_again(inlay, tmp_path):
+    call = f"CALL system.add_files('t', '{write(tmp_path / 'a.parquet', id=[1, 2])}')"
+    inlay.run("CREATE TABLE t (id BIGINT)", "BEGIN", call, "UPDATE t SET id = -id", "COMMIT")
+    assert "was added to default.t before" in inlay.refusal(call)
+
+
+def test_a_file_whose_addition_was_rolled_back_is_added_again(inlay, tmp_path):
+    file = write(tmp_path / "a.parquet", id=[1])
+    inlay.run("CREATE TABLE t AS SELECT 0 AS id", "ALTER TABLE t CREATE TAG good")
+    add(inlay, file)
+    good = "(SELECT snapshot_id FROM t.refs WHERE name = 'good')"
+    inlay.run(f"CALL system.rollback_to_snapshot('t', {good})")
+    add(inlay, file)
+    assert inlay.column("FROM t ORDER BY id") == [0, 1]

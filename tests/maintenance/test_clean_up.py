@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from inlay_bench.servers import proxy
+from processes import CONFLICT
 
 
 def orphans(table):
@@ -20,6 +21,11 @@ def orphans(table):
 
 def clean(table):
     return [f"CALL system.expire_snapshots('{table}', now())", orphans(table)]
+
+
+def but_metadata(files):
+    """A removal of orphans commits its cut-off, which takes a metadata file."""
+    return {file: size for file, size in files.items() if not file.endswith(".metadata.json")}
 
 
 def removed(warehouse, statement):
@@ -53,7 +59,8 @@ def test_a_writer_that_is_killed_after_300_of_500_files(shared):
     assert removed(shared, "CALL system.remove_orphan_files('t', now(), dry_run => true)") == left
     assert shared.files().keys() - before == left
     assert removed(shared, orphans("t")) == left
-    assert shared.files() == before
+    assert shared.files().items() >= before.items()
+    assert but_metadata(shared.files()) == but_metadata(before)
 
 
 def test_only_orphans_older_than_three_days_go_by_default(local):
@@ -142,7 +149,8 @@ def test_a_live_file_stays_however_its_folder_is_spelled(local, tmp_path, spelli
     else:
         [orphan] = removed(local, orphans("t"))
         assert orphan.endswith("/orphan.parquet")
-    assert local.files() == before
+    assert local.files().items() >= before.items()
+    assert but_metadata(local.files()) == but_metadata(before)
     local.run("UPDATE t SET id = 3 WHERE id = 2", *clean("t"))
     assert local.value("SELECT sum(id) FROM t") == 4
 
@@ -264,3 +272,39 @@ def test_nothing_is_deleted_if_a_manifest_that_stays_cannot_be_read(local):
     before = local.files()
     assert "does not exist" in local.refusal(orphans("t"))
     assert local.files() == before
+
+
+@pytest.mark.parametrize("kind", ["local", "shared", "rest"])
+def test_a_writer_whose_files_were_taken_for_orphans_conflicts(request, kind):
+    warehouse = request.getfixturevalue(kind)
+    warehouse.run("CREATE TABLE t AS SELECT value AS id, 0 AS n FROM range(1000)")
+    with warehouse.paused(["BEGIN", "UPDATE t SET n = 1 WHERE id = 5"], ["COMMIT"]) as resume:
+        assert len(removed(warehouse, orphans("t"))) == 1
+        process = resume()
+    assert process.returncode == CONFLICT, process.stderr
+    assert "removed the orphan files" in process.stderr
+    assert warehouse.run("SELECT count(id), sum(n) FROM t") == [(1000, 0)]
+
+
+def test_the_removal_of_old_orphans_disturbs_no_writer(local):
+    local.run("CREATE TABLE t AS SELECT 0 AS n")
+    old = next(local.folder.glob("*/*/data")) / "old.parquet"
+    old.touch()
+    os.utime(old, (0, 0))
+    with local.paused(["BEGIN", "UPDATE t SET n = 1"], ["COMMIT"]) as resume:
+        assert len(removed(local, "CALL system.remove_orphan_files('t')")) == 1
+        assert resume().returncode == 0
+    assert local.run("FROM t") == [(1,)]
+
+
+def nested(depth):
+    return "STRUCT<a " * depth + "INT" + " >" * depth
+
+
+@pytest.mark.parametrize("kind", ["local", "rest"])
+def test_metadata_that_would_not_load_again_is_not_committed(request, kind):
+    warehouse = request.getfixturevalue(kind)
+    warehouse.run("CREATE TABLE t AS SELECT 1 AS id")
+    for statement in ["ALTER TABLE t ADD COLUMN s {}", "CREATE TABLE u (s {})"]:
+        assert "nested too deeply" in warehouse.refusal(statement.format(nested(41)))
+    assert warehouse.run(f"ALTER TABLE t ADD COLUMN s {nested(39)}", "FROM t") == [(1, None)]

@@ -1,14 +1,12 @@
 """A warehouse that commit 84e403a wrote stays readable and writable. `84e403a.sql` made it."""
 
-import fcntl
-import os
 import re
 import shutil
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+from archives import unpacked
 from processes import Warehouse
 
 ARCHIVE = Path(__file__).with_name("84e403a.zip")
@@ -23,32 +21,11 @@ ON_BRANCH = [("north", 198, 24866.25), ("south", 200, 74562.50)]
 CURRENT = [("north", 197, 25549.99), ("south", 200, 74875.00)]
 
 
-@contextmanager
-def exclusive(location):
-    """Waits until no other test run on this machine uses the location."""
-    # A folder, because any user can open and lock one that another has left in /tmp.
-    lock = location.with_suffix(".lock")
-    lock.mkdir(exist_ok=True)
-    descriptor = os.open(lock, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
 @pytest.fixture
 def released(inlay_binary):
     """A fresh copy of the stored warehouse."""
-    with exclusive(LOCATION):
-        if LOCATION.exists():  # A run was killed.
-            shutil.rmtree(LOCATION)
-        LOCATION.mkdir(mode=0o700)
-        try:
-            shutil.unpack_archive(ARCHIVE, LOCATION)
-            yield Warehouse(inlay_binary, LOCATION)
-        finally:
-            shutil.rmtree(LOCATION)
+    with unpacked(ARCHIVE, LOCATION):
+        yield Warehouse(inlay_binary, LOCATION)
 
 
 def indexed_scan(warehouse, statement):
@@ -273,3 +250,18 @@ def test_clean_up_keeps_what_main_the_tag_and_the_branch_need(released):
         lookup = f"SELECT id FROM {table} WHERE code = 'c1344'"
         assert indexed_scan(released, lookup) == ("by_code", 1)
     assert verified(released, "shop.orders") == (4, 397, 1)
+
+
+@pytest.mark.parametrize("keeps_original", [False, True])
+def test_it_can_be_relocated(released, tmp_path, keeps_original):
+    """Its catalog has no record of its folder."""
+    (shutil.copytree if keeps_original else shutil.move)(LOCATION, tmp_path / "new")
+    LOCATION.mkdir(exist_ok=True)
+    before, new = released.files(), Warehouse(released.binary, tmp_path / "new")
+    assert "CALL system.relocate()" in new.refusal("DELETE FROM shop.orders")
+    new.run("CALL system.relocate()", "CALL system.expire_snapshots('shop.orders', now())")
+    assert released.files() == before
+    for version, totals in [("main", CURRENT), ("loaded", LOADED), ("audit", ON_BRANCH)]:
+        table = f"shop.orders VERSION AS OF '{version}'"
+        assert new.run(TOTALS.format(table)) == totals
+        assert indexed_scan(new, f"SELECT id FROM {table} WHERE code = 'c1344'") == ("by_code", 1)

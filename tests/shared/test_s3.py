@@ -1,12 +1,15 @@
 """What crosses the network, and what a store's faults leave behind."""
 
+import re
 import signal
 import threading
+import time
 from dataclasses import replace
 
 import pytest
 
 from inlay_bench.servers import Reply, proxy
+from processes import together
 
 MB = 1_000_000
 
@@ -126,6 +129,72 @@ def test_a_completion_whose_reply_is_lost_still_counts(shared, table, front):
     table.run(UPDATE)
     assert lost
     check_updated(shared)
+
+
+def test_a_stalled_request_is_made_again_and_a_slow_upload_is_waited_for(shared, table, front):
+    """Both take longer than the 30 seconds that a store may be silent."""
+    stalled, ended = [], threading.Event()
+
+    def answer(one):
+        if is_part(one):
+            time.sleep(32)
+        elif one.method == "PUT" and "/small-" in one.path and not stalled:
+            stalled.append(one)
+            return ended.wait(120) and None
+        return one.forward()
+
+    front.answer = answer
+    try:
+        together(
+            lambda: table.run("CREATE TABLE small AS SELECT 1 AS id"),
+            lambda: table.run("CREATE TABLE large AS FROM t LIMIT 120000"),
+        )
+    finally:
+        ended.set()
+    assert stalled
+    assert any(map(is_part, front.take()))
+    assert shared.run("FROM small", "SELECT count(a) FROM large") == [(1,), (120_000,)]
+
+
+def test_a_store_that_never_answers_is_given_up(shared, front):
+    ended = threading.Event()
+    front.answer = lambda _: ended.wait(60) and None
+    impatient = shared.through(front).given("--property", "s3.request-timeout=0.2")
+    message = impatient.refusal("CREATE TABLE t AS SELECT 1 AS id")
+    ended.set()
+    assert "did not answer in 3 tries" in message
+
+
+def test_throttling_is_waited_out(shared, front):
+    until = time.monotonic() + 8
+    front.answer = failing(lambda _: time.monotonic() < until, error(503, "SlowDown"))
+    assert shared.through(front).value("CREATE TABLE t AS SELECT 1 AS id", "FROM t") == 1
+
+
+def test_many_files_are_deleted_in_few_requests(shared, front):
+    shared.run("CREATE TABLE t PARTITIONED BY (value) AS FROM range(60)")
+    shared.through(front).run("DROP TABLE t PURGE")
+    assert shared.files() == {}
+    assert 0 < sum(one.method in ("POST", "DELETE") for one in front.take()) < 8
+
+
+def test_a_key_with_two_slashes_does_not_stop_orphan_removal(shared, front):
+    shared.run("CREATE TABLE t AS SELECT 1 AS id")
+    [live] = shared.data_files()
+    orphan = f"{live.rsplit('/', 1)[0]}/orphan.parquet"
+    shared.run(f"COPY t TO '{orphan}'")
+
+    def answer(one):
+        """MinIO takes no such key, so one is added to its listing."""
+        reply = one.forward()
+        entry = re.search(rb"<Contents><Key>[^<]*/orphan.*?</Contents>", reply.body)
+        more = entry[0].replace(b"/orphan", b"//odd") if entry else b""
+        return replace(reply, body=reply.body.replace(b"<Contents>", more + b"<Contents>", 1))
+
+    front.answer = answer
+    clean_up = "CALL system.remove_orphan_files('t', now(), allow_recent => true)"
+    assert "its key has `//`" in shared.through(front).warnings(clean_up)
+    assert shared.data_files() == {live}
 
 
 def test_copies_can_be_turned_off(shared, table, front):

@@ -2,6 +2,7 @@
 
 import subprocess
 import uuid
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from .process import HOST, free_ports, running
 
 BUCKET = "lake"
 REGION = "us-east-1"
+KMS_KEY = "key-of-the-store"
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ def minio(installed: Path, folder: Path) -> Iterator[S3]:
         "HOME": str(folder),
         "MINIO_ROOT_USER": store.key,
         "MINIO_ROOT_PASSWORD": store.secret,
+        "MINIO_KMS_SECRET_KEY": f"{KMS_KEY}:{b64encode(bytes(32)).decode()}",
         "MINIO_UPDATE": "off",
         "MINIO_BROWSER": "off",
         "MINIO_CALLHOME_ENABLE": "off",

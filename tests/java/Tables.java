@@ -1,48 +1,39 @@
-import com.fasterxml.jackson.databind.ObjectMapper;
 import java.nio.ByteBuffer;
 import java.time.LocalDateTime;
 import java.time.OffsetDateTime;
 import java.util.*;
-import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
 import org.apache.iceberg.*;
+import org.apache.iceberg.data.IcebergGenerics;
 import org.apache.iceberg.data.Record;
-import org.apache.iceberg.data.parquet.GenericParquetReaders;
 import org.apache.iceberg.hadoop.HadoopFileIO;
-import org.apache.iceberg.parquet.Parquet;
-import org.apache.parquet.ParquetReadOptions;
-import org.apache.parquet.hadoop.ColumnIndexValidator;
-import org.apache.parquet.hadoop.ParquetFileReader;
-import org.apache.parquet.hadoop.util.HadoopInputFile;
+import org.apache.iceberg.shaded.org.apache.parquet.ParquetReadOptions;
+import org.apache.iceberg.shaded.org.apache.parquet.hadoop.ColumnIndexValidator;
+import org.apache.iceberg.shaded.org.apache.parquet.hadoop.ParquetFileReader;
+import org.apache.iceberg.shaded.org.apache.parquet.hadoop.util.HadoopInputFile;
 
-/**
- * Takes the metadata files of tables, and prints a line of JSON for each data file that Iceberg
- * plans for them: its rows, and what parquet-java finds wrong with its checksums and page index.
- */
-public class ReadTables {
-  private static final Configuration HADOOP = new Configuration();
-
-  public static void main(String[] metadataFiles) throws Exception {
-    for (String metadata : metadataFiles) {
-      Table table = new BaseTable(new StaticTableOperations(metadata, new HadoopFileIO(HADOOP)), "t");
-      for (FileScanTask task : table.newScan().planFiles()) {
-        String path = task.file().path().toString();
-        Map<String, Object> line =
-            Map.of(
-                "table", metadata,
-                "file", path,
-                "deletes", task.deletes().size(),
-                "faults", faults(path),
-                "rows", rows(table, path));
-        System.out.println(new ObjectMapper().writeValueAsString(line));
-      }
+/** Reads a table with Iceberg for Java, and has parquet-java check its files. */
+final class Tables {
+  /** Its rows, and what is wrong with the checksums and the page index of each data file. */
+  static Map<String, Object> read(String metadata) throws Exception {
+    Table table = new BaseTable(new StaticTableOperations(metadata, new HadoopFileIO(Peer.HADOOP)), "t");
+    Map<String, List<String>> faults = new HashMap<>();
+    for (FileScanTask task : table.newScan().planFiles()) {
+      faults.put(task.file().location(), faults(task.file().location()));
     }
+    List<Object> rows = new ArrayList<>();
+    try (var records = IcebergGenerics.read(table).project(table.schema()).build()) {
+      // The columns that delete files need come after the table's.
+      int columns = table.schema().columns().size();
+      records.forEach(record -> rows.add(((List<?>) plain(record)).subList(0, columns)));
+    }
+    return Map.of("faults", faults, "rows", rows);
   }
 
   private static List<String> faults(String path) {
     List<String> faults = new ArrayList<>();
     try {
-      HadoopInputFile file = HadoopInputFile.fromPath(new Path(path), HADOOP);
+      HadoopInputFile file = HadoopInputFile.fromPath(new Path(path), Peer.HADOOP);
       ParquetReadOptions strict = ParquetReadOptions.builder().usePageChecksumVerification().build();
       try (ParquetFileReader reader = ParquetFileReader.open(file, strict)) {
         for (int group = 0; group < reader.getRowGroups().size(); group++) {
@@ -56,20 +47,6 @@ public class ReadTables {
     return faults;
   }
 
-  /** Returns the cause instead if the file cannot be read. */
-  private static Object rows(Table table, String path) {
-    Schema schema = table.schema();
-    List<Object> rows = new ArrayList<>();
-    Parquet.ReadBuilder read = Parquet.read(table.io().newInputFile(path)).project(schema);
-    read.createReaderFunc(found -> GenericParquetReaders.buildReader(schema, found));
-    try (var records = read.build()) {
-      records.forEach(record -> rows.add(plain(record)));
-    } catch (Exception cause) {
-      return cause.toString();
-    }
-    return rows;
-  }
-
   /** A value in a form that JSON keeps exactly. */
   private static Object plain(Object value) {
     if (value instanceof Record record) {
@@ -77,7 +54,7 @@ public class ReadTables {
       Arrays.setAll(fields, i -> record.get(i));
       return plain(Arrays.asList(fields));
     } else if (value instanceof Collection<?> items) {
-      return items.stream().map(ReadTables::plain).toList();
+      return items.stream().map(Tables::plain).toList();
     } else if (value instanceof Map<?, ?> map) {
       return plain(map.entrySet().stream().map(e -> Arrays.asList(e.getKey(), e.getValue())).toList());
     } else if (value instanceof Float || value instanceof Double) {

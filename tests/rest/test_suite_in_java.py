@@ -1,0 +1,40 @@
+"""The suite in `sql-tests/` passes on Java's REST catalog, and Java reads its tables."""
+
+from pathlib import Path
+
+import pytest
+
+from java_peer import plain
+from shell import bag
+
+FILES = sorted((Path(__file__).parents[2] / "sql-tests").glob("*.slt"))
+assert FILES
+
+
+def quoted(*parts):
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+
+
+def check_tables(warehouse, java):
+    with warehouse.pyiceberg() as catalog:
+        names = [
+            name for (home,) in warehouse.run("SHOW SCHEMAS") for name in catalog.list_tables(home)
+        ]
+        files = {name: catalog.load_table(name).metadata_location for name in names}
+    for (*home, name), file in files.items():
+        rows, faults = java.read(file)
+        assert not any(faults.values()), name
+        own = warehouse.arrow(f"FROM {quoted('.'.join(home), name)}").to_pylist()
+        assert bag(rows) == bag(plain(own)), name
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
+def test_with_the_metadata_of_java(rest, java, file):
+    rest.slt(file)
+    check_tables(rest, java)
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
+def test_with_the_metadata_of_inlay(local, java, file):
+    local.slt(file)
+    check_tables(local, java)
