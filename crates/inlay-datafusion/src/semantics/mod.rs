@@ -16,6 +16,7 @@
 //! - [`lists`] and [`subqueries`]: IN by three-valued logic, and subqueries outside a filter.
 //! - [`quantifiers`]: `ANY` and `ALL` outside a filter.
 //! - [`correlation`]: the correlated subqueries that would come out wrong.
+//! - [`outer_types`]: the types of the columns that they read from outside.
 //!
 //! After that:
 //! - [`arithmetic`]: overflow is an error, and quotients are rounded.
@@ -44,6 +45,7 @@ pub(crate) mod kernel;
 mod lists;
 mod logical;
 mod numbers;
+mod outer_types;
 pub(crate) mod physical;
 mod plain_sql;
 mod quantifiers;
@@ -162,7 +164,7 @@ impl AnalyzerRule for BeforeCoercion {
         "inlay_corrections"
     }
 
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
         let plan = volatile::evaluate_once(ctes::group(plan)?)?;
         let typed = rewrite(plan, coercion::in_node, |expr, schema| {
             expr.transform_up(|part| Ok(lists::rows(part)))?
@@ -174,7 +176,7 @@ impl AnalyzerRule for BeforeCoercion {
                     })
                 })
         })?;
-        subqueries::make_sound(typed)
+        outer_types::foreseen(subqueries::make_sound(typed)?, options)
     }
 }
 

@@ -49,6 +49,7 @@ impl Risk {
                 right,
                 ..
             }) => right.as_literal().is_none() && !type_of(right).is_floating(),
+            Expr::ScalarFunction(call) if call.name() == "abs" => return Self::Overflow,
             Expr::ScalarFunction(call) if NEVER_FAIL.contains(&call.name()) => false,
             Expr::ScalarFunction(call) => match call.func.inner().downcast_ref::<Kernel>() {
                 Some(own) => return own.risk,

@@ -90,6 +90,10 @@ impl Dialect for InlayDialect {
         precedence::of_token(&parser.peek_token_ref().token).map(Ok)
     }
 
+    fn parse_prefix(&self, parser: &mut Parser<'_>) -> Option<Result<Expr, ParserError>> {
+        precedence::not_exists(parser)
+    }
+
     /// A long chain of AND or OR becomes a balanced tree, and not one as deep as it is long.
     fn parse_infix(
         &self,

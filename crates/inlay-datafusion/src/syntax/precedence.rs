@@ -1,6 +1,6 @@
 //! How tightly operators bind, where sqlparser differs from PostgreSQL and DuckDB.
 
-use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::ast::{Expr, UnaryOperator};
 use datafusion::sql::sqlparser::dialect::Precedence;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
@@ -42,7 +42,7 @@ pub(super) fn of_token(token: &Token) -> Option<u8> {
         | Token::DoubleTilde
         | Token::DoubleTildeAsterisk
         | Token::ExclamationMarkDoubleTilde
-        | Token::ExclamationMarkDoubleTildeAsterisk => value(Precedence::Like),
+        | Token::ExclamationMarkDoubleTildeAsterisk => value(Precedence::PgOther),
         _ => return None,
     })
 }
@@ -72,4 +72,25 @@ pub(super) fn null_test(parser: &mut Parser<'_>, left: &Expr) -> Option<Expr> {
         return None;
     };
     Some(test(Box::new(left.clone())))
+}
+
+/// Parses `NOT EXISTS`, if that comes next. sqlparser would apply an `IS NULL` after it to both words.
+pub(super) fn not_exists(parser: &mut Parser<'_>) -> Option<Parsed<Expr>> {
+    if !parser.sees("NOT EXISTS") || !parser.takes("NOT") {
+        return None;
+    }
+    Some(
+        parser
+            .parse_subexpr(value(Precedence::UnaryNot))
+            .map(|operand| match operand {
+                Expr::Exists { subquery, negated } => Expr::Exists {
+                    subquery,
+                    negated: !negated,
+                },
+                other => Expr::UnaryOp {
+                    op: UnaryOperator::Not,
+                    expr: Box::new(other),
+                },
+            }),
+    )
 }

@@ -127,8 +127,16 @@ pub(super) fn beside_order(select: &mut Select, order: &OrderBy) {
 /// The text of an expression without what DataFusion's name for it leaves out.
 fn name_of(expr: &Expr) -> String {
     text_of(expr, |part| {
-        while let Expr::Cast { expr: inner, .. } | Expr::Nested(inner) = part {
+        while let Expr::Cast { expr: inner, .. }
+        | Expr::AtTimeZone {
+            timestamp: inner, ..
+        }
+        | Expr::Nested(inner) = part
+        {
             *part = (**inner).clone();
+        }
+        if let Expr::TypedString(typed) = part {
+            *part = Expr::Value(typed.value.clone());
         }
     })
 }

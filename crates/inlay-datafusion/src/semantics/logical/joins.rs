@@ -2,6 +2,8 @@
 //! all their keys one rule for NULL (datafusion#16356), and drops a key over three tables that fits
 //! none of the new joins. Such keys stay in the join's condition until the optimiser is done.
 
+use std::collections::HashMap;
+
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::logical_expr::utils::conjunction;
@@ -10,6 +12,7 @@ use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::{OptimizerContext, OptimizerRule};
 
 use super::Rewritten;
+use crate::semantics::kernel::OPAQUE;
 
 /// Guards the rule that makes keys of a join's condition.
 pub(super) fn guard(node: LogicalPlan, extract: &dyn Fn(LogicalPlan) -> Rewritten) -> Rewritten {
@@ -20,7 +23,26 @@ pub(super) fn guard(node: LogicalPlan, extract: &dyn Fn(LogicalPlan) -> Rewritte
 pub(in crate::semantics) fn with_all_keys(node: LogicalPlan) -> Rewritten {
     with_keys(node, &|join| {
         ExtractEquijoinPredicate.rewrite(join, &OptimizerContext::new())
-    })
+    })?
+    .transform_data(with_keys_apart)
+}
+
+/// Each computed key becomes a column under its name, which two different ones can share.
+fn with_keys_apart(mut node: LogicalPlan) -> Rewritten {
+    let name_of = |key: &Expr| match key {
+        Expr::Cast(_) | Expr::TryCast(_) => key.to_string(),
+        _ => key.schema_name().to_string(),
+    };
+    let (mut named, mut changed) = (HashMap::new(), false);
+    if let LogicalPlan::Join(join) = &mut node {
+        let keys = join.on.iter_mut().flat_map(|(left, right)| [left, right]);
+        for key in keys.filter(|key| !matches!(key, Expr::Column(_))) {
+            while named.entry(name_of(key)).or_insert_with(|| key.clone()) != key {
+                (*key, changed) = (OPAQUE.call([key.clone()]), true);
+            }
+        }
+    }
+    Ok(Transformed::new_transformed(node, changed))
 }
 
 fn with_keys(node: LogicalPlan, extract: &dyn Fn(LogicalPlan) -> Rewritten) -> Rewritten {

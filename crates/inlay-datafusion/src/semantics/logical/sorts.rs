@@ -7,6 +7,7 @@ use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::functions::math;
 use datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ident, lit,
 };
@@ -119,6 +120,10 @@ fn has_unknown_range(part: &Expr) -> bool {
             right,
         }) => !is_plain(left) || !is_plain(right),
         Expr::Negative(operand) => !is_plain(operand),
+        Expr::ScalarFunction(call) => {
+            !call.args.iter().all(is_plain)
+                && math::functions().iter().any(|of| of.name() == call.name())
+        }
         _ => false,
     }
 }

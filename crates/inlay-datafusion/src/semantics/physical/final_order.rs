@@ -12,6 +12,7 @@ use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 
 use super::Plan;
+use super::properties::AnyOrderExec;
 use crate::Result;
 
 /// Runs last, when the sorts of subqueries are in sight again.
@@ -50,7 +51,9 @@ fn undealt(node: Plan) -> Result<Plan> {
 
 /// Whether a node passes on the rows of its first input in their order, and adds none.
 fn keeps_order(node: &Plan) -> bool {
-    node.maintains_input_order() == [true] || node.is::<ScalarSubqueryExec>()
+    node.maintains_input_order() == [true]
+        || node.is::<ScalarSubqueryExec>()
+        || node.is::<AnyOrderExec>()
 }
 
 /// Whether the rows are sorted, be it by columns that they no longer have.

@@ -19,7 +19,9 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::statistics::ChildStats;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -62,7 +64,9 @@ impl PhysicalOptimizerRule for ForgetFalseProperties {
 }
 
 /// DataFusion's rule that places sorts. It moves one below a join and drops it if its key is constant
-/// there, which the join then forgets. Such a plan is made again, with no sort moved below a join.
+/// there, which the join then forgets. It also swaps a key for one that a filter or a projection makes equal
+/// to it, and then does not know that for the same order. Such a plan is made again, with no sort moved
+/// below any of these.
 #[derive(Debug)]
 pub(super) struct ValidSorts(pub(super) Rule);
 
@@ -76,9 +80,14 @@ impl PhysicalOptimizerRule for ValidSorts {
         SanityCheckPlan::new()
             .optimize(sorted, config)
             .or_else(|_| {
-                let fenced = plan.transform_up(|node| match join_type(&node) {
-                    Some(_) => Ok(Transformed::yes(AnyOrderExec::over(node))),
-                    None => Ok(Transformed::no(node)),
+                let fenced = plan.transform_up(|node| {
+                    match join_type(&node).is_some()
+                        || node.is::<FilterExec>()
+                        || node.is::<ProjectionExec>()
+                    {
+                        true => Ok(Transformed::yes(AnyOrderExec::over(node))),
+                        false => Ok(Transformed::no(node)),
+                    }
                 });
                 self.0.optimize(fenced?.data, config)
             })
