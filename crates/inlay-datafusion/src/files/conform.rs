@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StringArray,
-    StructArray, UInt32Array, UnionArray, new_null_array,
+    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray, StructArray,
+    UInt32Array, UnionArray, new_null_array,
 };
-use datafusion::arrow::compute::{cast, interleave, take};
+use datafusion::arrow::compute::{interleave, take};
 use datafusion::arrow::datatypes::{DataType, Field, Fields, SchemaRef};
 use datafusion::common::exec_err;
 use inlay_iceberg::hive::Folder;
 
 use super::input::Input;
 use super::union::{is_union, namesake};
-use crate::semantics::convert::convert;
+use crate::semantics::convert::{convert, with_elements};
 use crate::{Result, error_message};
 
 /// The columns of `wanted`, which are some of `all`.
@@ -71,39 +71,7 @@ fn array(values: &ArrayRef, from: &Field, to: &Field) -> Result<ArrayRef> {
                 nulls,
             )?)
         }
-        (DataType::LargeList(own) | DataType::FixedSizeList(own, _), DataType::List(_)) => {
-            array(&cast(values, &DataType::List(own.clone()))?, from, to)?
-        }
-        (DataType::List(own), DataType::List(element)) => {
-            let list = values.as_list::<i32>();
-            let elements = array(list.values(), own, element)?;
-            Arc::new(ListArray::try_new(
-                element.clone(),
-                list.offsets().clone(),
-                elements,
-                nulls,
-            )?)
-        }
-        (DataType::Map(..), DataType::Map(entries, sorted))
-            if let DataType::Struct(pair) = entries.data_type() =>
-        {
-            let map = values.as_map();
-            let sides = (map
-                .entries()
-                .columns()
-                .iter()
-                .zip(map.entries().fields())
-                .zip(pair))
-            .map(|((values, from), to)| array(values, from, to));
-            let pairs = StructArray::try_new(pair.clone(), sides.collect::<Result<_>>()?, None)?;
-            Arc::new(MapArray::try_new(
-                entries.clone(),
-                map.offsets().clone(),
-                pairs,
-                nulls,
-                *sorted,
-            )?)
-        }
+        _ if let Some(collection) = with_elements(values, from, to, &array)? => collection,
         _ => convert(values, from, to)?,
     })
 }

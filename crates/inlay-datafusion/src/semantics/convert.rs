@@ -28,6 +28,56 @@ pub(crate) fn convert(values: &ArrayRef, from: &Field, to: &Field) -> Result<Arr
     convert_in(None, values, from, to)
 }
 
+type Conversion<'a> = &'a dyn Fn(&ArrayRef, &Field, &Field) -> Result<ArrayRef>;
+
+/// Lists or maps as those of `to`, with `convert` applied to what they hold. `None` for other types.
+pub(crate) fn with_elements(
+    values: &ArrayRef,
+    from: &Field,
+    to: &Field,
+    convert: Conversion<'_>,
+) -> Result<Option<ArrayRef>> {
+    use DataType as D;
+    let nulls = || values.nulls().cloned();
+    Ok(Some(match (values.data_type(), to.data_type()) {
+        (
+            D::LargeList(element) | D::FixedSizeList(element, _) | D::ListView(element),
+            D::List(_),
+        ) => convert(&cast(values, &D::List(element.clone()))?, from, to)?,
+        (D::List(from), D::List(element)) => {
+            let list = values.as_list::<i32>();
+            let elements = convert(list.values(), from, element)?;
+            Arc::new(ListArray::try_new(
+                element.clone(),
+                list.offsets().clone(),
+                elements,
+                nulls(),
+            )?)
+        }
+        (D::Map(..), D::Map(entries, sorted)) => {
+            let (map, D::Struct(pair)) = (values.as_map(), entries.data_type()) else {
+                return mismatch(from, to).map(Some);
+            };
+            let sides = (map
+                .entries()
+                .columns()
+                .iter()
+                .zip(map.entries().fields())
+                .zip(pair))
+            .map(|((values, from), to)| convert(values, from, to));
+            let pairs = StructArray::try_new(pair.clone(), sides.collect::<Result<_>>()?, None)?;
+            Arc::new(MapArray::try_new(
+                entries.clone(),
+                map.offsets().clone(),
+                pairs,
+                nulls(),
+                *sorted,
+            )?)
+        }
+        _ => return Ok(None),
+    }))
+}
+
 /// Like [`convert`], with a zone in place of UTC between instants and all that has no zone.
 pub(crate) fn convert_in(
     zone: Option<&Zone>,
@@ -43,42 +93,7 @@ pub(crate) fn convert_in(
         (D::Null, to) => new_null_array(to, values.len()),
         (D::Dictionary(_, plain), _) => convert(&cast(values, plain)?, from, to)?,
         (D::RunEndEncoded(_, plain), _) => convert(&cast(values, plain.data_type())?, from, to)?,
-        (
-            D::LargeList(element) | D::FixedSizeList(element, _) | D::ListView(element),
-            D::List(_),
-        ) => convert(&cast(values, &D::List(element.clone()))?, from, to)?,
-        (D::List(from), D::List(element)) => {
-            let list = values.as_list::<i32>();
-            let elements = convert(list.values(), from, element)?;
-            Arc::new(ListArray::try_new(
-                element.clone(),
-                list.offsets().clone(),
-                elements,
-                nulls,
-            )?)
-        }
-        (D::Map(..), D::Map(entries, sorted)) => {
-            let (map, D::Struct(pair)) = (values.as_map(), entries.data_type()) else {
-                return mismatch(from, to);
-            };
-            let sides = map
-                .entries()
-                .columns()
-                .iter()
-                .zip(map.entries().fields())
-                .zip(pair);
-            let sides = sides
-                .map(|((values, from), to)| convert(values, from, to))
-                .collect::<Result<_>>()?;
-            let pairs = StructArray::try_new(pair.clone(), sides, None)?;
-            Arc::new(MapArray::try_new(
-                entries.clone(),
-                map.offsets().clone(),
-                pairs,
-                nulls,
-                *sorted,
-            )?)
-        }
+        _ if let Some(collection) = with_elements(values, from, to, &convert)? => collection,
         (D::Struct(have), D::Struct(wanted)) => {
             let Some(places) = places(have, wanted) else {
                 return mismatch(from, to);
