@@ -2,21 +2,21 @@
 //!
 //! - [`args`] reads the command line, and [`script`] the SQL that it names.
 //! - [`connect`] opens the warehouse, and [`resources`] sizes the session.
-//! - [`shell`] runs statements and [`commands`], from scripts or from the [`prompt`].
+//! - [`shell`] runs statements and dot commands, from scripts or from the prompt.
 //! - [`output`] writes rows to standard output; [`status`] writes all else to standard error,
 //!   [`warnings`] included. Both put the [`progress`] bar aside.
 //! - [`slt`] is `inlay test`, and `workers` is `inlay worker` and `--workers`.
 //! - [`failure`] decides the exit code.
 
 mod args;
-mod commands;
+
 mod connect;
 mod excerpt;
 mod failure;
 mod interrupt;
 mod output;
 mod progress;
-mod prompt;
+
 mod resources;
 mod scratch;
 mod script;

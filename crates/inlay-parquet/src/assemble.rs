@@ -10,11 +10,10 @@ use parquet::file::metadata::{
 };
 use parquet::file::writer::TrackedWrite;
 
-use crate::column::bounds::Bounds;
+use crate::bounds::Bounds;
+use crate::chunk::old::CREATED_BY_PREFIX;
 use crate::rewritten::Rewritten;
 use crate::{Chunk, ColumnSummary, Error, FileSummary, Layout, Result, Segment};
-
-pub(crate) const CREATED_BY_PREFIX: &str = "inlay version ";
 
 /// Turns row groups of [`Chunk`]s into the segments of a file, from first byte to last.
 #[derive(Debug)]

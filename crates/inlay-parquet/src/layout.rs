@@ -11,7 +11,7 @@ use parquet::schema::types::{
     ColumnDescPtr, ColumnDescriptor, SchemaDescPtr, SchemaDescriptor, Type, TypePtr,
 };
 
-use crate::column::bounds::Order;
+use crate::bounds::Order;
 use crate::{Error, Result, WriteOptions};
 
 /// The columns of the files to write, and how to encode them.

@@ -58,6 +58,7 @@
 //! ```
 
 mod assemble;
+mod bounds;
 mod check;
 mod chunk;
 mod column;
@@ -66,7 +67,7 @@ mod error;
 mod fallback;
 mod fetched;
 mod footer;
-mod job;
+
 mod layout;
 mod options;
 mod page;
@@ -86,12 +87,12 @@ pub use footer::{
     FooterReader, Label, arrow_metadata, footer_decoder, has_sound_bounds, is_plain_bytes,
     measure_bloom_filters, miscounts_rows, relabel, standardise, unmeasured_bloom_filters,
 };
-pub use job::Job;
 pub use layout::{Layout, field_id};
 pub use options::WriteOptions;
 pub use rewritten::{SplicedPage, spliced_pages};
 pub use segment::Segment;
 pub use splice::edits::Edits;
+pub use splice::job::Job;
 pub use splice::{Rewrite, Splice};
 pub use summary::{ColumnSummary, FileSummary};
 pub use tally::Tally;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use parquet::basic::{TimeUnit, Type as Physical};
 use parquet::file::metadata::ParquetMetaData;
 
+use crate::bounds::Bounds;
 use crate::chunk::old::OldChunk;
-use crate::column::bounds::Bounds;
 use crate::layout::{Leaf, id, is_unsigned, time_unit};
 use crate::{Chunk, Fallback, Nans, Result, Tally};
 

@@ -10,9 +10,9 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
 
 use super::check_headers;
+use crate::bounds::{Bounds, Order};
 use crate::chunk::old::{OldChunk, page_range};
 use crate::chunk::walk::Pages;
-use crate::column::bounds::{Bounds, Order};
 use crate::column::cells::Cells;
 use crate::column::values::{Store, Values};
 use crate::fetched::Fetched;

@@ -5,7 +5,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder, PageEncod
 
 use super::statistics::{column_index, statistics, sum_histograms};
 use super::{Chunk, Nans};
-use crate::column::bounds::Bounds;
+use crate::bounds::Bounds;
 use crate::layout::Leaf;
 use crate::page::encode::NewPage;
 use crate::page::header::{Header, Kind};

@@ -14,7 +14,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
 
-use crate::column::bounds::Bounds;
+use crate::bounds::Bounds;
 use crate::{Fallback, Segment, Tally};
 
 /// A finished column chunk that has no place in a file yet. Hand it to the [`Assembler`].

@@ -9,8 +9,8 @@ use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::offset_index::{OffsetIndexMetaData, PageLocation};
 
 use super::{Chunk, Nans};
-use crate::assemble::CREATED_BY_PREFIX;
-use crate::column::bounds::{Bound, Bounds, Order};
+
+use crate::bounds::{Bound, Bounds, Order};
 use crate::layout::Leaf;
 use crate::page::summary::Summary;
 use crate::{Error, Result, Segment, Tally};
@@ -307,6 +307,9 @@ impl Chunk {
         })
     }
 }
+
+/// Begins the `created_by` of each file that this crate writes from rows.
+pub(crate) const CREATED_BY_PREFIX: &str = "inlay version ";
 
 pub(crate) fn written_by_us(footer: &ParquetMetaData) -> bool {
     (footer.file_metadata().created_by()).is_some_and(|name| name.starts_with(CREATED_BY_PREFIX))

@@ -9,7 +9,7 @@ use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
 use crate::Result;
-use crate::column::bounds::{Bound, Bounds, Order};
+use crate::bounds::{Bound, Bounds, Order};
 use crate::layout::Leaf;
 use crate::page::summary::Summary;
 

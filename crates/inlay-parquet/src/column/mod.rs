@@ -5,9 +5,7 @@
 //! - [`cells::Cells`] adds repetition and definition levels, and finds rows in them.
 //! - [`shred`] turns Arrow arrays into cells.
 //! - [`dictionary::Dictionary`] maps values to indices, and only ever grows.
-//! - [`bounds`] orders values.
 
-pub(crate) mod bounds;
 pub(crate) mod cells;
 pub(crate) mod dictionary;
 pub(crate) mod shred;

@@ -19,8 +19,8 @@ use parquet::file::page_index::column_index::ColumnIndexMetaData;
 
 pub use self::reader::FooterReader;
 pub use self::schema::{Label, arrow_metadata, is_plain_bytes, relabel};
+use crate::bounds::Bounds;
 use crate::chunk::statistics::statistics;
-use crate::column::bounds::Bounds;
 use crate::page::header::bloom_filter_size;
 use crate::{Error, Result};
 

@@ -1,4 +1,4 @@
-use crate::column::bounds::Bounds;
+use crate::bounds::Bounds;
 use crate::column::cells::{Cells, Levels, Span, count_level};
 use crate::column::values::Values;
 use crate::layout::Leaf;

@@ -16,7 +16,7 @@ use crate::{Error, Fallback, Layout, Result, field_id};
 
 /// Where one top-level column of the new file comes from.
 #[derive(Debug, Clone)]
-pub(super) enum Origin {
+pub(super) enum ColumnSource {
     /// Each of its leaves has the levels and the physical type of this leaf of the old file.
     Leaves(Vec<usize>),
     /// It is decoded from this top-level column of the old file, or is new.
@@ -26,7 +26,7 @@ pub(super) enum Origin {
 /// A leaf's nodes that count towards its levels: optional ones by field id, repeated ones as `None`.
 type Shape = Vec<Option<i32>>;
 
-/// Returns the layout of the new file, and the origin of each of its columns.
+/// Returns the layout of the new file, and the source of each of its columns.
 ///
 /// It is `wanted`, except where staying like the old file saves pages or a bloom filter: a decimal
 /// keeps its physical type, and a column stays required or optional unless an edit makes it NULL.
@@ -35,7 +35,7 @@ pub(super) fn match_columns(
     wanted: &Layout,
     edits: &Edits,
     rewrite: Rewrite,
-) -> Result<(Layout, Vec<Origin>)> {
+) -> Result<(Layout, Vec<ColumnSource>)> {
     let old = footer.file_metadata().schema_descr();
     let old_columns = old.root_schema().get_fields();
     if !old_columns.iter().any(|column| id(column).is_some()) {
@@ -91,19 +91,19 @@ pub(super) fn match_columns(
             Some(twin) => Ok(twin),
         }
     };
-    let origin =
+    let source =
         |(column, new): (usize, &FieldRef)| match layout.leaves_of(column).map(twin).collect() {
-            Ok(leaves) => Origin::Leaves(leaves),
-            Err(fallback) => Origin::Column(old_column(field_id(new)), fallback),
+            Ok(leaves) => ColumnSource::Leaves(leaves),
+            Err(fallback) => ColumnSource::Column(old_column(field_id(new)), fallback),
         };
-    let origins = layout
+    let sources = layout
         .arrow
         .fields()
         .iter()
         .enumerate()
-        .map(origin)
+        .map(source)
         .collect();
-    Ok((layout, origins))
+    Ok((layout, sources))
 }
 
 fn shapes(schema: &SchemaDescriptor) -> Vec<Shape> {

@@ -4,6 +4,7 @@
 //! group. Each [`Task`] then copies a chunk, edits its [`pages`], or encodes it [`whole`].
 
 pub(crate) mod edits;
+pub(crate) mod job;
 mod matching;
 mod pages;
 mod patch;
@@ -18,10 +19,10 @@ use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::file::metadata::{ParquetMetaData, SortingColumn};
 
 use self::edits::{Edits, GroupEdits};
-use self::matching::{Origin, match_columns};
+use self::job::Work;
+use self::matching::{ColumnSource, match_columns};
 use crate::chunk::old::OldChunk;
 use crate::fetched::Fetched;
-use crate::job::Work;
 use crate::{Assembler, Chunk, Constants, Error, Fallback, Job, Layout, Result, arrow_metadata};
 
 /// How much of a file an edit encodes again.
@@ -95,7 +96,7 @@ impl Splice {
     ) -> Result<Self> {
         let group_rows = row_ranges(&footer)?;
         edits.prepare(layout, group_rows.last().map_or(0, |rows| rows.end))?;
-        let (layout, origins) = match_columns(&footer, layout, &edits, rewrite)?;
+        let (layout, sources) = match_columns(&footer, layout, &edits, rewrite)?;
         let file = Arc::new(File {
             old: arrow_metadata(footer.clone())?,
             constants: std::mem::take(&mut edits.constants),
@@ -104,9 +105,9 @@ impl Splice {
 
         let mut assembler = Assembler::new(file.layout.clone());
         // Readers work around the faults of a writer by its name, and its pages are still here.
-        if origins
+        if sources
             .iter()
-            .any(|origin| matches!(origin, Origin::Leaves(_)))
+            .any(|source| matches!(source, ColumnSource::Leaves(_)))
         {
             assembler.magic = crate::Segment::Copy(0..4);
             assembler.created_by = footer.file_metadata().created_by().map(str::to_owned);
@@ -134,10 +135,10 @@ impl Splice {
                 splice
                     .assembler
                     .sorting
-                    .push(file.sorting(row_group, &origins));
+                    .push(file.sorting(row_group, &sources));
                 splice
                     .row_groups
-                    .push(file.jobs(row_group, &edits, &origins)?);
+                    .push(file.jobs(row_group, &edits, &sources)?);
             }
         }
         Ok(splice)
@@ -176,7 +177,7 @@ impl File {
         self: &Arc<Self>,
         row_group: usize,
         edits: &Arc<GroupEdits>,
-        origins: &[Origin],
+        sources: &[ColumnSource],
     ) -> Result<Vec<Job>> {
         let mut jobs = Vec::new();
         let mut add = |ranges, step| {
@@ -191,9 +192,9 @@ impl File {
                 work: Work::Splice(task),
             });
         };
-        for (column, origin) in origins.iter().enumerate() {
-            match origin {
-                Origin::Leaves(old_leaves) => {
+        for (column, source) in sources.iter().enumerate() {
+            match source {
+                ColumnSource::Leaves(old_leaves) => {
                     for (leaf, &old_leaf) in self.layout.leaves_of(column).zip(old_leaves) {
                         let old = self.chunk(row_group, old_leaf)?;
                         if edits.touches(column, &(0..old.rows)) {
@@ -209,7 +210,7 @@ impl File {
                         }
                     }
                 }
-                &Origin::Column(old_column, fallback) => {
+                &ColumnSource::Column(old_column, fallback) => {
                     let schema = self.old.parquet_schema();
                     let ranges = (0..schema.num_columns())
                         .filter(|&leaf| Some(schema.get_column_root_idx(leaf)) == old_column)
@@ -229,10 +230,10 @@ impl File {
     }
 
     /// The old sort order of a row group in the new file's leaves, if they are all still there.
-    fn sorting(&self, row_group: usize, origins: &[Origin]) -> Option<Vec<SortingColumn>> {
+    fn sorting(&self, row_group: usize, sources: &[ColumnSource]) -> Option<Vec<SortingColumn>> {
         let new_leaf = |old_leaf: i32| {
-            origins.iter().enumerate().find_map(|(column, origin)| {
-                let Origin::Leaves(old) = origin else {
+            sources.iter().enumerate().find_map(|(column, source)| {
+                let ColumnSource::Leaves(old) = source else {
                     return None;
                 };
                 let offset = old.iter().position(|&leaf| leaf as i32 == old_leaf)?;

@@ -9,10 +9,10 @@ use inlay_datafusion::{KEYWORDS, Session, display_rows};
 use rustyline::completion::Pair;
 
 use super::words::{Kind, is_in_word, pieces};
-use crate::commands::{self, COMMANDS, QUIT, quoted, texts};
 use crate::failure::Failure;
 use crate::output::Format;
 use crate::shell::Shell;
+use crate::shell::commands::{self, COMMANDS, QUIT, quoted, texts};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 

@@ -1,4 +1,10 @@
 //! Runs statements and reports each one's outcome.
+//!
+//! - [`commands`] are the lines that begin with a dot or a backslash.
+//! - [`prompt`] reads statements from a terminal.
+
+mod commands;
+mod prompt;
 
 use std::cell::Cell;
 use std::io::{self, IsTerminal};
@@ -13,7 +19,7 @@ use crate::failure::Failure;
 use crate::output::{self, Format};
 use crate::progress::Watch;
 use crate::script::{Script, Source, Step, steps};
-use crate::{commands, interrupt, prompt, status};
+use crate::{interrupt, status};
 
 const MOST_DEPTH: usize = 16;
 
