@@ -15,7 +15,7 @@ use crate::catalog::{Name, Pointer};
 use crate::storage::Io;
 use crate::table::metadata::{check_depth, unzipped};
 use crate::types::FieldIds;
-use crate::{Error, Result, Transaction};
+use crate::{Error, Result};
 
 /// The dialect under which Inlay stores, and looks for, the text of a view.
 const DIALECT: &str = "inlay";
@@ -59,10 +59,11 @@ impl View {
 
     /// A new view, or the next version of `old`.
     pub(crate) fn define(
-        transaction: &Transaction,
         name: &Name,
         view: ViewDefinition,
         old: Option<&Self>,
+        is_for_service: bool,
+        folder_for: impl FnOnce(Uuid) -> Result<String>,
     ) -> Result<Self> {
         let schema = Schema::builder()
             .with_fields(FieldIds { last: 0 }.fields(&view.columns, &[])?)
@@ -77,7 +78,7 @@ impl View {
             .with_schema_id(schema.schema_id())
             .with_timestamp_ms(chrono::Utc::now().timestamp_millis())
             .with_representations(representations.map_err(|cause| Error::Internal(cause.into()))?)
-            .with_default_namespace(match transaction.warehouse().catalog.is_service() {
+            .with_default_namespace(match is_for_service {
                 true => NamespaceIdent::from_strs(view.namespace.split('.'))?,
                 false => NamespaceIdent::new(view.namespace),
             })
@@ -89,7 +90,7 @@ impl View {
                 .set_current_version(version, schema)?,
             None => {
                 let id = Uuid::now_v7();
-                let folder = transaction.folder_for(name, id)?;
+                let folder = folder_for(id)?;
                 ViewMetadataBuilder::new(
                     folder,
                     schema,

@@ -147,7 +147,7 @@ impl Run<'_> {
         while let Some(batch) = batches.try_next().await? {
             for (number, done) in descriptor::from_rows::<(usize, PortableRewritten)>(&batch)? {
                 ledger
-                    .adopt(&Vec::from_iter(done.outputs.iter().map(Arc::as_ref)))
+                    .adopt(&Vec::from_iter(done.outputs.iter().map(|new| &new.data)))
                     .await
                     .lift()?;
                 all.push(done.open(&groups[number]));

@@ -157,7 +157,11 @@ impl Write {
         while let Some(batch) = batches.try_next().await? {
             let done: Vec<Descriptor> = descriptor::from_rows(&batch)?;
             if !matches!(node.role, Role::Local) {
-                let new: Vec<_> = done.iter().flat_map(|done| &done.new).collect();
+                let new: Vec<_> = done
+                    .iter()
+                    .flat_map(|done| &done.new)
+                    .map(|new| &new.data)
+                    .collect();
                 self.target.transaction.ledger().adopt(&new).await.lift()?;
             }
             results.extend(done);

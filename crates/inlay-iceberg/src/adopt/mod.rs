@@ -8,7 +8,7 @@ pub mod hive;
 mod record;
 mod source;
 
-pub(crate) use self::record::{ADDED_FILES, AddedFiles};
+pub(crate) use self::record::AddedFiles;
 pub use self::source::Adoption;
 use crate::catalog::{Kind, Name, Pointer};
 use crate::storage::{is_same_file, local_path, location};

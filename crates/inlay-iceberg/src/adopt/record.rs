@@ -16,11 +16,8 @@ use serde::{Deserialize, Serialize};
 use crate::storage::{Io, Ledger, location};
 use crate::table::manifests::live_count;
 use crate::table::metadata::unzipped;
-use crate::table::{REDEFINED, mapping};
+use crate::table::{ADDED_FILES, REDEFINED, mapping};
 use crate::{Error, Result, Table};
-
-/// The table property that names the file of the [`AddedFiles`].
-pub(crate) const ADDED_FILES: &str = "inlay.added-files";
 
 const VERSION: u32 = 1;
 

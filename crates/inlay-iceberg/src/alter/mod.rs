@@ -1,6 +1,7 @@
 //! Changes to a table's definition, and to its branches and tags. None of them touches a data file.
 
 mod columns;
+mod index;
 pub(crate) mod layout;
 mod refs;
 

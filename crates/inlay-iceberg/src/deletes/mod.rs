@@ -8,7 +8,7 @@
 mod equality;
 mod mask;
 mod positions;
-mod scope;
+
 mod spent;
 mod vector;
 
@@ -18,7 +18,7 @@ use iceberg::spec::{DataContentType, DataFileFormat};
 use roaring::RoaringTreemap;
 
 pub(crate) use self::mask::encode_positions;
-pub(crate) use self::scope::DeleteIndex;
+
 use crate::{LiveFile, Result, Table};
 
 /// The positions of the rows of one file that delete files remove.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use iceberg::spec::{DataContentType, ManifestContentType, ManifestFile};
 
-use super::DeleteIndex;
+use crate::table::DeleteIndex;
 use crate::table::manifests::live_count;
 use crate::{FileChanges, LiveFile, Result, Table};
 

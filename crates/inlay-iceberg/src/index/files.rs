@@ -2,16 +2,19 @@
 
 use std::collections::HashMap;
 
+use super::Key;
 use super::layer::Layer;
-use super::{Key, PREFIX};
-use crate::relocation::Mover;
 use crate::storage::Io;
+use crate::table::INDEX_PREFIX;
 use crate::{Result, Table};
 
 /// Those of all indexes that a snapshot's summary names, dropped ones too.
 pub(crate) async fn files_of(io: &Io, summary: &HashMap<String, String>) -> Result<Vec<String>> {
     let mut files = Vec::new();
-    for (_, top) in summary.iter().filter(|(key, _)| key.starts_with(PREFIX)) {
+    for (_, top) in summary
+        .iter()
+        .filter(|(key, _)| key.starts_with(INDEX_PREFIX))
+    {
         let below = Layer::load(io, top).await?.below.clone();
         for layer in below
             .into_iter()
@@ -26,33 +29,15 @@ pub(crate) async fn files_of(io: &Io, summary: &HashMap<String, String>) -> Resu
     Ok(files)
 }
 
-impl Mover {
-    /// Writes a layer and those below it with their new paths, and returns where it is then.
-    pub(crate) async fn layer(&mut self, old: &str) -> Result<String> {
-        if let Some(new) = self.successor(old) {
-            return Ok(new);
-        }
-        let mut layer = match Layer::load(&self.io, &self.path(old)).await {
-            // Without it, the index covers fewer files.
-            Err(error) if error.is_lost() => return Ok(self.path(old)),
-            layer => (*layer?).clone(),
-        };
-        for below in &mut layer.below {
-            below.location = Box::pin(self.layer(&below.location)).await?;
-        }
-        let moves = std::mem::take(&mut layer.moves).into_iter();
-        layer.moves = moves.map(|(from, to)| (self.path(&from), to)).collect();
-        let files = (layer.files.iter_mut().map(|file| &mut file.location))
-            .chain(layer.runs.iter_mut().map(|run| &mut run.location))
-            .chain(
-                layer
-                    .moves
-                    .values_mut()
-                    .flatten()
-                    .map(|moved| &mut moved.to),
-            );
-        files.for_each(|file| *file = self.path(file));
-        self.write(old, ".json.gz", layer.to_bytes()?).await
+impl Layer {
+    /// Gives the data files and the runs that it names other locations. The layers below keep theirs.
+    pub(crate) fn move_files(&mut self, path: impl Fn(&str) -> String) {
+        let moves = std::mem::take(&mut self.moves).into_iter();
+        self.moves = moves.map(|(from, to)| (path(&from), to)).collect();
+        let files = (self.files.iter_mut().map(|file| &mut file.location))
+            .chain(self.runs.iter_mut().map(|run| &mut run.location))
+            .chain(self.moves.values_mut().flatten().map(|moved| &mut moved.to));
+        files.for_each(|file| *file = path(file));
     }
 }
 

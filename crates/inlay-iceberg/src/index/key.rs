@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Decimal128Type, Fields, Int64Type};
 use iceberg::spec::{PrimitiveType, Schema};
 use twox_hash::XxHash64;
 
-use super::PREFIX;
+use crate::table::INDEX_PREFIX;
 use crate::types::{Form, arrow_schema};
 use crate::{Error, Result};
 
@@ -15,7 +15,7 @@ use crate::{Error, Result};
 const HASH_BITS: u32 = 40;
 
 #[derive(Debug, Clone)]
-pub(super) struct Key {
+pub(crate) struct Key {
     pub(super) field_ids: Vec<i32>,
     /// In their stored form.
     pub(super) columns: Fields,
@@ -24,7 +24,7 @@ pub(super) struct Key {
 }
 
 impl Key {
-    pub(super) fn new(field_ids: &[i32], schema: &Schema) -> Result<Self> {
+    pub(crate) fn new(field_ids: &[i32], schema: &Schema) -> Result<Self> {
         let (all, stored) = (
             schema.as_struct().fields(),
             arrow_schema(schema, Form::Stored)?,
@@ -63,8 +63,8 @@ impl Key {
     }
 
     /// The entry of a summary that names the state. Indexes of equal keys can share their states.
-    pub(super) fn state_name(&self) -> String {
-        format!("{PREFIX}{}", self.signature)
+    pub(crate) fn state_name(&self) -> String {
+        format!("{INDEX_PREFIX}{}", self.signature)
     }
 }
 

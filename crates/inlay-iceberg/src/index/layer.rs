@@ -21,7 +21,7 @@ const FILE_WEIGHT: u64 = 32;
 
 /// The files of the layers below make their `moves`. Then the `runs` add rows of the `files`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Layer {
+pub(crate) struct Layer {
     /// By the location of the old file. A file that left the table has no successor.
     pub(super) moves: BTreeMap<String, Option<Move>>,
     /// Their rows are numbered on from one file to the next.
@@ -29,7 +29,7 @@ pub(super) struct Layer {
     /// In the order of their hashes.
     pub(super) runs: Vec<Run>,
     /// The rest of the stack, bottom first, if this layer is read as its top.
-    pub(super) below: Vec<LayerRef>,
+    pub(crate) below: Vec<LayerRef>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -41,8 +41,8 @@ pub(super) struct Source {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct LayerRef {
-    pub(super) location: String,
+pub(crate) struct LayerRef {
+    pub(crate) location: String,
     pub(super) weight: u64,
 }
 
@@ -53,7 +53,7 @@ struct Stored<T> {
 }
 
 impl Layer {
-    pub(super) async fn load(io: &Io, location: &str) -> Result<Arc<Self>> {
+    pub(crate) async fn load(io: &Io, location: &str) -> Result<Arc<Self>> {
         io.cached(location, async {
             let (bytes, mut text) = (io.storage().read(location).await?, Vec::new());
             // Reading to the end is what verifies the checksum.
@@ -70,7 +70,7 @@ impl Layer {
         .await
     }
 
-    pub(super) fn to_bytes(&self) -> Result<Bytes> {
+    pub(crate) fn to_bytes(&self) -> Result<Bytes> {
         let stored = Stored {
             version: VERSION,
             layer: self,

@@ -3,10 +3,10 @@
 //! A [`compaction`] picks groups of files and writes each [`group`] anew, and its [`rewrite`] commits
 //! on top of whatever others did meanwhile. [`manifests`] regroups those. [`expiry`], [`orphans`] and
 //! [`purge`] delete files, but none within the [`reach`] of a snapshot that stays or of [`neighbours`],
-//! of which only the [`outline`] is read. Writers learn of removed orphans by their [`cutoff`].
+//! of which only the [`outline`] is read.
 
 mod compaction;
-mod cutoff;
+
 mod expiry;
 mod group;
 mod manifests;
@@ -21,7 +21,7 @@ mod rewrite;
 use iceberg::spec::Summary;
 
 pub use self::compaction::{Compacted, Compaction, CompactionOptions};
-pub(crate) use self::cutoff::{ORPHANS_REMOVED, may_have_lost_files};
+
 pub use self::expiry::Expired;
 pub use self::group::{Group, GroupWriter, Rewritten};
 pub use self::portable::{PortableGroup, PortableRewritten};

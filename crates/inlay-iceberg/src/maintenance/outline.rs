@@ -11,12 +11,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::reach::{CONCURRENT_READS, IfLost, Reach, Role};
-use crate::adopt::ADDED_FILES;
 use crate::catalog::Pointer;
 use crate::storage::{Io, location};
 use crate::table::container::{field, records};
-use crate::table::mapping;
 use crate::table::metadata::unzipped;
+use crate::table::{ADDED_FILES, mapping};
 use crate::{Error, Result, index};
 
 #[derive(Debug, Default, Deserialize)]

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use futures::StreamExt;
 use iceberg::spec::{DataContentType, SnapshotRef};
 
-use crate::adopt::ADDED_FILES;
 use crate::storage::location;
+use crate::table::ADDED_FILES;
 use crate::table::metadata::Manifests;
 use crate::{Error, Result, Table, Transaction, Warehouse, index};
 

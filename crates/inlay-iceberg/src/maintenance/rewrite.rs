@@ -11,8 +11,8 @@ use iceberg::spec::{DataContentType, FormatVersion, ManifestContentType, Manifes
 use roaring::{MultiOps, RoaringTreemap};
 
 use super::{Compacted, Rewritten};
-use crate::deletes::DeleteIndex;
 use crate::storage::Ledger;
+use crate::table::DeleteIndex;
 use crate::{FileChanges, LiveFile, Result, Table, Version};
 
 #[derive(Debug)]

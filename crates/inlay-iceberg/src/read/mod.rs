@@ -224,7 +224,7 @@ impl AsyncFileReader for FileReader {
         async move {
             self.table
                 .io
-                .read_pages(&self.file, &ranges)
+                .read_pages(&self.file.data, &ranges)
                 .await
                 .map_err(external)
         }

@@ -1,17 +1,14 @@
 //! A local warehouse that was moved or copied.
 //!
 //! Iceberg's paths are absolute, so a copy still names the original's files, and its clean-up would
-//! delete them. [`home`] notices that as the catalog opens, and the warehouse is then read-only.
+//! delete them. The warehouse notices that as the catalog opens, and is then read-only.
 //! [`Warehouse::relocate`] has a [`mover`] write the new paths into all that holds one.
 
-mod home;
 mod mover;
 
+use self::mover::Mover;
 use crate::catalog::{CatalogChange, Kind, Name, Origin, Pointer, Swap};
 use crate::{Error, Result, Warehouse};
-
-pub(crate) use self::home::{CATALOG_FILE, Displacement, open_sqlite};
-pub(crate) use self::mover::Mover;
 
 /// What [`Warehouse::relocate`] gave new paths.
 #[derive(Debug, Default)]

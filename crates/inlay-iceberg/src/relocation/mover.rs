@@ -14,21 +14,23 @@ use inlay_parquet::Segment;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::Displacement;
-use crate::adopt::{ADDED_FILES, AddedFiles};
+use crate::adopt::AddedFiles;
 use crate::catalog::{Kind, Name, Pointer};
 use crate::deletes::encode_positions;
+use crate::index::layer::Layer;
 use crate::storage::{Io, Ledger, local_path, location};
 use crate::table::container::{field, records, with_records};
 use crate::table::leniency::objects;
 use crate::table::metadata::{name_after, unzipped};
-use crate::{Error, Index, LiveFile, Result, Table};
+use crate::table::{ADDED_FILES, INDEX_PREFIX};
+use crate::warehouse::home::Displacement;
+use crate::{Error, LiveFile, Result, Table};
 
 const DELETED: Avro = Avro::Int(2);
 const POSITION_DELETES: Avro = Avro::Int(DataContentType::PositionDeletes as i32);
 
-pub(crate) struct Mover {
-    pub(crate) io: Io,
+pub(super) struct Mover {
+    io: Io,
     pub(super) ledger: Arc<Ledger>,
     displacement: Displacement,
     /// Where the successors of files outside the warehouse go, for the table that is at its turn.
@@ -49,16 +51,16 @@ impl Mover {
     }
 
     /// Where a file or a folder is now. One outside the warehouse has not moved.
-    pub(crate) fn path(&self, old: &str) -> String {
+    pub(super) fn path(&self, old: &str) -> String {
         self.displacement.path(old).unwrap_or(old.to_owned())
     }
 
-    pub(crate) fn successor(&self, old: &str) -> Option<String> {
+    fn successor(&self, old: &str) -> Option<String> {
         self.successors.get(old).map(|(new, _)| new.clone())
     }
 
     /// Writes the successor of a file, and returns its location.
-    pub(crate) async fn write(&mut self, old: &str, ending: &str, bytes: Bytes) -> Result<String> {
+    async fn write(&mut self, old: &str, ending: &str, bytes: Bytes) -> Result<String> {
         let name = format!("{}{ending}", Uuid::now_v7());
         self.write_as(old, &name, vec![Segment::Write(bytes)]).await
     }
@@ -79,6 +81,23 @@ impl Mover {
         file.finish().await?;
         self.successors.insert(old.to_owned(), (new.clone(), size));
         Ok(new)
+    }
+
+    /// Writes a layer and those below it with their new paths, and returns where it is then.
+    async fn layer(&mut self, old: &str) -> Result<String> {
+        if let Some(new) = self.successor(old) {
+            return Ok(new);
+        }
+        let mut layer = match Layer::load(&self.io, &self.path(old)).await {
+            // Without it, the index covers fewer files.
+            Err(error) if error.is_lost() => return Ok(self.path(old)),
+            layer => (*layer?).clone(),
+        };
+        for below in &mut layer.below {
+            below.location = Box::pin(self.layer(&below.location)).await?;
+        }
+        layer.move_files(|file| self.path(file));
+        self.write(old, ".json.gz", layer.to_bytes()?).await
     }
 
     /// The same as [`Self::path`] for a file that must have come along if the original still has it.
@@ -194,7 +213,7 @@ impl Mover {
                 *manifest = self.avro(manifest, table).await?.0;
             }
             for (key, value) in entries(snapshot.get_mut("summary")) {
-                if Index::is_property(key) {
+                if key.starts_with(INDEX_PREFIX) {
                     *value = self.layer(value).await?;
                 }
             }

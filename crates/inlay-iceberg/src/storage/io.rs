@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
+use iceberg::spec::DataFile;
 use inlay_parquet::{
     FooterReader, Segment, check_headers, measure_bloom_filters, range_to_check,
     unmeasured_bloom_filters,
@@ -12,10 +13,9 @@ use inlay_parquet::{
 use moka::future::Cache;
 use parquet::file::metadata::ParquetMetaData;
 
-use super::{Storage, Stores};
+use super::{Storage, Stores, check_properties};
 use crate::task::Background;
-use crate::warehouse::check_properties;
-use crate::{Error, LiveFile, Properties, Result};
+use crate::{Error, Properties, Result};
 
 /// The most memory that parsed metadata, manifests and footers take together, roughly.
 const CACHE_BYTES: u64 = 256 << 20;
@@ -75,7 +75,7 @@ impl Io {
 
     /// The local disk and the object stores, for a machine that has no catalog.
     pub fn of_stores(properties: Properties) -> Result<Self> {
-        check_properties(&properties, false)?;
+        check_properties(&properties, &[])?;
         let stores = Stores::default();
         stores.configure(properties);
         Ok(Self::new(Arc::new(stores)))
@@ -128,13 +128,11 @@ impl Io {
     /// Reads whole pages, or other parts, of a Parquet file, and checks the headers of the pages.
     pub(crate) async fn read_pages(
         &self,
-        file: &LiveFile,
+        file: &DataFile,
         ranges: &[Range<u64>],
     ) -> Result<Vec<Bytes>> {
-        let location = file.location();
-        let footer = self
-            .footer(location, file.data.file_size_in_bytes())
-            .await?;
+        let location = file.file_path();
+        let footer = self.footer(location, file.file_size_in_bytes()).await?;
         let (mut wide, mut homes) = (Vec::new(), Vec::new());
         for range in ranges.iter().map(|range| range_to_check(&footer, range)) {
             if wide.last() != Some(&range) {

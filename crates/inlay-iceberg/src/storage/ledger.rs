@@ -1,8 +1,10 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use iceberg::spec::DataFile;
+
 use super::Io;
-use crate::{Error, LiveFile, Result};
+use crate::{Error, Result};
 
 /// The files that were written but are not committed. Those still listed when it is dropped are removed.
 #[derive(Debug)]
@@ -47,12 +49,12 @@ impl Ledger {
     /// Lists the files that one other machine wrote, and makes sure that they are in this storage.
     ///
     /// A path can be on another disk there, and a bucket in another store.
-    pub async fn adopt(&self, files: &[&LiveFile]) -> Result<()> {
-        files.iter().for_each(|file| self.add(file.location()));
+    pub async fn adopt(&self, files: &[&DataFile]) -> Result<()> {
+        files.iter().for_each(|file| self.add(file.file_path()));
         let Some(file) = files.last() else {
             return Ok(());
         };
-        let (location, size) = (file.location(), file.data.file_size_in_bytes());
+        let (location, size) = (file.file_path(), file.file_size_in_bytes());
         let end = size.saturating_sub(1)..size;
         match self.io.storage().read_ranges(location, &[end]).await {
             Err(error) if error.is_lost() => Err(Error::file(

@@ -21,13 +21,15 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use inlay_parquet::Segment;
 
+use self::object::PROPERTIES;
+use crate::{Error, Properties, Result};
+
 pub use self::io::Io;
 pub use self::ledger::Ledger;
 pub use self::local::LocalStorage;
 pub(crate) use self::local::{is_same_file, local_path, prepare_folder};
-pub(crate) use self::object::{PROPERTIES as STORE_PROPERTIES, UNADDRESSABLE};
+pub(crate) use self::object::UNADDRESSABLE;
 pub(crate) use self::stores::{Grant, Stores};
-use crate::{Error, Result};
 
 const CONCURRENT_DELETES: usize = 16;
 
@@ -103,4 +105,37 @@ pub trait NewFile: Send {
 
     /// Returns once the file and its name would survive a loss of power.
     async fn finish(self: Box<Self>) -> Result<()>;
+}
+
+/// Refuses a property that is neither one of the stores nor one of `of_catalog`.
+pub(crate) fn check_properties(properties: &Properties, of_catalog: &[&str]) -> Result<()> {
+    let known = PROPERTIES.iter().chain(of_catalog);
+    let is_known = |key: &&String| {
+        let is_it = |known: &&str| *key == known || known.ends_with('.') && key.starts_with(known);
+        known.clone().any(is_it)
+    };
+    for key in [
+        "s3.part-copy-enabled",
+        "s3.path-style-access",
+        "view-endpoints-supported",
+    ] {
+        if properties
+            .get(key)
+            .is_some_and(|value| value.to_lowercase().parse::<bool>().is_err())
+        {
+            return Err(Error::Invalid(format!(
+                "the property {key} must be true or false"
+            )));
+        }
+    }
+    match properties.0.keys().find(|key| !is_known(key)) {
+        Some(key) => {
+            let known: Vec<_> = known.map(|known| known.trim_end_matches('.')).collect();
+            Err(Error::Invalid(format!(
+                "there is no property {key} for this catalog; there are {}",
+                known.join(", ")
+            )))
+        }
+        None => Ok(()),
+    }
 }

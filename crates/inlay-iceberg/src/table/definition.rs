@@ -5,18 +5,14 @@ use std::collections::HashMap;
 use arrow::datatypes::Fields;
 use iceberg::TableUpdate;
 use iceberg::spec::{
-    FormatVersion, NestedFieldRef, PrimitiveType, Schema, SortOrder, TableMetadataBuilder,
-    Transform, Type, UnboundPartitionField, UnboundPartitionSpec,
+    FormatVersion, NestedFieldRef, PrimitiveType, Schema, SortOrder, Transform, Type,
+    UnboundPartitionField, UnboundPartitionSpec,
 };
-use uuid::Uuid;
 
 use super::leniency::edited;
-use super::metadata::{self, Parsed};
-use super::updates::with_any_spec;
 use super::{Settings, Table};
-use crate::catalog::Name;
 use crate::types::FieldIds;
-use crate::{Error, Result, Transaction, Warehouse};
+use crate::{Error, Result};
 
 /// Stands for the schema, spec or sort order that the update before it added.
 pub(crate) const LAST_ADDED: i32 = -1;
@@ -47,39 +43,17 @@ pub struct PartitionBy {
 }
 
 impl TableDefinition {
-    pub(crate) async fn create(self, transaction: &Transaction, name: Name) -> Result<Table> {
-        let (warehouse, id) = (transaction.warehouse(), Uuid::now_v7());
-        let (schema, spec, mut properties) = self.resolve(warehouse, 0, &[])?;
-        let format = take_format(&mut properties)?.unwrap_or(FormatVersion::V2);
-        let (order, folder) = (
-            SortOrder::unsorted_order(),
-            transaction.folder_for(&name, id)?,
-        );
-        let own = with_any_spec(&spec, |spec| {
-            let builder =
-                TableMetadataBuilder::new(schema, spec, order, folder, format, properties)?;
-            Ok(builder.assign_uuid(id).build()?.metadata)
-        })?;
-        metadata::check_depth(&name, &serde_json::json!(own))?;
-        let (metadata, must_stay_empty) = match warehouse.catalog.stage(&name, &own).await {
-            Ok(Some(staged)) => (metadata::parse(&name.to_string(), &staged)?, false),
-            Ok(None) => (Parsed::new(own), false),
-            Err(Error::Unsupported(_)) => (Parsed::new(own), true),
-            Err(other) => return Err(other),
-        };
-        Ok(Table {
-            must_stay_empty,
-            ..metadata.into_table(name, &warehouse.io)
-        })
-    }
-
     /// The updates that give an old table this definition.
     ///
     /// Columns of the same name keep their ids, so a rollback past the change finds its values.
-    pub(crate) fn replace(self, warehouse: &Warehouse, old: &Table) -> Result<Vec<TableUpdate>> {
+    pub(crate) fn replace(
+        self,
+        defaults: &HashMap<String, String>,
+        old: &Table,
+    ) -> Result<Vec<TableUpdate>> {
         let old = old.metadata();
         let (schema, spec, mut properties) = self.resolve(
-            warehouse,
+            defaults,
             old.last_column_id(),
             old.current_schema().as_struct().fields(),
         )?;
@@ -131,9 +105,9 @@ impl TableDefinition {
         Ok(upgrade.into_iter().chain(updates).collect())
     }
 
-    fn resolve(
+    pub(crate) fn resolve(
         self,
-        warehouse: &Warehouse,
+        defaults: &HashMap<String, String>,
         last_id: i32,
         old: &[NestedFieldRef],
     ) -> Result<(Schema, UnboundPartitionSpec, HashMap<String, String>)> {
@@ -146,7 +120,7 @@ impl TableDefinition {
             .collect::<Result<Vec<_>>>()?;
         let spec = spec_of(&fields)?;
 
-        let mut properties = (*warehouse.table_defaults).clone();
+        let mut properties = defaults.clone();
         properties.extend(self.properties);
         Settings::check_new(&properties, &schema)?;
         Ok((schema, spec, properties))

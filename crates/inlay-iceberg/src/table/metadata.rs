@@ -53,7 +53,7 @@ pub(crate) struct Parsed {
 }
 
 impl Parsed {
-    pub(super) fn new(metadata: TableMetadata) -> Self {
+    pub(crate) fn new(metadata: TableMetadata) -> Self {
         Self {
             metadata: Arc::new(metadata),
             refs: Arc::default(),

@@ -9,6 +9,7 @@
 mod avro;
 pub(crate) mod container;
 mod definition;
+mod delete_index;
 mod files;
 pub(crate) mod leniency;
 pub(crate) mod manifests;
@@ -18,7 +19,7 @@ mod portable;
 mod properties;
 mod retention;
 pub(crate) mod settings;
-mod updates;
+pub(super) mod updates;
 pub(crate) mod version;
 
 use std::collections::BTreeMap;
@@ -32,11 +33,12 @@ use twox_hash::XxHash64;
 
 pub(crate) use self::definition::{LAST_ADDED, REDEFINED, spec_of, take_format};
 pub use self::definition::{PartitionBy, TableDefinition};
+pub(crate) use self::delete_index::DeleteIndex;
 pub use self::files::{FileChanges, FileFilter, LiveFile};
 use self::leniency::StandIns;
 pub use self::portable::PortableTable;
-pub(crate) use self::properties::column_of_property;
 pub use self::properties::is_record;
+pub(crate) use self::properties::{ADDED_FILES, INDEX_PREFIX, ORPHANS_REMOVED, column_of_property};
 pub(crate) use self::retention::Retention;
 pub use self::settings::{Isolation, Retry, Settings};
 pub use self::version::{Listing, Selector, Version};

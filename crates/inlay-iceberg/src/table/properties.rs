@@ -6,10 +6,11 @@
 
 use std::collections::HashMap;
 
+use Applied::{Always, At, Never};
+use Takes::{Anything, Folder, OneOf, Positive, Share, Whole};
+
 use super::Table;
-use crate::adopt::ADDED_FILES;
-use crate::maintenance::ORPHANS_REMOVED;
-use crate::{Error, Index, Result};
+use crate::{Error, Result};
 
 type Properties = HashMap<String, String>;
 
@@ -31,9 +32,6 @@ enum Applied {
     At(&'static str),
     Never,
 }
-
-use Applied::{Always, At, Never};
-use Takes::{Anything, Folder, OneOf, Positive, Share, Whole};
 
 const FLAG: Takes = OneOf(&["true", "false"]);
 const AVRO_CODEC: Takes = OneOf(&["uncompressed", "gzip", "zstd", "snappy"]);
@@ -103,9 +101,16 @@ const STANDARD: &[(&str, Takes, Applied)] = &[
     ("write.wap.enabled", FLAG, At("false")),
 ];
 
+/// The table property that names the list of all files that `add_files` ever added.
+pub(crate) const ADDED_FILES: &str = "inlay.added-files";
+/// The table property that says up to when orphan files were removed.
+pub(crate) const ORPHANS_REMOVED: &str = "inlay.orphans-removed";
+/// Begins the property that defines an index, and the entry of a summary that names its state.
+pub(crate) const INDEX_PREFIX: &str = "inlay.index.";
+
 /// Whether a table property is a record that Inlay keeps, and so is not for a user to set.
 pub fn is_record(key: &str) -> bool {
-    Index::is_property(key) || [ADDED_FILES, ORPHANS_REMOVED].contains(&key)
+    key.starts_with(INDEX_PREFIX) || [ADDED_FILES, ORPHANS_REMOVED].contains(&key)
 }
 
 /// The start of a property that is about one column, and the name of that column.

@@ -10,8 +10,8 @@ use inlay_parquet::{Rewrite, WriteOptions};
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 
 use super::mapping::{self, Mapping};
-use super::properties::{self, column_of_property, is_record};
-use crate::{Error, Index, Result};
+use super::properties::{self, INDEX_PREFIX, column_of_property, is_record};
+use crate::{Error, Result};
 
 const BLOOM_FILTER_PREFIX: &str = "write.parquet.bloom-filter-enabled.column.";
 const METRICS_PREFIX: &str = "write.metadata.metrics.column.";
@@ -151,7 +151,7 @@ impl Settings {
     pub(crate) fn check_new(properties: &HashMap<String, String>, schema: &Schema) -> Result<()> {
         for (key, value) in properties {
             if is_record(key) {
-                let advice = match Index::is_property(key) {
+                let advice = match key.starts_with(INDEX_PREFIX) {
                     true => "use CREATE INDEX",
                     false => "Inlay keeps it",
                 };

@@ -187,7 +187,7 @@ impl Table {
 }
 
 /// The metadata of a new table, which `build` makes for a spec.
-pub(super) fn with_any_spec(
+pub(crate) fn with_any_spec(
     spec: &UnboundPartitionSpec,
     build: impl FnOnce(UnboundPartitionSpec) -> Result<TableMetadata>,
 ) -> Result<TableMetadata> {

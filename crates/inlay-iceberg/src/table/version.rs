@@ -4,9 +4,9 @@ use std::sync::Arc;
 use chrono::DateTime;
 use iceberg::spec::{ManifestContentType, SchemaRef, SnapshotRef};
 
+use super::delete_index::DeleteIndex;
 use super::manifests::live_count;
 use super::{FileFilter, LiveFile, MAIN, Table};
-use crate::deletes::DeleteIndex;
 use crate::{Error, Result};
 
 /// Which state of a table to read.

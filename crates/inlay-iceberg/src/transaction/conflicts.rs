@@ -6,9 +6,9 @@ use std::sync::Arc;
 use iceberg::TableUpdate;
 use iceberg::spec::{ManifestFile, TableMetadata};
 
+use super::cutoff::may_have_lost_files;
 use super::{Read, StagedTable};
-use crate::deletes::DeleteIndex;
-use crate::maintenance::may_have_lost_files;
+use crate::table::DeleteIndex;
 use crate::table::version::show_time;
 use crate::{Error, FileChanges, LiveFile, Result, Table};
 

@@ -8,6 +8,7 @@
 mod attempt;
 mod commit;
 mod conflicts;
+mod cutoff;
 mod manifests;
 mod objects;
 mod prepare;
@@ -20,13 +21,15 @@ use std::time::Instant;
 use futures::StreamExt;
 use iceberg::TableUpdate;
 
-pub(crate) use self::manifests::MOST_ENTRIES;
 use crate::catalog::{CatalogState, Kind, Name, Origin, Pointer};
 use crate::storage::Ledger;
+use crate::task::wait_for;
 use crate::{
     Error, FileChanges, FileFilter, Isolation, LiveFile, Result, Retry, Table, Version, View,
     Warehouse,
 };
+
+pub(crate) use self::manifests::MOST_ENTRIES;
 
 /// A pinned state of the catalog with uncommitted changes. Clones are the same transaction.
 #[derive(Debug, Clone)]
@@ -133,8 +136,21 @@ impl Object {
     }
 }
 
+impl Warehouse {
+    /// Pins the catalog as it is now.
+    pub async fn begin(&self) -> Result<Transaction> {
+        Ok(Transaction::new(self.clone(), self.catalog.state().await?))
+    }
+
+    /// Like [`Warehouse::begin`], for code that cannot be suspended. It may be on a runtime's only thread.
+    pub fn begin_blocking(&self) -> Result<Transaction> {
+        let warehouse = self.clone();
+        wait_for(async move { warehouse.begin().await })
+    }
+}
+
 impl Transaction {
-    pub(crate) fn new(warehouse: Warehouse, base: Arc<dyn CatalogState>) -> Self {
+    fn new(warehouse: Warehouse, base: Arc<dyn CatalogState>) -> Self {
         let ledger = Ledger::new(warehouse.io.clone());
         Self(Arc::new(Shared {
             warehouse,

@@ -1,9 +1,14 @@
 //! Creating, altering, renaming and dropping namespaces, tables and views.
 
 use iceberg::TableUpdate;
+use iceberg::spec::{FormatVersion, SortOrder, TableMetadataBuilder};
+use uuid::Uuid;
 
 use super::{Object, StagedTable, Transaction, append_only};
 use crate::catalog::{Kind, Name, Origin};
+use crate::table::metadata::{self, Parsed};
+use crate::table::take_format;
+use crate::table::updates::with_any_spec;
 use crate::{Error, FileChanges, Result, Table, TableDefinition, View, ViewDefinition};
 
 impl Transaction {
@@ -40,9 +45,33 @@ impl Transaction {
     /// Makes an empty table.
     pub async fn create_table(&self, name: &Name, definition: TableDefinition) -> Result<Table> {
         self.check_free(name)?;
-        let table = definition.create(self, name.clone()).await?;
+        let table = self.new_table(name.clone(), definition).await?;
         table.warn_of_ignored_properties();
         self.put_table(StagedTable::new(table, None))
+    }
+
+    async fn new_table(&self, name: Name, definition: TableDefinition) -> Result<Table> {
+        let (warehouse, id) = (self.warehouse(), Uuid::now_v7());
+        let (schema, spec, mut properties) =
+            definition.resolve(&warehouse.table_defaults, 0, &[])?;
+        let format = take_format(&mut properties)?.unwrap_or(FormatVersion::V2);
+        let (order, folder) = (SortOrder::unsorted_order(), self.folder_for(&name, id)?);
+        let own = with_any_spec(&spec, |spec| {
+            let builder =
+                TableMetadataBuilder::new(schema, spec, order, folder, format, properties)?;
+            Ok(builder.assign_uuid(id).build()?.metadata)
+        })?;
+        metadata::check_depth(&name, &serde_json::json!(own))?;
+        let (metadata, must_stay_empty) = match warehouse.catalog.stage(&name, &own).await {
+            Ok(Some(staged)) => (metadata::parse(&name.to_string(), &staged)?, false),
+            Ok(None) => (Parsed::new(own), false),
+            Err(Error::Unsupported(_)) => (Parsed::new(own), true),
+            Err(other) => return Err(other),
+        };
+        Ok(Table {
+            must_stay_empty,
+            ..metadata.into_table(name, &warehouse.io)
+        })
     }
 
     /// Names a table that has its metadata file already.
@@ -68,7 +97,7 @@ impl Transaction {
             .for_each(|file| changes.remove(file));
         self.change_files(&old.current(), changes, crate::Isolation::Serializable)
             .await?;
-        let updates = definition.replace(&self.0.warehouse, &old)?;
+        let updates = definition.replace(&self.0.warehouse.table_defaults, &old)?;
         let new = self.update_table(name, updates, true).await?;
         let lost = new.indexes().into_iter().filter(|index| !index.fits(&new));
         self.update_table(name, lost.map(|index| index.removal()).collect(), true)
@@ -113,7 +142,9 @@ impl Transaction {
             },
             _ => self.check_free(name).map(|()| (None, None))?,
         };
-        let view = View::define(self, name, definition, old.as_ref())?;
+        let is_for_service = self.0.warehouse.catalog.is_service();
+        let folder_for = |id| self.folder_for(name, id);
+        let view = View::define(name, definition, old.as_ref(), is_for_service, folder_for)?;
         self.put(name, Some(Object::View(view, origin)))
     }
 

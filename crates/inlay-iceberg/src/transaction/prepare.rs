@@ -11,10 +11,9 @@ use super::attempt::Attempt;
 use super::conflicts::{Divergence, head};
 use super::snapshot::add_snapshot;
 use super::{Assignment, Object, Staged, StagedTable, Transaction};
-use crate::adopt::ADDED_FILES;
 use crate::catalog::{CatalogChange, CatalogState, Edit, Kind, Name, Origin, Pointer, Swap};
 use crate::index::Upkeep;
-use crate::table::{LAST_ADDED, REDEFINED, Retention};
+use crate::table::{ADDED_FILES, LAST_ADDED, REDEFINED, Retention};
 use crate::{Error, FileChanges, Isolation, Result, Retry, Table, View};
 
 impl Transaction {

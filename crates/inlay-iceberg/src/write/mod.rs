@@ -92,7 +92,12 @@ impl Writer {
         } else {
             let turn = self.0.threads.clone().acquire_owned().await;
             let bytes = match source.filter(|_| !job.ranges().is_empty()) {
-                Some(source) => self.table().io.read_pages(source, job.ranges()).await?,
+                Some(source) => {
+                    self.table()
+                        .io
+                        .read_pages(&source.data, job.ranges())
+                        .await?
+                }
                 None => Vec::new(),
             };
             let run = tokio::task::spawn_blocking(move || {

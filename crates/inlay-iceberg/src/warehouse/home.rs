@@ -17,9 +17,9 @@ pub(crate) struct Displacement {
     old: String,
     new: String,
     /// The path of its file now.
-    pub(super) home: String,
+    pub(crate) home: String,
     /// Whether the original is still there.
-    pub(super) is_copy: bool,
+    pub(crate) is_copy: bool,
 }
 
 /// `warehouse` is the folder that the user named, if it is local.
@@ -142,19 +142,19 @@ impl Displacement {
     }
 
     /// Whether the new folder has a file of its own in the place of one in the old.
-    pub(super) fn has_twin(&self, old: &str) -> bool {
+    pub(crate) fn has_twin(&self, old: &str) -> bool {
         let real = |location: &str| Path::new(local_path(location).ok()?).canonicalize().ok();
         (self.path(old).and_then(|new| real(&new))).is_some_and(|twin| Some(twin) != real(old))
     }
 
     /// Whether a location is in the new folder, and not in the old one.
-    pub(super) fn holds(&self, place: &str) -> bool {
+    pub(crate) fn holds(&self, place: &str) -> bool {
         let is_in = |folder| local_path(place).is_ok_and(|path| location::is_within(path, folder));
         is_in(&self.new) && !is_in(&self.old)
     }
 
     /// The location in the new folder of one in the old.
-    pub(super) fn path(&self, old: &str) -> Option<String> {
+    pub(crate) fn path(&self, old: &str) -> Option<String> {
         let path = local_path(old).ok()?;
         let below = path
             .strip_prefix(&self.old)

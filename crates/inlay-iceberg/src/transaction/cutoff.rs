@@ -8,10 +8,8 @@ use std::time::Instant;
 use iceberg::TableUpdate;
 use serde::{Deserialize, Serialize};
 
+use crate::table::ORPHANS_REMOVED;
 use crate::{Error, FileChanges, Isolation, Result, Table, Warehouse};
-
-/// The table property that holds a [`Cutoff`].
-pub(crate) const ORPHANS_REMOVED: &str = "inlay.orphans-removed";
 
 const VERSION: u32 = 1;
 
@@ -45,7 +43,7 @@ pub(crate) fn may_have_lost_files(base: &Table, now: &Table, since_ms: i64) -> b
 
 impl Warehouse {
     /// Records that files from before a time are about to be deleted.
-    pub(super) async fn commit_cutoff(&self, of: &Table, older_than: i64) -> Result<()> {
+    pub(crate) async fn commit_cutoff(&self, of: &Table, older_than: i64) -> Result<()> {
         // Inlay has no writers of such a table.
         if let Err(Error::Unsupported(_)) = of.check_writable() {
             return Ok(());

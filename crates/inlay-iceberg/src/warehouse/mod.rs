@@ -1,5 +1,7 @@
 //! Opens a catalog and the stores beside it.
 
+pub(crate) mod home;
+
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -7,11 +9,11 @@ use std::sync::Arc;
 use object_store::ObjectStore;
 use uuid::Uuid;
 
+use self::home::{CATALOG_FILE, Displacement, open_sqlite};
 use crate::catalog::{Catalog, Database, Name, REST_PROPERTIES, RestCatalog, SqlCatalog};
-use crate::relocation::{CATALOG_FILE, Displacement, open_sqlite};
-use crate::storage::{Io, STORE_PROPERTIES, Storage, Stores, location, prepare_folder};
-use crate::task::{Background, wait_for};
-use crate::{Error, Properties, Result, Transaction};
+use crate::storage::{Io, Storage, Stores, check_properties, location, prepare_folder};
+use crate::task::Background;
+use crate::{Error, Properties, Result};
 
 /// A catalog, and the place where its new tables go. Clones share connections and caches.
 #[derive(Debug, Clone)]
@@ -64,7 +66,7 @@ impl Warehouse {
             .map_or(("", ""), |uri| uri.split_once(':').unwrap_or(("none", "")));
         let scheme = scheme.split('+').next().unwrap_or_default().to_lowercase();
         let is_rest = ["http", "https"].contains(&scheme.as_str());
-        check_properties(&properties, is_rest)?;
+        check_properties(&properties, if is_rest { &REST_PROPERTIES } else { &[] })?;
         if let Some(named) = location
             .take_if(|text| is_rest && !text.starts_with(['/', '.']) && !text.contains(":/"))
         {
@@ -168,17 +170,6 @@ impl Warehouse {
         Arc::ptr_eq(&self.catalog, &other.catalog)
     }
 
-    /// Pins the catalog as it is now.
-    pub async fn begin(&self) -> Result<Transaction> {
-        Ok(Transaction::new(self.clone(), self.catalog.state().await?))
-    }
-
-    /// Like [`Warehouse::begin`], for code that cannot be suspended. It may be on a runtime's only thread.
-    pub fn begin_blocking(&self) -> Result<Transaction> {
-        let warehouse = self.clone();
-        wait_for(async move { warehouse.begin().await })
-    }
-
     /// The store of a URL that is not local, with this warehouse's credentials.
     pub async fn object_store(&self, url: &str) -> Result<Option<Arc<dyn ObjectStore>>> {
         self.stores.object_store(url).await
@@ -240,40 +231,6 @@ fn sqlite_file(rest: &str) -> Result<&Path> {
             "a SQLite catalog needs a file, as in sqlite:catalog.db".into(),
         )),
         file => Ok(Path::new(file)),
-    }
-}
-
-pub(crate) fn check_properties(properties: &Properties, is_rest: bool) -> Result<()> {
-    let known = STORE_PROPERTIES
-        .iter()
-        .chain(REST_PROPERTIES.iter().filter(|_| is_rest));
-    let is_known = |key: &&String| {
-        let is_it = |known: &&str| *key == known || known.ends_with('.') && key.starts_with(known);
-        known.clone().any(is_it)
-    };
-    for key in [
-        "s3.part-copy-enabled",
-        "s3.path-style-access",
-        "view-endpoints-supported",
-    ] {
-        if properties
-            .get(key)
-            .is_some_and(|value| value.to_lowercase().parse::<bool>().is_err())
-        {
-            return Err(Error::Invalid(format!(
-                "the property {key} must be true or false"
-            )));
-        }
-    }
-    match properties.0.keys().find(|key| !is_known(key)) {
-        Some(key) => {
-            let known: Vec<_> = known.map(|known| known.trim_end_matches('.')).collect();
-            Err(Error::Invalid(format!(
-                "there is no property {key} for this catalog; there are {}",
-                known.join(", ")
-            )))
-        }
-        None => Ok(()),
     }
 }
 
