@@ -32,10 +32,11 @@
 //!
 //! Start at [`Session`]. [`error_kind`] tells a mistake from a conflict or an unknown outcome.
 
-mod catalog;
+mod compaction;
 mod error;
 mod files;
-mod hint;
+mod memory;
+mod placement;
 mod plan;
 mod print;
 mod progress;
@@ -43,16 +44,17 @@ pub mod remote;
 mod scan;
 mod semantics;
 mod session;
+mod spelling;
 mod syntax;
 mod task;
 mod warehouse;
 mod write;
 
 pub use error::{ErrorKind, Result, error_kind, error_message};
-pub use hint::error_position;
 pub use print::{TextFormat, TextWriter, display_rows};
 pub use progress::Progress;
 pub use session::{Outcome, Session};
+pub use syntax::position::error_position;
 pub use syntax::{KEYWORDS, ScriptStatement, split_statements};
 pub use warehouse::{Warehouse, WarehouseBuilder};
 pub use write::WriteReport;

@@ -16,8 +16,8 @@ use parquet::file::properties::WriterProperties;
 
 use super::Options;
 use super::format::{Compression, Format};
-use crate::plan::create::optional;
 use crate::semantics::convert::convert;
+use crate::semantics::types::optional;
 use crate::{Result, TextFormat, TextWriter, error_message};
 
 const ROW_GROUP_BYTES: usize = 128 << 20;

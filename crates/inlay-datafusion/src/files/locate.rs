@@ -18,7 +18,7 @@ use super::format::Format;
 use super::input::Input;
 use super::matching::{Target, place_of};
 use crate::error::{Lift, unsupported};
-use crate::{Result, hint};
+use crate::{Result, spelling};
 
 const GLOB: [char; 3] = ['*', '?', '['];
 
@@ -100,7 +100,7 @@ pub(super) async fn locate(
             true => plan_err!("there is no file of a known format in {path}"),
             false => plan_err!(
                 "there is no file {path}{}",
-                hint::nearest_or_nothing(path, siblings(local).iter().map(String::as_str))
+                spelling::nearest_or_nothing(path, siblings(local).iter().map(String::as_str))
             ),
         };
     }

@@ -2,7 +2,7 @@
 
 use datafusion::arrow::datatypes::Fields;
 
-use crate::hint;
+use crate::spelling;
 
 /// The columns that a COPY fills.
 #[derive(Debug, Clone)]
@@ -80,7 +80,7 @@ impl Target {
                 return Err(format!(
                     "it has no column {missing_list}, but has {extra_list}{} List the columns to load, as in \
                      COPY t (a, b) FROM, or rename them in an INSERT ... SELECT",
-                    hint::nearest(first, lacking())
+                    spelling::nearest(first, lacking())
                 ));
             }
         }

@@ -23,8 +23,8 @@ mod locate;
 mod matching;
 mod options;
 mod parquet;
-mod table;
-mod text;
+pub(super) mod table;
+pub(super) mod text;
 mod union;
 
 use std::sync::Arc;

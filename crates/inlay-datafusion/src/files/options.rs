@@ -7,7 +7,7 @@ use encoding_rs::Encoding;
 use super::format::{Compression, Format};
 use super::text::values::{DateFormat, Way};
 use crate::semantics::time::Zone;
-use crate::{Result, hint, syntax};
+use crate::{Result, spelling, syntax};
 
 const OF_CSV: [&str; 9] = [
     "delimiter",
@@ -98,7 +98,7 @@ impl Options {
                 name.replace('_', "") == bare || alias.is_some_and(|(_, of)| of == *name)
             };
             let Some(&name) = known.iter().find(is_it) else {
-                let nearest = hint::nearest(written, known.iter().copied());
+                let nearest = spelling::nearest(written, known.iter().copied());
                 return plan_err!(
                     "there is no option {written}{nearest} There are {}",
                     known.join(", ")
@@ -169,7 +169,7 @@ impl Options {
                 let columns = syntax::columns_in(value)?;
                 self.types = columns
                     .iter()
-                    .map(crate::plan::create::field)
+                    .map(crate::semantics::types::field)
                     .collect::<Result<_>>()?;
             }
             "all_text" => self.is_all_text = flag()?,

@@ -16,7 +16,7 @@ use futures::stream::BoxStream;
 
 use crate::Result;
 
-pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
+pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 pub(super) trait Files: Debug + Send + Sync + 'static {
     fn schema(&self) -> SchemaRef;

@@ -9,8 +9,7 @@ use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
 use super::input::Input;
 use super::matching::{Target, folded, place_of};
 use crate::Result;
-use crate::plan::create::optional;
-use crate::semantics::types::sql_type;
+use crate::semantics::types::{optional, sql_type};
 
 /// Whether a struct stands for a union. Its fields are then `member0` and so on, as in Spark.
 pub(super) fn is_union(fields: &Fields) -> bool {

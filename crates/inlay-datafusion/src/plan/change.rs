@@ -20,9 +20,9 @@ use crate::Result;
 use crate::error::Lift;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::store::store;
-use crate::syntax::ast::{Action, Change, Clause, Path};
+use crate::syntax::ast::{Action, Change, Clause, Path, When};
 use crate::write::Write;
-use crate::write::lower::{self, RowChange, Target, When};
+use crate::write::lower::{self, RowChange, Target};
 
 /// What the expressions of one kind of clause can refer to.
 struct Visible<'a> {

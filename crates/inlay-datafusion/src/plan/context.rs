@@ -28,9 +28,9 @@ use datafusion::sql::sqlparser::ast;
 
 use super::files::READERS;
 use crate::semantics::kernel::{FIRST, OPAQUE};
-use crate::semantics::time;
 use crate::semantics::types::Types;
-use crate::{Result, hint, semantics};
+use crate::semantics::{self, time};
+use crate::{Result, spelling};
 
 /// A function that returns its argument, and so only changes the name of an expression.
 pub(super) const APART: &str = "__inlay_apart";
@@ -117,7 +117,7 @@ impl ContextProvider for Context<'_> {
                 .chain(["iceberg_scan"]);
             plan_datafusion_err!(
                 "there is no table function {name}{}",
-                hint::nearest_or_nothing(name, known)
+                spelling::nearest_or_nothing(name, known)
             )
         })?;
         let context = SimplifyContext::builder()

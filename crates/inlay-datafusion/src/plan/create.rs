@@ -5,17 +5,17 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query};
-use inlay_iceberg::types::{COMMENT, as_uuid, is_uuid, map_type};
 use inlay_iceberg::{PartitionBy, Table, TableDefinition};
 
 use super::Planner;
 use super::scope::find;
 use crate::error::Lift;
 use crate::scan::provider::IcebergTable;
-use crate::semantics::types::column_type;
-use crate::syntax::ast::{ColumnDefinition, CreateTable, Existing, Term};
+use crate::semantics::types::{field, optional};
+use crate::syntax::ast::{CreateTable, Existing, Term};
+use crate::syntax::position;
 use crate::write::Write;
-use crate::{Result, hint};
+use crate::{Result, spelling};
 
 impl Planner {
     /// Stages a table with the columns of its definition, or else with `columns`.
@@ -139,44 +139,6 @@ fn typed(field: &Field) -> Field {
     })
 }
 
-/// A field that takes NULL at every depth, and has no metadata but its being a UUID.
-pub(crate) fn optional(field: &Field) -> Field {
-    let inner = |field: &FieldRef| FieldRef::new(optional(field));
-    let data_type = match field.data_type() {
-        DataType::List(element)
-        | DataType::LargeList(element)
-        | DataType::FixedSizeList(element, _) => DataType::List(inner(element)),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
-        DataType::Map(entries, _) => match entries.data_type() {
-            DataType::Struct(pair) if pair.len() == 2 => {
-                map_type(optional(&pair[0]), optional(&pair[1]))
-            }
-            _ => field.data_type().clone(),
-        },
-        other => other.clone(),
-    };
-    let plain = Field::new(field.name(), data_type, true);
-    if is_uuid(field) {
-        as_uuid(plain)
-    } else {
-        plain
-    }
-}
-
-pub(crate) fn field(column: &ColumnDefinition) -> Result<Field> {
-    let name = column.path.last().map_or("", |name| &name.value);
-    let mut field = column_type(&column.data_type)?
-        .with_name(name)
-        .with_nullable(!column.required);
-    field.metadata_mut().extend(
-        column
-            .comment
-            .clone()
-            .map(|comment| (COMMENT.to_owned(), comment)),
-    );
-    Ok(field)
-}
-
 /// The fields that a dotted name leads through, with their places among their siblings.
 pub(crate) fn follow<'a>(
     path: &[Ident],
@@ -188,13 +150,13 @@ pub(crate) fn follow<'a>(
         let name = find(part, fields.iter().map(|field| field.name().as_str()))?;
         let (index, field) = name.and_then(|name| fields.find(name)).ok_or_else(|| {
             let known: Vec<_> = fields.iter().map(|field| field.name().as_str()).collect();
-            let advice = match hint::nearest_or_nothing(&part.value, known.iter().copied()) {
+            let advice = match spelling::nearest_or_nothing(&part.value, known.iter().copied()) {
                 nothing if nothing.is_empty() && !known.is_empty() => {
                     format!("; there are {}", known.join(", "))
                 }
                 nearest => nearest,
             };
-            hint::at(
+            position::at(
                 plan_datafusion_err!(
                     "there is no column {}{advice}",
                     ObjectName::from(path.to_vec())

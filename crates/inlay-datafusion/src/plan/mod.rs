@@ -6,6 +6,7 @@
 //! build writes from such pieces.
 
 mod binder;
+pub(crate) mod catalog;
 mod change;
 mod context;
 pub(crate) mod create;

@@ -12,7 +12,8 @@ use inlay_iceberg::catalog::{Kind, Name};
 use super::Planner;
 use super::scope::find;
 use crate::error::Lift;
-use crate::{Result, hint};
+use crate::syntax::position;
+use crate::{Result, spelling};
 
 /// What follows the name of a table.
 pub(super) enum Suffix {
@@ -114,9 +115,9 @@ impl Planner {
             Ok((catalog, schema))
         } else {
             let known = self.transaction.namespaces(false).unwrap_or_default();
-            let nearest = hint::nearest_or_nothing(&schema, known.iter().map(String::as_str));
+            let nearest = spelling::nearest_or_nothing(&schema, known.iter().map(String::as_str));
             plan_err!("there is no schema {name}{nearest}")
-                .map_err(|error| hint::at(error, name.span()))
+                .map_err(|error| position::at(error, name.span()))
         }
     }
 
@@ -158,7 +159,7 @@ impl Planner {
             let known = self.transaction.list(namespace).unwrap_or_default();
             plan_datafusion_err!(
                 "there is no {kind} {namespace}.{own}{}",
-                hint::nearest_or_nothing(own, known.keys().map(String::as_str))
+                spelling::nearest_or_nothing(own, known.keys().map(String::as_str))
             )
         } else if self
             .existing(&[Ident::new(namespace)], Case::Any)?
@@ -166,17 +167,17 @@ impl Planner {
         {
             plan_datafusion_err!(
                 "{namespace} has no metadata table {own}{} There are {}",
-                hint::nearest(own, METADATA_TABLES),
+                spelling::nearest(own, METADATA_TABLES),
                 METADATA_TABLES.join(", ")
             )
         } else {
             let known = self.transaction.namespaces(false).unwrap_or_default();
-            let nearest = hint::nearest_or_nothing(namespace, known.iter().map(String::as_str));
+            let nearest = spelling::nearest_or_nothing(namespace, known.iter().map(String::as_str));
             plan_datafusion_err!(
                 "there is no schema {namespace}, and so no {kind} {written}{nearest}"
             )
         };
-        Err(hint::at(error, written.span()))
+        Err(position::at(error, written.span()))
     }
 
     fn name_of(&self, parts: &[Ident]) -> Result<Option<Name>> {

@@ -18,16 +18,17 @@ use inlay_iceberg::types::UTC;
 use inlay_iceberg::{Selector, Table, Version};
 
 use super::Planner;
+use super::catalog::InlayCatalog;
 use super::files::READERS;
 use super::mentions::Mention;
 use super::names::{Suffix, parts, spell};
-use crate::catalog::InlayCatalog;
+use crate::Result;
 use crate::error::{Lift, unsupported};
 use crate::scan::provider::IcebergTable;
 use crate::semantics::convert::convert_in;
 use crate::semantics::time::Zone;
 use crate::syntax::ast::Statement;
-use crate::{Result, hint, syntax};
+use crate::syntax::{self, position};
 
 /// A table in a FROM clause.
 #[derive(Debug, Clone)]
@@ -310,7 +311,7 @@ impl Planner {
             .within_view(name, view.namespace())?
             .query(query)
             .await
-            .map_err(hint::elsewhere)?;
+            .map_err(position::elsewhere)?;
         // A table under `SELECT *` may have gained or reordered columns since.
         let (stored, now) = (view.schema().as_struct().fields(), plan.schema().columns());
         let columns = stored.iter().enumerate().map(|(place, field)| {

@@ -5,7 +5,7 @@ use datafusion::logical_expr::ScalarUDF;
 
 use crate::semantics::store::{column_of_converter, converter};
 use crate::semantics::{own_functions, time};
-use crate::write::overwrite::require;
+use crate::write::lower::overwrite::require;
 
 /// With its name and the field of its result, this is all that there is to such a function.
 #[derive(Debug, Default)]

@@ -14,15 +14,16 @@ use serde::{Deserialize, Serialize};
 
 use super::Plan;
 use crate::Result;
+use crate::compaction::groups::{PortableGroups, RewriteGroupsExec};
 use crate::error::Lift;
+use crate::placement::{from_bytes, to_bytes};
 use crate::scan::deletes::ApplyDeletesExec;
 use crate::scan::exec::IcebergScanExec;
 use crate::scan::portable::{PortableDeletes, PortableScan};
 use crate::semantics::physical::properties::AnyOrderExec;
 use crate::write::apply::ApplyChangesExec;
-use crate::write::groups::{PortableGroups, RewriteGroupsExec};
-use crate::write::route::{PortableRoute, RouteExec};
-use crate::write::workers::PortableApply;
+use crate::write::run::workers::PortableApply;
+use crate::write::run::workers::route::{PortableRoute, RouteExec};
 
 /// How a worker reaches files. Its `Debug` form shows no secret.
 #[derive(Debug, Clone)]
@@ -135,14 +136,4 @@ pub fn unpack(
         Node::Groups(groups) => Arc::new(groups.open(io)?),
         Node::AnyOrder => AnyOrderExec::over(input()?),
     })
-}
-
-pub(crate) fn to_bytes(value: &impl Serialize) -> Result<Vec<u8>> {
-    serde_json::to_vec(value)
-        .map_err(|cause| internal_datafusion_err!("cannot describe a part of a plan: {cause}"))
-}
-
-pub(crate) fn from_bytes<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
-    serde_json::from_slice(bytes)
-        .map_err(|cause| internal_datafusion_err!("cannot read a part of a plan: {cause}"))
 }

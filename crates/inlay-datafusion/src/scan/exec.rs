@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::Session;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Statistics};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
@@ -41,7 +41,7 @@ use super::source::{LOCATION, entry};
 use super::statistics::{fewer_rows, statistics};
 use super::target::{FILE_ID, ROW};
 use crate::error::{Lift, is_damage};
-use crate::remote::{Work, is_for_workers};
+use crate::placement::{Plan, Work, is_for_workers};
 use crate::{Progress, Result, error_message};
 
 /// Reads some files of one version of a table.
@@ -171,6 +171,24 @@ impl IcebergScanExec {
             inner,
             ..self.clone()
         })
+    }
+}
+
+impl Work {
+    /// That of all scans in a plan, or `None` if it scans no table. A scan with a limit stops early.
+    pub(crate) fn of(plan: &Plan) -> Result<Option<Self>> {
+        let mut all = None;
+        plan.apply(|node| {
+            if let Some(scan) = node.downcast_ref::<IcebergScanExec>() {
+                let all: &mut Self = all.get_or_insert_default();
+                if node.fetch().is_none() {
+                    (all.files, all.bytes) =
+                        (all.files + scan.work.files, all.bytes + scan.work.bytes);
+                }
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(all)
     }
 }
 

@@ -25,7 +25,8 @@ use super::exec::IcebergScanExec;
 use super::reader::Readers;
 use super::source::{entry, file_of};
 use crate::error::Lift;
-use crate::remote::{Plan, Work, deal};
+use crate::placement::Plan;
+use crate::placement::{Work, deal};
 use crate::{Progress, Result};
 
 type Expressions = Vec<Arc<dyn PhysicalExpr>>;

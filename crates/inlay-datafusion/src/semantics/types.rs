@@ -8,10 +8,11 @@ use datafusion::logical_expr::planner::TypePlanner;
 use datafusion::sql::sqlparser::ast::{
     self, ArrayElemTypeDef, BinaryLength, ExactNumberInfo, TimezoneInfo,
 };
-use inlay_iceberg::types::{UTC, as_uuid, is_uuid, map_type};
+use inlay_iceberg::types::{COMMENT, UTC, as_uuid, is_uuid, map_type};
 
 use crate::Result;
 use crate::error::unsupported;
+use crate::syntax::ast::ColumnDefinition;
 
 /// The name of the field that a CAST in the SQL text casts to. DataFusion's own casts have none.
 pub(crate) const WRITTEN: &str = "cast";
@@ -202,4 +203,43 @@ pub(crate) fn sql_type(field: &Field) -> String {
         other => return other.to_string(),
     };
     name.to_owned()
+}
+
+/// A field that takes NULL at every depth, and has no metadata but its being a UUID.
+pub(crate) fn optional(field: &Field) -> Field {
+    let inner = |field: &FieldRef| FieldRef::new(optional(field));
+    let data_type = match field.data_type() {
+        DataType::List(element)
+        | DataType::LargeList(element)
+        | DataType::FixedSizeList(element, _) => DataType::List(inner(element)),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
+        DataType::Map(entries, _) => match entries.data_type() {
+            DataType::Struct(pair) if pair.len() == 2 => {
+                map_type(optional(&pair[0]), optional(&pair[1]))
+            }
+            _ => field.data_type().clone(),
+        },
+        other => other.clone(),
+    };
+    let plain = Field::new(field.name(), data_type, true);
+    if is_uuid(field) {
+        as_uuid(plain)
+    } else {
+        plain
+    }
+}
+
+/// The field of a column that a statement defines.
+pub(crate) fn field(column: &ColumnDefinition) -> Result<Field> {
+    let name = column.path.last().map_or("", |name| &name.value);
+    let mut field = column_type(&column.data_type)?
+        .with_name(name)
+        .with_nullable(!column.required);
+    field.metadata_mut().extend(
+        column
+            .comment
+            .clone()
+            .map(|comment| (COMMENT.to_owned(), comment)),
+    );
+    Ok(field)
 }

@@ -11,11 +11,12 @@ use inlay_iceberg::{
 
 use crate::error::Lift;
 use crate::plan::Planner;
-use crate::plan::create::{field, partition_by};
+use crate::plan::create::partition_by;
 use crate::plan::scope::find;
-use crate::semantics::types::column_type;
+use crate::semantics::types::{column_type, field};
 use crate::syntax::ast::{Alter, Existing, Place, Term};
-use crate::{Result, hint};
+use crate::syntax::position;
+use crate::{Result, spelling};
 
 pub(super) async fn alter(planner: &Planner, name: &Name, change: Alter) -> Result<()> {
     let transaction = &planner.transaction;
@@ -61,11 +62,11 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
     let id = |path: &[Ident]| {
         let missing = || {
             let written = ObjectName::from(path.to_vec());
-            let nearest = hint::nearest_or_nothing(
+            let nearest = spelling::nearest_or_nothing(
                 &written.to_string(),
                 columns.fields().iter().map(|field| field.name().as_str()),
             );
-            hint::at(
+            position::at(
                 plan_datafusion_err!("{} has no column {written}{nearest}", table.name()),
                 written.span(),
             )

@@ -7,10 +7,10 @@ use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 use inlay_iceberg::Warehouse;
 
-use crate::catalog::InlayCatalog;
-use crate::remote::Distribution;
-use crate::write::dml::{RefusePrepare, TakeOverWrites};
-use crate::write::planner::InlayQueryPlanner;
+use super::query_planner::InlayQueryPlanner;
+use crate::placement::setting::Distribution;
+use crate::plan::catalog::InlayCatalog;
+use crate::write::lower::dml::{RefusePrepare, TakeOverWrites};
 use crate::{Progress, Result, semantics};
 
 pub(super) fn attach(context: &SessionContext, warehouse: &Warehouse) -> Result<()> {

@@ -10,10 +10,10 @@ use inlay_iceberg::{Index, IndexStatus, Table};
 use super::alter::lookup;
 use crate::Result;
 use crate::error::Lift;
+use crate::memory::Part;
 use crate::plan::Planner;
 use crate::plan::scope::find;
 use crate::syntax::quoted;
-use crate::write::memory::Part;
 
 pub(super) async fn create(
     planner: &Planner,

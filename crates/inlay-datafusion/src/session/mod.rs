@@ -11,6 +11,8 @@ mod execute;
 mod export;
 mod index;
 mod procedures;
+mod query_on_workers;
+mod query_planner;
 mod show;
 mod zone;
 
@@ -32,7 +34,8 @@ use self::execute::{Executed, execute};
 use crate::error::{Lift, unsupported};
 use crate::plan::Planner;
 use crate::syntax::ast::Statement;
-use crate::write::driver::{autocommit, count_row};
+use crate::write::lower::node::count_row;
+use crate::write::run::retry::autocommit;
 use crate::{Progress, Result, Warehouse, WriteReport, syntax};
 
 /// Runs Inlay's SQL in a DataFusion context, one statement at a time or in a transaction.

@@ -11,8 +11,6 @@ use iceberg::spec::Transform;
 use inlay_iceberg::RefKind;
 use inlay_iceberg::catalog::Kind;
 
-use crate::write::lower::When;
-
 /// A column, or a field inside one.
 pub(crate) type Path = Vec<Ident>;
 
@@ -242,4 +240,12 @@ pub(crate) enum Show {
     Create(ObjectName),
     Properties(ObjectName),
     Indexes(ObjectName),
+}
+
+/// The rows that a clause of a MERGE is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum When {
+    Matched,
+    NotMatched,
+    NotMatchedBySource,
 }

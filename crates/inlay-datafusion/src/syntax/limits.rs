@@ -7,7 +7,8 @@ use datafusion::common::plan_err;
 use datafusion::sql::sqlparser::keywords::Keyword as K;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use crate::{Result, hint};
+use super::position;
+use crate::Result;
 
 const MOST_BYTES: usize = 32 << 20;
 const MOST_NESTING: usize = 100;
@@ -214,7 +215,8 @@ pub(super) fn check_depth(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpa
             }
             () => continue,
         };
-        return plan_err!("the statement {excess}").map_err(|error| hint::at(error, token.span));
+        return plan_err!("the statement {excess}")
+            .map_err(|error| position::at(error, token.span));
     }
     groups.extend(level.groups());
     if groups.is_empty() {

@@ -10,6 +10,7 @@ mod definitions;
 mod dialect;
 mod keywords;
 mod limits;
+pub(crate) mod position;
 mod precedence;
 mod respell;
 mod script;
@@ -24,16 +25,17 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use self::ast::Statement;
 use self::dialect::InlayDialect;
+use crate::Result;
+
 pub use self::keywords::KEYWORDS;
 pub(crate) use self::script::Cursor;
 pub use self::script::{ScriptStatement, split_statements};
 pub(crate) use self::statement::{all_of, columns_in, name_in, rows_where, select, sort_keys_in};
-use crate::{Result, hint};
 
 /// Parses exactly one statement.
 pub(crate) fn parse(sql: &str, recursion_limit: usize) -> Result<Statement> {
     limits::check_size(sql)?;
-    parse_text(sql, recursion_limit).map_err(|error| hint::of_syntax(error, sql))
+    parse_text(sql, recursion_limit).map_err(|error| position::of_syntax(error, sql))
 }
 
 /// The tokens up to any fault, without blanks and comments.

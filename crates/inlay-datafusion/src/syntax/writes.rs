@@ -5,11 +5,10 @@ use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, TableWithJoins, W
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::ast::{Action, Change, Clause, Overwrite, Path, Write, WriteKind};
+use super::ast::{Action, Change, Clause, Overwrite, Path, When, Write, WriteKind};
 use super::words::{Parsed, Words, is_word};
 use crate::Result;
 use crate::error::unsupported;
-use crate::write::lower::When;
 
 pub(super) fn write(parser: &mut Parser<'_>, with: Option<With>) -> Result<Option<Write>> {
     let (table, kind) = if parser.takes("INSERT") {

@@ -14,26 +14,8 @@
 //! change to the one that edits its file.
 
 pub(crate) mod apply;
-pub(crate) mod compact;
-mod descriptor;
-pub(crate) mod dml;
-pub(crate) mod driver;
-mod edit;
-mod evaluated;
-pub(crate) mod groups;
-mod held;
-mod insert;
-mod join;
 pub(crate) mod lower;
-pub(crate) mod memory;
-pub(crate) mod overwrite;
-pub(crate) mod planner;
-pub(crate) mod route;
-mod run;
-mod source;
-mod spill;
-mod streams;
-pub(crate) mod workers;
+pub(crate) mod run;
 
 use datafusion::logical_expr::LogicalPlan;
 use serde::{Deserialize, Serialize};

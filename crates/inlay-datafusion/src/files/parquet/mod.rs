@@ -31,6 +31,7 @@ use super::table::FileTable;
 use super::union::{for_target, united};
 use super::{Target, url_of};
 use crate::Result;
+use crate::task::state_of;
 
 const FOOTERS_AT_ONCE: usize = 32;
 
@@ -220,7 +221,7 @@ impl TableProvider for WithoutStatistics {
         _: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let mut state = crate::write::planner::state_of(session)?.clone();
+        let mut state = state_of(session)?.clone();
         state
             .config_mut()
             .options_mut()

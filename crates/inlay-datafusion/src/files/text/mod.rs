@@ -8,7 +8,7 @@
 //! The survey reads every row. A sample would take a column of postcodes for numbers, and miss the
 //! one date that tells which of its [`values`] is the day.
 
-mod build;
+pub(crate) mod build;
 mod cell;
 mod csv;
 mod decode;
@@ -39,7 +39,7 @@ use super::matching::place_of;
 use super::table::{Batches, Files};
 use super::{Format, Options, Target};
 use crate::task::{blocking, pull};
-use crate::{Progress, Result, hint};
+use crate::{Progress, Result, spelling};
 
 const MOST_COLUMNS: usize = 10_000;
 
@@ -416,7 +416,8 @@ fn inferred(
     let mut fields = found.to_vec();
     for given in &options.types {
         let Some(place) = place_of(given.name(), &found) else {
-            let nearest = hint::nearest_or_nothing(given.name(), names.iter().map(String::as_str));
+            let nearest =
+                spelling::nearest_or_nothing(given.name(), names.iter().map(String::as_str));
             return plan_err!(
                 "the option types names {}, which is not in the file{nearest}",
                 given.name()

@@ -8,11 +8,12 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::{Binder, aliased, using};
+use crate::Result;
 use crate::plan::mentions::Mention;
 use crate::plan::scope::{Relation, Scope, exact};
 use crate::scan::provider::IcebergTable;
 use crate::semantics::ctes::Definition;
-use crate::{Result, hint, syntax};
+use crate::syntax::{self, position};
 
 impl Binder<'_> {
     /// Binds the tables of a FROM clause, and adds them to the scope.
@@ -178,7 +179,7 @@ impl Binder<'_> {
             .ok_or_else(|| internal_datafusion_err!("the table {name} was not loaded"))?;
         let found = found
             .clone()
-            .map_err(|error| hint::at(DataFusionError::Shared(error), name.span()))?;
+            .map_err(|error| position::at(DataFusionError::Shared(error), name.span()))?;
         let written = if found.is_plain {
             found.name[found.name.len() - name.0.len()..].to_vec()
         } else {

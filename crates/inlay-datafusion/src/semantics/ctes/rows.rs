@@ -22,7 +22,7 @@ use tokio::sync::OnceCell;
 
 use super::Read;
 use crate::Result;
-use crate::write::planner::state_of;
+use crate::task::state_of;
 
 /// Puts a scan of one table in the place of all reads of a group. The plan must be optimised.
 pub(in crate::semantics) fn share(plan: LogicalPlan) -> Result<LogicalPlan> {

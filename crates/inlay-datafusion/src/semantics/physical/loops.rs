@@ -17,7 +17,7 @@ use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
 use crate::Result;
-use crate::write::memory::context_with;
+use crate::memory::context_with;
 
 /// Runs its input with another disk manager.
 #[derive(Debug)]

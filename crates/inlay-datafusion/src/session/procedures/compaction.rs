@@ -9,10 +9,10 @@ use inlay_iceberg::types::{Form, arrow_schema};
 use inlay_iceberg::{CompactionOptions, FileFilter, SortBy, Table};
 
 use super::{Arguments, counts};
+use crate::compaction::{Totals, compact};
 use crate::error::{Lift, unsupported};
 use crate::plan::create::partition_by;
 use crate::scan::provider::IcebergTable;
-use crate::write::compact::{Totals, compact};
 use crate::{Result, syntax};
 
 pub(super) async fn rewrite_data_files(of: Arguments<'_>) -> Result<RecordBatch> {

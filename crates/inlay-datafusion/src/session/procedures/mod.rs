@@ -19,7 +19,8 @@ use futures::future::BoxFuture;
 
 use self::arguments::Arguments;
 use crate::plan::Planner;
-use crate::{Result, hint};
+use crate::syntax::position;
+use crate::{Result, spelling};
 
 struct Procedure {
     module: &'static str,
@@ -84,13 +85,13 @@ pub(super) async fn call(
     let Some(found) = PROCEDURES.iter().find(|known| known.name == name) else {
         let known: Vec<_> = signatures().map(|[name, _]| name).collect();
         let meant = format!("system.{}", parts.last().map_or("", String::as_str));
-        let advice = match hint::nearest_or_nothing(&meant, known.iter().map(String::as_str)) {
+        let advice = match spelling::nearest_or_nothing(&meant, known.iter().map(String::as_str)) {
             _ if known.contains(&meant) => format!("; did you mean {meant}?"),
             nothing if nothing.is_empty() => format!("; there are {}", known.join(", ")),
             nearest => nearest,
         };
         return plan_err!("there is no procedure {procedure}{advice}")
-            .map_err(|error| hint::at(error, procedure.span()));
+            .map_err(|error| position::at(error, procedure.span()));
     };
     if planner.is_in_transaction && ["compaction", "upkeep"].contains(&found.module) {
         return plan_err!("{name} commits on its own, so it cannot run inside a transaction");

@@ -31,11 +31,11 @@ use inlay_iceberg::storage::Io;
 use inlay_iceberg::{PortableTable, Table};
 use serde::{Deserialize, Serialize};
 
-use super::lower::HEAD;
-use super::memory::memory_size;
 use crate::Result;
 use crate::error::Lift;
-use crate::remote::Plan;
+use crate::memory::memory_size;
+use crate::placement::Plan;
+use crate::write::lower::HEAD;
 
 const TICKET: &str = "__inlay_ticket";
 

@@ -20,13 +20,13 @@ use datafusion::physical_plan::{
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
-use super::apply::final_properties;
 use crate::Result;
+use crate::task::final_properties;
 
-pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
+pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 #[derive(Clone)]
-pub(super) struct Streams {
+pub(crate) struct Streams {
     /// What EXPLAIN shows.
     title: String,
     schema: SchemaRef,
@@ -36,8 +36,8 @@ pub(super) struct Streams {
 
 /// The size of some rows. It decides which side of a join becomes the hash table.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Size {
-    pub(super) rows: usize,
+pub(crate) struct Size {
+    pub(crate) rows: usize,
     column_bytes: Vec<usize>,
 }
 
@@ -49,7 +49,7 @@ struct StreamsExec {
 }
 
 impl Size {
-    pub(super) fn add(&mut self, batch: &RecordBatch) {
+    pub(crate) fn add(&mut self, batch: &RecordBatch) {
         self.rows += batch.num_rows();
         self.column_bytes.resize(batch.num_columns(), 0);
         for (bytes, column) in self.column_bytes.iter_mut().zip(batch.columns()) {
@@ -60,7 +60,7 @@ impl Size {
 
 impl Streams {
     /// There must be at least one partition.
-    pub(super) fn new(
+    pub(crate) fn new(
         title: String,
         schema: SchemaRef,
         partitions: Vec<Batches>,
@@ -75,7 +75,7 @@ impl Streams {
         }
     }
 
-    pub(super) fn plan(&self, projection: Option<&Vec<usize>>) -> Result<Arc<dyn ExecutionPlan>> {
+    pub(crate) fn plan(&self, projection: Option<&Vec<usize>>) -> Result<Arc<dyn ExecutionPlan>> {
         let all = || (0..self.schema.fields().len()).collect();
         let projection = projection.cloned().unwrap_or_else(all);
         let schema = Arc::new(self.schema.project(&projection)?);

@@ -17,10 +17,10 @@ use iceberg::spec::{NullOrder, SortDirection};
 use inlay_iceberg::partition::{Derived, Partitioner};
 use inlay_iceberg::{LiveFile, Table, Writer};
 
-use super::memory::{Part, for_sorting, in_small_batches};
-use super::streams::Streams;
 use crate::Result;
 use crate::error::Lift;
+use crate::memory::streams::Streams;
+use crate::memory::{Part, for_sorting, in_small_batches};
 
 /// The rows must have the table's columns.
 pub(super) async fn insert(
@@ -63,7 +63,7 @@ fn sort_keys(table: &Table) -> Result<Vec<(Derived, SortOptions)>> {
 }
 
 /// The rows sorted, with their keys as further columns. Rows with equal keys keep their order.
-pub(super) fn in_order(
+pub(crate) fn in_order(
     table: &Table,
     rows: SendableRecordBatchStream,
     context: Arc<TaskContext>,

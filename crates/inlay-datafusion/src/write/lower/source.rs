@@ -49,7 +49,7 @@ fn as_source(node: &LogicalPlan) -> Option<&LogicalPlan> {
 }
 
 /// The source within a plan of changes, if there is one.
-pub(super) fn find(changes: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+pub(crate) fn find(changes: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     let mut found = None;
     changes.apply(|node| {
         found = as_source(node).cloned();
@@ -63,7 +63,7 @@ pub(super) fn find(changes: &LogicalPlan) -> Result<Option<LogicalPlan>> {
 }
 
 /// Whether a plan of changes has a subquery anywhere but in its source.
-pub(super) fn has_subquery_around(changes: &LogicalPlan) -> Result<bool> {
+pub(crate) fn has_subquery_around(changes: &LogicalPlan) -> Result<bool> {
     let mut found = false;
     changes.apply(|node| {
         if as_source(node).is_some() {
@@ -78,7 +78,7 @@ pub(super) fn has_subquery_around(changes: &LogicalPlan) -> Result<bool> {
 }
 
 /// Puts what `with` makes of the source, which must have the same columns, in its place.
-pub(super) fn replace(
+pub(crate) fn replace(
     changes: LogicalPlan,
     with: impl Fn(&LogicalPlan) -> Result<LogicalPlan>,
 ) -> Result<LogicalPlan> {
@@ -101,7 +101,7 @@ fn replace_within(
 }
 
 /// Puts a scan of the source's rows in its place, under the names that they have in it.
-pub(super) fn fill(changes: LogicalPlan, rows: impl TableProvider) -> Result<LogicalPlan> {
+pub(crate) fn fill(changes: LogicalPlan, rows: impl TableProvider) -> Result<LogicalPlan> {
     let (schema, table) = (rows.schema(), provider_as_source(Arc::new(rows)));
     replace(changes, |source| {
         let names = source.schema().iter().zip(schema.fields());

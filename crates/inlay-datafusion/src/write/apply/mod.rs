@@ -1,3 +1,8 @@
+mod buffer;
+pub(crate) mod descriptor;
+pub(crate) mod edit;
+pub(crate) mod insert;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,15 +13,13 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::internal_datafusion_err;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::{
     ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
-    PlanProperties,
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
 use futures::channel::mpsc::{self, Sender};
 use futures::{FutureExt, SinkExt, StreamExt, TryStreamExt};
@@ -24,15 +27,15 @@ use inlay_iceberg::storage::Ledger;
 use inlay_iceberg::types::{Form, arrow_schema};
 use inlay_iceberg::{Spliced, Writer};
 
-use super::descriptor::{self, Descriptor};
-use super::edit::in_order;
-use super::held::{Held, OfFile};
-use super::insert::insert;
+use self::buffer::{Held, OfFile};
+use self::descriptor::Descriptor;
+use self::edit::in_order;
+use self::insert::insert;
 use super::lower::HEAD;
 use super::{Changes, Effect};
 use crate::error::Lift;
 use crate::scan::target::TargetFiles;
-use crate::task::blocking;
+use crate::task::{blocking, final_properties};
 use crate::{Progress, Result};
 
 /// Writes the files for a stream of changes or of new rows, and returns their descriptors.
@@ -305,17 +308,6 @@ fn properties(input: &Arc<dyn ExecutionPlan>) -> Arc<PlanProperties> {
         descriptor::SCHEMA.clone(),
         input.output_partitioning().partition_count(),
     )
-}
-
-/// The properties of a node that gives its rows only when all its work is done.
-pub(super) fn final_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
-    let partitioning = Partitioning::UnknownPartitioning(partitions);
-    Arc::new(PlanProperties::new(
-        EquivalenceProperties::new(schema),
-        partitioning,
-        EmissionType::Final,
-        Boundedness::Bounded,
-    ))
 }
 
 impl DisplayAs for ApplyChangesExec {

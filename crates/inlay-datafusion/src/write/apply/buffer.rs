@@ -10,14 +10,14 @@ use datafusion::arrow::datatypes::UInt32Type;
 use datafusion::common::resources_err;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use futures::stream::{BoxStream, Peekable};
-use futures::{StreamExt, stream};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream, Peekable};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::memory::{Part, compact, memory_size};
-use super::spill::Spill;
-use super::streams::Batches;
 use crate::Result;
+use crate::memory::spill::Spill;
+use crate::memory::streams::Batches;
+use crate::memory::{Part, compact, memory_size};
 
 /// The permits that stand for the whole share of memory.
 const TURNS: usize = 1024;

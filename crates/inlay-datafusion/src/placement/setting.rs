@@ -27,7 +27,7 @@ const MODES: [(&str, Mode); 3] = [
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Distribution {
     pub(super) mode: Mode,
-    pub(super) cluster: Option<Arc<dyn Cluster>>,
+    pub(crate) cluster: Option<Arc<dyn Cluster>>,
     /// Whether the plan that is being made is meant for the workers.
     pub(super) is_for_workers: bool,
 }

@@ -11,20 +11,20 @@ use datafusion::common::exec_datafusion_err;
 use datafusion::execution::{SpillFile, TaskContext};
 use futures::{StreamExt, TryStreamExt};
 
-use super::memory::{anonymous, compact};
 use super::streams::Batches;
+use super::{anonymous, compact};
 use crate::Result;
 use crate::task::blocking;
 
 /// The file is removed when this and its readers are dropped.
-pub(super) struct Spill {
+pub(crate) struct Spill {
     file: Arc<dyn SpillFile>,
     batches: usize,
 }
 
 impl Spill {
     /// There must be a batch. They come back in this order, under an [`anonymous`] schema.
-    pub(super) async fn write(batches: Vec<RecordBatch>, context: &TaskContext) -> Result<Self> {
+    pub(crate) async fn write(batches: Vec<RecordBatch>, context: &TaskContext) -> Result<Self> {
         let file =
             (context.runtime_env().disk_manager).create_tmp_file("holding a write's rows")?;
         blocking(move || {
@@ -44,7 +44,7 @@ impl Spill {
         .await
     }
 
-    pub(super) fn read(self) -> Result<Batches> {
+    pub(crate) fn read(self) -> Result<Batches> {
         let (bytes, mut decoder) = (self.file.read_stream()?, StreamDecoder::new());
         let batches = bytes.map(move |bytes| {
             let (mut bytes, mut batches) = (Buffer::from(bytes?), Vec::new());

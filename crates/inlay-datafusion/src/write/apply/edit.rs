@@ -17,12 +17,12 @@ use inlay_iceberg::partition::{Derived, value_of};
 use inlay_iceberg::{LiveFile, Table, values};
 use inlay_parquet::Edits;
 
-use super::lower::HEAD;
 use super::{Changes, Effect};
 use crate::Result;
 use crate::error::Lift;
 use crate::semantics::convert::convert;
 use crate::task::blocking;
+use crate::write::lower::HEAD;
 
 /// The rows of each batch that a sort makes.
 const SORTED_ROWS: usize = 1 << 15;
@@ -47,7 +47,7 @@ fn positions(changes: &RecordBatch) -> ScalarBuffer<u64> {
 }
 
 /// Sorts changes by position, and makes sure that no row has two.
-pub(super) async fn in_order(
+pub(crate) async fn in_order(
     mut batches: Vec<RecordBatch>,
     repeats_allowed: bool,
     threads: usize,

@@ -1,5 +1,7 @@
 //! Runs a compaction: has its groups written, commits, and mends what other writers overtook.
 
+pub(crate) mod groups;
+
 use std::sync::Arc;
 
 use datafusion::execution::SessionState;
@@ -12,13 +14,13 @@ use inlay_iceberg::{
     Warehouse,
 };
 
-use super::descriptor;
-use super::groups::{RewriteGroupsExec, Rewriter};
+use self::groups::{RewriteGroupsExec, Rewriter};
 use super::memory::Part;
 use crate::Result;
 use crate::error::Lift;
-use crate::remote::Workers;
+use crate::placement::Workers;
 use crate::scan::provider::IcebergTable;
+use crate::write::apply::descriptor;
 
 /// The passes over groups of a format 1 table that other writers got in the way of.
 const MOST_PASSES: usize = 3;

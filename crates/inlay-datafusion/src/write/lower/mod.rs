@@ -3,6 +3,11 @@
 //! Its columns are the row's file and position, which are NULL for a new row, the number of the
 //! clause that applies, and a value for each column that any clause assigns.
 
+pub(crate) mod dml;
+pub(crate) mod node;
+pub(crate) mod overwrite;
+pub(crate) mod source;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -14,13 +19,14 @@ use datafusion::logical_expr::{
     BinaryExpr, Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, ident, lit,
 };
 
-use super::source::{self, FROM_SOURCE};
+use self::source::FROM_SOURCE;
 use super::{Changes, Effect, Kind, Replace, Write};
 use crate::Result;
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::{FILE_ID, ROW};
 use crate::semantics::correlation::has_subquery;
 use crate::semantics::store::store;
+use crate::syntax::ast::When;
 
 const CLAUSE: &str = "__inlay_clause";
 
@@ -50,13 +56,6 @@ pub(crate) struct Clause {
     pub(crate) when: When,
     pub(crate) condition: Option<Expr>,
     pub(crate) action: Action,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum When {
-    Matched,
-    NotMatched,
-    NotMatchedBySource,
 }
 
 /// Values are by the index of their column. An insert has one for each.

@@ -4,71 +4,23 @@ use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, BooleanArray};
+use datafusion::arrow::array::BooleanArray;
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::exec_err;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, LogicalPlanBuilder, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
-    Signature, Volatility, lit,
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use iceberg::spec::{ManifestFile, Struct, StructType};
 use inlay_iceberg::partition::{Partitioner, promoted};
 use inlay_iceberg::{FileFilter, LiveFile};
 
-use super::lower::Target;
-use super::run::Attempt;
-use super::{Kind, Replace, Write};
+use super::{Attempt, Write};
 use crate::Result;
 use crate::error::Lift;
 use crate::scan::target::TargetFiles;
+use crate::write::lower::Target;
 
 impl Write {
-    /// Makes an insert replace the partitions that it writes to, or all of an unpartitioned table.
-    pub(crate) fn overwriting(self) -> Result<Self> {
-        let replace = match self
-            .target
-            .version
-            .table()
-            .metadata()
-            .default_partition_spec()
-            .is_unpartitioned()
-        {
-            true => Replace::Rows(Box::new(
-                Target::new(self.target.clone(), "target".into())?.delete(self.verb, lit(true))?,
-            )),
-            false => Replace::Partitions,
-        };
-        Ok(Self {
-            kind: Kind::Insert(replace),
-            ..self
-        })
-    }
-
-    /// Makes an insert replace the rows that meet a condition, which its own rows must meet too.
-    ///
-    /// The condition refers to the columns of `target`.
-    pub(crate) fn replacing(self, target: Target, condition: Expr) -> Result<Self> {
-        let name = target
-            .scan
-            .schema()
-            .qualified_field(0)
-            .0
-            .cloned()
-            .unwrap_or("target".into());
-        let check = require().call(vec![condition.clone()]);
-        let input = LogicalPlanBuilder::from(self.input)
-            .alias(name)?
-            .filter(check)?
-            .build()?;
-        let delete = target.delete(self.verb, condition)?;
-        Ok(Self {
-            input,
-            kind: Kind::Insert(Replace::Rows(Box::new(delete))),
-            ..self
-        })
-    }
-
     /// Removes the old rows of the partitions that the attempt has added files to.
     pub(super) async fn replace_partitions(
         &self,
@@ -201,37 +153,5 @@ impl Eq for InPartitions {}
 impl Hash for InPartitions {
     fn hash<H: Hasher>(&self, state: &mut H) {
         Arc::as_ptr(&self.written).hash(state);
-    }
-}
-
-pub(crate) fn require() -> ScalarUDF {
-    Require(Signature::any(1, Volatility::Volatile)).into()
-}
-
-/// True, or an error. It is volatile so that no optimiser moves it to rows that are not inserted.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Require(Signature);
-
-impl ScalarUDFImpl for Require {
-    fn name(&self) -> &str {
-        "require"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(DataType::Boolean)
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let met = call.args[0].to_array(call.number_rows)?;
-        if datafusion::common::cast::as_boolean_array(&met)?.true_count() < met.len() {
-            return exec_err!(
-                "a new row does not meet the condition for the rows that it replaces"
-            );
-        }
-        Ok(ColumnarValue::Array(met))
     }
 }

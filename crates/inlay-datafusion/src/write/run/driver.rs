@@ -2,96 +2,24 @@
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
-use datafusion::arrow::array::{RecordBatch, UInt64Array};
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::common::internal_err;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::{
     Count, ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
-use inlay_iceberg::{Transaction, Warehouse};
+use inlay_iceberg::Transaction;
 
-use super::apply::final_properties;
+use super::retry::{autocommit, repin};
 use super::{Kind, Replace, Write};
-use crate::error::{Lift, is_lost};
-use crate::scan::provider::IcebergTable;
-use crate::{ErrorKind, Result, error_kind};
-
-/// After this many tries, a file that is lost is taken to be one that the table still needs.
-const MOST_LOSSES: u32 = 8;
-
-/// Runs a statement in a transaction of its own, and again on the new state if its commit conflicts.
-pub(crate) async fn autocommit<T, F>(
-    warehouse: &Warehouse,
-    mut statement: impl FnMut(Transaction) -> F,
-) -> Result<T>
-where
-    F: Future<Output = Result<T>>,
-{
-    let (started, mut failures, mut losses) = (Instant::now(), 0, 0);
-    loop {
-        let transaction = warehouse.begin().await.lift()?;
-        let (error, may_conflict) = match statement(transaction.clone()).await {
-            Ok(result) => match transaction.commit().await.lift() {
-                Ok(()) => return Ok(result),
-                Err(error) => (error, true),
-            },
-            Err(error) => {
-                transaction.rollback().await;
-                (error, false)
-            }
-        };
-        // An expiry may have deleted files of the snapshot that the statement began at.
-        let is_overtaken = may_conflict && error_kind(&error) == ErrorKind::Conflict
-            || is_lost(&error)
-                && losses < MOST_LOSSES
-                && transaction.is_outdated().await.unwrap_or(false);
-        (failures, losses) = (failures + 1, losses + u32::from(is_lost(&error)));
-        match transaction.retry().wait(failures, started.elapsed()) {
-            Some(wait) if is_overtaken => tokio::time::sleep(wait).await,
-            _ => return Err(error),
-        }
-    }
-}
-
-/// The one row that a write returns.
-pub(crate) fn count_row(rows: u64) -> Result<RecordBatch> {
-    Ok(RecordBatch::try_new(
-        count_schema(),
-        vec![Arc::new(UInt64Array::from(vec![rows]))],
-    )?)
-}
-
-pub(super) fn count_schema() -> SchemaRef {
-    Arc::new(Schema::new(vec![Field::new(
-        "count",
-        DataType::UInt64,
-        false,
-    )]))
-}
-
-/// Moves the tables that the catalog provider gave out to the state of one transaction.
-pub(super) async fn repin(plan: LogicalPlan, transaction: &Transaction) -> Result<LogicalPlan> {
-    let mut moved = Vec::new();
-    for table in IcebergTable::all_in(&plan)? {
-        if table.loose && table.transaction.warehouse().is(transaction.warehouse()) {
-            moved.push((table.repinned(transaction).await?, table));
-        }
-    }
-    IcebergTable::replace_in(plan, |table| {
-        moved
-            .iter()
-            .find(|(_, old)| old.is(table))
-            .map(|(new, _)| new.clone())
-    })
-}
+use crate::Result;
+use crate::task::final_properties;
+use crate::write::lower::node::{count_row, count_schema};
 
 /// Plans and runs the tree below it, and commits unless the write belongs to a session's transaction.
 ///

@@ -1,5 +1,13 @@
 //! One attempt at a write: complete its plan, run it, and stage the files in the transaction.
 
+pub(crate) mod driver;
+mod join;
+mod overwrite;
+pub(crate) mod planner;
+pub(crate) mod retry;
+mod source_rows;
+pub(crate) mod workers;
+
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
@@ -9,14 +17,16 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use inlay_iceberg::{FileChanges, Isolation, Settings, Writer, append_only};
 
+use self::join::worth;
+use super::apply::descriptor::{self, Descriptor};
 use super::apply::{ApplyChangesExec, Role};
-use super::descriptor::Descriptor;
-use super::join::worth;
-use super::memory::Part;
-use super::{Effect, Kind, Replace, Write, WriteReport, descriptor, source};
+use super::lower::source;
+use super::{Effect, Kind, Replace, Write, WriteReport};
 use crate::Result;
 use crate::error::Lift;
-use crate::remote::{Plan, Workers};
+use crate::memory::Part;
+use crate::placement::Plan;
+use crate::placement::Workers;
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
 

@@ -2,19 +2,23 @@
 //!
 //! A statement is planned for this machine first, since only its pruned scans tell its size.
 
+pub(crate) mod setting;
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::fmt::Debug;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use async_trait::async_trait;
+use datafusion::common::internal_datafusion_err;
 use datafusion::config::OptimizerOptions;
 use datafusion::execution::SessionState;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use inlay_iceberg::Warehouse;
+use serde::{Deserialize, Serialize};
 
-use super::setting::Mode;
-use super::{Cluster, Distribution, Placement, Plan};
-use crate::scan::exec::IcebergScanExec;
+use self::setting::{Distribution, Mode};
 use crate::{Progress, Result};
 
 /// Below this many bytes of files, one machine is done before workers would have paid for their start.
@@ -23,7 +27,7 @@ const LEAST_BYTES: u64 = 256 << 20;
 /// Some files that a statement has to work through.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Work {
-    files: usize,
+    pub(super) files: usize,
     pub(crate) bytes: u64,
 }
 
@@ -33,24 +37,6 @@ impl FromIterator<u64> for Work {
             files: sum.files + 1,
             bytes: sum.bytes + bytes,
         })
-    }
-}
-
-impl Work {
-    /// That of all scans in a plan, or `None` if it scans no table. A scan with a limit stops early.
-    pub(crate) fn of(plan: &Plan) -> Result<Option<Self>> {
-        let mut all = None;
-        plan.apply(|node| {
-            if let Some(scan) = node.downcast_ref::<IcebergScanExec>() {
-                let all: &mut Self = all.get_or_insert_default();
-                if node.fetch().is_none() {
-                    (all.files, all.bytes) =
-                        (all.files + scan.work.files, all.bytes + scan.work.bytes);
-                }
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        Ok(all)
     }
 }
 
@@ -168,4 +154,36 @@ pub(crate) fn deal(sizes: impl Iterator<Item = u64>, hands: usize) -> Vec<usize>
         hand
     };
     sizes.map(give).collect()
+}
+
+/// A physical plan.
+pub type Plan = Arc<dyn ExecutionPlan>;
+
+/// Machines that run plans.
+#[async_trait]
+pub trait Cluster: Debug + Send + Sync {
+    /// The number of tasks that a stage is split into. It is at least 2.
+    fn tasks(&self) -> usize;
+
+    /// A plan with one partition that runs `plan` on the workers. It sends nothing until it is executed.
+    async fn distribute(&self, plan: Plan, state: &SessionState) -> Result<Placement>;
+}
+
+/// Where a plan runs.
+#[derive(Debug)]
+pub enum Placement {
+    /// On the workers, by this plan.
+    Workers(Plan),
+    /// On the coordinator, because of the part of it that this names.
+    Here(String),
+}
+
+pub(crate) fn to_bytes(value: &impl Serialize) -> Result<Vec<u8>> {
+    serde_json::to_vec(value)
+        .map_err(|cause| internal_datafusion_err!("cannot describe a part of a plan: {cause}"))
+}
+
+pub(crate) fn from_bytes<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
+    serde_json::from_slice(bytes)
+        .map_err(|cause| internal_datafusion_err!("cannot read a part of a plan: {cause}"))
 }

@@ -15,13 +15,14 @@ use inlay_iceberg::storage::{Io, Ledger};
 use inlay_iceberg::{Group, PortableGroup, PortableRewritten, PortableTable, Rewritten, Table};
 use serde::{Deserialize, Serialize};
 
-use super::apply::final_properties;
-use super::descriptor;
-use super::insert::in_order;
-use super::memory::{Part, context_with};
 use crate::Result;
 use crate::error::Lift;
-use crate::remote::{Plan, deal};
+use crate::memory::{Part, context_with};
+use crate::placement::Plan;
+use crate::placement::deal;
+use crate::task::final_properties;
+use crate::write::apply::descriptor;
+use crate::write::apply::insert::in_order;
 
 /// A group can be far larger than memory, so its sort spills even if the session has no limit.
 const MEMORY_WITHOUT_LIMIT: usize = 4 << 30;

@@ -15,17 +15,19 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::apply::Role;
-use super::evaluated::{Evaluated, Rows, Spilled, portable_table};
-use super::memory::{Part, anonymous, for_sorting};
-use super::run::Applying;
-use super::streams::Streams;
-use super::{Changes, Effect, Kind, Write, source};
+use super::source_rows::{Evaluated, Rows, Spilled, portable_table};
+use super::{Applying, Effect, Kind, Write};
 use crate::Result;
-use crate::remote::{Plan, Work, Workers};
+use crate::memory::streams::Streams;
+use crate::memory::{Part, anonymous, for_sorting};
+use crate::placement::Plan;
+use crate::placement::{Work, Workers};
 use crate::scan::predicate::unless;
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
+use crate::write::Changes;
+use crate::write::apply::Role;
+use crate::write::lower::source;
 
 impl Write {
     /// Runs the source, if there is one. Returns the plan that is still to run, and the source's.

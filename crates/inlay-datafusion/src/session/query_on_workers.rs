@@ -9,8 +9,8 @@ use datafusion::physical_plan::displayable;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::explain::ExplainExec;
 
-use super::{Plan, Work, Workers};
 use crate::Result;
+use crate::placement::{Plan, Work, Workers};
 
 impl Workers {
     /// `local` is the plan that runs `query` on this machine. It is kept if that is the better place.

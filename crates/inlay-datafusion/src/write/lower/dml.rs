@@ -15,14 +15,14 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
 
-use super::Write;
-use super::lower::{Action, Clause, RowChange, Target, When};
+use super::{Action, Clause, RowChange, Target, Write};
 use crate::Result;
 use crate::error::unsupported;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::convert::check;
 use crate::semantics::store::store;
 use crate::semantics::types::WRITTEN;
+use crate::syntax::ast::When;
 
 /// The first analyzer rule. Parameters have their values by then.
 #[derive(Debug)]

@@ -10,9 +10,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::remote::{from_bytes, to_bytes};
+use crate::placement::{from_bytes, to_bytes};
 
-pub(super) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
+pub(crate) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     Arc::new(Schema::new(vec![Field::new(
         "descriptor",
         DataType::LargeBinary,
@@ -21,25 +21,25 @@ pub(super) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
 });
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Descriptor {
+pub(crate) struct Descriptor {
     /// The file that leaves the table, by its number in the scan.
-    pub(super) old: Option<u32>,
-    pub(super) new: Option<LiveFile>,
+    pub(crate) old: Option<u32>,
+    pub(crate) new: Option<LiveFile>,
     /// The file whose rows were assigned the values that they had, by that number.
-    pub(super) unchanged: Option<u32>,
+    pub(crate) unchanged: Option<u32>,
     /// The rows that count towards the statement's result.
-    pub(super) rows: u64,
-    pub(super) pages_copied: u64,
-    pub(super) pages_rewritten: u64,
-    pub(super) bytes_copied: u64,
+    pub(crate) rows: u64,
+    pub(crate) pages_copied: u64,
+    pub(crate) pages_rewritten: u64,
+    pub(crate) bytes_copied: u64,
     /// Each cause for which a column was not spliced page by page, with that column.
-    pub(super) fallbacks: Vec<(String, String)>,
+    pub(crate) fallbacks: Vec<(String, String)>,
     /// Whether it is the last of its task.
-    pub(super) is_last: bool,
+    pub(crate) is_last: bool,
 }
 
 /// The engine can take a stream that was cut for one that has ended.
-pub(super) fn check_all_came(found: usize, expected: usize) -> Result<()> {
+pub(crate) fn check_all_came(found: usize, expected: usize) -> Result<()> {
     match found == expected {
         true => Ok(()),
         false => exec_err!(
@@ -48,7 +48,7 @@ pub(super) fn check_all_came(found: usize, expected: usize) -> Result<()> {
     }
 }
 
-pub(super) fn to_rows(descriptors: &[impl Serialize]) -> Result<RecordBatch> {
+pub(crate) fn to_rows(descriptors: &[impl Serialize]) -> Result<RecordBatch> {
     let rows = descriptors
         .iter()
         .map(to_bytes)
@@ -59,7 +59,7 @@ pub(super) fn to_rows(descriptors: &[impl Serialize]) -> Result<RecordBatch> {
     )?)
 }
 
-pub(super) fn from_rows<T: DeserializeOwned>(rows: &RecordBatch) -> Result<Vec<T>> {
+pub(crate) fn from_rows<T: DeserializeOwned>(rows: &RecordBatch) -> Result<Vec<T>> {
     rows.column(0)
         .as_binary::<i64>()
         .iter()

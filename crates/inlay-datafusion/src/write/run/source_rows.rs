@@ -15,10 +15,10 @@ use datafusion::logical_expr::{Accumulator, Expr, ident, lit};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::memory::{Part, anonymous, compact, in_small_batches, memory_size};
-use super::spill::Spill;
-use super::streams::{Size, Streams};
 use crate::Result;
+use crate::memory::spill::Spill;
+use crate::memory::streams::{Size, Streams};
+use crate::memory::{Part, anonymous, compact, in_small_batches, memory_size};
 use crate::scan::keys::{Keys, MOST_KEYS};
 
 /// Up to this many distinct keys are listed. A list prunes buckets, and the gaps within a range.

@@ -1,5 +1,7 @@
 //! The plan of a write that runs on workers. The coordinator gets only descriptors back, and commits.
 
+pub(crate) mod route;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -15,18 +17,20 @@ use inlay_iceberg::storage::{Io, Ledger};
 use inlay_iceberg::{LiveFile, PortableTable, Writer};
 use serde::{Deserialize, Serialize};
 
-use super::apply::{ApplyChangesExec, Role};
-use super::evaluated::{between, compares_alike};
+use self::route::route;
 use super::join::{optimise, physical};
-use super::route::route;
-use super::run::Applying;
-use super::{Changes, Kind, Write, source};
+use super::source_rows::{between, compares_alike};
+use super::{Applying, Kind, Write};
 use crate::Result;
 use crate::error::Lift;
-use crate::remote::{Plan, Work, Workers, deal};
+use crate::placement::Plan;
+use crate::placement::{Work, Workers, deal};
 use crate::scan::keys::{Keys, MOST_KEYS};
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
+use crate::write::Changes;
+use crate::write::apply::{ApplyChangesExec, Role};
+use crate::write::lower::source;
 
 /// From this many bytes of files, the workers read a source themselves. A smaller one passes
 /// through the coordinator, where each of its keys can prune the target.

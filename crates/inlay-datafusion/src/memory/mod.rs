@@ -3,6 +3,9 @@
 //! They run at the same time, and a hash join cannot spill. So each part that can spill does so at
 //! its share, before it could leave the join short.
 
+pub(crate) mod spill;
+pub(crate) mod streams;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -20,7 +23,7 @@ use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt, stream};
 use inlay_iceberg::values::size_of;
 
-use super::streams::Batches;
+use self::streams::Batches;
 use crate::Result;
 
 #[derive(Debug, Clone, Copy)]
@@ -56,7 +59,7 @@ impl Part {
 }
 
 /// A context in which each of DataFusion's sorts, which spill only when refused, keeps to a share.
-pub(super) fn for_sorting(part: Part, context: Arc<TaskContext>) -> Arc<TaskContext> {
+pub(crate) fn for_sorting(part: Part, context: Arc<TaskContext>) -> Arc<TaskContext> {
     let Some(limit) = part.share(&context) else {
         return context;
     };
@@ -95,7 +98,7 @@ pub(crate) fn context_with(
 }
 
 /// The bytes of a batch's own rows, without the rest of any buffer that it is a slice of.
-pub(super) fn memory_size(batch: &RecordBatch) -> usize {
+pub(crate) fn memory_size(batch: &RecordBatch) -> usize {
     let size = |column: &ArrayRef| {
         let views = matches!(
             column.data_type(),
@@ -107,7 +110,7 @@ pub(super) fn memory_size(batch: &RecordBatch) -> usize {
 }
 
 /// Copies the rows out of buffers that hold other rows too, so that those are neither kept nor counted.
-pub(super) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
+pub(crate) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
     let columns = batch
         .columns()
         .iter()
@@ -123,7 +126,7 @@ pub(super) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
 }
 
 /// Under a limit: the rows in [`compact`] batches, each far below the part's share.
-pub(super) fn in_small_batches(
+pub(crate) fn in_small_batches(
     rows: SendableRecordBatchStream,
     part: Part,
     context: &TaskContext,
@@ -145,7 +148,7 @@ pub(super) fn in_small_batches(
 }
 
 /// The same types, with names by place and no column required. The columns of a join can share a name.
-pub(super) fn anonymous(schema: &Schema) -> SchemaRef {
+pub(crate) fn anonymous(schema: &Schema) -> SchemaRef {
     let fields = schema.fields().iter().enumerate();
     let fields = fields.map(|(i, field)| (**field).clone().with_name(format!("c{i}")));
     Arc::new(Schema::new(Vec::from_iter(

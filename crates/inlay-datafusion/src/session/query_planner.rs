@@ -1,0 +1,70 @@
+//! The outermost query planner of a context that has Inlay attached.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+
+use crate::Result;
+use crate::placement::Workers;
+use crate::scan::counts::without_settled_filters;
+use crate::scan::provider::IcebergTable;
+use crate::semantics::correlation::explain_failure;
+use crate::semantics::finish;
+use crate::semantics::physical::loops::without_spilling;
+use crate::task::state_of;
+use crate::write::lower::node::as_write;
+use crate::write::run::planner::{WritePlanner, explain_write};
+use crate::write::run::retry::repin;
+
+/// Plans writes, and leaves all else to the planner that the session had.
+#[derive(Debug)]
+pub(crate) struct InlayQueryPlanner(pub(crate) Arc<dyn QueryPlanner + Send + Sync>);
+
+#[async_trait]
+impl QueryPlanner for InlayQueryPlanner {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        if let LogicalPlan::Explain(explain) = plan
+            && let Some(node) = as_write(&explain.plan)
+        {
+            return explain_write(explain, node, state_of(session)?).await;
+        }
+        if plan.exists(|node| Ok(as_write(node).is_some()))? {
+            let planner =
+                DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(WritePlanner)]);
+            return planner.create_physical_plan(plan, session).await;
+        }
+        // DataFusion asks the catalog for each table apart. A commit between two must not show.
+        let loose: Vec<_> = IcebergTable::all_in(plan)?
+            .into_iter()
+            .filter(|table| table.loose)
+            .collect();
+        let repinned = match loose
+            .iter()
+            .map(|table| &table.transaction)
+            .max_by_key(|transaction| transaction.began())
+        {
+            Some(latest) if loose.len() > 1 => Some(repin(plan.clone(), latest).await?),
+            _ => None,
+        };
+        let plan = repinned.as_ref().unwrap_or(plan);
+        let unfiltered = without_settled_filters(plan, session).await?;
+        let settled = &finish(unfiltered.unwrap_or_else(|| plan.clone()))?;
+        let physical = self.0.create_physical_plan(settled, session).await;
+        let physical = physical.or_else(|error| explain_failure(plan, error))?;
+        let physical = without_spilling(physical, session.runtime_env())?;
+        match Workers::of(session.config()) {
+            Some(workers) => workers.query(settled, physical, state_of(session)?).await,
+            None => Ok(physical),
+        }
+    }
+}
