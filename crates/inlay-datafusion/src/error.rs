@@ -112,3 +112,11 @@ impl<T, E: Into<Error>> Lift<T> for std::result::Result<T, E> {
 pub(crate) fn unsupported<T>(what: impl Into<String>) -> Result<T> {
     Err(Error::Unsupported(what.into())).lift()
 }
+
+/// Carries an error of the reader of text.
+pub(crate) fn of_text(error: inlay_text::Error) -> DataFusionError {
+    match error {
+        inlay_text::Error::Invalid(message) => DataFusionError::Plan(message),
+        other => DataFusionError::Execution(other.to_string()),
+    }
+}

@@ -38,20 +38,20 @@ mod files;
 mod memory;
 mod placement;
 mod plan;
-mod print;
+
 mod progress;
 pub mod remote;
 mod scan;
 mod semantics;
 mod session;
-mod spelling;
+
 mod syntax;
 mod task;
 mod warehouse;
 mod write;
 
 pub use error::{ErrorKind, Result, error_kind, error_message};
-pub use print::{TextFormat, TextWriter, display_rows};
+pub use inlay_text::{TextFormat, TextWriter, display_rows};
 pub use progress::Progress;
 pub use session::{Outcome, Session};
 pub use syntax::position::error_position;

@@ -10,11 +10,11 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::error::ArrowError;
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, stream};
+use inlay_text::Target;
 
-use super::Target;
 use super::calendar::Calendar;
 use super::conform::conform;
-use super::input::{Input, Stream};
+use super::input::Input;
 use super::table::{Batches, Files};
 use super::union::{for_target, namesake, united};
 use crate::task::{blocking, pull};
@@ -59,7 +59,7 @@ struct Rows {
 /// The last bytes that were read, as many as a sync marker has.
 type Tail = Arc<Mutex<Vec<u8>>>;
 
-struct Tailed(Stream, Tail);
+struct Tailed(inlay_text::Bytes, Tail);
 
 impl Read for Tailed {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
@@ -75,7 +75,8 @@ impl Read for Tailed {
 impl Rows {
     fn open(file: &Input, progress: &Progress) -> Result<Self> {
         let tail = Tail::default();
-        let bytes = BufReader::new(Tailed(file.open(progress)?, tail.clone()));
+        let bytes = (file.open(progress)).map_err(|cause| file.failed_read(cause))?;
+        let bytes = BufReader::new(Tailed(bytes, tail.clone()));
         let reader = guarded(file, || {
             ReaderBuilder::new().with_batch_size(8192).build(bytes)
         })?;

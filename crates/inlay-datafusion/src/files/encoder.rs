@@ -10,15 +10,17 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::{exec_datafusion_err, plan_datafusion_err, plan_err};
 use flate2::write::GzEncoder;
+use inlay_text::writer_with;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression as Codec;
 use parquet::file::properties::WriterProperties;
 
 use super::Options;
 use super::format::{Compression, Format};
+use crate::error::of_text;
 use crate::semantics::convert::convert;
 use crate::semantics::types::optional;
-use crate::{Result, TextFormat, TextWriter, error_message};
+use crate::{Result, TextWriter, error_message};
 
 const ROW_GROUP_BYTES: usize = 128 << 20;
 
@@ -30,23 +32,10 @@ impl Encoder {
         schema: SchemaRef,
         out: Shared,
     ) -> Result<Self> {
-        let delimiter =
-            options
-                .delimiter
-                .unwrap_or(if format == Format::Tsv { b'\t' } else { b',' });
         let mut writer = match format {
             Format::Avro => return avro(&schema, options.compression.as_deref(), out),
             Format::Parquet => return parquet(schema, options.compression.as_deref(), out),
-            Format::Json if options.null.is_some() => {
-                return plan_err!("the option null does not apply to JSON");
-            }
-            Format::Json if options.is_array => TextWriter::new(TextFormat::Json),
-            Format::Json => TextWriter::new(TextFormat::JsonLines),
-            _ => TextWriter::csv(
-                delimiter,
-                options.null.clone(),
-                options.header != Some(false),
-            ),
+            Format::Text(format) => writer_with(format, &options.text).map_err(of_text)?,
         };
         let mut text = String::new();
         writer.begin(&schema, &mut text);

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
+use inlay_text::TextFormat::{self, Csv, Json, Tsv};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
-    Csv,
-    Tsv,
-    /// Objects one after another, or in an array.
-    Json,
+    /// JSON is read alike whether its objects are in an array or not.
+    Text(TextFormat),
     Parquet,
     Avro,
 }
@@ -21,9 +21,9 @@ pub(super) enum Compression {
 impl Format {
     pub(crate) fn named(name: &str) -> Option<Self> {
         Some(match name.to_lowercase().as_str() {
-            "csv" => Self::Csv,
-            "tsv" | "tab" => Self::Tsv,
-            "json" | "jsonl" | "ndjson" => Self::Json,
+            "csv" => Self::Text(Csv),
+            "tsv" | "tab" => Self::Text(Tsv),
+            "json" | "jsonl" | "ndjson" => Self::Text(Json),
             "parquet" | "parq" => Self::Parquet,
             "avro" => Self::Avro,
             _ => return None,
@@ -41,8 +41,8 @@ impl Format {
         match start.iter().find(|byte| !is_filler(byte)) {
             _ if start.starts_with(b"PAR1") => Self::Parquet,
             _ if start.starts_with(b"Obj\x01") => Self::Avro,
-            Some(b'{' | b'[') => Self::Json,
-            _ => Self::Csv,
+            Some(b'{' | b'[') => Self::Text(Json),
+            _ => Self::Text(Csv),
         }
     }
 }
@@ -68,9 +68,9 @@ impl Compression {
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Csv => "CSV",
-            Self::Tsv => "TSV",
-            Self::Json => "JSON",
+            Self::Text(Csv) => "CSV",
+            Self::Text(Tsv) => "TSV",
+            Self::Text(_) => "JSON",
             Self::Parquet => "Parquet",
             Self::Avro => "Avro",
         })

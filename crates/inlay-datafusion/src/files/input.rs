@@ -1,21 +1,24 @@
 //! The bytes of one file, for a thread that may block.
 
+use std::fmt::Arguments;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::Field;
 use datafusion::common::{DataFusionError, exec_datafusion_err};
 use datafusion::object_store::{self, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use inlay_iceberg::hive::Folder;
+use inlay_text::{folded, peek, unreadable};
 use tokio::runtime::Handle;
 
+use super::conform::of_folder;
 use super::format::Compression;
-use super::matching::folded;
-use crate::{Progress, Result};
-
-pub(super) type Stream = Box<dyn BufRead + Send>;
+use crate::error::of_text;
+use crate::{Progress, Result, error_message};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -27,15 +30,15 @@ pub(super) struct Input {
     pub(super) meta: ObjectMeta,
     /// Those that give the values of columns, outermost first.
     pub(super) folders: Vec<Folder>,
+    pub(super) progress: Progress,
 }
 
 impl Input {
     /// Its bytes, without any gzip or zstd around them. Reading them blocks.
-    pub(super) fn open(&self, progress: &Progress) -> Result<Stream> {
+    pub(super) fn open(&self, progress: &Progress) -> io::Result<inlay_text::Bytes> {
         let runtime = Handle::current();
-        let reply = runtime
-            .block_on(self.store.get(&self.meta.location))
-            .map_err(|cause| self.failure(cause))?;
+        let reply = runtime.block_on(self.store.get(&self.meta.location));
+        let reply = reply.map_err(|cause| unreadable(cause.into()))?;
         let bytes: Box<dyn Read + Send> = match reply.payload {
             GetResultPayload::File(file, _) => Box::new(file),
             GetResultPayload::Stream(parts) => Box::new(Download {
@@ -45,13 +48,11 @@ impl Input {
             }),
         };
         let counted = BufReader::with_capacity(BUFFER_BYTES, Counted(bytes, progress.clone()));
-        let (start, bytes) = peek(Box::new(counted), 4).map_err(|cause| self.failure(cause))?;
+        let (start, bytes) = peek(Box::new(counted), 4)?;
         let plain: Box<dyn Read + Send> = match Compression::of_bytes(&start) {
             None => return Ok(bytes),
             Some(Compression::Gzip) => Box::new(flate2::bufread::MultiGzDecoder::new(bytes)),
-            Some(Compression::Zstd) => {
-                Box::new(zstd::Decoder::with_buffer(bytes).map_err(|cause| self.failure(cause))?)
-            }
+            Some(Compression::Zstd) => Box::new(zstd::Decoder::with_buffer(bytes)?),
         };
         Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, plain)))
     }
@@ -61,34 +62,36 @@ impl Input {
         (self.folders.iter().rev()).find(|folder| folded(&folder.column) == folded(column))
     }
 
+    pub(super) fn failed_read(&self, cause: io::Error) -> DataFusionError {
+        of_text(inlay_text::Error::of_read(self.name.clone(), cause))
+    }
+
+    /// Blames the file's contents.
     pub(super) fn failure(&self, cause: impl std::fmt::Display) -> DataFusionError {
         exec_datafusion_err!("{}: {cause}", self.name)
     }
-
-    pub(super) fn failure_at(&self, line: u64, cause: impl std::fmt::Display) -> DataFusionError {
-        exec_datafusion_err!("{}, line {line}: {cause}", self.name)
-    }
 }
 
-/// The first bytes of a stream, and all of it again.
-pub(super) fn peek(mut stream: Stream, count: u64) -> io::Result<(Bytes, Stream)> {
-    let mut start = Vec::new();
-    if let Err(cause) = stream.by_ref().take(count).read_to_end(&mut start) {
-        if start.is_empty() {
-            return Err(cause);
-        }
-        // Whoever reads up to the fault can tell its line.
-        stream = Box::new(BufReader::new(Failing(cause.to_string())));
+impl inlay_text::File for Input {
+    fn name(&self) -> &str {
+        &self.name
     }
-    let start = Bytes::from(start);
-    Ok((start.clone(), Box::new(Cursor::new(start).chain(stream))))
-}
 
-struct Failing(String);
+    fn bytes(&self) -> io::Result<inlay_text::Bytes> {
+        self.open(&self.progress)
+    }
 
-impl Read for Failing {
-    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-        Err(io::Error::other(self.0.clone()))
+    fn warn(&self, warning: Arguments<'_>) {
+        log::warn!("{}: {warning}", self.name);
+    }
+
+    fn has_constant(&self, column: &str) -> bool {
+        self.folder_of(column).is_some()
+    }
+
+    fn constant(&self, column: &Field, rows: usize) -> Option<Result<ArrayRef, String>> {
+        let values = of_folder(self.folder_of(column.name())?, column, rows);
+        Some(values.map_err(|cause| error_message(&cause)))
     }
 }
 
@@ -96,9 +99,9 @@ struct Counted(Box<dyn Read + Send>, Progress);
 
 impl Read for Counted {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.0
-            .read(into)
-            .inspect(|&count| self.1.advance(count as u64))
+        let count = self.0.read(into).map_err(unreadable)?;
+        self.1.advance(count as u64);
+        Ok(count)
     }
 }
 

@@ -11,14 +11,14 @@ use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
 use inlay_iceberg::Warehouse;
 use inlay_iceberg::hive::{self, Folder};
+use inlay_text::{Target, place_of, spelling};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use url::Url;
 
 use super::format::Format;
 use super::input::Input;
-use super::matching::{Target, place_of};
 use crate::error::{Lift, unsupported};
-use crate::{Result, spelling};
+use crate::{Progress, Result};
 
 const GLOB: [char; 3] = ['*', '?', '['];
 
@@ -130,6 +130,7 @@ pub(super) async fn locate(
                 .filter(is_read)
                 .collect(),
             meta: file,
+            progress: Progress::of(state.config()),
         })
     });
     Ok(files.collect())

@@ -4,12 +4,13 @@
 //! locate → format → parquet                           DataFusion's reader, for regular files
 //!                           → conform → table         all others
 //!                 → input → avro → conform → table
-//!                         → text → table              CSV, TSV and JSON, as people save them
+//!                         → text → table              CSV, TSV and JSON, through `inlay-text`
 //! ```
 //!
-//! [`options`] settle what a file leaves open, [`matching`] fits its columns to a table's,
-//! [`union`] to those of other files, and [`calendar`] mends Spark's old dates.
-//! [`export`] writes one file through an [`encoder`], and [`folder`] guards an export to many.
+//! - [`options`] are what a statement says about its files.
+//! - [`union`] unites the columns of several files, and [`conform`] gives one file's rows those columns.
+//! - [`calendar`] corrects the dates that old versions of Spark wrote.
+//! - [`export`] writes one file through an [`encoder`], and [`folder`] guards an export to many.
 
 mod avro;
 mod calendar;
@@ -20,30 +21,33 @@ pub(crate) mod folder;
 mod format;
 mod input;
 mod locate;
-mod matching;
+
 mod options;
 mod parquet;
 pub(super) mod table;
 pub(super) mod text;
 mod union;
 
+use std::fmt::Arguments;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
+use inlay_text::{Reader, Target, peek};
 
 use self::avro::AvroFiles;
-pub(crate) use self::format::Format;
-use self::input::{Input, peek};
-pub(crate) use self::locate::{connect, url_of};
-pub(crate) use self::matching::Target;
-pub(crate) use self::options::Options;
+use self::input::Input;
 use self::table::FileTable;
-use self::text::TextFiles;
 use crate::semantics::time::Zone;
+use crate::semantics::types::sql_type;
 use crate::task::blocking;
 use crate::{Progress, Result, error_message};
+
+pub(crate) use self::format::Format;
+pub(crate) use self::locate::{connect, url_of};
+
+pub(crate) use self::options::Options;
 
 pub(crate) struct Opened {
     pub(crate) table: Arc<dyn TableProvider>,
@@ -82,10 +86,12 @@ pub(crate) async fn open(
         Format::Avro => Arc::new(FileTable(Arc::new(
             AvroFiles::open(located, target.as_ref()).await?,
         ))),
-        _ => {
+        Format::Text(format) => {
             let columns = 0..target.as_ref().map_or(0, |target| target.columns.len());
-            options.zone = Zone::of_session(state.config_options())?;
-            let files = TextFiles::open(state.config(), located, format, options, target).await?;
+            let zone = Zone::of_session(state.config_options())?;
+            options.text.zone = zone.map(|zone| Arc::new(zone) as _);
+            let reader = Reader::new(format, options.text, target, sql_type);
+            let files = text::survey(state.config(), located, reader).await?;
             let places = columns
                 .map(|column| files.fills(column).then_some(column))
                 .collect();
@@ -101,9 +107,8 @@ pub(crate) async fn open(
         .iter()
         .map(|field| field.name().as_str())
         .collect();
-    let places = target
-        .map(|target| target.by_name(path, &names))
-        .transpose();
+    let warn = |warning: Arguments<'_>| log::warn!("{path}: {warning}");
+    let places = target.map(|to| to.by_name(&names, &warn)).transpose();
     let places = places.map_err(|cause| plan_datafusion_err!("{path}: {cause}"))?;
     Ok(Opened {
         table,
@@ -122,9 +127,10 @@ async fn format_of(files: &[Arc<Input>]) -> Result<Format> {
             .unwrap_or(&files[0])
             .clone();
         return blocking(move || {
-            let (start, _) =
-                peek(file.open(&Progress::default())?, 256).map_err(|cause| file.failure(cause))?;
-            Ok(Format::of_bytes(&start))
+            let start = (file.open(&Progress::default())).and_then(|bytes| peek(bytes, 256));
+            Ok(Format::of_bytes(
+                &start.map_err(|cause| file.failed_read(cause))?.0,
+            ))
         })
         .await;
     };

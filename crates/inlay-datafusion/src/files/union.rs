@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
 use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
+use inlay_text::{Target, folded, place_of};
 
 use super::input::Input;
-use super::matching::{Target, folded, place_of};
 use crate::Result;
 use crate::semantics::types::{optional, sql_type};
 

@@ -25,12 +25,13 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast;
+use inlay_text::spelling;
 
 use super::files::READERS;
+use crate::Result;
 use crate::semantics::kernel::{FIRST, OPAQUE};
 use crate::semantics::types::Types;
 use crate::semantics::{self, time};
-use crate::{Result, spelling};
 
 /// A function that returns its argument, and so only changes the name of an expression.
 pub(super) const APART: &str = "__inlay_apart";

@@ -6,16 +6,17 @@ use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query};
 use inlay_iceberg::{PartitionBy, Table, TableDefinition};
+use inlay_text::spelling;
 
 use super::Planner;
 use super::scope::find;
+use crate::Result;
 use crate::error::Lift;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::types::{field, optional};
 use crate::syntax::ast::{CreateTable, Existing, Term};
 use crate::syntax::position;
 use crate::write::Write;
-use crate::{Result, spelling};
 
 impl Planner {
     /// Stages a table with the columns of its definition, or else with `columns`.

@@ -7,20 +7,21 @@ use datafusion::common::{ScalarValue, plan_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Ident, ObjectName};
+use inlay_text::{Target, TextFormat};
 
 use super::Planner;
 use super::create::follow;
 use super::tables::Found;
 use crate::Result;
-use crate::files::{self, Format, Opened, Options, Target};
+use crate::files::{self, Format, Opened, Options};
 use crate::syntax::ast::FileOptions;
 use crate::write::Write;
 
 /// The table functions that read files, each with its format unless the file tells.
 pub(super) const READERS: [(&str, Option<Format>); 5] = [
     ("read_file", None),
-    ("read_csv", Some(Format::Csv)),
-    ("read_json", Some(Format::Json)),
+    ("read_csv", Some(Format::Text(TextFormat::Csv))),
+    ("read_json", Some(Format::Text(TextFormat::Json))),
     ("read_parquet", Some(Format::Parquet)),
     ("read_avro", Some(Format::Avro)),
 ];

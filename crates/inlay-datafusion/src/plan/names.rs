@@ -8,12 +8,13 @@ use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Spanned};
 use inlay_iceberg::METADATA_TABLES;
 use inlay_iceberg::catalog::{Kind, Name};
+use inlay_text::spelling;
 
 use super::Planner;
 use super::scope::find;
+use crate::Result;
 use crate::error::Lift;
 use crate::syntax::position;
-use crate::{Result, spelling};
 
 /// What follows the name of a table.
 pub(super) enum Suffix {

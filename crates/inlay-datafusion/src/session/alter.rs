@@ -8,7 +8,9 @@ use inlay_iceberg::types::{Form, arrow_schema};
 use inlay_iceberg::{
     Alteration, ColumnChange, PartitionBy, PartitionChange, Position, RefChange, SortBy, Table,
 };
+use inlay_text::spelling;
 
+use crate::Result;
 use crate::error::Lift;
 use crate::plan::Planner;
 use crate::plan::create::partition_by;
@@ -16,7 +18,6 @@ use crate::plan::scope::find;
 use crate::semantics::types::{column_type, field};
 use crate::syntax::ast::{Alter, Existing, Place, Term};
 use crate::syntax::position;
-use crate::{Result, spelling};
 
 pub(super) async fn alter(planner: &Planner, name: &Name, change: Alter) -> Result<()> {
     let transaction = &planner.transaction;

@@ -5,8 +5,8 @@ use std::ops::Range;
 use datafusion::common::{DataFusionError, Diagnostic, SchemaError, Span};
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{self, Location, Token, TokenWithSpan};
+use inlay_text::spelling::nearest_or_nothing;
 
-use crate::spelling::nearest_or_nothing;
 use crate::syntax::{self, KEYWORDS};
 
 /// Ties an error to a name in the statement.

@@ -10,6 +10,7 @@ use datafusion::datasource::physical_plan::parquet::{
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, stream};
 use inlay_parquet::{FooterReader, arrow_metadata};
+use inlay_text::Target;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
@@ -18,7 +19,6 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::statistics::Statistics;
 
 use super::FOOTERS_AT_ONCE;
-use crate::files::Target;
 use crate::files::calendar::{Calendar, FIRST_PLAIN_DAY};
 use crate::files::conform::conform;
 use crate::files::input::Input;

@@ -22,6 +22,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
+use inlay_text::Target;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
 
@@ -29,7 +30,7 @@ use self::irregular::{IrregularFiles, needs_rebase};
 use super::input::Input;
 use super::table::FileTable;
 use super::union::{for_target, united};
-use super::{Target, url_of};
+use super::url_of;
 use crate::Result;
 use crate::task::state_of;
 

@@ -16,11 +16,12 @@ use datafusion::common::plan_err;
 use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, Spanned};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use inlay_text::spelling;
 
 use self::arguments::Arguments;
+use crate::Result;
 use crate::plan::Planner;
 use crate::syntax::position;
-use crate::{Result, spelling};
 
 struct Procedure {
     module: &'static str,

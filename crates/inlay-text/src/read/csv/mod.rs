@@ -5,24 +5,25 @@ mod records;
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
+use std::io::ErrorKind;
 use std::sync::Arc;
 
-pub(super) use self::layout::Layout;
 use self::records::{Record, Records};
+use super::Reader;
 use super::cell::Block;
 use super::values::is_typed;
-use crate::Result;
-use crate::files::input::{Input, Stream, peek};
-use crate::files::{Format, Options, Target};
+use crate::{Bytes, File, Options, Result, peek};
+
+pub(super) use self::layout::Layout;
 
 const SAMPLE_BYTES: u64 = 1 << 20;
 
 pub(super) struct CsvRows {
-    file: Arc<Input>,
+    file: Arc<dyn File>,
     options: Arc<Options>,
     pub(super) layout: Layout,
     names: Arc<[String]>,
-    records: Records<Stream>,
+    records: Records<Bytes>,
     /// The rows that may turn out to be the footer.
     held: VecDeque<Record>,
     /// The rows that have no value, and the line of the first.
@@ -32,14 +33,14 @@ pub(super) struct CsvRows {
 
 impl CsvRows {
     pub(super) fn new(
-        file: Arc<Input>,
-        text: Stream,
-        format: Format,
-        options: Arc<Options>,
-        target: Option<&Target>,
+        file: Arc<dyn File>,
+        text: Bytes,
+        reader: &Reader,
         warns: bool,
     ) -> Result<Self> {
-        let (sample, text) = peek(text, SAMPLE_BYTES).map_err(|cause| file.failure_at(1, cause))?;
+        let (options, target) = (reader.options.clone(), reader.target.as_ref());
+        let (sample, text) =
+            peek(text, SAMPLE_BYTES).map_err(|cause| file.failed_read(1, cause))?;
         let first_line = sample
             .split(|byte| b"\r\n".contains(byte))
             .next()
@@ -47,23 +48,22 @@ impl CsvRows {
         if sample.starts_with(b"PK\x03\x04")
             || first_line.iter().take(64).any(|&byte| byte < 8) && options.delimiter.is_none()
         {
-            return Err(file.failure(
+            return Err(file.malformed(
                 "it is not text. Save a workbook as CSV, and unpack anything but gzip and zstd",
             ));
         }
         let layout = Layout::sniff(
             &sample,
             (sample.len() as u64) < SAMPLE_BYTES,
-            format,
+            reader.format,
             &options,
             target,
         );
         if let Some(title) = layout.title.as_ref().filter(|_| warns) {
             let (title, line): (String, _) = (title.chars().take(40).collect(), layout.first_line);
-            log::warn!(
-                "{}: left out what is above line {line}, from {title:?}; the option skip changes that",
-                file.name
-            );
+            file.warn(format_args!(
+                "left out what is above line {line}, from {title:?}; the option skip changes that"
+            ));
         }
         if warns
             && target.is_none()
@@ -71,10 +71,9 @@ impl CsvRows {
             && options.header.is_none()
             && !layout.names.is_empty()
         {
-            log::warn!(
-                "{}: its first row looks like data, not names; the option header changes that",
-                file.name
-            );
+            file.warn(format_args!(
+                "its first row looks like data, not names; the option header changes that"
+            ));
         }
         let mut records = Records::new(text, layout.dialect);
         let mut start = || {
@@ -84,7 +83,7 @@ impl CsvRows {
                 .then(|| records.read(&mut Record::default()))
                 .transpose()
         };
-        start().map_err(|cause| file.failure_at(layout.first_line, cause))?;
+        start().map_err(|cause| file.failed_read(layout.first_line, cause))?;
         let names = layout.names.clone().into();
         Ok(Self {
             file,
@@ -123,14 +122,14 @@ impl CsvRows {
     fn read(&mut self, record: &mut Record) -> Result<bool> {
         loop {
             let found = self.records.read(record).map_err(|cause| {
-                self.file.failure_at(
-                    if cause.starts_with("this is not") {
-                        self.records.line()
-                    } else {
-                        record.line
-                    },
-                    cause,
-                )
+                // A byte that cannot be decoded has a line of its own, also within a longer record.
+                let is_of_a_byte = cause.kind() == ErrorKind::InvalidData;
+                let line = if is_of_a_byte {
+                    self.records.line()
+                } else {
+                    record.line
+                };
+                self.file.failed_read(line, cause)
             })?;
             let is_filled = |(text, is_quoted): (&str, bool)| {
                 !text.trim_ascii().is_empty() || is_quoted && !self.layout.quotes_all
@@ -159,13 +158,10 @@ impl CsvRows {
         if let (count @ 1.., line) = std::mem::take(&mut self.empty)
             && self.warns
         {
-            log::warn!(
-                "{}: left out the rows without any value ({count}, from line {line}); keep_empty_rows true loads them",
-                self.file.name
-            );
+            self.file.warn(format_args!("left out the rows without any value ({count}, from line {line}); keep_empty_rows true loads them"));
         }
         match self.held.pop_front().filter(|_| self.options.footer.is_none()) {
-            Some(last) if is_total(&last) => Err(self.file.failure_at(
+            Some(last) if is_total(&last) => Err(self.file.malformed_at(
                 last.line,
                 "this looks like a row of totals; add the option footer 1 to leave it out, or footer 0 to load it",
             )),
@@ -191,7 +187,7 @@ impl CsvRows {
             let cause = format_args!(
                 "this row has {found} fields, but line {first} has {wanted}; {advice}"
             );
-            return Err(self.file.failure_at(record.line, cause));
+            return Err(self.file.malformed_at(record.line, cause));
         }
         record
             .fields()

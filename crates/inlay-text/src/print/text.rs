@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use datafusion::arrow::array::{Array, AsArray, FixedSizeBinaryArray, RecordBatch};
-use datafusion::arrow::datatypes::Field;
-use datafusion::arrow::error::ArrowError;
-use datafusion::arrow::util::display::{
+use arrow::array::{Array, AsArray, FixedSizeBinaryArray, RecordBatch};
+use arrow::datatypes::Field;
+use arrow::error::ArrowError;
+use arrow::util::display::{
     ArrayFormatter, ArrayFormatterFactory, DisplayIndex, FormatOptions, FormatResult,
 };
 

@@ -6,13 +6,13 @@
 mod moment;
 mod number;
 
-pub(in crate::files) use self::moment::DateFormat;
+pub(crate) use self::moment::DateFormat;
 pub(super) use self::moment::{Moment, time_of_day};
 pub(super) use self::number::{Number, special_float};
 
 /// One of two conventions: a decimal point or comma, and the day or the month first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::files) enum Way {
+pub(crate) enum Way {
     First,
     Second,
 }
@@ -21,7 +21,7 @@ impl Way {
     pub(super) const POINT: Self = Self::First;
     pub(super) const COMMA: Self = Self::Second;
 
-    pub(in crate::files) fn of_mark(mark: &str) -> Option<Self> {
+    pub(crate) fn of_mark(mark: &str) -> Option<Self> {
         match mark {
             "." => Some(Self::POINT),
             "," => Some(Self::COMMA),

@@ -1,8 +1,8 @@
 //! One JSON object for each row, in an array or on a line of its own.
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::Schema;
-use datafusion::arrow::error::ArrowError;
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use arrow::error::ArrowError;
 
 use super::json_value;
 

@@ -30,7 +30,7 @@ const IN_ORDER: [&[&str]; 2] = [
 
 /// What the user says about a file's dates. ISO 8601 is always read.
 #[derive(Debug, Clone, Default)]
-pub(in crate::files) enum DateFormat {
+pub(crate) enum DateFormat {
     #[default]
     Any,
     Order(Way),
@@ -38,7 +38,7 @@ pub(in crate::files) enum DateFormat {
 }
 
 impl DateFormat {
-    pub(in crate::files) fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         Some(match text.to_lowercase().as_str() {
             "dmy" => Self::Order(Way::First),
             "mdy" => Self::Order(Way::Second),
@@ -50,7 +50,7 @@ impl DateFormat {
         })
     }
 
-    pub(in crate::files::text) fn order(&self) -> Option<Way> {
+    pub(crate) fn order(&self) -> Option<Way> {
         if let Self::Order(way) = self {
             Some(*way)
         } else {
@@ -60,17 +60,17 @@ impl DateFormat {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::files::text) struct Moment {
-    pub(in crate::files::text) days: i32,
+pub(crate) struct Moment {
+    pub(crate) days: i32,
     /// In microseconds.
-    pub(in crate::files::text) time: Option<i64>,
+    pub(crate) time: Option<i64>,
     /// In seconds east of UTC.
-    pub(in crate::files::text) offset: Option<i32>,
+    pub(crate) offset: Option<i32>,
 }
 
 impl Moment {
     /// With the day first, and with the month first.
-    pub(in crate::files::text) fn readings(text: &str, format: &DateFormat) -> Readings<Self> {
+    pub(crate) fn readings(text: &str, format: &DateFormat) -> Readings<Self> {
         if let DateFormat::Pattern(items) = format {
             let found = Self::by(items.iter().cloned(), text)
                 .filter(|(year, _)| *year >= 100 || text.contains(&format!("{year:04}")));
@@ -106,7 +106,7 @@ impl Moment {
     }
 
     /// `20260403`, which is a number unless a column's type says otherwise.
-    pub(in crate::files::text) fn compact(text: &str) -> Option<Self> {
+    pub(crate) fn compact(text: &str) -> Option<Self> {
         let date = NaiveDate::parse_from_str(text, "%Y%m%d")
             .ok()
             .filter(|_| text.len() == 8)?;
@@ -165,7 +165,7 @@ impl Moment {
     }
 
     /// Since 1970, in UTC if it has an offset.
-    pub(in crate::files::text) fn micros(self) -> i64 {
+    pub(crate) fn micros(self) -> i64 {
         i64::from(self.days) * DAY_MICROS + self.time.unwrap_or(0)
             - i64::from(self.offset.unwrap_or(0)) * 1_000_000
     }
@@ -180,7 +180,7 @@ fn micros(time: NaiveTime) -> i64 {
 }
 
 /// In microseconds.
-pub(in crate::files::text) fn time_of_day(text: &str) -> Option<i64> {
+pub(crate) fn time_of_day(text: &str) -> Option<i64> {
     clock(text)
         .filter(|(_, rest)| rest.is_empty())
         .map(|(time, _)| time)

@@ -1,19 +1,22 @@
 //! Which column of a file goes to which column of a table.
 
-use datafusion::arrow::datatypes::Fields;
+use std::fmt::Arguments;
+
+use arrow::datatypes::Fields;
 
 use crate::spelling;
 
 /// The columns that a COPY fills.
 #[derive(Debug, Clone)]
-pub(crate) struct Target {
-    pub(crate) columns: Fields,
+pub struct Target {
+    /// In the order of the statement, or else of the table.
+    pub columns: Fields,
     /// Whether the statement lists them. Each must then be in the file.
-    pub(crate) is_listed: bool,
+    pub is_listed: bool,
 }
 
 /// `Order ID`, `order_id` and `orderId` are one name.
-pub(super) fn folded(name: &str) -> String {
+pub fn folded(name: &str) -> String {
     let letters: String = name
         .chars()
         .filter(|c| c.is_alphanumeric())
@@ -27,7 +30,7 @@ pub(super) fn folded(name: &str) -> String {
 }
 
 /// The place of the field that a name stands for.
-pub(super) fn place_of(name: &str, fields: &Fields) -> Option<usize> {
+pub fn place_of(name: &str, fields: &Fields) -> Option<usize> {
     let by = |fold: fn(&str) -> String| {
         let wanted = fold(name);
         let mut alike = (0..fields.len()).filter(|&i| fold(fields[i].name()) == wanted);
@@ -42,7 +45,11 @@ pub(super) fn place_of(name: &str, fields: &Fields) -> Option<usize> {
 
 impl Target {
     /// For each of its columns, the place among the file's.
-    pub(super) fn by_name(&self, file: &str, names: &[&str]) -> Result<Vec<Option<usize>>, String> {
+    pub fn by_name(
+        &self,
+        names: &[&str],
+        warn: &dyn Fn(Arguments<'_>),
+    ) -> Result<Vec<Option<usize>>, String> {
         let (mut places, mut extra) = (vec![None; self.columns.len()], Vec::new());
         for (i, &name) in names.iter().enumerate() {
             match place_of(name, &self.columns) {
@@ -70,9 +77,9 @@ impl Target {
         match (&extra[..], &missing[..]) {
             ([], []) => {}
             (_, []) if self.is_listed => {}
-            (_, []) => log::warn!("{file}: left out {extra_list}, which the table lacks"),
+            (_, []) => warn(format_args!("left out {extra_list}, which the table lacks")),
             ([], _) if !self.is_listed && missing.iter().all(|column| column.is_nullable()) => {
-                log::warn!("{file}: it has no {missing_list}, so that is NULL");
+                warn(format_args!("it has no {missing_list}, so that is NULL"));
             }
             ([], _) => return Err(format!("it has no column {missing_list}")),
             // Most likely one is a misspelling of the other.

@@ -3,9 +3,9 @@
 //! Arrow's JSON writer does not serve: it turns NaN into null, refuses maps whose keys are not
 //! strings, and cannot tell a UUID inside a list or map from other bytes.
 
-use datafusion::arrow::array::{Array, AsArray, ListLikeArray, MapArray, StructArray};
-use datafusion::arrow::datatypes::{DataType, Field};
-use datafusion::arrow::error::ArrowError;
+use arrow::array::{Array, AsArray, ListLikeArray, MapArray, StructArray};
+use arrow::datatypes::{DataType, Field};
+use arrow::error::ArrowError;
 
 use super::text;
 

@@ -1,15 +1,13 @@
-//! The first pass over a column: what its values could be, and how they vote on what is ambiguous.
+//! The first pass over a column: what its values could be, and reader they vote on what is ambiguous.
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
+use arrow::datatypes::{DataType, Field, TimeUnit};
 use indexmap::IndexMap;
-use inlay_iceberg::types::UTC;
 
 use super::cell::{Cell, Kind};
 use super::values::{Moment, Number, Votes, Way, special_float, time_of_day};
-use crate::files::Options;
-use crate::files::matching::place_of;
+use crate::{Options, place_of};
 
 /// Past these, an object or an array is kept as its text.
 const MOST_DEPTH: usize = 16;
@@ -278,7 +276,7 @@ impl Survey {
             _ if self.is(&[S::Time]) => DataType::Time64(TimeUnit::Microsecond),
             _ if are_dates && self.is(&[S::Date]) => DataType::Date32,
             _ if are_dates && self.is(&[S::Local, S::Date]) => timestamp(None),
-            _ if are_dates && self.is(&[S::Zoned]) => timestamp(Some(UTC)),
+            _ if are_dates && self.is(&[S::Zoned]) => timestamp(Some("+00:00")),
             _ if self.is(&[S::Number, S::Special]) => {
                 self.number_type(options, file).unwrap_or(DataType::Utf8)
             }

@@ -1,16 +1,14 @@
 //! What a user may have meant by a name that does not exist.
 
 /// The end of a sentence about a name that was not found: a question if another is near, else a full stop.
-pub(crate) fn nearest<'a>(written: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+pub fn nearest<'a>(written: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     Some(nearest_or_nothing(written, names))
         .filter(|question| !question.is_empty())
         .unwrap_or(".".into())
 }
 
-pub(crate) fn nearest_or_nothing<'a>(
-    written: &str,
-    names: impl IntoIterator<Item = &'a str>,
-) -> String {
+/// The question "; did you mean NAME?" if one of the names is near, else nothing.
+pub fn nearest_or_nothing<'a>(written: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     let folded = written.to_lowercase();
     let length = folded
         .rsplit('/')

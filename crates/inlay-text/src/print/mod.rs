@@ -5,12 +5,14 @@ mod json;
 mod json_value;
 mod text;
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::Schema;
-use datafusion::arrow::error::ArrowError;
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use arrow::error::ArrowError;
 
 use self::delimited::Delimited;
 use self::json::Json;
+use crate::{Error, Options, Result};
+
 pub use self::text::display_rows;
 
 /// A way to write rows that keeps NULL apart from the empty string, and nested values as JSON.
@@ -48,12 +50,6 @@ impl TextWriter {
         })
     }
 
-    pub(crate) fn csv(delimiter: u8, null: Option<String>, has_header: bool) -> Self {
-        Self(Inner::Delimited(Delimited::csv(
-            delimiter, null, has_header,
-        )))
-    }
-
     /// Writes what comes before the rows.
     pub fn begin(&mut self, schema: &Schema, out: &mut String) {
         match &mut self.0 {
@@ -76,4 +72,27 @@ impl TextWriter {
             writer.end(out);
         }
     }
+}
+
+/// The writer of a file, by the options `delimiter`, `null`, `header` and `array`.
+///
+/// Unlike [`TextWriter::new`], it writes TSV with quotes, and JSON as an array only by that option.
+pub fn writer_with(format: TextFormat, options: &Options) -> Result<TextWriter> {
+    let usual = match format {
+        TextFormat::Csv => b',',
+        TextFormat::Tsv => b'\t',
+        _ if options.null.is_some() => {
+            return Err(Error::Invalid(
+                "the option null does not apply to JSON".into(),
+            ));
+        }
+        _ if options.is_array => return Ok(TextWriter::new(TextFormat::Json)),
+        _ => return Ok(TextWriter::new(TextFormat::JsonLines)),
+    };
+    let (delimiter, has_header) = (
+        options.delimiter.unwrap_or(usual),
+        options.header != Some(false),
+    );
+    let writer = Delimited::csv(delimiter, options.null.clone(), has_header);
+    Ok(TextWriter(Inner::Delimited(writer)))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-use crate::files::input::{Input, Stream};
+use crate::{Bytes, File};
 
 const CHUNK_BYTES: u64 = 256 << 10;
 
@@ -14,9 +14,9 @@ const CHUNK_BYTES: u64 = 256 << 10;
 const ENOUGH_TO_GUESS: usize = 8;
 
 pub(super) struct Decoded {
-    bytes: Stream,
+    bytes: Bytes,
     /// Is told of an encoding that was guessed.
-    warns_of: Option<Arc<Input>>,
+    warns_of: Option<Arc<dyn File>>,
     /// Absent for as long as all was ASCII, which may be most of a large file.
     decoder: Option<Decoder>,
     text: Vec<u8>,
@@ -34,9 +34,9 @@ enum State {
 
 impl Decoded {
     pub(super) fn new(
-        bytes: Stream,
+        bytes: Bytes,
         encoding: Option<&'static Encoding>,
-        warns_of: Option<Arc<Input>>,
+        warns_of: Option<Arc<dyn File>>,
     ) -> Self {
         let decoder = encoding.map(Encoding::new_decoder);
         Self {
@@ -62,11 +62,10 @@ impl Decoded {
                 .as_ref()
                 .filter(|_| encoding.output_encoding() != UTF_8)
             {
-                log::warn!(
-                    "{}: it is not UTF-8, and is read as {}; the option encoding changes that",
-                    file.name,
+                file.warn(format_args!(
+                    "it is not UTF-8, and is read as {}; the option encoding changes that",
                     encoding.name()
-                );
+                ));
             }
             self.decoder = Some(match is_first {
                 true => encoding.new_decoder(),
@@ -150,7 +149,9 @@ impl BufRead for Decoded {
             match &self.state {
                 State::Fresh | State::Running => self.refill()?,
                 State::Ended => break,
-                State::Failed(cause) => return Err(io::Error::other(cause.clone())),
+                State::Failed(cause) => {
+                    return Err(io::Error::new(io::ErrorKind::InvalidData, cause.clone()));
+                }
             }
         }
         Ok(&self.text[self.taken..])

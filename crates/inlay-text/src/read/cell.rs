@@ -169,7 +169,7 @@ impl fmt::Display for Cell<'_> {
 
 /// Some rows of one file.
 #[derive(Debug, Default)]
-pub(super) struct Block {
+pub struct Block {
     /// The names of a CSV file's columns. Without them, a row is one JSON object.
     pub(super) names: Option<Arc<[String]>>,
     text: String,

@@ -3,24 +3,21 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use datafusion::arrow::array::{
+use arrow::array::{
     ArrayRef, ArrowPrimitiveType, BinaryArray, BinaryViewArray, BooleanArray, FixedSizeBinaryArray,
     ListArray, MapArray, PrimitiveArray, StringArray, StringViewArray, StructArray,
 };
-use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
-use datafusion::arrow::datatypes::{
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Field, Fields, Float32Type, Float64Type, Int8Type,
     Int16Type, Int32Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType,
 };
-use datafusion::arrow::error::ArrowError;
-use inlay_iceberg::types::is_uuid;
+use arrow::error::ArrowError;
 
 use super::cell::{Cell, Kind};
 use super::survey::{Conventions, Survey};
 use super::values::{Moment, Number, Readings, Way, special_float, time_of_day};
-use crate::files::Options;
-use crate::files::matching::place_of;
-use crate::semantics::types::sql_type;
+use crate::{Options, place_of};
 
 type Column<'a> = Vec<Option<Cell<'a>>>;
 
@@ -35,6 +32,7 @@ pub(super) struct Misfit {
 pub(super) struct Builder<'a> {
     pub(super) options: &'a Options,
     pub(super) conventions: &'a Conventions,
+    pub(super) type_name: fn(&Field) -> String,
     /// Whether the type was inferred without a look at every value.
     pub(super) is_from_sample: bool,
 }
@@ -107,6 +105,10 @@ impl Place<'_> {
         }
     }
 
+    fn type_name(&self) -> String {
+        (self.of.type_name)(self.field)
+    }
+
     fn within<'a>(&'a self, field: &'a Field, survey: &'a Survey, name: &str) -> Place<'a> {
         Place {
             of: self.of,
@@ -151,7 +153,7 @@ impl Place<'_> {
                 cell.line,
                 format!(
                     "{cell} would not stay whole as {}; raise sample_rows, or give types",
-                    sql_type(self.field)
+                    self.type_name()
                 ),
             )),
             false => Ok(()),
@@ -224,10 +226,10 @@ impl Place<'_> {
                     let zone = self.of.options.zone.as_ref();
                     Ok(self.moment(cell, text)?.and_then(|moment| match zone {
                         Some(zone) if label.is_none() && moment.offset.is_some() => {
-                            zone.clock(moment.micros(), 1_000_000)
+                            zone.clock_at(moment.micros())
                         }
                         Some(zone) if label.is_some() && moment.offset.is_none() => {
-                            zone.instant(moment.micros(), 1_000_000)
+                            zone.instant_at(moment.micros())
                         }
                         _ => Some(moment.micros()),
                     }))
@@ -244,7 +246,7 @@ impl Place<'_> {
             )),
             &DataType::FixedSizeBinary(length) => {
                 let values: Vec<_> = self.each(cells, |_, text| {
-                    let bytes = match is_uuid(self.field) {
+                    let bytes = match self.field.extension_type_name() == Some("arrow.uuid") {
                         true => uuid::Uuid::try_parse(text).ok().map(Vec::from),
                         false => hexadecimal(text),
                     };
@@ -317,7 +319,7 @@ impl Place<'_> {
             }
             _ => Err(self.misfit(
                 first_line,
-                format!("text cannot be read as {}", sql_type(self.field)),
+                format!("text cannot be read as {}", self.type_name()),
             )),
         }
     }
@@ -346,7 +348,7 @@ impl Place<'_> {
                 line,
                 format!(
                     "{} has no field \"{key}\"; add it to the column",
-                    sql_type(self.field)
+                    self.type_name()
                 ),
             ));
         }
@@ -422,10 +424,7 @@ impl Place<'_> {
             }
             _ => String::new(),
         };
-        format!(
-            "{cell} is not a value of type {}{advice}",
-            sql_type(self.field)
-        )
+        format!("{cell} is not a value of type {}{advice}", self.type_name())
     }
 
     fn primitives<T: ArrowPrimitiveType>(

@@ -1,8 +1,8 @@
 //! CSV and TSV, in the dialects of PostgreSQL's `COPY`, which keep NULL apart from the empty string.
 
-use datafusion::arrow::array::{Array, RecordBatch};
-use datafusion::arrow::datatypes::{Field, Schema};
-use datafusion::arrow::error::ArrowError;
+use arrow::array::{Array, RecordBatch};
+use arrow::datatypes::{Field, Schema};
+use arrow::error::ArrowError;
 
 use super::json_value::{self, Encoder};
 use super::text;

@@ -3,18 +3,17 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::Fields;
+use arrow::datatypes::Fields;
 
-use super::Surveyed;
+use super::FileSurvey;
 use super::csv::Layout;
 use super::survey::{Conventions, Survey};
-use crate::Result;
-use crate::files::Options;
+use crate::{Options, Result};
 
 /// A file, with its name for each column.
-type Named<'a> = (&'a Surveyed, &'a Vec<Option<String>>);
+type Named<'a> = (&'a FileSurvey, &'a Vec<Option<String>>);
 
-/// How some files spell their values.
+/// Reader some files spell their values.
 #[derive(Debug)]
 pub(super) struct Style {
     /// By column.
@@ -69,9 +68,9 @@ impl Style {
 }
 
 /// The columns of all files, and for each file its names of them. Letter case does not part two columns of two files.
-pub(super) fn united(files: &[Surveyed]) -> (Vec<String>, Vec<Vec<Option<String>>>) {
+pub(super) fn united(files: &[FileSurvey]) -> (Vec<String>, Vec<Vec<Option<String>>>) {
     let (mut columns, mut sources) = (indexmap::IndexSet::<String>::new(), Vec::new());
-    for Surveyed { row, .. } in files {
+    for FileSurvey { row, .. } in files {
         let mut own = vec![None; columns.len()];
         for name in row.members.keys() {
             let is_alike = |i: &usize| {
@@ -96,12 +95,12 @@ pub(super) fn united(files: &[Surveyed]) -> (Vec<String>, Vec<Vec<Option<String>
 
 /// A first line of text above rows of text is taken for a header. If another file has none, or one
 /// that shares no name with it, it is as likely to be a row, as in the parts that Spark writes.
-pub(super) fn check_headers(files: &[Surveyed], options: &Options) -> Result<()> {
+pub(super) fn check_headers(files: &[FileSurvey], options: &Options) -> Result<()> {
     const ADVICE: &str = "so they may have no header; add the option header false, or header true";
-    let has_header = |one: &Surveyed| one.layout.as_ref().is_some_and(|of| of.has_header);
+    let has_header = |one: &FileSurvey| one.layout.as_ref().is_some_and(|of| of.has_header);
     let is_assumed =
-        |one: &Surveyed| has_header(one) && one.row.members.values().all(Survey::is_text);
-    let names = |one: &Surveyed| {
+        |one: &FileSurvey| has_header(one) && one.row.members.values().all(Survey::is_text);
+    let names = |one: &FileSurvey| {
         BTreeSet::from_iter(one.row.members.keys().map(|name| name.to_lowercase()))
     };
     let Some(first) = files
@@ -110,20 +109,19 @@ pub(super) fn check_headers(files: &[Surveyed], options: &Options) -> Result<()>
     else {
         return Ok(());
     };
-    let (own, name) = (names(first), &first.file.name);
+    let (own, name) = (names(first), first.file.name());
     let mut others = files
         .iter()
         .filter(|one| !one.row.members.is_empty() && (is_assumed(one) || !has_header(one)));
     if let Some(other) = others.clone().find(|other| names(other).is_disjoint(&own)) {
-        return Err(other.file.failure(format_args!(
+        return Err(other.file.malformed(format_args!(
             "its first line shares no name with that of {name}, {ADVICE}"
         )));
     }
     if let Some(other) = others.find(|other| names(other) != own) {
-        log::warn!(
-            "{}: its first line differs from that of {name}, {ADVICE}",
-            other.file.name
-        );
+        other.file.warn(format_args!(
+            "its first line differs from that of {name}, {ADVICE}"
+        ));
     }
     Ok(())
 }

@@ -6,18 +6,18 @@ use super::{Readings, Way};
 const GROUPERS: [char; 5] = ['\u{a0}', '\u{202f}', '\u{2009}', '\'', '\u{2019}'];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::files::text) struct Number<'a> {
+pub(crate) struct Number<'a> {
     is_negative: bool,
     /// With any marks between its thousands.
     whole: &'a str,
     fraction: &'a str,
     exponent: Option<i32>,
     /// `01234`, `+4712`, `912 345 678` and `1E5` are postcodes, telephone numbers and the like, unless a column's type says otherwise.
-    pub(in crate::files::text) is_code: bool,
+    pub(crate) is_code: bool,
 }
 
 impl<'a> Number<'a> {
-    pub(in crate::files::text) fn readings(text: &'a str) -> Readings<Self> {
+    pub(crate) fn readings(text: &'a str) -> Readings<Self> {
         let point = Self::parse(text, Way::POINT);
         [
             point,
@@ -29,7 +29,7 @@ impl<'a> Number<'a> {
         ]
     }
 
-    pub(in crate::files::text) fn parse(text: &'a str, way: Way) -> Option<Self> {
+    pub(crate) fn parse(text: &'a str, way: Way) -> Option<Self> {
         let (mark, thousands) = if way == Way::POINT {
             (b'.', ',')
         } else {
@@ -97,20 +97,20 @@ impl<'a> Number<'a> {
             .map(|digit| digit - b'0')
     }
 
-    pub(in crate::files::text) fn whole_digits(&self) -> usize {
+    pub(crate) fn whole_digits(&self) -> usize {
         self.whole.bytes().filter(u8::is_ascii_digit).count()
     }
 
-    pub(in crate::files::text) fn scale(&self) -> usize {
+    pub(crate) fn scale(&self) -> usize {
         self.fraction.len()
     }
 
-    pub(in crate::files::text) fn has_exponent(&self) -> bool {
+    pub(crate) fn has_exponent(&self) -> bool {
         self.exponent.is_some()
     }
 
     /// It times ten to the power of `scale`, rounded half away from zero, and whether that is exact.
-    pub(in crate::files::text) fn scaled(&self, scale: i8) -> Option<(i128, bool)> {
+    pub(crate) fn scaled(&self, scale: i8) -> Option<(i128, bool)> {
         let kept =
             self.whole_digits() as i64 + i64::from(self.exponent.unwrap_or(0)) + i64::from(scale);
         let mut digits = self.digits();
@@ -126,7 +126,7 @@ impl<'a> Number<'a> {
     }
 
     /// As Rust's own parsers take it.
-    pub(in crate::files::text) fn plain(&self) -> String {
+    pub(crate) fn plain(&self) -> String {
         let (sign, whole) = (
             if self.is_negative { "-" } else { "" },
             self.whole.replace(|c: char| !c.is_ascii_digit(), ""),
@@ -139,7 +139,7 @@ impl<'a> Number<'a> {
     }
 
     /// Whether a DOUBLE gives back all its digits.
-    pub(in crate::files::text) fn fits_double(&self) -> bool {
+    pub(crate) fn fits_double(&self) -> bool {
         if self.whole.len() + self.fraction.len() <= 15 {
             return true;
         }
@@ -164,7 +164,7 @@ fn is_bare_power(text: &str) -> bool {
         .is_some_and(|(_, power)| !power.starts_with(['+', '-']))
 }
 
-pub(in crate::files::text) fn special_float(text: &str) -> Option<f64> {
+pub(crate) fn special_float(text: &str) -> Option<f64> {
     let is_word = text.len() <= 9 && text.ends_with(|c: char| c.is_ascii_alphabetic());
     is_word
         .then(|| text.parse().ok())?

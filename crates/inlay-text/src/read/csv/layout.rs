@@ -6,9 +6,8 @@ use std::collections::{HashMap, HashSet};
 use csv_nose::Sniffer;
 
 use super::records::{Dialect, Record, Records};
-use crate::files::matching::place_of;
-use crate::files::text::values::is_typed;
-use crate::files::{Format, Options, Target};
+use crate::read::values::is_typed;
+use crate::{Options, Target, TextFormat, place_of};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
@@ -19,26 +18,26 @@ const SAMPLE_ROWS: usize = 200;
 const MOST_TITLE_ROWS: usize = 30;
 
 #[derive(Debug, Clone)]
-pub(in crate::files::text) struct Layout {
+pub(crate) struct Layout {
     pub(super) dialect: Dialect,
     /// The line of the header, or else of the first row.
     pub(super) first_line: u64,
     /// The text above that line which was passed over unasked.
     pub(super) title: Option<String>,
-    pub(in crate::files::text) has_header: bool,
+    pub(crate) has_header: bool,
     /// Unique, and none if the file is empty.
-    pub(in crate::files::text) names: Vec<String>,
-    /// If so, `""` is how the file spells NULL.
+    pub(crate) names: Vec<String>,
+    /// If so, `""` is reader the file spells NULL.
     pub(super) quotes_all: bool,
 }
 
 impl Layout {
     /// Files that have the same one most likely come from one program.
-    pub(in crate::files::text) fn style(&self) -> (u8, &[String]) {
+    pub(crate) fn style(&self) -> (u8, &[String]) {
         (self.dialect.delimiter, &self.names)
     }
 
-    pub(in crate::files::text) fn has_semicolons(&self) -> bool {
+    pub(crate) fn has_semicolons(&self) -> bool {
         self.dialect.delimiter == b';'
     }
 
@@ -46,7 +45,7 @@ impl Layout {
     pub(super) fn sniff(
         sample: &[u8],
         is_all: bool,
-        format: Format,
+        format: TextFormat,
         options: &Options,
         target: Option<&Target>,
     ) -> Self {
@@ -117,7 +116,7 @@ impl Layout {
         }
     }
 
-    /// Also returns how many rows have the header's width, or none if it is one column.
+    /// Also returns reader many rows have the header's width, or none if it is one column.
     fn of_rows(
         rows: &[Record],
         dialect: Dialect,
@@ -213,13 +212,13 @@ fn strays(rows: &[Record]) -> usize {
 }
 
 /// The likeliest first.
-fn candidates(sample: &[u8], format: Format) -> Vec<u8> {
+fn candidates(sample: &[u8], format: TextFormat) -> Vec<u8> {
     let sniffed = Sniffer::new().sniff_bytes(&sample[..sample.len().min(8 << 10)]);
     let sniffed = sniffed
         .ok()
         .map(|found| found.dialect.delimiter)
         .filter(|found| DELIMITERS.contains(found));
-    let mut all: Vec<_> = (format == Format::Tsv)
+    let mut all: Vec<_> = (format == TextFormat::Tsv)
         .then_some(b'\t')
         .into_iter()
         .chain(sniffed)
@@ -235,9 +234,9 @@ fn rows_in(sample: &[u8], is_all: bool, dialect: Dialect, from: u64) -> (Vec<Rec
     let (mut rest, mut rows, mut row) = (sample, Vec::new(), Record::default());
     let mut records = Records::new(&mut rest, dialect);
     let mut more = records.skip_to(from).map(|()| true);
-    while more == Ok(true) && rows.len() < SAMPLE_ROWS {
+    while matches!(more, Ok(true)) && rows.len() < SAMPLE_ROWS {
         more = records.read(&mut row);
-        rows.extend((more == Ok(true) && row.filled() > 0).then(|| row.clone()));
+        rows.extend((matches!(more, Ok(true)) && row.filled() > 0).then(|| row.clone()));
     }
     drop(records);
     let is_cut = !is_all && rest.is_empty();

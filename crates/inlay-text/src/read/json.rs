@@ -6,14 +6,13 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::cell::{BARE_NAN, Block, MOST_ROW_BYTES};
-use crate::Result;
-use crate::files::input::{Input, Stream};
+use crate::{Bytes, Error, File, Result};
 
 const NULL: &[u8] = b"null";
 
 pub(super) struct JsonRows {
-    file: Arc<Input>,
-    bytes: Stream,
+    file: Arc<dyn File>,
+    bytes: Bytes,
     buffer: Vec<u8>,
     taken: usize,
     line: u64,
@@ -23,7 +22,7 @@ pub(super) struct JsonRows {
 }
 
 impl JsonRows {
-    pub(super) fn new(file: Arc<Input>, bytes: Stream, warns: bool) -> Self {
+    pub(super) fn new(file: Arc<dyn File>, bytes: Bytes, warns: bool) -> Self {
         Self {
             file,
             bytes,
@@ -61,7 +60,7 @@ impl JsonRows {
                 _ if rest.len() > MOST_ROW_BYTES => {
                     return Err(self
                         .file
-                        .failure_at(self.line, "this object is over 256 MiB"));
+                        .malformed_at(self.line, "this object is over 256 MiB"));
                 }
                 unfinished => {
                     let cause = unfinished
@@ -70,7 +69,7 @@ impl JsonRows {
                     if !self.read_more()? {
                         let cut = || {
                             self.file
-                                .failure_at(self.line, "the file ends inside this object")
+                                .malformed_at(self.line, "the file ends inside this object")
                         };
                         return Err(cause.map_or_else(cut, |cause| self.invalid(&cause)));
                     }
@@ -80,14 +79,14 @@ impl JsonRows {
         Ok(block)
     }
 
-    fn invalid(&self, cause: &serde_json::Error) -> datafusion::error::DataFusionError {
+    fn invalid(&self, cause: &serde_json::Error) -> Error {
         let (line, text) = (
             self.line + cause.line().saturating_sub(1) as u64,
             cause.to_string(),
         );
         let text = text.split(" at line ").next().unwrap_or_default();
         self.file
-            .failure_at(line, format_args!("this is not JSON: {text}"))
+            .malformed_at(line, format_args!("this is not JSON: {text}"))
     }
 
     /// Passes over what stands between rows, and returns whether there is another.
@@ -100,7 +99,7 @@ impl JsonRows {
                 None if self.is_in_array => {
                     return Err(self
                         .file
-                        .failure_at(self.line, "the file ends inside its array"));
+                        .malformed_at(self.line, "the file ends inside its array"));
                 }
                 None => return Ok(false),
                 Some(b'{') => return Ok(true),
@@ -110,10 +109,10 @@ impl JsonRows {
                 Some(b' ' | b'\t' | b'\r' | b',' | 0x1e) => {}
                 Some(_) if self.buffer[self.taken..].starts_with(NULL) => {
                     if std::mem::take(&mut self.warns) {
-                        let (file, line) = (&self.file.name, self.line);
-                        log::warn!(
-                            "{file}: left out each row that is only null, the first on line {line}"
-                        );
+                        let line = self.line;
+                        self.file.warn(format_args!(
+                            "left out each row that is only null, the first on line {line}"
+                        ));
                     }
                     self.taken += NULL.len() - 1;
                 }
@@ -126,7 +125,7 @@ impl JsonRows {
                         .collect();
                     let cause =
                         format_args!("a row must be a JSON object, but this begins with '{found}'");
-                    return Err(self.file.failure_at(self.line, cause));
+                    return Err(self.file.malformed_at(self.line, cause));
                 }
             }
             self.taken += 1;
@@ -143,7 +142,7 @@ impl JsonRows {
             .take(wanted)
             .read_to_end(&mut self.buffer);
         let lines = || self.buffer.iter().filter(|&&byte| byte == b'\n').count() as u64;
-        Ok(read.map_err(|cause| self.file.failure_at(self.line + lines(), cause))? > 0)
+        Ok(read.map_err(|cause| self.file.failed_read(self.line + lines(), cause))? > 0)
     }
 }
 

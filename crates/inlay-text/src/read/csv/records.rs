@@ -3,11 +3,11 @@
 //! `csv_core` takes any input. Around it, this notes which fields had quotes, allows spaces before
 //! a quote, and refuses a stray quote, which would garble its field or swallow the rows after it.
 
-use std::io::BufRead;
+use std::io::{self, BufRead};
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
-use crate::files::text::cell::MOST_ROW_BYTES;
+use crate::read::cell::MOST_ROW_BYTES;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Dialect {
@@ -67,7 +67,7 @@ pub(super) struct Records<R> {
     scratch: Vec<u8>,
 }
 
-/// How far a field in quotes has come.
+/// Reader far a field in quotes has come.
 #[derive(Clone, Copy)]
 enum Quoting {
     Before,
@@ -135,13 +135,8 @@ impl<R: BufRead> Records<R> {
         self.lines.current
     }
 
-    fn peek(&mut self) -> Result<Option<u8>, String> {
-        Ok(self
-            .text
-            .fill_buf()
-            .map_err(|cause| cause.to_string())?
-            .first()
-            .copied())
+    fn peek(&mut self) -> io::Result<Option<u8>> {
+        Ok(self.text.fill_buf()?.first().copied())
     }
 
     fn take(&mut self, byte: u8) {
@@ -150,7 +145,7 @@ impl<R: BufRead> Records<R> {
     }
 
     /// Passes over the lines before this one, whatever is in them.
-    pub(super) fn skip_to(&mut self, line: u64) -> Result<(), String> {
+    pub(super) fn skip_to(&mut self, line: u64) -> io::Result<()> {
         while let Some(byte) = self.peek()?.filter(|_| self.line() < line) {
             self.take(byte);
         }
@@ -158,7 +153,7 @@ impl<R: BufRead> Records<R> {
     }
 
     /// Returns whether there was one. An empty line is a record of one empty field.
-    pub(super) fn read(&mut self, record: &mut Record) -> Result<bool, String> {
+    pub(super) fn read(&mut self, record: &mut Record) -> io::Result<bool> {
         if self.lines.last == b'\r' && self.peek()? == Some(b'\n') {
             self.take(b'\n');
         }
@@ -176,16 +171,12 @@ impl<R: BufRead> Records<R> {
         record.text.clear();
         record
             .text
-            .push_str(str::from_utf8(&self.scratch[..end]).map_err(|cause| cause.to_string())?);
+            .push_str(str::from_utf8(&self.scratch[..end]).map_err(io::Error::other)?);
         Ok(true)
     }
 
     /// Returns whether the field ends its record.
-    fn read_field(
-        &mut self,
-        end: &mut usize,
-        fields: &mut Vec<(usize, bool)>,
-    ) -> Result<bool, String> {
+    fn read_field(&mut self, end: &mut usize, fields: &mut Vec<(usize, bool)>) -> io::Result<bool> {
         let (start, mut first) = (*end, self.peek()?);
         while first == Some(b' ') && self.dialect.delimiter != b' ' {
             self.make_room(*end)?;
@@ -205,7 +196,7 @@ impl<R: BufRead> Records<R> {
         let mut quoting = Quoting::Before;
         loop {
             self.make_room(*end)?;
-            let input = self.text.fill_buf().map_err(|cause| cause.to_string())?;
+            let input = self.text.fill_buf()?;
             let (result, read, written) = self.parser.read_field(input, &mut self.scratch[*end..]);
             let ends_record = match result {
                 ReadFieldResult::Field { record_end } => Some(record_end),
@@ -229,11 +220,11 @@ impl<R: BufRead> Records<R> {
             };
             if is_quoted {
                 let Quoting::Closed { spaces } = quoting else {
-                    return Err(format!(
+                    return Err(io::Error::other(format!(
                         "field {} opens with a quote, but has a stray one or no last one; if quotes are plain text here, \
                          add the option quote '', and if \\\" is one, escape '\\'",
                         fields.len() + 1
-                    ));
+                    )));
                 };
                 *end -= spaces;
             }
@@ -242,10 +233,12 @@ impl<R: BufRead> Records<R> {
         }
     }
 
-    fn make_room(&mut self, used: usize) -> Result<(), String> {
+    fn make_room(&mut self, used: usize) -> io::Result<()> {
         if used == self.scratch.len() {
             if used >= MOST_ROW_BYTES {
-                return Err("this row is over 256 MiB; perhaps a quote is never closed".into());
+                return Err(io::Error::other(
+                    "this row is over 256 MiB; perhaps a quote is never closed",
+                ));
             }
             self.scratch.resize(2 * used, 0);
         }

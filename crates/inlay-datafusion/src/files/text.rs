@@ -1,0 +1,84 @@
+//! Runs the two passes of `inlay-text` over some files, with their blocks spread over threads.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::execution::TaskContext;
+use datafusion::prelude::SessionConfig;
+use futures::{StreamExt, TryStreamExt, stream};
+use inlay_text::{Blocks, FileSurvey, Reader, TextFiles};
+
+use super::input::Input;
+use super::table::{Batches, Files};
+use crate::error::of_text;
+use crate::semantics::time::Zone;
+use crate::task::{blocking, pull};
+use crate::{Progress, Result};
+
+/// The first pass.
+pub(super) async fn survey(
+    config: &SessionConfig,
+    files: Vec<Arc<Input>>,
+    reader: Reader,
+) -> Result<TextFiles> {
+    // Both passes, so that the bar does not fill twice.
+    Progress::of(config).expect(2 * files.iter().map(|file| file.meta.size).sum::<u64>());
+    let (reader, threads) = (Arc::new(reader), config.target_partitions());
+    let surveys = (files.into_iter()).map(|file| survey_file(reader.clone(), file, threads));
+    let surveys = stream::iter(Vec::from_iter(surveys)).buffered(threads);
+    (reader.settle(surveys.try_collect().await?)).map_err(of_text)
+}
+
+async fn survey_file(reader: Arc<Reader>, file: Arc<Input>, threads: usize) -> Result<FileSurvey> {
+    let own = (reader.clone(), file.clone());
+    let (mut survey, blocks) = blocking(move || own.0.start_survey(own.1).map_err(of_text)).await?;
+    let parts = pull(|| Ok(blocks), next_block).map_ok(|block| {
+        let (reader, file) = (reader.clone(), file.clone());
+        blocking(move || reader.survey_block(&*file, &block).map_err(of_text))
+    });
+    let mut parts = Box::pin(parts.try_buffered(threads));
+    while let Some(part) = parts.try_next().await?
+        && survey.add(part).map_err(of_text)?
+    {}
+    Ok(survey)
+}
+
+fn next_block(blocks: &mut Blocks) -> Result<Option<inlay_text::Block>> {
+    blocks.next_block().map_err(of_text)
+}
+
+impl Files for TextFiles {
+    fn schema(&self) -> SchemaRef {
+        self.schema()
+    }
+
+    fn read(
+        self: Arc<Self>,
+        columns: Vec<usize>,
+        schema: SchemaRef,
+        context: &TaskContext,
+    ) -> Batches {
+        let this = self.clone();
+        let of_files = stream::iter(0..self.count()).flat_map(move |file| {
+            let this = this.clone();
+            let blocks = pull(move || this.blocks(file).map_err(of_text), next_block);
+            blocks.map_ok(move |block| (file, block))
+        });
+        let batches = of_files.map_ok(move |(file, block)| {
+            let (this, columns, schema) = (self.clone(), columns.clone(), schema.clone());
+            blocking(move || this.batch(file, &block, &columns, schema).map_err(of_text))
+        });
+        let threads = context.session_config().target_partitions();
+        batches.try_buffered(threads).boxed()
+    }
+}
+
+impl inlay_text::Zone for Zone {
+    fn clock_at(&self, instant: i64) -> Option<i64> {
+        self.clock(instant, 1_000_000)
+    }
+
+    fn instant_at(&self, clock: i64) -> Option<i64> {
+        self.instant(clock, 1_000_000)
+    }
+}

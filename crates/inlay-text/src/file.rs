@@ -1,0 +1,70 @@
+//! What the reader needs of a file.
+
+use std::fmt::{Arguments, Debug, Display};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::Field;
+
+use crate::Error;
+
+/// The contents of a file, from its start.
+pub type Bytes = Box<dyn BufRead + Send>;
+
+/// A file that can be read more than once.
+pub trait File: Debug + Send + Sync {
+    /// Its name in messages.
+    fn name(&self) -> &str;
+
+    /// Opens it. A failure of its storage, now or later, must be marked as [`unreadable`](crate::unreadable).
+    fn bytes(&self) -> io::Result<Bytes>;
+
+    /// Takes a warning about the file, which does not name it.
+    fn warn(&self, warning: Arguments<'_>);
+
+    /// Whether a column has one value for all its rows that is kept outside it, as in a folder's name.
+    fn has_constant(&self, _column: &str) -> bool {
+        false
+    }
+
+    /// That value for some rows, or the reason why the column cannot take it.
+    fn constant(&self, _column: &Field, _rows: usize) -> Option<Result<ArrayRef, String>> {
+        None
+    }
+}
+
+impl dyn File + '_ {
+    pub(crate) fn malformed(&self, cause: impl Display) -> Error {
+        Error::Malformed(format!("{}: {cause}", self.name()))
+    }
+
+    pub(crate) fn malformed_at(&self, line: u64, cause: impl Display) -> Error {
+        Error::Malformed(format!("{}, line {line}: {cause}", self.name()))
+    }
+
+    pub(crate) fn failed_read(&self, line: u64, cause: io::Error) -> Error {
+        Error::of_read(format!("{}, line {line}", self.name()), cause)
+    }
+}
+
+/// Returns up to `count` bytes from the start of a file, and all of its contents again.
+pub fn peek(mut bytes: Bytes, count: u64) -> io::Result<(bytes::Bytes, Bytes)> {
+    let mut start = Vec::new();
+    if let Err(cause) = bytes.by_ref().take(count).read_to_end(&mut start) {
+        if start.is_empty() {
+            return Err(cause);
+        }
+        // Whoever reads up to the fault can tell its line.
+        bytes = Box::new(BufReader::new(Failing(Some(cause))));
+    }
+    let start = bytes::Bytes::from(start);
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(bytes))))
+}
+
+struct Failing(Option<io::Error>);
+
+impl Read for Failing {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        Err(self.0.take().unwrap_or(io::ErrorKind::Other.into()))
+    }
+}

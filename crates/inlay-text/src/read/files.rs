@@ -1,0 +1,293 @@
+//! Settles the columns of some surveyed files, and builds their batches.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+
+use super::build::{Builder, Misfit, deal};
+use super::several::{Style, check_headers, united};
+use super::survey::{Conventions, Survey};
+use super::{Block, Blocks, FileSurvey, Reader};
+use crate::{Error, File, Options, Result, Target, place_of, spelling};
+
+/// Surveyed files, ready for the second pass. Those that were empty are left out.
+#[derive(Debug)]
+pub struct TextFiles {
+    reader: Reader,
+    files: Vec<Source>,
+    schema: SchemaRef,
+}
+
+#[derive(Debug)]
+struct Source {
+    file: Arc<dyn File>,
+    /// Its name for each column of the schema.
+    names: Vec<Option<String>>,
+    style: Arc<Style>,
+}
+
+impl Reader {
+    /// Ends the first pass: settles the columns, their types, and how each file spells its values.
+    pub fn settle(&self, found: Vec<FileSurvey>) -> Result<TextFiles> {
+        let (found, empty): (Vec<_>, Vec<_>) = found
+            .into_iter()
+            .partition(|one| !one.row.members.is_empty());
+        if let ([], [first, ..], None) = (&found[..], &empty[..], &self.target) {
+            return Err(first.file.malformed("it is empty, and so has no columns"));
+        }
+        empty
+            .iter()
+            .for_each(|one| one.file.warn(format_args!("it is empty")));
+        let (names, sources) = match &self.target {
+            Some(target) => (
+                Vec::new(),
+                found
+                    .iter()
+                    .map(|one| self.fit(target, one))
+                    .collect::<Result<_>>()?,
+            ),
+            None => {
+                check_headers(&found, &self.options)?;
+                united(&found)
+            }
+        };
+        let files: Vec<_> = found.iter().zip(&sources).collect();
+        let mut all = Style::of(
+            &files,
+            self.target
+                .as_ref()
+                .map_or(names.len(), |target| target.columns.len()),
+        );
+        let fields = |all: &Style| match &self.target {
+            Some(target) => Ok(target.columns.clone()),
+            None => inferred(&names, &all.surveys, &self.options, &all.conventions),
+        };
+        let first_guess = fields(&all)?;
+        all.vote(&first_guess);
+        let schema = Arc::new(Schema::new(fields(&all)?));
+        if let ([only], None, false) = (&found[..], &self.target, self.options.is_all_text) {
+            warn_of_spoilers(&*only.file, &schema, &all.surveys, &self.options);
+        }
+        let styles = Style::of_each(&files, &first_guess);
+        let files = found.into_iter().zip(sources).zip(styles);
+        let files = files
+            .map(|((one, names), style)| Source {
+                file: one.file,
+                names,
+                style,
+            })
+            .collect();
+        let reader = self.clone();
+        Ok(TextFiles {
+            reader,
+            files,
+            schema,
+        })
+    }
+
+    /// For each column of the target, its name in the file.
+    fn fit(
+        &self,
+        target: &Target,
+        FileSurvey {
+            file, layout, row, ..
+        }: &FileSurvey,
+    ) -> Result<Vec<Option<String>>> {
+        let names: Vec<_> = row.members.keys().map(String::as_str).collect();
+        let named: Vec<_> = names
+            .iter()
+            .filter_map(|name| place_of(name, &target.columns))
+            .collect();
+        let has_known_name = !named.is_empty();
+        // The columns that the file's folders fill are not looked for in it.
+        let is_looked_for = |column: &usize| {
+            named.contains(column) || !file.has_constant(target.columns[*column].name())
+        };
+        let (count, mut looked_for) = (
+            target.columns.len(),
+            Vec::from_iter(0..target.columns.len()),
+        );
+        if has_known_name || names.len() < count {
+            looked_for.retain(is_looked_for);
+        }
+        let target = Target {
+            columns: looked_for
+                .iter()
+                .map(|&column| target.columns[column].clone())
+                .collect(),
+            ..*target
+        };
+        let places = match layout {
+            Some(layout) if !layout.has_header => target.by_place(names.len()),
+            Some(_) if !has_known_name && self.options.header.is_some() => {
+                target.by_place(names.len())
+            }
+            Some(_) if !has_known_name => Err(format!(
+                "its first row, {}, names no column of the table. To load it by position, add the option header true, \
+                 or header false if that row is data",
+                names.join(", ")
+            )),
+            _ => target.by_name(&names, &|warning| file.warn(warning)),
+        };
+        let mut sources = vec![None; count];
+        for (column, place) in looked_for
+            .into_iter()
+            .zip(places.map_err(|cause| file.malformed(cause))?)
+        {
+            sources[column] = place.map(|place| names[place].to_owned());
+        }
+        Ok(sources)
+    }
+}
+
+impl TextFiles {
+    /// The columns: those of the target, or else those of all files.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// The number of files.
+    pub fn count(&self) -> usize {
+        self.files.len()
+    }
+
+    /// Whether any file, or a folder of one, has values for a column.
+    pub fn fills(&self, column: usize) -> bool {
+        let name = self.schema.field(column).name();
+        (self.files.iter()).any(|one| one.names[column].is_some() || one.file.has_constant(name))
+    }
+
+    /// Starts the second pass over the file with this number.
+    pub fn blocks(&self, file: usize) -> Result<Blocks> {
+        (self.reader.open(self.files[file].file.clone(), false)).map(Blocks)
+    }
+
+    /// Builds these columns, which `schema` describes, of one of that file's blocks.
+    pub fn batch(
+        &self,
+        file: usize,
+        block: &Block,
+        columns: &[usize],
+        schema: SchemaRef,
+    ) -> Result<RecordBatch> {
+        let Source {
+            file,
+            names: sources,
+            style,
+        } = &self.files[file];
+        let objects: Vec<_> = block
+            .column(0)
+            .take_while(|_| block.names.is_none())
+            .collect();
+        let cells = match &block.names {
+            Some(names) => {
+                let column = |&column: &usize| match &sources[column] {
+                    None => Ok(vec![None; block.lines().len()]),
+                    Some(source) => match names.iter().position(|name| name == source) {
+                        Some(place) => Ok(block.column(place).collect()),
+                        None => Err(file.malformed("it changed while it was read")),
+                    },
+                };
+                columns.iter().map(column).collect::<Result<_>>()?
+            }
+            None => {
+                let mut late = None;
+                let place = |key: &str| {
+                    let is_it = |source: &Option<String>| source.as_deref() == Some(key);
+                    let is_wanted = self
+                        .reader
+                        .target
+                        .as_ref()
+                        .is_none_or(|target| place_of(key, &target.columns).is_some());
+                    if is_wanted && !sources.iter().any(is_it) {
+                        late = Some(key.to_owned());
+                    }
+                    columns.iter().position(|&column| is_it(&sources[column]))
+                };
+                let cells = deal(&objects, columns.len(), place)
+                    .map_err(|(line, cause)| file.malformed_at(line, cause))?;
+                late.map_or(Ok(cells), |key| {
+                    Err(file.malformed(format_args!(
+                        "the key \"{key}\" is not in the sample; raise sample_rows"
+                    )))
+                })?
+            }
+        };
+        let Reader {
+            options, target, ..
+        } = &self.reader;
+        let arrays = cells.into_iter().zip(columns).map(|(cells, &column)| {
+            let field = self.schema.field(column);
+            if sources[column].is_none()
+                && let Some(constant) = file.constant(field, block.lines().len())
+            {
+                return constant.map_err(|cause| Misfit {
+                    line: block.lines().first().copied().unwrap_or(1),
+                    column: field.name().clone(),
+                    cause,
+                });
+            }
+            let is_given = target.is_some() || place_of(field.name(), &options.types).is_some();
+            let builder = Builder {
+                options,
+                conventions: &style.conventions,
+                type_name: self.reader.type_name,
+                is_from_sample: options.sample_rows.is_some() && !is_given,
+            };
+            builder.column(cells, block.lines(), field, &style.surveys[column])
+        });
+        let (arrays, misfits): (Vec<_>, Vec<_>) = arrays.partition(Result::is_ok);
+        if let Some(first) = misfits
+            .into_iter()
+            .filter_map(Result::err)
+            .min_by_key(|misfit| misfit.line)
+        {
+            let cause = format_args!("{}, column {}: {}", first.line, first.column, first.cause);
+            return Err(Error::Malformed(format!("{}, line {cause}", file.name())));
+        }
+        let rows = RecordBatchOptions::new().with_row_count(Some(block.lines().len()));
+        let arrays = arrays.into_iter().flatten().collect();
+        RecordBatch::try_new_with_options(schema, arrays, &rows)
+            .map_err(|cause| file.malformed(cause))
+    }
+}
+
+fn inferred(
+    names: &[String],
+    surveys: &[Survey],
+    options: &Options,
+    conventions: &Conventions,
+) -> Result<Fields> {
+    let fields = names
+        .iter()
+        .zip(surveys)
+        .map(|(name, survey)| Field::new(name, survey.data_type(options, conventions), true));
+    let found: Fields = fields.collect();
+    let mut fields = found.to_vec();
+    for given in &options.types {
+        let Some(place) = place_of(given.name(), &found) else {
+            let nearest =
+                spelling::nearest_or_nothing(given.name(), names.iter().map(String::as_str));
+            let name = given.name();
+            return Err(Error::Invalid(format!(
+                "the option types names {name}, which is not in the file{nearest}"
+            )));
+        };
+        fields[place] = Arc::new((**given).clone().with_name(&names[place]));
+    }
+    Ok(fields.into())
+}
+
+fn warn_of_spoilers(file: &dyn File, schema: &Schema, surveys: &[Survey], options: &Options) {
+    for (field, survey) in schema.fields().iter().zip(surveys) {
+        if let Some((line, value)) = survey
+            .spoiler()
+            .filter(|_| *field.data_type() == DataType::Utf8)
+            && place_of(field.name(), &options.types).is_none()
+        {
+            let column = field.name();
+            file.warn(format_args!("the column {column} is read as text, because of {value} on line {line}; see the options null and types"));
+        }
+    }
+}

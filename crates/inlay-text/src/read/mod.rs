@@ -1,0 +1,171 @@
+//! CSV, TSV and JSON, as people save them.
+//!
+//! ```text
+//! bytes → decode → csv or json → blocks of cells → survey   the first pass
+//!                                                → build    the second
+//! ```
+//!
+//! - [`decode`] turns bytes into UTF-8, and [`csv`] and [`json`] cut that into blocks of [`cell`]s.
+//! - [`survey`] notes what the values of a column look like. It sees every row, since a sample would
+//!   take postcodes for numbers, and miss the one date that tells day from month.
+//! - [`several`] combines the surveys of several files, and [`files`] settles the columns by them.
+//! - [`build`] makes arrays of cells, and [`values`] parses numbers and dates for it.
+
+mod build;
+mod cell;
+mod csv;
+mod decode;
+mod files;
+mod json;
+mod several;
+mod survey;
+pub(crate) mod values;
+
+use std::sync::Arc;
+
+use arrow::datatypes::Field;
+
+use self::csv::{CsvRows, Layout};
+use self::decode::Decoded;
+use self::json::JsonRows;
+use self::survey::Survey;
+use crate::{Error, File, Options, Result, Target, TextFormat};
+
+pub use self::cell::Block;
+pub use self::files::TextFiles;
+
+const MOST_COLUMNS: usize = 10_000;
+
+/// Reads files of one format with the same options.
+#[derive(Debug, Clone)]
+pub struct Reader {
+    format: TextFormat,
+    options: Arc<Options>,
+    target: Option<Target>,
+    type_name: fn(&Field) -> String,
+}
+
+/// The rows of one file, block by block.
+pub struct Blocks(Rows);
+
+enum Rows {
+    Csv(Box<CsvRows>),
+    Json(JsonRows),
+}
+
+/// What the first pass has found in one file.
+pub struct FileSurvey {
+    file: Arc<dyn File>,
+    layout: Option<Layout>,
+    /// Its members are the columns.
+    row: Survey,
+    rows_wanted: u64,
+}
+
+/// What the first pass found in one block.
+pub struct BlockSurvey {
+    row: Survey,
+    rows: u64,
+}
+
+impl Reader {
+    /// With a target, values are read as the types of its columns. `type_name` spells a type in messages.
+    pub fn new(
+        format: TextFormat,
+        options: Options,
+        target: Option<Target>,
+        type_name: fn(&Field) -> String,
+    ) -> Self {
+        let options = Arc::new(options);
+        Self {
+            format,
+            options,
+            target,
+            type_name,
+        }
+    }
+
+    /// Only the first pass `warns`, so that each warning comes once.
+    fn open(&self, file: Arc<dyn File>, warns: bool) -> Result<Rows> {
+        let bytes = (file.bytes()).map_err(|cause| Error::of_read(file.name().into(), cause))?;
+        let text = Box::new(Decoded::new(
+            bytes,
+            self.options.encoding,
+            warns.then(|| file.clone()),
+        ));
+        Ok(match self.format {
+            TextFormat::Json | TextFormat::JsonLines => {
+                Rows::Json(JsonRows::new(file, text, warns))
+            }
+            TextFormat::Csv | TextFormat::Tsv => {
+                Rows::Csv(Box::new(CsvRows::new(file, text, self, warns)?))
+            }
+        })
+    }
+
+    /// Starts the first pass over a file. [Add](FileSurvey::add) the survey of each block, in order.
+    pub fn start_survey(&self, file: Arc<dyn File>) -> Result<(FileSurvey, Blocks)> {
+        let rows = self.open(file.clone(), true)?;
+        let layout = match &rows {
+            Rows::Csv(rows) => Some(rows.layout.clone()),
+            Rows::Json(_) => None,
+        };
+        let (mut row, names) = (Survey::default(), layout.iter().flat_map(|of| &of.names));
+        (row.members).extend(names.map(|name| (name.clone(), Survey::default())));
+        let rows_wanted = self.options.sample_rows.unwrap_or(u64::MAX);
+        Ok((
+            FileSurvey {
+                file,
+                layout,
+                row,
+                rows_wanted,
+            },
+            Blocks(rows),
+        ))
+    }
+
+    /// Looks at the values of one block of a file.
+    pub fn survey_block(&self, file: &dyn File, block: &Block) -> Result<BlockSurvey> {
+        let see = |place, depth| {
+            let mut survey = Survey::default();
+            for cell in block.column(place).flatten() {
+                survey
+                    .see(&cell, &self.options, depth)
+                    .map_err(|cause| file.malformed_at(cell.line, cause))?;
+            }
+            Result::<_>::Ok(survey)
+        };
+        let rows = block.lines().len() as u64;
+        let Some(names) = &block.names else {
+            return see(0, 0).map(|row| BlockSurvey { row, rows });
+        };
+        let mut row = Survey::default();
+        for (place, name) in names.iter().enumerate() {
+            row.members.insert(name.clone(), see(place, 1)?);
+        }
+        Ok(BlockSurvey { row, rows })
+    }
+}
+
+impl FileSurvey {
+    /// Adds the survey of the next block. Returns false once the option `sample_rows` is met.
+    pub fn add(&mut self, block: BlockSurvey) -> Result<bool> {
+        self.row.merge(&block.row);
+        self.rows_wanted = self.rows_wanted.saturating_sub(block.rows);
+        match self.row.members.len() > MOST_COLUMNS {
+            true => Err(self.file.malformed("it has over 10,000 columns")),
+            false => Ok(self.rows_wanted > 0),
+        }
+    }
+}
+
+impl Blocks {
+    /// Reads the next block, if the file has more rows.
+    pub fn next_block(&mut self) -> Result<Option<Block>> {
+        let block = match &mut self.0 {
+            Rows::Csv(rows) => rows.next_block()?,
+            Rows::Json(rows) => rows.next_block()?,
+        };
+        Ok(Some(block).filter(|block| !block.lines().is_empty()))
+    }
+}
