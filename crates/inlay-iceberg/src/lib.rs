@@ -10,6 +10,7 @@
 mod adopt;
 mod alter;
 pub mod catalog;
+mod change;
 mod deletes;
 mod error;
 mod index;
@@ -32,20 +33,20 @@ mod write;
 
 pub use adopt::{Adoption, hive};
 pub use alter::{Alteration, ColumnChange, PartitionChange, Position, RefChange, RefKind, SortBy};
+pub use change::{Compacted, FileChange, FileChanges, Rewritten, RowMapping};
 pub use deletes::DeletedRows;
 pub use error::{Error, Result};
 pub use index::{Found, Index, IndexStatus};
 pub use inspect::METADATA_TABLES;
 pub use maintenance::{
-    Compacted, Compaction, CompactionOptions, Expired, Group, GroupWriter, PortableGroup,
-    PortableRewritten, Rewritten,
+    Compaction, CompactionOptions, Expired, Group, GroupWriter, PortableGroup, PortableRewritten,
 };
 pub use read::{FileReader, write_default};
 pub use relocation::Relocated;
 pub use secrets::Properties;
 pub use table::{
-    FileChanges, FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, PortableTable, Retry,
-    Selector, Settings, Table, TableDefinition, Version, is_record,
+    FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, PortableTable, Retry, Selector,
+    Settings, Table, TableDefinition, Version, is_record,
 };
 pub use transaction::{Transaction, append_only};
 pub use verify::Verified;

@@ -69,7 +69,7 @@ impl Assembler {
 
     /// Whether an update changed a value in the row groups so far.
     pub fn has_updates(&self) -> bool {
-        self.summary.columns.iter().any(|column| column.updated)
+        !self.summary.changed_rows.is_empty()
     }
 
     /// Adds the chunks of one row group, in the order of its jobs, and returns the next segments.
@@ -88,8 +88,10 @@ impl Assembler {
         let mut out = self.begin();
         let start = self.summary.size;
         let ordinal = self.row_groups.len();
-        let still_sorted =
-            |by: &Vec<SortingColumn>| by.iter().all(|by| !chunks[by.column_idx as usize].updated);
+        let still_sorted = |by: &Vec<SortingColumn>| {
+            by.iter()
+                .all(|by| chunks[by.column_idx as usize].changed_rows.is_empty())
+        };
         let sorting = self
             .sorting
             .get(ordinal)
@@ -228,6 +230,7 @@ impl Assembler {
         let bounds = std::mem::replace(&mut self.bounds[leaf], Bounds::Unknown);
         self.bounds[leaf] = bounds.union(&chunk.bounds, self.layout.leaves[leaf].order);
         self.summary.tally += chunk.tally;
+        self.summary.changed_rows |= &chunk.changed_rows;
     }
 }
 

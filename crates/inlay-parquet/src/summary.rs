@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use parquet::basic::{TimeUnit, Type as Physical};
 use parquet::file::metadata::ParquetMetaData;
+use roaring::RoaringTreemap;
 
 use crate::bounds::Bounds;
 use crate::chunk::old::OldChunk;
@@ -26,6 +27,8 @@ pub struct FileSummary {
     pub tally: Tally,
     /// The columns of which a splice encoded some chunk whole, by name, and why.
     pub fallbacks: BTreeMap<String, Fallback>,
+    /// In a splice, the positions in the old file of the rows that stay with another value in some column.
+    pub changed_rows: RoaringTreemap,
 }
 
 /// The statistics of one leaf column over a whole file.
@@ -116,7 +119,7 @@ impl ColumnSummary {
             .zip(nulls)
             .and_then(|(before, more)| before.checked_add(more));
         self.nans = self.nans.and(chunk.nans);
-        self.updated |= chunk.updated;
+        self.updated |= !chunk.changed_rows.is_empty();
     }
 
     pub(crate) fn set_bounds(&mut self, bounds: Bounds) {

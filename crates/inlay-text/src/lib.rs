@@ -46,6 +46,7 @@ mod options;
 mod print;
 mod read;
 pub mod spelling;
+mod values;
 
 pub use error::{Error, Result, unreadable};
 pub use file::{Bytes, File, peek};

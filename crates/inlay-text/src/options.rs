@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::Fields;
 use encoding_rs::Encoding;
 
-use crate::read::values::{DateFormat, Way};
+use crate::values::{DateFormat, Way};
 
 /// How to read or print text. What is not set is found out from the file.
 #[derive(Debug, Clone, Default)]

@@ -22,7 +22,8 @@ use crate::table::mapping::Mapping;
 use crate::types::{Form, arrow_schema};
 use crate::write::metrics::{Placement, describe};
 use crate::{
-    Error, FileChanges, FileFilter, Isolation, LiveFile, Result, Table, Transaction, values,
+    Error, FileChange, FileChanges, FileFilter, Isolation, LiveFile, Result, Table, Transaction,
+    values,
 };
 
 const CONCURRENT_READS: usize = 16;
@@ -127,7 +128,9 @@ impl Transaction {
             table = self.update_table(name, vec![update], false).await?;
         }
         let mut changes = FileChanges::default();
-        files.iter().for_each(|file| changes.add(file.clone()));
+        files
+            .iter()
+            .for_each(|file| changes.push(FileChange::Added(file.clone())));
         self.change_files(&table.current(), changes, Isolation::Serializable)
             .await?;
         Ok(files)

@@ -38,10 +38,8 @@ impl Transaction {
         let updates = [(property, Index::definition(field_ids)?)].into();
         let new = self.update_table(table, vec![TableUpdate::SetProperties { updates }], false);
         let version = new.await?.current();
-        let changes = FileChanges {
-            reindexed: [key.state_name()].into(),
-            ..FileChanges::default()
-        };
+        let mut changes = FileChanges::default();
+        changes.reindexed.insert(key.state_name());
         self.change_files(&version, changes, Isolation::Snapshot)
             .await
     }

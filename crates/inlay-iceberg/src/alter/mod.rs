@@ -98,10 +98,7 @@ impl Transaction {
         if (manifests.iter()).all(|one| table.has_sources(one.partition_spec_id)) {
             return Ok(());
         }
-        let changes = FileChanges {
-            regrouped: Some(Default::default()),
-            ..FileChanges::default()
-        };
+        let changes = FileChanges::empty_snapshot();
         self.change_files(&version, changes, Isolation::Serializable)
             .await
     }

@@ -42,7 +42,7 @@ pub enum RefChange {
 impl RefChange {
     pub(super) async fn updates(self, table: &Table) -> Result<Vec<TableUpdate>> {
         let of = table.name();
-        if table.pending.values().any(|changes| !changes.is_empty()) {
+        if !table.pending.is_empty() {
             return Err(Error::Invalid(format!(
                 "the rows that this transaction changed in {of} are in no snapshot yet; commit before changing a branch or a tag"
             )));

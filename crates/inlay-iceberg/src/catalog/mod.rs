@@ -127,14 +127,14 @@ pub struct Swap {
     /// What it points to afterwards. With an edit, that file only exists if the catalog is no service.
     pub to: Option<Pointer>,
     /// What `to` was before the edit, unless it is new.
-    pub origin: Option<Origin>,
+    pub origin: Option<Provenance>,
     /// What makes `to` of its origin.
     pub edit: Option<Edit>,
 }
 
 /// Where a table or a view was before a commit.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Origin {
+pub enum Provenance {
     /// In the catalog.
     Named(Name),
     /// Only in this metadata file.

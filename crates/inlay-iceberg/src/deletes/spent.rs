@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use iceberg::spec::{DataContentType, ManifestContentType, ManifestFile};
 
-use crate::table::DeleteIndex;
 use crate::table::manifests::live_count;
-use crate::{FileChanges, LiveFile, Result, Table};
+use crate::table::{DeleteIndex, FileDelta};
+use crate::{LiveFile, Result, Table};
 
 impl Table {
     /// The delete files among `manifests` that remove no row after `changes`.
@@ -16,14 +16,14 @@ impl Table {
     pub(crate) async fn spent_deletes(
         &self,
         manifests: &[ManifestFile],
-        changes: &FileChanges,
+        changes: &FileDelta,
     ) -> Result<Vec<Arc<LiveFile>>> {
         let live = manifests
             .iter()
             .filter(|manifest| live_count(manifest) != Some(0));
         let (deletes, mut data): (Vec<_>, Vec<_>) =
             live.partition(|manifest| manifest.content == ManifestContentType::Deletes);
-        if deletes.is_empty() || changes.removed.is_empty() {
+        if deletes.is_empty() || changes.removed().len() == 0 {
             return Ok(Vec::new());
         }
         let mut deletes = self
@@ -34,7 +34,7 @@ impl Table {
         let mut files = self
             .read_manifests(data.into_iter().cloned().collect())
             .await?;
-        files.retain(|file| !changes.removed.contains_key(file.location()));
+        files.retain(|file| !changes.removes(file));
         files.extend(
             changes
                 .added()

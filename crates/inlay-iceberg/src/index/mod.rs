@@ -32,7 +32,7 @@ use crate::{Error, Result, Table};
 
 pub(crate) use self::files::files_of;
 pub use self::lookup::{Found, IndexStatus};
-pub(crate) use self::moves::{Origin, bitmap};
+
 pub(crate) use self::upkeep::Upkeep;
 
 /// The version of definitions and layers.

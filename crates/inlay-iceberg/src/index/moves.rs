@@ -1,9 +1,9 @@
-//! How the rows of a file went to the file that replaced it.
-
-use std::collections::BTreeSet;
+//! How the rows of a file went to the file that replaced it, as a layer stores that.
 
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
+
+use crate::change::{bitmap, positions_before};
 
 /// What one splice or several did to the rows of a file, by their positions in that file.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -21,15 +21,6 @@ pub(super) struct Move {
     pub(super) to: String,
     #[serde(flatten)]
     pub(super) shift: Shift,
-}
-
-/// The file that an uncommitted one was spliced from.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Origin {
-    pub(crate) from: String,
-    pub(super) shift: Shift,
-    /// The field ids of the leaves in which a value changed.
-    pub(super) columns: BTreeSet<i32>,
 }
 
 impl Shift {
@@ -54,73 +45,9 @@ impl Shift {
     /// Both as one. `later` counts positions in the file that this made.
     pub(super) fn then(&self, later: &Self) -> Self {
         Self {
-            deleted: self.before(&later.deleted) | &self.deleted,
-            updated: self.before(&later.updated) | &self.updated,
+            deleted: positions_before(&self.deleted, &later.deleted) | &self.deleted,
+            updated: positions_before(&self.deleted, &later.updated) | &self.updated,
         }
-    }
-
-    fn before(&self, rows: &RoaringTreemap) -> RoaringTreemap {
-        let (mut deleted, mut gone) = (self.deleted.iter().peekable(), 0);
-        let old = |row| {
-            while deleted.next_if(|&earlier| earlier <= row + gone).is_some() {
-                gone += 1;
-            }
-            row + gone
-        };
-        rows.iter().map(old).collect()
-    }
-}
-
-impl Origin {
-    pub(crate) fn new(
-        from: &str,
-        deleted: impl Iterator<Item = u64>,
-        updated: impl Iterator<Item = u64>,
-        columns: BTreeSet<i32>,
-    ) -> Self {
-        Self {
-            from: from.to_owned(),
-            shift: Shift {
-                deleted: deleted.collect(),
-                updated: updated.collect(),
-            },
-            columns,
-        }
-    }
-
-    /// The origin of a file that `later` made from the file that this made.
-    pub(crate) fn then(&self, later: &Self) -> Self {
-        Self {
-            from: self.from.clone(),
-            shift: self.shift.then(&later.shift),
-            columns: &self.columns | &later.columns,
-        }
-    }
-}
-
-/// The portable form of a 64-bit Roaring bitmap, in Base64.
-pub(crate) mod bitmap {
-    use base64::prelude::{BASE64_STANDARD, Engine};
-    use roaring::RoaringTreemap;
-    use serde::{Deserialize, Deserializer, Serializer, de, ser};
-
-    pub(crate) fn serialize<S: Serializer>(
-        rows: &RoaringTreemap,
-        to: S,
-    ) -> Result<S::Ok, S::Error> {
-        let (mut rows, mut bytes) = (rows.clone(), Vec::new());
-        rows.optimize();
-        rows.serialize_into(&mut bytes)
-            .map_err(ser::Error::custom)?;
-        to.serialize_str(&BASE64_STANDARD.encode(bytes))
-    }
-
-    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
-        from: D,
-    ) -> Result<RoaringTreemap, D::Error> {
-        let bytes = BASE64_STANDARD.decode(String::deserialize(from)?);
-        RoaringTreemap::deserialize_from(&*bytes.map_err(de::Error::custom)?)
-            .map_err(de::Error::custom)
     }
 }
 

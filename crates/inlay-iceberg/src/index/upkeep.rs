@@ -11,10 +11,10 @@ use super::build::{Builder, Wanted};
 use super::key::Key;
 use super::layer::{Layer, LayerRef};
 use super::merge::due;
-use super::moves::Move;
+use super::moves::{Move, Shift};
 use super::stack::Coverage;
 use crate::storage::Ledger;
-use crate::{FileChanges, Result, Selector, Table};
+use crate::{FileChange, FileChanges, Result, Selector, Table};
 
 /// The work on indexes for one commit. What one attempt built, the next one takes over.
 pub(crate) struct Upkeep {
@@ -141,31 +141,41 @@ impl Job<'_> {
 
     /// A spliced file inherits the entries of the old one. Only keys that changed are read.
     async fn changes_as_layer(&self, below: &[LayerRef]) -> Result<Layer> {
-        let FileChanges { added, removed, .. } = self.changes;
-        let layers = match removed.is_empty() {
-            true => Vec::new(),
-            false => self.builder.table.layers(below).await?,
+        let changes = self.changes.files();
+        let layers = match changes.iter().any(|change| change.removed().is_some()) {
+            true => self.builder.table.layers(below).await?,
+            false => Vec::new(),
         };
         let coverage = Coverage::of(&layers);
-        let covered = removed.iter().filter(|(_, file)| coverage.has(file));
-        let mut moves: HashMap<_, _> = covered.map(|(from, _)| (from.clone(), None)).collect();
-        let mut wanted = Vec::<Wanted>::new();
-        for (to, file) in added.iter().filter(|(_, file)| file.is_data()) {
-            let origin = file.origin.as_deref();
-            let Some((origin, moved)) = origin.and_then(|o| Some((o, moves.get_mut(&o.from)?)))
-            else {
-                wanted.push((file.clone(), None));
-                continue;
-            };
-            let mut shift = origin.shift.clone();
-            if (self.key.field_ids.iter()).any(|id| origin.columns.contains(id)) {
-                wanted.push((file.clone(), Some(shift.updated_now())));
-            } else {
-                shift.updated = RoaringTreemap::new();
+        let (mut moves, mut wanted) = (HashMap::new(), Vec::<Wanted>::new());
+        for change in changes {
+            match change {
+                FileChange::Spliced { old, new, rows } if coverage.has(old) => {
+                    let changes_key =
+                        (self.key.field_ids.iter()).any(|id| rows.changed_columns.contains(id));
+                    let shift = Shift {
+                        deleted: rows.deleted.clone(),
+                        updated: if changes_key {
+                            rows.changed.clone()
+                        } else {
+                            RoaringTreemap::new()
+                        },
+                    };
+                    wanted.extend(changes_key.then(|| (new.clone(), Some(shift.updated_now()))));
+                    let to = new.location().to_owned();
+                    moves.insert(old.location().to_owned(), Some(Move { to, shift }));
+                }
+                FileChange::Added(new) | FileChange::Spliced { new, .. } => {
+                    wanted.push((new.clone(), None))
+                }
+                FileChange::Dropped(old) => {
+                    moves.extend(coverage.has(old).then(|| (old.location().to_owned(), None)))
+                }
+                // A scan applies delete files to the rows that an index finds.
+                FileChange::Masked { .. } => {}
             }
-            let to = to.clone();
-            *moved = Some(Move { to, shift });
         }
+        wanted.sort_by(|a, b| a.0.location().cmp(b.0.location()));
         Ok(Layer {
             moves: moves.into_iter().collect(),
             ..self.builder.layer(&self.key, wanted).await?
@@ -175,7 +185,7 @@ impl Job<'_> {
     /// Reads all keys of the branch. After a lost race, reads those of the files that are new.
     async fn rebuild(&self, built: &mut Built) -> Result<(Layer, Vec<String>)> {
         let table = Table {
-            pending: [(self.branch.to_owned(), Arc::new(self.changes.clone()))].into(),
+            pending: [(self.branch.to_owned(), Arc::new(self.changes.delta()))].into(),
             ..self.builder.table.clone()
         };
         let version = table.at(&Selector::Ref(self.branch.to_owned()))?;

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use iceberg::TableUpdate;
 
-use super::{Group, Rewrite, Rewritten, total};
+use super::{Group, total};
 use crate::alter::layout::sort_order;
+use crate::change::Rewrite;
 use crate::partition::promoted;
 use crate::{
-    Error, FileChanges, FileFilter, Isolation, LiveFile, Result, SortBy, Table, Transaction,
-    Version,
+    Compacted, Error, FileFilter, Isolation, LiveFile, Result, Rewritten, SortBy, Table,
+    Transaction, Version,
 };
 
 const TARGET: &str = "write.target-file-size-bytes";
@@ -38,24 +39,6 @@ pub struct Compaction {
     version: Version,
     /// In the order in which their files were added.
     pub groups: Vec<Group>,
-}
-
-/// What the commit of some groups did.
-#[derive(Debug, Default, Clone)]
-#[non_exhaustive]
-pub struct Compacted {
-    /// The data files that were replaced.
-    pub rewritten_files: u64,
-    /// Their size.
-    pub rewritten_bytes: u64,
-    /// The data files in their place.
-    pub added_files: u64,
-    /// The delete files that no longer apply to anything.
-    pub removed_delete_files: u64,
-    /// New files with rows that others changed meanwhile, which a delete file hides.
-    pub masked: Vec<String>,
-    /// The files of each group that was given up, since format 1 has no delete files for that.
-    pub failed: Vec<Vec<String>>,
 }
 
 impl CompactionOptions {
@@ -248,10 +231,7 @@ impl Compaction {
         groups: Vec<Rewritten>,
     ) -> Result<Compacted> {
         let rewrite = Arc::new(Rewrite::new(&self.version, groups).await?);
-        let changes = FileChanges {
-            rewrite: Some(rewrite.clone()),
-            ..rewrite.undisturbed()
-        };
+        let changes = rewrite.undisturbed();
         transaction
             .change_files(&self.version, changes, Isolation::Snapshot)
             .await?;

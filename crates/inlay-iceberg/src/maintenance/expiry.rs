@@ -96,10 +96,7 @@ impl Warehouse {
                     .table(&table.name)
                     .await?
                     .at(&Selector::Ref(branch.clone()))?;
-                let changes = FileChanges {
-                    regrouped: Some(BTreeSet::new()),
-                    ..FileChanges::default()
-                };
+                let changes = FileChanges::empty_snapshot();
                 transaction
                     .change_files(&version, changes, Isolation::Snapshot)
                     .await?;

@@ -12,7 +12,7 @@ use roaring::RoaringTreemap;
 use crate::storage::Ledger;
 use crate::task::Task;
 use crate::types::{Form, arrow_schema};
-use crate::{LiveFile, Result, RowWriter, Table, Writer};
+use crate::{LiveFile, Result, Rewritten, RowWriter, Table, Writer};
 
 /// Files are opened ahead until they could hold this many bytes, since small ones mostly cost waiting.
 const BYTES_AHEAD: u64 = 32 << 20;
@@ -33,14 +33,6 @@ pub struct GroupWriter {
     rows: RowWriter,
     inputs: Vec<(Arc<LiveFile>, RoaringTreemap)>,
     written: u64,
-}
-
-/// The new files of a [`Group`], which are not committed yet.
-#[derive(Debug)]
-pub struct Rewritten {
-    /// Each old file with the numbers of its rows, which count through the new files.
-    pub(super) inputs: Vec<(Arc<LiveFile>, RoaringTreemap)>,
-    pub(super) outputs: Vec<Arc<LiveFile>>,
 }
 
 impl Group {

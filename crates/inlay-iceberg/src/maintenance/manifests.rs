@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::total;
 use crate::catalog::Name;
+use crate::change::Purpose;
 use crate::table::manifests::live_count;
 use crate::transaction::MOST_ENTRIES;
 use crate::{FileChanges, Isolation, Result, Warehouse};
@@ -40,9 +41,9 @@ impl Warehouse {
             .flatten()
             .map(|one| one.manifest_path.clone())
             .collect();
-        let changes = FileChanges {
-            regrouped: Some(regrouped).filter(|all| !all.is_empty()),
-            ..FileChanges::default()
+        let changes = match regrouped.is_empty() {
+            true => FileChanges::default(),
+            false => FileChanges::of(Purpose::Regrouping(regrouped)),
         };
         transaction
             .change_files(&version, changes, Isolation::Snapshot)

@@ -16,16 +16,14 @@ mod outline;
 mod portable;
 mod purge;
 mod reach;
-mod rewrite;
 
 use iceberg::spec::Summary;
 
-pub use self::compaction::{Compacted, Compaction, CompactionOptions};
+pub use self::compaction::{Compaction, CompactionOptions};
 
 pub use self::expiry::Expired;
-pub use self::group::{Group, GroupWriter, Rewritten};
+pub use self::group::{Group, GroupWriter};
 pub use self::portable::{PortableGroup, PortableRewritten};
-pub(crate) use self::rewrite::Rewrite;
 
 /// The sum of one count over some snapshots.
 fn total(summaries: &[Summary], key: &str) -> u64 {

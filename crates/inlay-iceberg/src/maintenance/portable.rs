@@ -5,9 +5,9 @@ use std::sync::Arc;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use super::{Group, Rewritten};
-use crate::index::bitmap;
-use crate::{LiveFile, Table};
+use super::Group;
+use crate::change::bitmap;
+use crate::{LiveFile, Rewritten, Table};
 
 /// A [`Group`] without its table.
 #[derive(Debug, Serialize, Deserialize)]

@@ -7,7 +7,7 @@
 mod mover;
 
 use self::mover::Mover;
-use crate::catalog::{CatalogChange, Kind, Name, Origin, Pointer, Swap};
+use crate::catalog::{CatalogChange, Kind, Name, Pointer, Provenance, Swap};
 use crate::{Error, Result, Warehouse};
 
 /// What [`Warehouse::relocate`] gave new paths.
@@ -69,7 +69,7 @@ impl Warehouse {
                 let swap = Swap {
                     from: Some(from),
                     to: Some(Pointer::new(kind, file)),
-                    origin: Some(Origin::Named(name.clone())),
+                    origin: Some(Provenance::Named(name.clone())),
                     edit: None,
                 };
                 change.swaps.insert(name, swap);

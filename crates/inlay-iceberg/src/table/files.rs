@@ -1,13 +1,11 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::collections::btree_map::Values;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use iceberg::spec::{DataContentType, DataFile, DataFileBuilder, DataFileFormat, ManifestFile};
-use inlay_parquet::Tally;
 
 use super::Table;
-use crate::index::Origin;
-use crate::maintenance::Rewrite;
 use crate::{Error, Result};
 
 /// A data file of a table, or a delete file.
@@ -19,8 +17,6 @@ pub struct LiveFile {
     pub spec_id: i32,
     /// Absent until the file is committed.
     pub(crate) entry: Option<Entry>,
-    /// Present if it was spliced in a table with an index, until it is committed.
-    pub(crate) origin: Option<Arc<Origin>>,
     /// The sequence number of the snapshot whose rows a compaction put in it, until it is committed.
     pub(crate) rows_as_of: Option<i64>,
     /// The delete files that may remove some of its rows, in the version that listed it.
@@ -45,28 +41,13 @@ pub trait FileFilter: Debug + Send + Sync {
     fn files(&self, files: &[Arc<LiveFile>]) -> Vec<bool>;
 }
 
-/// The files that a write adds to a branch and takes from it.
-#[derive(Debug, Clone, Default)]
-pub struct FileChanges {
-    pub(crate) added: BTreeMap<String, Arc<LiveFile>>,
-    pub(crate) removed: BTreeMap<String, Arc<LiveFile>>,
-    /// The states of the indexes that are built anew.
-    pub(crate) reindexed: BTreeSet<String>,
-    /// The compaction that these changes are. Each try at a commit works them out again from it.
-    pub(crate) rewrite: Option<Arc<Rewrite>>,
-    /// Manifests that are written again although none of their files changes.
-    pub(crate) regrouped: Option<BTreeSet<String>>,
-    /// How the added files that replace others were made.
-    pub tally: Tally,
-}
-
 impl LiveFile {
     pub(crate) fn new(data: DataFile, spec_id: i32) -> Self {
         Self {
             data,
             spec_id,
             entry: None,
-            origin: None,
+
             rows_as_of: None,
             deletes: Vec::new(),
         }
@@ -127,60 +108,34 @@ impl LiveFile {
     }
 }
 
-impl FileChanges {
-    /// Adds a new file.
-    pub fn add(&mut self, file: Arc<LiveFile>) {
-        self.added.insert(file.location().to_owned(), file);
+/// The data and delete files that enter and leave a branch. A file that is added again is on both sides.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct FileDelta {
+    added: ByLocation,
+    removed: ByLocation,
+}
+
+type ByLocation = BTreeMap<String, Arc<LiveFile>>;
+
+impl FileDelta {
+    pub(crate) fn new<Files: IntoIterator<Item = Arc<LiveFile>>>(
+        added: Files,
+        removed: Files,
+    ) -> Self {
+        let entry = |file: Arc<LiveFile>| (file.location().to_owned(), file);
+        let [added, removed] = [added, removed].map(|files| files.into_iter().map(entry).collect());
+        Self { added, removed }
     }
 
-    /// Takes a file out. One that these changes added leaves no trace.
-    pub fn remove(&mut self, file: Arc<LiveFile>) {
-        if self.added.remove(file.location()).is_none() {
-            self.removed.insert(file.location().to_owned(), file);
-        }
-    }
-
-    /// The new files.
-    pub fn added(&self) -> impl ExactSizeIterator<Item = &Arc<LiveFile>> {
+    pub(crate) fn added(&self) -> Values<'_, String, Arc<LiveFile>> {
         self.added.values()
     }
 
-    /// The files that are taken out.
-    pub fn removed(&self) -> impl ExactSizeIterator<Item = &Arc<LiveFile>> {
+    pub(crate) fn removed(&self) -> Values<'_, String, Arc<LiveFile>> {
         self.removed.values()
     }
 
-    /// Whether nothing changes.
-    pub fn is_empty(&self) -> bool {
-        !self.has_files() && self.reindexed.is_empty() && self.regrouped.is_none()
-    }
-
-    /// Whether it is upkeep, which is committed on its own.
-    pub(crate) fn keeps_rows(&self) -> bool {
-        self.rewrite.is_some() || self.regrouped.is_some()
-    }
-
-    pub(crate) fn has_files(&self) -> bool {
-        !self.added.is_empty() || !self.removed.is_empty()
-    }
-
-    /// Folds in the changes of a later statement.
-    pub(crate) fn then(&mut self, mut later: Self) {
-        for file in later.added.values_mut() {
-            if let Some(last) = file.origin.clone()
-                && let Some(between) = self.added.get(&last.from)
-            {
-                let first = between.origin.as_ref();
-                Arc::make_mut(file).origin = first.map(|first| Arc::new(first.then(&last)));
-            }
-        }
-        self.reindexed.extend(later.reindexed);
-        (self.rewrite, self.regrouped) = (later.rewrite, later.regrouped);
-        later
-            .removed
-            .into_values()
-            .for_each(|file| self.remove(file));
-        self.added.extend(later.added);
-        self.tally += later.tally;
+    pub(crate) fn removes(&self, file: &LiveFile) -> bool {
+        self.removed.contains_key(file.location())
     }
 }

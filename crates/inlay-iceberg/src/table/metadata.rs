@@ -173,7 +173,9 @@ impl Table {
                 FormatVersion::V2 | FormatVersion::V3 if !self.stand_ins.has_defaults() => {
                     serde_json::to_vec(&*self.metadata)?
                 }
-                _ => serde_json::to_vec(&self.to_json()?)?,
+                FormatVersion::V1 | FormatVersion::V2 | FormatVersion::V3 => {
+                    serde_json::to_vec(&self.to_json()?)?
+                }
             };
             let codec = self
                 .metadata

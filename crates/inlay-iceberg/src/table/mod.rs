@@ -34,7 +34,8 @@ use twox_hash::XxHash64;
 pub(crate) use self::definition::{LAST_ADDED, REDEFINED, spec_of, take_format};
 pub use self::definition::{PartitionBy, TableDefinition};
 pub(crate) use self::delete_index::DeleteIndex;
-pub use self::files::{FileChanges, FileFilter, LiveFile};
+pub(crate) use self::files::FileDelta;
+pub use self::files::{FileFilter, LiveFile};
 use self::leniency::StandIns;
 pub use self::portable::PortableTable;
 pub use self::properties::is_record;
@@ -57,8 +58,8 @@ pub struct Table {
     /// The `iceberg` crate has these too, but does not list them.
     pub(crate) refs: Arc<BTreeMap<String, SnapshotReference>>,
     pub(crate) stand_ins: Arc<StandIns>,
-    /// By branch.
-    pub(crate) pending: BTreeMap<String, Arc<FileChanges>>,
+    /// What its transaction has done to the files of each branch, so that later statements see it.
+    pub(crate) pending: BTreeMap<String, Arc<FileDelta>>,
     /// Whether it is new, in a catalog that cannot create a table and change it in one commit.
     pub(crate) must_stay_empty: bool,
     pub(crate) io: Io,
@@ -159,20 +160,24 @@ impl Table {
 
     pub(crate) fn check_writable(&self) -> Result<()> {
         self.io.check_writable()?;
-        let obstacle = self.stand_ins.obstacle();
-        let reason = match self.metadata.format_version() {
-            _ if let Some(obstacle) = &obstacle => obstacle,
-            _ if self.metadata.properties().contains_key("encryption.key-id") => "is encrypted",
-            _ if self.must_stay_empty => {
-                "is not committed yet, and its catalog cannot stage a table"
-            }
-            FormatVersion::V1 | FormatVersion::V2 => return Ok(()),
-            _ => "is in Iceberg format v3, whose row lineage Inlay does not keep",
-        };
-        Err(Error::Unsupported(format!(
-            "{} {reason}, so writing to it",
-            self.name
-        )))
+        let is_encrypted = self.metadata.properties().contains_key("encryption.key-id");
+        let unstaged = "is not committed yet, and its catalog cannot stage a table";
+        let reason = (self.stand_ins.obstacle())
+            .or(is_encrypted.then(|| "is encrypted".into()))
+            .or(self.must_stay_empty.then(|| unstaged.into()));
+        match (reason, self.metadata.format_version()) {
+            (Some(reason), _) => Err(self.refusal(&reason)),
+            (None, FormatVersion::V1 | FormatVersion::V2) => Ok(()),
+            (None, FormatVersion::V3) => Err(self.refuse_format_3()),
+        }
+    }
+
+    pub(crate) fn refuse_format_3(&self) -> Error {
+        self.refusal("is in Iceberg format v3, whose row lineage Inlay does not keep")
+    }
+
+    fn refusal(&self, reason: &str) -> Error {
+        Error::Unsupported(format!("{} {reason}, so writing to it", self.name))
     }
 
     /// The folders that it writes to, in their normal form.

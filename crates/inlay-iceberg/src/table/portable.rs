@@ -13,7 +13,6 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::{LiveFile, Table, metadata};
 use crate::catalog::Name;
-use crate::index::Origin;
 use crate::partition::value_of;
 use crate::storage::Io;
 use crate::{Error, Result};
@@ -81,7 +80,7 @@ struct File {
     sort_order_id: Option<i32>,
     referenced_data_file: Option<String>,
     blob: [Option<i64>; 2],
-    origin: Option<Origin>,
+
     deletes: Vec<File>,
 }
 
@@ -172,7 +171,7 @@ impl File {
             sort_order_id: data.sort_order_id(),
             referenced_data_file: data.referenced_data_file(),
             blob: [data.content_offset(), data.content_size_in_bytes()],
-            origin: file.origin.as_deref().cloned(),
+
             deletes: file
                 .deletes
                 .iter()
@@ -221,7 +220,6 @@ impl File {
             .into_iter()
             .map(|one| one.into_live().map(Arc::new));
         Ok(LiveFile {
-            origin: self.origin.map(Arc::new),
             deletes: deletes.collect::<Result<_>>()?,
             ..LiveFile::new(data.build()?, self.spec_id)
         })

@@ -222,7 +222,7 @@ impl Version {
             .as_ref()
             .and_then(|branch| table.pending.get(branch))
         {
-            files.retain(|file| !pending.removed.contains_key(file.location()));
+            files.retain(|file| !pending.removes(file));
             files.extend(pending.added().cloned());
         }
         if let Some(filter) = filter {

@@ -257,7 +257,7 @@ impl Transaction {
 async fn build_indexes(staged: &Staged, upkeep: &mut Upkeep) -> Result<()> {
     for object in staged.objects.values() {
         if let Some(Object::Table(staged)) = object {
-            for (branch, changes) in &staged.table.pending {
+            for (branch, changes) in &staged.changes {
                 upkeep.states(&staged.table, branch, changes).await?;
             }
         }

@@ -1,16 +1,17 @@
 //! Compares what others committed since a transaction began with what it read and changed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use iceberg::TableUpdate;
-use iceberg::spec::{ManifestFile, TableMetadata};
+use iceberg::spec::TableMetadata;
 
 use super::cutoff::may_have_lost_files;
 use super::{Read, StagedTable};
-use crate::table::DeleteIndex;
+use crate::change::difference;
 use crate::table::version::show_time;
-use crate::{Error, FileChanges, LiveFile, Result, Table};
+use crate::table::{DeleteIndex, FileDelta};
+use crate::{Error, LiveFile, Result, Table};
 
 /// One table when the transaction began, and now.
 pub(super) struct Divergence<'a> {
@@ -18,24 +19,17 @@ pub(super) struct Divergence<'a> {
     pub(super) now: &'a Table,
 }
 
-/// The files in which two states of a branch differ.
-#[derive(Default)]
-struct Difference {
-    added: Vec<Arc<LiveFile>>,
-    removed: Vec<Arc<LiveFile>>,
-}
-
 impl Divergence<'_> {
     /// Checks a table that the transaction changes, given the time at which it began.
     pub(super) async fn check_write(&self, staged: &StagedTable, began_ms: i64) -> Result<()> {
-        if !staged.table.pending.is_empty() && may_have_lost_files(self.base, self.now, began_ms) {
+        if !staged.changes.is_empty() && may_have_lost_files(self.base, self.now, began_ms) {
             let theirs = "removed the orphan files of that time, which its new files were among";
             return Err(self.conflict("wrote to", theirs));
         }
         if staged.exclusive {
             return Err(self.conflict("redefined", "committed to it"));
         }
-        if !staged.updates.is_empty() || !staged.table.pending.is_empty() {
+        if !staged.updates.is_empty() || !staged.changes.is_empty() {
             self.check_definition("wrote to")?;
         }
         for update in &staged.updates {
@@ -82,37 +76,29 @@ impl Divergence<'_> {
         }
         // A rewrite changes no row, so it goes on top of anything.
         for (branch, changes) in staged
-            .table
-            .pending
+            .changes
             .iter()
             .filter(|(_, changes)| !changes.keeps_rows())
         {
-            self.check_replaced(branch, changes).await?;
+            self.check_edited(branch, &changes.edited()).await?;
         }
         Ok(())
     }
 
-    /// The files that are replaced must still be live, and must have no new deletes.
-    pub(super) async fn check_replaced(&self, branch: &str, changes: &FileChanges) -> Result<()> {
-        if changes.removed.is_empty() {
+    /// The files whose rows the transaction edits must still be live, and must have no new deletes.
+    pub(super) async fn check_edited(&self, branch: &str, edited: &[&Arc<LiveFile>]) -> Result<()> {
+        if edited.is_empty() {
             return self.check_descent("added rows to", branch);
         }
         let ours = "changed rows of";
         let theirs = self.difference(ours, branch).await?;
-        if let Some(file) = theirs
-            .removed
-            .iter()
-            .find(|file| changes.removed.contains_key(file.location()))
-        {
-            let what = format!(
-                "replaced the same file, {}, {}",
-                file_name(file),
-                self.committed_by(branch, None)
-            );
+        if let Some(file) = edited.iter().find(|file| theirs.removes(file)) {
+            let by = self.committed_by(branch, None);
+            let what = format!("replaced the same file, {}, {by}", file_name(file));
             return Err(self.conflict(ours, &what));
         }
-        let deletes = DeleteIndex::new(self.now, &theirs.added);
-        match changes.removed().find_map(|file| deletes.of(file).pop()) {
+        let deletes = DeleteIndex::new(self.now, theirs.added());
+        match edited.iter().find_map(|file| deletes.of(file).pop()) {
             Some(file) => {
                 let by = self.committed_by(branch, Some(&file));
                 Err(self.conflict(ours, &format!("added delete files for the same rows {by}")))
@@ -135,8 +121,9 @@ impl Divergence<'_> {
                     self.difference(ours, &read.reference).await?,
                 );
             }
-            let Difference { added, removed } = &differences[&read.reference];
-            for (files, is_new) in [(added, true), (removed, false)] {
+            let theirs = &differences[&read.reference];
+            for (files, is_new) in [(theirs.added(), true), (theirs.removed(), false)] {
+                let files = &Vec::from_iter(files.cloned());
                 let wanted = match &read.filter {
                     Some(filter) => filter.files(&for_filters(files)?),
                     None => vec![true; files.len()],
@@ -204,31 +191,13 @@ impl Divergence<'_> {
         }
     }
 
-    /// Only the manifests that are in one state and not the other are read.
-    async fn difference(&self, ours: &str, branch: &str) -> Result<Difference> {
+    /// What others have committed to a branch.
+    async fn difference(&self, ours: &str, branch: &str) -> Result<FileDelta> {
         self.check_descent(ours, branch)?;
         if head(self.base, branch) == head(self.now, branch) {
-            return Ok(Difference::default());
+            return Ok(FileDelta::default());
         }
-        let manifests = async |table: &Table| {
-            table
-                .manifests(
-                    table
-                        .metadata
-                        .snapshot_for_ref(branch)
-                        .map(|snapshot| &**snapshot),
-                )
-                .await
-        };
-        let (was, is) = (manifests(self.base).await?, manifests(self.now).await?);
-        let path: fn(&ManifestFile) -> &str = |manifest| &manifest.manifest_path;
-        let old = self.base.read_manifests(only_in(&was, &is, path)).await?;
-        let new = self.now.read_manifests(only_in(&is, &was, path)).await?;
-        let location: fn(&Arc<LiveFile>) -> &str = |file| file.location();
-        Ok(Difference {
-            added: only_in(&new, &old, location),
-            removed: only_in(&old, &new, location),
-        })
+        difference(self.base, self.now, branch).await
     }
 
     /// Names the snapshot that added a file, or else the latest one.
@@ -277,15 +246,6 @@ pub(super) fn head(table: &Table, branch: &str) -> Option<i64> {
         .refs
         .get(branch)
         .map(|reference| reference.snapshot_id)
-}
-
-fn only_in<T: Clone>(these: &[T], those: &[T], key: fn(&T) -> &str) -> Vec<T> {
-    let those: HashSet<_> = those.iter().map(key).collect();
-    these
-        .iter()
-        .filter(|item| !those.contains(key(item)))
-        .cloned()
-        .collect()
 }
 
 fn file_name(file: &LiveFile) -> &str {

@@ -67,10 +67,7 @@ impl Warehouse {
             let table = transaction.update_table(&of.name, updates, false).await?;
             // A writer cannot ask a service to check a property, but it has every branch checked.
             if self.catalog.is_service() {
-                let nothing = FileChanges {
-                    regrouped: Some(Default::default()),
-                    ..FileChanges::default()
-                };
+                let nothing = FileChanges::empty_snapshot();
                 (transaction.change_files(&table.current(), nothing, Isolation::Snapshot)).await?;
             }
             failures += 1;

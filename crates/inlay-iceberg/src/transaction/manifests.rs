@@ -3,7 +3,7 @@
 //! Manifests that no change touches are reused, and none grows large, so a commit's cost follows
 //! the change and not the table.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -15,7 +15,9 @@ use twox_hash::XxHash64;
 use uuid::Uuid;
 
 use super::attempt::Attempt;
+use crate::change::Purpose;
 use crate::partition::promoted;
+use crate::table::FileDelta;
 use crate::table::container::repacked;
 use crate::table::manifests::live_count;
 use crate::{Error, FileChanges, LiveFile, Result, Table};
@@ -36,15 +38,20 @@ pub(super) async fn next_manifests(
 ) -> Result<Vec<ManifestFile>> {
     // What a later try would merge changes with each commit that beats it.
     let may_merge = attempt.drafts.tries == 0;
-    let (kept, mut files) = take_apart(table, before, changes, may_merge).await?;
+    let regrouped = match &changes.purpose {
+        Purpose::Regrouping(manifests) => manifests,
+        Purpose::Rows | Purpose::Compaction(_) => &BTreeSet::new(),
+    };
+    let changes = &changes.delta();
+    let (kept, mut files) = take_apart(table, before, changes, regrouped, may_merge).await?;
     // DuckDB aborts on a spec that has lost a column, and the entry of a removed file only informs.
     files.retain(|file| !is_removed(file, changes) || table.has_sources(file.spec_id));
     files.extend(changes.added().cloned());
     // Removed files get manifests of their own, which the next commit drops, if they are many or
     // their partitions are to be erased. A hash deals them out, so that one file less changes one.
     let is_apart =
-        changes.removed.len() > MOST_ENTRIES / 4 || table.settings()?.parquet.erase_removed;
-    let piles = (1 + 2 * changes.removed.len() / MOST_ENTRIES).next_power_of_two() as u64;
+        changes.removed().len() > MOST_ENTRIES / 4 || table.settings()?.parquet.erase_removed;
+    let piles = (1 + 2 * changes.removed().len() / MOST_ENTRIES).next_power_of_two() as u64;
     let mut alike = BTreeMap::<_, Vec<_>>::new();
     for file in files {
         let pile = (is_apart && is_removed(&file, changes))
@@ -85,15 +92,16 @@ pub(super) async fn next_manifests(
     Ok(manifests)
 }
 
-fn is_removed(file: &LiveFile, changes: &FileChanges) -> bool {
-    file.entry.is_some() && changes.removed.contains_key(file.location())
+fn is_removed(file: &LiveFile, changes: &FileDelta) -> bool {
+    file.entry.is_some() && changes.removes(file)
 }
 
 /// Returns the manifests that stay, and the files of those that are written again.
 async fn take_apart(
     table: &Table,
     before: &[ManifestFile],
-    changes: &FileChanges,
+    changes: &FileDelta,
+    regrouped: &BTreeSet<String>,
     may_merge: bool,
 ) -> Result<(Vec<ManifestFile>, Vec<Arc<LiveFile>>)> {
     let is_data = |manifest: &ManifestFile| manifest.content == ManifestContentType::Data;
@@ -115,19 +123,16 @@ async fn take_apart(
         .collect();
     let taken = kept.extract_if(.., |manifest| {
         homes.contains(&*manifest.manifest_path)
-            || changes
-                .regrouped
-                .as_ref()
-                .is_some_and(|all| all.contains(&manifest.manifest_path))
+            || regrouped.contains(&manifest.manifest_path)
             || merge && is_small(manifest)
             || lacks_counts(manifest)
     });
     let mut files = table.read_manifests(taken.collect()).await?;
 
     // Another commit may have moved a file to a new manifest. The newest come first in the list.
-    let is_removed = |file: &&Arc<LiveFile>| changes.removed.contains_key(file.location());
+    let is_removed = |file: &&Arc<LiveFile>| changes.removes(file);
     let mut missing = changes
-        .removed
+        .removed()
         .len()
         .saturating_sub(files.iter().filter(is_removed).count());
     let mut next = 0;
@@ -183,7 +188,7 @@ async fn write(
     snapshot_id: i64,
     spec_id: i32,
     files: &[Arc<LiveFile>],
-    changes: &FileChanges,
+    changes: &FileDelta,
 ) -> Result<ManifestFile> {
     let location = table.new_location("metadata", &format!("{}-m.avro", Uuid::now_v7()));
     let (spec, schema) = table.spec_for_avro(spec_id)?;
@@ -194,8 +199,9 @@ async fn write(
     let builder = ManifestWriterBuilder::new(output, Some(snapshot_id), schema.clone(), spec);
     let mut writer = match table.metadata.format_version() {
         FormatVersion::V1 => builder.build_v1(),
-        _ if files.iter().all(|file| file.is_data()) => builder.build_v2_data(),
-        _ => builder.build_v2_deletes(),
+        FormatVersion::V2 if files.iter().all(|file| file.is_data()) => builder.build_v2_data(),
+        FormatVersion::V2 => builder.build_v2_deletes(),
+        FormatVersion::V3 => return Err(table.refuse_format_3()),
     };
     let settings = table.settings()?;
     for file in files {

@@ -21,7 +21,7 @@ use std::time::Instant;
 use futures::StreamExt;
 use iceberg::TableUpdate;
 
-use crate::catalog::{CatalogState, Kind, Name, Origin, Pointer};
+use crate::catalog::{CatalogState, Kind, Name, Pointer, Provenance};
 use crate::storage::Ledger;
 use crate::task::wait_for;
 use crate::{
@@ -68,16 +68,18 @@ struct Staged {
 #[derive(Debug, Clone)]
 enum Object {
     Table(Box<StagedTable>),
-    View(View, Option<Origin>),
+    View(View, Option<Provenance>),
 }
 
 #[derive(Debug, Clone)]
 struct StagedTable {
     /// The table as it was pinned, registered or created.
     base: Table,
-    origin: Option<Origin>,
+    origin: Option<Provenance>,
     updates: Vec<TableUpdate>,
-    /// The base after the updates, with the changes of files.
+    /// What happens to the files of each branch.
+    changes: BTreeMap<String, Arc<FileChanges>>,
+    /// The base after the updates and those changes.
     table: Table,
     /// Whether any other commit to the table is a conflict.
     exclusive: bool,
@@ -116,11 +118,12 @@ impl Staged {
 }
 
 impl StagedTable {
-    fn new(table: Table, origin: Option<Origin>) -> Self {
+    fn new(table: Table, origin: Option<Provenance>) -> Self {
         Self {
             base: table.clone(),
             origin,
             updates: Vec::new(),
+            changes: BTreeMap::new(),
             table,
             exclusive: false,
         }
@@ -270,12 +273,12 @@ impl Transaction {
                 let (name, base) = (Name::new(&namespace, name), self.0.base.clone());
                 let origin = match self.staged().objects.get(&name) {
                     Some(Some(Object::Table(staged))) => staged.origin.clone(),
-                    _ => Some(Origin::Named(name.clone())),
+                    _ => Some(Provenance::Named(name.clone())),
                 };
                 loads.push(async move {
                     let pointer = match origin {
-                        Some(Origin::Named(pinned)) => base.pointer(&pinned).await.transpose(),
-                        Some(Origin::File(file)) => Some(Ok(Pointer::new(Kind::Table, file))),
+                        Some(Provenance::Named(pinned)) => base.pointer(&pinned).await.transpose(),
+                        Some(Provenance::File(file)) => Some(Ok(Pointer::new(Kind::Table, file))),
                         None => None,
                     };
                     pointer.map(|pointer| (name, pointer))
@@ -328,7 +331,7 @@ impl Transaction {
             self.pin(name).await?.ok_or_else(missing)?,
             &self.0.warehouse.io,
         );
-        let origin = Some(Origin::Named(name.clone()));
+        let origin = Some(Provenance::Named(name.clone()));
         Ok(match pointer.kind {
             Kind::View => Object::View(View::load(io, &pointer).await?, origin),
             Kind::Table => {
@@ -378,14 +381,19 @@ impl Transaction {
         staged.table.check_writable()?;
         staged.table.warn_of_ignored_properties();
         let settings = staged.table.settings()?;
-        if settings.append_only && !changes.removed.is_empty() && !changes.keeps_rows() {
+        if settings.append_only && !changes.edited().is_empty() && !changes.keeps_rows() {
             return Err(append_only(name));
         }
         let mut all = self.changes()?;
         all.isolation = all.isolation.max(Some(isolation));
         all.retry.get_or_insert(settings.retry);
         if !changes.is_empty() {
-            Arc::make_mut(staged.table.pending.entry(branch.to_owned()).or_default()).then(changes);
+            let so_far = Arc::make_mut(staged.changes.entry(branch.to_owned()).or_default());
+            so_far.then(changes);
+            match so_far.is_empty() {
+                true => staged.table.pending.remove(branch),
+                false => (staged.table.pending).insert(branch.to_owned(), Arc::new(so_far.delta())),
+            };
             all.objects
                 .insert(name.clone(), Some(Object::Table(Box::new(staged))));
         }

@@ -5,11 +5,11 @@ use iceberg::spec::{FormatVersion, SortOrder, TableMetadataBuilder};
 use uuid::Uuid;
 
 use super::{Object, StagedTable, Transaction, append_only};
-use crate::catalog::{Kind, Name, Origin};
+use crate::catalog::{Kind, Name, Provenance};
 use crate::table::metadata::{self, Parsed};
 use crate::table::take_format;
 use crate::table::updates::with_any_spec;
-use crate::{Error, FileChanges, Result, Table, TableDefinition, View, ViewDefinition};
+use crate::{Error, FileChange, FileChanges, Result, Table, TableDefinition, View, ViewDefinition};
 
 impl Transaction {
     /// Makes a namespace.
@@ -77,7 +77,7 @@ impl Transaction {
     /// Names a table that has its metadata file already.
     pub(crate) fn add_table(&self, table: Table) -> Result<Table> {
         self.check_free(&table.name)?;
-        let origin = table.loaded_from.clone().map(Origin::File);
+        let origin = table.loaded_from.clone().map(Provenance::File);
         self.put_table(StagedTable::new(table, origin))
     }
 
@@ -94,7 +94,7 @@ impl Transaction {
         listing
             .files
             .into_iter()
-            .for_each(|file| changes.remove(file));
+            .for_each(|file| changes.push(FileChange::Dropped(file)));
         self.change_files(&old.current(), changes, crate::Isolation::Serializable)
             .await?;
         let updates = definition.replace(&self.0.warehouse.table_defaults, &old)?;

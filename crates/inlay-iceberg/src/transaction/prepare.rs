@@ -11,10 +11,11 @@ use super::attempt::Attempt;
 use super::conflicts::{Divergence, head};
 use super::snapshot::add_snapshot;
 use super::{Assignment, Object, Staged, StagedTable, Transaction};
-use crate::catalog::{CatalogChange, CatalogState, Edit, Kind, Name, Origin, Pointer, Swap};
+use crate::catalog::{CatalogChange, CatalogState, Edit, Kind, Name, Pointer, Provenance, Swap};
+use crate::change::Purpose;
 use crate::index::Upkeep;
 use crate::table::{ADDED_FILES, LAST_ADDED, REDEFINED, Retention};
-use crate::{Error, FileChanges, Isolation, Result, Retry, Table, View};
+use crate::{Error, FileChange, Isolation, Result, Retry, Table, View};
 
 impl Transaction {
     pub(super) async fn prepare(
@@ -47,7 +48,7 @@ impl Transaction {
                 }
                 moved.insert(name.clone(), now);
             }
-            let origin = Some(Origin::Named(name.clone()));
+            let origin = Some(Provenance::Named(name.clone()));
             let unchanged = Swap {
                 from: pointer.clone(),
                 to: pointer,
@@ -64,7 +65,7 @@ impl Transaction {
                 }
                 Some(Object::Table(table)) => {
                     let moved = match &table.origin {
-                        Some(Origin::Named(pinned)) => moved.get(pinned),
+                        Some(Provenance::Named(pinned)) => moved.get(pinned),
                         _ => None,
                     };
                     (
@@ -110,14 +111,14 @@ impl Transaction {
         staged: &Staged,
         now: &dyn CatalogState,
     ) -> Result<()> {
-        let mut by_branch = BTreeMap::<_, FileChanges>::new();
+        let mut by_branch = BTreeMap::<_, Vec<_>>::new();
         for Assignment { name, branch, file } in &staged.assignments {
-            (by_branch.entry((name, branch)).or_default()).remove(file.clone());
+            (by_branch.entry((name, branch)).or_default()).push(file);
         }
-        for ((name, branch), as_if_replaced) in by_branch {
+        for ((name, branch), files) in by_branch {
             let pointer = now.pointer(name).await?;
             if let Some((base, now)) = &self.check_identity(name, pointer.as_ref()).await? {
-                (Divergence { base, now }.check_replaced(branch, &as_if_replaced)).await?;
+                (Divergence { base, now }.check_edited(branch, &files)).await?;
             }
         }
         Ok(())
@@ -292,27 +293,31 @@ async fn with_snapshots(
     current: &Table,
 ) -> Result<Vec<TableUpdate>> {
     let mut updates = staged.updates.clone();
-    let altered = match updates.is_empty() || staged.table.pending.is_empty() {
+    let altered = match updates.is_empty() || staged.changes.is_empty() {
         true => current,
         false => &current.updated(&updates)?,
     };
     let mut sequence_number = altered.metadata.next_sequence_number();
-    for (branch, changes) in &staged.table.pending {
-        let changes = match &changes.rewrite {
-            Some(rewrite) => Cow::Owned(
+    for (branch, changes) in &staged.changes {
+        let changes = match &changes.purpose {
+            Purpose::Compaction(rewrite) => Cow::Owned(
                 rewrite
                     .on_top_of(altered, branch, &attempt.drafts.ledger)
                     .await?,
             ),
-            None => Cow::Borrowed(&**changes),
+            Purpose::Rows | Purpose::Regrouping(_) => Cow::Borrowed(&**changes),
         };
         // An index of a table that has no snapshot needs none either.
-        if !changes.has_files() && (changes.is_empty() || !current.refs.contains_key(branch)) {
+        if changes.files().is_empty() && (changes.is_empty() || !current.refs.contains_key(branch))
+        {
             continue;
         }
         // Only the last head of a branch goes into the history, never one in between.
         updates.retain(|update| !matches!(update, TableUpdate::SetSnapshotRef { ref_name, .. } if ref_name == branch));
-        attempt.needs.extend(changes.added.keys().cloned());
+        let added = changes.files().iter().filter_map(FileChange::added);
+        attempt
+            .needs
+            .extend(added.map(|file| file.location().to_owned()));
         let mut notes =
             HashMap::from_iter(staged.exclusive.then(|| (REDEFINED.into(), "true".into())));
         for state in upkeep.states(altered, branch, &changes).await? {

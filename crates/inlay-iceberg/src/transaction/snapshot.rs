@@ -6,8 +6,7 @@ use std::collections::{HashMap, HashSet};
 use iceberg::TableUpdate;
 use iceberg::io::FileIO;
 use iceberg::spec::{
-    DataContentType, FormatVersion, ManifestListWriter, Operation, Snapshot, SnapshotReference,
-    Summary,
+    DataContentType, FormatVersion, ManifestListWriter, Snapshot, SnapshotReference, Summary,
 };
 use uuid::Uuid;
 
@@ -15,7 +14,7 @@ use super::attempt::Attempt;
 use super::manifests::next_manifests;
 use crate::table::branch_at;
 use crate::table::container::repacked;
-use crate::{FileChanges, LiveFile, Result, Table};
+use crate::{FileChange, FileChanges, LiveFile, Result, Table};
 
 /// Writes the manifests of a snapshot, and returns the updates that make it the branch's head.
 ///
@@ -39,8 +38,8 @@ pub(super) async fn add_snapshot(
         parent.map(Snapshot::snapshot_id),
     );
     let (before, mut changes) = (table.manifests(parent).await?, Cow::Borrowed(changes));
-    for spent in table.spent_deletes(&before, &changes).await? {
-        changes.to_mut().remove(spent);
+    for spent in table.spent_deletes(&before, &changes.delta()).await? {
+        changes.to_mut().push(FileChange::Dropped(spent));
     }
     let manifests = next_manifests(attempt, table, id, &before, &changes).await?;
 
@@ -61,10 +60,11 @@ pub(super) async fn add_snapshot(
     let output = memory.new_output(&location)?.writer().await?;
     let (mut list, sequence_number) = match metadata.format_version() {
         FormatVersion::V1 => (ManifestListWriter::v1(output, id, parent_id), 0),
-        _ => (
+        FormatVersion::V2 => (
             ManifestListWriter::v2(output, id, parent_id, sequence_number),
             sequence_number,
         ),
+        FormatVersion::V3 => return Err(table.refuse_format_3()),
     };
     list.add_manifests(manifests.into_iter())?;
     list.close().await?;
@@ -106,7 +106,7 @@ pub(super) async fn add_snapshot(
 
 fn summary(changes: &FileChanges, parent: Option<&Snapshot>) -> Summary {
     use DataContentType::{Data, EqualityDeletes, PositionDeletes};
-    let mut counts = HashMap::new();
+    let (mut counts, delta) = (HashMap::new(), changes.delta());
     // Each total with its word for what is taken out, the files that count, and what they count.
     type Measure = fn(&LiveFile) -> u64;
     let (one, rows): (Measure, Measure) = (|_| 1, |file| file.data.record_count());
@@ -129,10 +129,8 @@ fn summary(changes: &FileChanges, parent: Option<&Snapshot>) -> Summary {
         ("equality-deletes", "removed", &[EqualityDeletes], rows),
     ];
     for (what, taken, contents, measure) in measures {
-        let [added, removed] = [&changes.added, &changes.removed].map(|files| {
-            let files = files
-                .values()
-                .filter(|file| contents.contains(&file.data.content_type()));
+        let [added, removed] = [delta.added(), delta.removed()].map(|files| {
+            let files = files.filter(|file| contents.contains(&file.data.content_type()));
             files.map(|file| measure(file)).sum::<u64>()
         });
         let changed = [
@@ -155,12 +153,12 @@ fn summary(changes: &FileChanges, parent: Option<&Snapshot>) -> Summary {
                 .map(|now| (total, now)),
         );
     }
-    let files = changes.added().chain(changes.removed());
+    let files = delta.added().chain(delta.removed());
     let partitions: HashSet<_> = files
         .map(|file| (file.spec_id, file.data.partition()))
         .collect();
     counts.insert("changed-partition-count".into(), partitions.len() as u64);
-    if !changes.removed.is_empty() && !changes.keeps_rows() {
+    if !changes.edited().is_empty() && !changes.keeps_rows() {
         counts.insert("inlay.bytes-copied".into(), changes.tally.bytes_copied);
         counts.insert("inlay.pages-copied".into(), changes.tally.pages_copied);
         counts.insert(
@@ -175,16 +173,8 @@ fn summary(changes: &FileChanges, parent: Option<&Snapshot>) -> Summary {
         .collect();
     additional_properties.insert("engine-name".into(), "inlay".into());
     additional_properties.insert("engine-version".into(), env!("CARGO_PKG_VERSION").into());
-    // Other engines skip `delete` and `replace` snapshots when they look for new rows that conflict.
-    let operation = match (changes.added.is_empty(), changes.removed.is_empty()) {
-        _ if changes.keeps_rows() => Operation::Replace,
-        (true, true) => Operation::Replace,
-        (false, true) => Operation::Append,
-        (true, false) => Operation::Delete,
-        (false, false) => Operation::Overwrite,
-    };
     Summary {
-        operation,
+        operation: changes.operation(),
         additional_properties,
     }
 }

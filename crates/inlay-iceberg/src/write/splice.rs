@@ -1,4 +1,3 @@
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
@@ -6,9 +5,8 @@ use inlay_parquet::{Edits, FileSummary, Splice};
 
 use super::Writer;
 use super::metrics::{Placement, describe};
-use crate::index::Origin;
 use crate::partition::promoted;
-use crate::{Error, LiveFile, Result};
+use crate::{Error, LiveFile, Result, RowMapping};
 
 /// The row groups of one file that are in work, or done and waiting to be written.
 const ROW_GROUPS_AHEAD: usize = 3;
@@ -21,7 +19,7 @@ pub enum Spliced {
     /// No row is left.
     Emptied,
     /// This file takes its place.
-    Replaced(Box<LiveFile>, Box<FileSummary>),
+    Replaced(Box<LiveFile>, RowMapping, Box<FileSummary>),
 }
 
 impl Writer {
@@ -38,7 +36,7 @@ impl Writer {
         let folded = table.deleted_rows(old).await?;
         edits.delete(&folded.0);
         edits.fill(table.constants(old, table.metadata().current_schema(), &footer)?);
-        let for_indexes = (!table.indexes().is_empty()).then(|| edits.clone());
+        let (deleted, assigned) = (edits.deleted_rows(), edits.assigned_rows());
         let Splice {
             row_groups,
             mut assembler,
@@ -67,7 +65,7 @@ impl Writer {
         let Some((location, mut file)) = new else {
             return Ok(Spliced::Unchanged);
         };
-        let (tail, summary) = assembler.finish().map_err(failed)?;
+        let (tail, mut summary) = assembler.finish().map_err(failed)?;
         file.append(tail).await?;
         file.finish().await?;
 
@@ -81,30 +79,20 @@ impl Writer {
                 .filter(|&id| self.keeps_order(id, &summary)),
             spliced_from: Some(&old.data),
         };
-        let mut new = describe(
+        let new = describe(
             place,
             &summary,
             table.metadata().current_schema(),
             &self.0.settings,
         )?;
-        new.origin = for_indexes.map(|edits| Arc::new(self.origin(old, &edits, &summary)));
-        Ok(Spliced::Replaced(Box::new(new), Box::new(summary)))
-    }
-
-    /// Only top-level columns can be in a key, so only their updates are listed.
-    fn origin(&self, old: &LiveFile, edits: &Edits, new: &FileSummary) -> Origin {
-        let updated = new.columns.iter().filter(|column| column.updated);
-        let ids: BTreeSet<_> = updated.map(|column| column.field_id).collect();
-        let columns = self
-            .table()
-            .metadata()
-            .current_schema()
-            .as_struct()
-            .fields();
-        let updated = (columns.iter().enumerate())
-            .filter(|(_, column)| ids.contains(&column.id))
-            .flat_map(|(column, _)| edits.updated_rows(column));
-        Origin::new(old.location(), edits.deleted_rows(), updated, ids.clone())
+        let changed_columns = summary.columns.iter().filter(|column| column.updated);
+        let rows = RowMapping {
+            changed_columns: changed_columns.map(|column| column.field_id).collect(),
+            changed: std::mem::take(&mut summary.changed_rows),
+            assigned: assigned - &deleted,
+            deleted,
+        };
+        Ok(Spliced::Replaced(Box::new(new), rows, Box::new(summary)))
     }
 
     fn keeps_order(&self, sort_order_id: i32, file: &FileSummary) -> bool {

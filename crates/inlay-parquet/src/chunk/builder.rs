@@ -2,6 +2,7 @@ use std::ops::Range;
 
 use parquet::basic::{Compression, Encoding, PageType};
 use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder, PageEncodingStats};
+use roaring::RoaringTreemap;
 
 use super::statistics::{column_index, statistics, sum_histograms};
 use super::{Chunk, Nans};
@@ -131,7 +132,7 @@ impl<'a> ChunkBuilder<'a> {
             bloom_filter,
             bounds,
             nans: summaries.iter().map(nans).fold(Nans::NONE, Nans::and),
-            updated: false,
+            changed_rows: RoaringTreemap::new(),
             tally: self.tally,
             fallback: None,
         })

@@ -13,6 +13,7 @@ pub(crate) mod walk;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
+use roaring::RoaringTreemap;
 
 use crate::bounds::Bounds;
 use crate::{Fallback, Segment, Tally};
@@ -31,8 +32,8 @@ pub struct Chunk {
     pub(crate) bloom_filter: Option<Segment>,
     pub(crate) bounds: Bounds,
     pub(crate) nans: Nans,
-    /// Whether an update gave one of its rows another value.
-    pub(crate) updated: bool,
+    /// The positions in the old file of the rows to which an update gave another value.
+    pub(crate) changed_rows: RoaringTreemap,
     pub(crate) tally: Tally,
     /// Why a splice encoded it whole, if it did.
     pub(crate) fallback: Option<Fallback>,

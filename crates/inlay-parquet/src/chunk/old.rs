@@ -7,9 +7,9 @@ use parquet::data_type::AsBytes;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::offset_index::{OffsetIndexMetaData, PageLocation};
+use roaring::RoaringTreemap;
 
 use super::{Chunk, Nans};
-
 use crate::bounds::{Bound, Bounds, Order};
 use crate::layout::Leaf;
 use crate::page::summary::Summary;
@@ -298,7 +298,7 @@ impl Chunk {
             bloom_filter: old.bloom_filter().map(Segment::Copy),
             bounds: old.bounds(leaf),
             nans: Nans::UNSEEN,
-            updated: false,
+            changed_rows: RoaringTreemap::new(),
             fallback: None,
             tally: Tally {
                 pages_copied,

@@ -1,8 +1,9 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use arrow::array::ArrayRef;
 use arrow::buffer::ScalarBuffer;
+use roaring::{RoaringBitmap, RoaringTreemap};
 
 use crate::{Constants, Error, Layout, Result};
 
@@ -24,7 +25,7 @@ struct Piece {
 /// The edits that fall in one row group.
 #[derive(Debug)]
 pub(super) struct GroupEdits {
-    first_row: u64,
+    pub(super) first_row: u64,
     /// Counted from the start of the row group.
     pub(super) deletes: Vec<usize>,
     updates: BTreeMap<usize, Vec<Piece>>,
@@ -74,15 +75,19 @@ impl Edits {
         pieces.any(|piece| piece.values.null_count() > 0)
     }
 
-    /// The positions that are deleted, as they were given.
-    pub fn deleted_rows(&self) -> impl Iterator<Item = u64> {
-        self.deletes.iter().copied()
+    /// The positions that are deleted.
+    pub fn deleted_rows(&self) -> RoaringTreemap {
+        self.deletes.iter().collect()
     }
 
-    /// The positions at which a column is given values.
-    pub fn updated_rows(&self, column: usize) -> impl Iterator<Item = u64> {
-        let pieces = self.updates.get(&column).into_iter().flatten();
-        pieces.flat_map(|piece| piece.rows.iter().copied())
+    /// The positions at which some column is given a value, be it the one that it has.
+    pub fn assigned_rows(&self) -> RoaringTreemap {
+        // The columns of one assignment share their positions.
+        let mut seen = HashSet::new();
+        let pieces = self.updates.values().flatten().map(|piece| &piece.rows);
+        let distinct = pieces.filter(|rows| seen.insert(rows.as_ptr_range()));
+        let runs = distinct.flat_map(|rows| rows.chunk_by(|a, b| a + 1 == *b));
+        row_set(runs.map(|run| run[0]..run[0] + run.len() as u64))
     }
 
     /// Puts the deletes in order, and makes sure that the edits fit the file.
@@ -161,6 +166,21 @@ impl GroupEdits {
             rows,
             pieces.iter().map(|piece| piece.values.clone()).collect(),
         )
+    }
+}
+
+pub(super) fn row_set(runs: impl Iterator<Item = Range<u64>>) -> RoaringTreemap {
+    // A range costs as much as many single rows, which a bitmap takes fastest all at once.
+    let (mut set, mut single) = (RoaringTreemap::new(), Vec::new());
+    for run in runs {
+        match (u32::try_from(run.start), u32::try_from(run.end)) {
+            (Ok(start), Ok(end)) if end - start < 16 => single.extend(start..end),
+            _ => drop(set.insert_range(run)),
+        }
+    }
+    match single.is_empty() {
+        true => set,
+        false => set | RoaringTreemap::from_bitmaps([(0, RoaringBitmap::from_iter(single))]),
     }
 }
 

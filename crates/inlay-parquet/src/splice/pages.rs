@@ -4,6 +4,7 @@ use std::mem::discriminant;
 use std::ops::Range;
 
 use parquet::basic::Compression;
+use roaring::RoaringTreemap;
 
 use super::edits::GroupEdits;
 use super::patch::LeafEdits;
@@ -97,7 +98,7 @@ pub(super) fn splice_chunk(
         },
         most_cells: old.cells(),
         page_bytes: options.page_bytes,
-        updated: false,
+        changed_rows: RoaringTreemap::new(),
     };
     for (page, summary) in survey.pages {
         if group.touches(leaf.column, &page.rows) {
@@ -106,7 +107,8 @@ pub(super) fn splice_chunk(
             splicer.chunk.copy_page(page.range, summary);
         }
     }
-    let has_changed = splicer.updated || !group.deletes.is_empty();
+    let has_updates = !splicer.changed_rows.is_empty();
+    let has_changed = has_updates || !group.deletes.is_empty();
     if options.erase_removed && has_changed && remembers(old, survey.dictionary_page.is_some()) {
         return whole(Fallback::Erasure);
     }
@@ -114,7 +116,7 @@ pub(super) fn splice_chunk(
         splicer.finish_dictionary(range, old_entries, fetched)?;
     }
     let bloom_filter = match old.bloom_filter() {
-        Some(range) if splicer.updated => {
+        Some(range) if has_updates => {
             let kept = || Ok(old.decode(leaf, &fetched.get(&old.range)?)?.values);
             let kept = may_renew_filter(old, group.updated_rows(leaf.column)).then_some(kept);
             let filters = Filters { leaf, options };
@@ -123,7 +125,7 @@ pub(super) fn splice_chunk(
         unchanged => unchanged.map(Segment::Copy),
     };
     Ok(Chunk {
-        updated: splicer.updated,
+        changed_rows: splicer.changed_rows,
         ..splicer.chunk.finish(bloom_filter)?
     })
 }
@@ -142,7 +144,7 @@ struct PageSplicer<'a> {
     dictionary_limit: usize,
     most_cells: usize,
     page_bytes: usize,
-    updated: bool,
+    changed_rows: RoaringTreemap,
 }
 
 impl<'a> PageSplicer<'a> {
@@ -189,10 +191,10 @@ impl<'a> PageSplicer<'a> {
         }
 
         // A chunk in which nothing is updated never searches its dictionary.
-        if !self.updated && patch.has_updates() {
+        if self.changed_rows.is_empty() && patch.has_updates() {
             self.dictionary.prepare_for(&self.edits.new.values);
-            self.updated = true;
         }
+        self.changed_rows |= patch.changed_rows();
         let encoder = self.encoder(raw.header.uncompressed_size);
         let pages = if let Decoded::Indexed(old) = &old
             && let Some(indices) = self

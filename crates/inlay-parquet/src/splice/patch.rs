@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::edits::{GroupEdits, indices_within};
+use roaring::RoaringTreemap;
+
+use super::edits::{GroupEdits, indices_within, row_set};
 use crate::Result;
 use crate::column::cells::{Cells, Levels, RowMap};
 use crate::column::shred::shred;
@@ -14,6 +16,8 @@ use crate::page::decode::Decoded;
 #[derive(Debug)]
 pub(super) struct LeafEdits<'a> {
     leaf: &'a Leaf,
+    /// The position in the file of the row group's first row.
+    first_row: u64,
     deletes: &'a [usize],
     /// The updated rows. The `n`th of them takes row `n` of `new`.
     rows: Vec<usize>,
@@ -24,6 +28,8 @@ pub(super) struct LeafEdits<'a> {
 /// The real changes to a run of old rows.
 #[derive(Debug)]
 pub(super) struct Patch {
+    /// The position in the file of the first of the old rows.
+    first_row: u64,
     /// Runs of old rows, each with whether it is replaced or only removed.
     runs: Vec<(Range<usize>, bool)>,
     /// The replacements, end to end.
@@ -36,6 +42,7 @@ impl<'a> LeafEdits<'a> {
         let new = shred(leaf, &pieces)?;
         Ok(Self {
             leaf,
+            first_row: edits.first_row,
             deletes: &edits.deletes,
             rows,
             map: RowMap::new(&new.levels, leaf),
@@ -69,6 +76,7 @@ impl<'a> LeafEdits<'a> {
         };
 
         let mut patch = Patch {
+            first_row: self.first_row + first as u64,
             runs: Vec::new(),
             incoming: Cells::new(self.new.values.like()),
         };
@@ -186,6 +194,13 @@ impl Patch {
 
     pub(super) fn has_updates(&self) -> bool {
         self.incoming.levels.cells > 0
+    }
+
+    /// The positions in the old file of the rows that it gives another value.
+    pub(super) fn changed_rows(&self) -> RoaringTreemap {
+        let replaced = self.runs.iter().filter(|(_, is_replaced)| *is_replaced);
+        let place = |row: usize| self.first_row + row as u64;
+        row_set(replaced.map(|(run, _)| place(run.start)..place(run.end)))
     }
 
     fn mark(&mut self, rows: Range<usize>, replaced: bool) {

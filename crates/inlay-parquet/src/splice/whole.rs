@@ -77,7 +77,7 @@ pub(super) fn rewrite_chunk(
         cells = patch.apply(leaf, &cells, &map, &patch.incoming);
     }
     let mut chunk = encode_chunk(leaf, cells, options)?;
-    chunk.updated = patch.has_updates();
+    chunk.changed_rows = patch.changed_rows();
     chunk.tally.chunks_rewritten = 1;
     chunk.fallback = Some(fallback);
     Ok(chunk)

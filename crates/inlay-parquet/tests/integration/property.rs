@@ -254,6 +254,7 @@ fn check(file: &Bytes, layout: &Layout, edits: Edits, expected: &RecordBatch, ou
     let whole = files::splice(file, layout, edits.clone(), Rewrite::File).unwrap();
     let spliced = files::splice(file, layout, edits, Rewrite::Pages).unwrap();
     assert_eq!(whole.summary.tally.bytes_copied, 0);
+    assert_eq!(whole.summary.changed_rows, spliced.summary.changed_rows);
     for (made, ours) in [(&whole, true), (&spliced, ours)] {
         assert_eq!(&files::read(&made.bytes, &expected.schema()), expected);
         assert_eq!(made.summary.rows, expected.num_rows() as u64);
@@ -274,7 +275,7 @@ fn check(file: &Bytes, layout: &Layout, edits: Edits, expected: &RecordBatch, ou
 /// A page is copied if, and only if, it keeps all its rows and they all keep their values.
 fn assert_minimal(old: &Bytes, made: &Made, deleted: &BTreeSet<u64>) {
     let (before, after) = (files::footer(old), files::footer(&made.bytes));
-    let mut unchanged_pages = 0;
+    let (mut unchanged_pages, mut changed_rows) = (0, BTreeSet::new());
     for leaf in 0..before.file_metadata().schema_descr().num_columns() {
         let mut new_rows = after
             .row_groups()
@@ -286,8 +287,10 @@ fn assert_minimal(old: &Bytes, made: &Made, deleted: &BTreeSet<u64>) {
             for (bytes, rows) in locations(&before, group, leaf) {
                 let mut unchanged = true;
                 for row in &old_rows[rows] {
-                    unchanged &=
-                        !deleted.contains(&position) && new_rows.next().as_ref() == Some(row);
+                    let is_kept = !deleted.contains(&position);
+                    let is_changed = is_kept && new_rows.next().as_ref() != Some(row);
+                    changed_rows.extend(is_changed.then_some(position));
+                    unchanged &= is_kept && !is_changed;
                     position += 1;
                 }
                 assert_eq!(
@@ -299,6 +302,10 @@ fn assert_minimal(old: &Bytes, made: &Made, deleted: &BTreeSet<u64>) {
             }
         }
     }
+    assert_eq!(
+        BTreeSet::from_iter(&made.summary.changed_rows),
+        changed_rows
+    );
     assert_eq!(made.summary.tally.pages_copied, unchanged_pages);
     assert_eq!(made.summary.tally.chunks_rewritten, 0);
 }

@@ -16,7 +16,7 @@ use arrow::error::ArrowError;
 
 use super::cell::{Cell, Kind};
 use super::survey::{Conventions, Survey};
-use super::values::{Moment, Number, Readings, Way, special_float, time_of_day};
+use crate::values::{Moment, Number, Readings, Way, special_float, time_of_day};
 use crate::{Options, place_of};
 
 type Column<'a> = Vec<Option<Cell<'a>>>;

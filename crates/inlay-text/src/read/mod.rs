@@ -9,7 +9,7 @@
 //! - [`survey`] notes what the values of a column look like. It sees every row, since a sample would
 //!   take postcodes for numbers, and miss the one date that tells day from month.
 //! - [`several`] combines the surveys of several files, and [`files`] settles the columns by them.
-//! - [`build`] makes arrays of cells, and [`values`] parses numbers and dates for it.
+//! - [`build`] makes arrays of cells.
 
 mod build;
 mod cell;
@@ -19,7 +19,6 @@ mod files;
 mod json;
 mod several;
 mod survey;
-pub(crate) mod values;
 
 use std::sync::Arc;
 

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field, TimeUnit};
 use indexmap::IndexMap;
 
 use super::cell::{Cell, Kind};
-use super::values::{Moment, Number, Votes, Way, special_float, time_of_day};
+use crate::values::{Moment, Number, Votes, Way, special_float, time_of_day};
 use crate::{Options, place_of};
 
 /// Past these, an object or an array is kept as its text.
@@ -138,7 +138,7 @@ impl Survey {
             Kind::Literal => [Number::parse(text, Way::POINT); 2],
             _ => Number::readings(text),
         };
-        let is_pattern = || matches!(options.date_format, super::values::DateFormat::Pattern(_));
+        let is_pattern = || matches!(options.date_format, crate::values::DateFormat::Pattern(_));
         let moments = || Moment::readings(text, &options.date_format);
         if let Some(number) = numbers[0]
             .or(numbers[1])

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use datafusion::arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::exec_err;
-use inlay_iceberg::LiveFile;
+use inlay_iceberg::{LiveFile, RowMapping};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,7 @@ pub(crate) struct Descriptor {
     /// The file that leaves the table, by its number in the scan.
     pub(crate) old: Option<u32>,
     pub(crate) new: Option<LiveFile>,
+    pub(crate) mapping: RowMapping,
     /// The file whose rows were assigned the values that they had, by that number.
     pub(crate) unchanged: Option<u32>,
     /// The rows that count towards the statement's result.

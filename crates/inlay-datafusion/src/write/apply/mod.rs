@@ -253,7 +253,7 @@ impl ApplyChangesExec {
                     ..counted
                 }
             }
-            Spliced::Replaced(new, summary) => {
+            Spliced::Replaced(new, mapping, summary) => {
                 let tally = summary.tally;
                 let fallbacks = summary.fallbacks.into_iter();
                 self.count("files_spliced", 1);
@@ -266,6 +266,7 @@ impl ApplyChangesExec {
                 Descriptor {
                     old: Some(id),
                     new: Some(*new),
+                    mapping,
                     pages_copied: tally.pages_copied,
                     pages_rewritten: tally.pages_rewritten,
                     bytes_copied: tally.bytes_copied,

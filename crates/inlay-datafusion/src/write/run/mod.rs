@@ -15,7 +15,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
-use inlay_iceberg::{FileChanges, Isolation, Settings, Writer, append_only};
+use inlay_iceberg::{FileChange, FileChanges, Isolation, Settings, Writer, append_only};
 
 use self::join::worth;
 use super::apply::descriptor::{self, Descriptor};
@@ -25,8 +25,7 @@ use super::{Effect, Kind, Replace, Write, WriteReport};
 use crate::Result;
 use crate::error::Lift;
 use crate::memory::Part;
-use crate::placement::Plan;
-use crate::placement::Workers;
+use crate::placement::{Plan, Workers};
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
 
@@ -61,7 +60,7 @@ impl Write {
         let rows = self
             .write_files(state, TargetFiles::default(), &mut attempt)
             .await?;
-        let written = attempt.changes.added().len();
+        let written = attempt.changes.files().len();
         match &self.kind {
             Kind::Insert(Replace::Rows(delete)) => drop(
                 delete
@@ -188,7 +187,7 @@ impl Write {
         for file in files.dropped() {
             rows += file.data.record_count() - table.deleted_rows(&file).await.lift()?.count();
             attempt.report.files += 1;
-            attempt.changes.remove(file);
+            attempt.changes.push(FileChange::Dropped(file));
         }
         for done in results {
             node.note(done.fallbacks);
@@ -197,15 +196,20 @@ impl Write {
             attempt.changes.tally.pages_copied += done.pages_copied;
             attempt.changes.tally.pages_rewritten += done.pages_rewritten;
             attempt.changes.tally.bytes_copied += done.bytes_copied;
-            if let Some(old) = done.old {
-                attempt.changes.remove(files.get(old)?);
-            }
             if let Some(id) = done.unchanged {
                 (self.target.transaction).record_assignment(&self.target.version, files.get(id)?);
             }
-            if let Some(new) = done.new {
-                attempt.changes.add(Arc::new(new));
-            }
+            let old = done.old.map(|id| files.get(id)).transpose()?;
+            attempt.changes.push(match (old, done.new.map(Arc::new)) {
+                (Some(old), Some(new)) => FileChange::Spliced {
+                    old,
+                    new,
+                    rows: Arc::new(done.mapping),
+                },
+                (Some(old), None) => FileChange::Dropped(old),
+                (None, Some(new)) => FileChange::Added(new),
+                (None, None) => continue,
+            });
         }
         Ok(rows)
     }

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 };
 use iceberg::spec::{ManifestFile, Struct, StructType};
 use inlay_iceberg::partition::{Partitioner, promoted};
-use inlay_iceberg::{FileFilter, LiveFile};
+use inlay_iceberg::{FileChange, FileFilter, LiveFile};
 
 use super::{Attempt, Write};
 use crate::Result;
@@ -33,7 +33,9 @@ impl Write {
             of_type: metadata.default_partition_type().clone(),
             values: attempt
                 .changes
-                .added()
+                .files()
+                .iter()
+                .filter_map(FileChange::added)
                 .map(|file| file.data.partition().clone())
                 .collect(),
         });
@@ -51,7 +53,7 @@ impl Write {
             .partition(|file| file.spec_id == written.spec_id);
         inside
             .into_iter()
-            .for_each(|file| attempt.changes.remove(file));
+            .for_each(|file| attempt.changes.push(FileChange::Dropped(file)));
 
         // A file of an older spec can hold rows of these partitions and of others.
         if !older.is_empty() {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::routes::*;
 use super::{Server, lacking, malformed};
-use crate::catalog::{CatalogChange, Edit, Kind, Name, Origin, Pointer, Swap};
+use crate::catalog::{CatalogChange, Edit, Kind, Name, Pointer, Provenance, Swap};
 use crate::{Error, Result};
 
 struct Request {
@@ -133,7 +133,7 @@ fn requests(change: &CatalogChange) -> Result<Vec<Request>> {
         },
     ) in &change.swaps
     {
-        let here = Some(Origin::Named(name.clone()));
+        let here = Some(Provenance::Named(name.clone()));
         if let Some(old) = from
             && !change.swaps.values().any(|swap| swap.origin == here)
         {
@@ -149,7 +149,7 @@ fn requests(change: &CatalogChange) -> Result<Vec<Request>> {
         }
         let Some(to) = to else { continue };
         match origin {
-            Some(Origin::Named(old))
+            Some(Provenance::Named(old))
                 if old != name
                     && change
                         .swaps
@@ -158,7 +158,7 @@ fn requests(change: &CatalogChange) -> Result<Vec<Request>> {
             {
                 return Err(Error::Unsupported("SWAP WITH in a REST catalog".into()));
             }
-            Some(Origin::Named(old)) if old != name => {
+            Some(Provenance::Named(old)) if old != name => {
                 let route = if to.kind == Kind::View {
                     RENAME_VIEW
                 } else {
@@ -170,7 +170,7 @@ fn requests(change: &CatalogChange) -> Result<Vec<Request>> {
                     Some(json!({"source": identifier(old), "destination": identifier(name)})),
                 );
             }
-            Some(Origin::File(file)) => add(
+            Some(Provenance::File(file)) => add(
                 REGISTER_TABLE,
                 name,
                 Some(json!({"name": name.name, "metadata-location": file})),

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use csv_nose::Sniffer;
 
 use super::records::{Dialect, Record, Records};
-use crate::read::values::is_typed;
+use crate::values::is_typed;
 use crate::{Options, Target, TextFormat, place_of};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use self::records::{Record, Records};
 use super::Reader;
 use super::cell::Block;
-use super::values::is_typed;
+use crate::values::is_typed;
 use crate::{Bytes, File, Options, Result, peek};
 
 pub(super) use self::layout::Layout;

@@ -10,11 +10,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use iceberg::spec::{DataContentType, FormatVersion, ManifestContentType, ManifestFile};
 use roaring::{MultiOps, RoaringTreemap};
 
-use super::{Compacted, Rewritten};
+use super::{FileChange, Purpose};
 use crate::storage::Ledger;
 use crate::table::DeleteIndex;
 use crate::{FileChanges, LiveFile, Result, Table, Version};
 
+/// A compaction whose new files are written.
 #[derive(Debug)]
 pub(crate) struct Rewrite {
     groups: Vec<Rewritten>,
@@ -22,6 +23,32 @@ pub(crate) struct Rewrite {
     manifests: HashSet<String>,
     sequence_number: i64,
     tried: Mutex<Tried>,
+}
+
+/// The new files of one group of a compaction, which are not committed yet.
+#[derive(Debug)]
+pub struct Rewritten {
+    /// Each old file with the numbers of its rows, which count through the new files.
+    pub(crate) inputs: Vec<(Arc<LiveFile>, RoaringTreemap)>,
+    pub(crate) outputs: Vec<Arc<LiveFile>>,
+}
+
+/// What the commit of some groups did.
+#[derive(Debug, Default, Clone)]
+#[non_exhaustive]
+pub struct Compacted {
+    /// The data files that were replaced.
+    pub rewritten_files: u64,
+    /// Their size.
+    pub rewritten_bytes: u64,
+    /// The data files in their place.
+    pub added_files: u64,
+    /// The delete files that no longer apply to anything.
+    pub removed_delete_files: u64,
+    /// New files with rows that others changed meanwhile, which a delete file hides.
+    pub masked: Vec<String>,
+    /// The files of each group that was given up, since format 1 has no delete files for that.
+    pub failed: Vec<Vec<String>>,
 }
 
 #[derive(Debug, Default)]
@@ -33,7 +60,7 @@ struct Tried {
 }
 
 impl Rewrite {
-    pub(super) async fn new(version: &Version, mut groups: Vec<Rewritten>) -> Result<Self> {
+    pub(crate) async fn new(version: &Version, mut groups: Vec<Rewritten>) -> Result<Self> {
         let snapshot = version.snapshot().map(|snapshot| &**snapshot);
         let sequence_number = snapshot.map_or(0, |snapshot| snapshot.sequence_number());
         // With this number, the equality deletes that come later apply to the new files too.
@@ -62,22 +89,17 @@ impl Rewrite {
         self.tried.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn outcome(&self) -> Compacted {
+    pub(crate) fn outcome(&self) -> Compacted {
         self.tried().outcome.clone()
     }
 
     /// The changes if no file is stale.
-    pub(super) fn undisturbed(&self) -> FileChanges {
-        let mut changes = FileChanges::default();
+    pub(crate) fn undisturbed(self: &Arc<Self>) -> FileChanges {
+        let mut changes = FileChanges::of(Purpose::Compaction(self.clone()));
         for group in &self.groups {
-            group
-                .inputs
-                .iter()
-                .for_each(|(file, _)| changes.remove(file.clone()));
-            group
-                .outputs
-                .iter()
-                .for_each(|file| changes.add(file.clone()));
+            let inputs = group.inputs.iter().map(|(file, _)| file.clone());
+            changes.files.extend(inputs.map(FileChange::Dropped));
+            (changes.files).extend(group.outputs.iter().cloned().map(FileChange::Added));
         }
         changes
     }
@@ -105,10 +127,7 @@ impl Rewrite {
         let same: HashSet<_> = same.iter().map(|one| one.manifest_path.as_str()).collect();
         let moved: HashMap<_, _> = moved.iter().map(|file| (file.location(), file)).collect();
 
-        let mut changes = FileChanges {
-            rewrite: Some(self.clone()),
-            ..FileChanges::default()
-        };
+        let mut changes = FileChanges::of(Purpose::Compaction(self.clone()));
         let mut outcome = Compacted::default();
         for group in &self.groups {
             let (mut fresh, mut stale) = (Vec::new(), Vec::new());
@@ -146,7 +165,7 @@ impl Rewrite {
             for file in fresh {
                 outcome.rewritten_files += 1;
                 outcome.rewritten_bytes += file.data.file_size_in_bytes();
-                changes.remove(file);
+                changes.push(FileChange::Dropped(file));
             }
             let stale: RoaringTreemap = stale.union();
             let (mut stale, mut first) = (stale.into_iter().peekable(), 0);
@@ -159,10 +178,12 @@ impl Rewrite {
                     continue;
                 }
                 outcome.added_files += 1;
-                changes.add(output.clone());
+                changes.push(FileChange::Added(output.clone()));
                 if !positions.is_empty() {
                     outcome.masked.push(output.location().to_owned());
-                    changes.add(self.mask(table, output, positions, ledger).await?);
+                    let deletes = self.mask(table, output, positions, ledger).await?;
+                    let data = output.clone();
+                    changes.push(FileChange::Masked { data, deletes });
                 }
             }
         }

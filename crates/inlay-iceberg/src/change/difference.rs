@@ -1,0 +1,37 @@
+//! The files in which two states of a branch differ.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use iceberg::spec::ManifestFile;
+
+use crate::table::FileDelta;
+use crate::{LiveFile, Result, Table};
+
+/// What leads from the head of a branch in `was` to its head in `is`, whichever engine did it.
+///
+/// It goes by manifests and not by the labels of snapshots, and reads only those that one side lacks.
+pub(crate) async fn difference(was: &Table, is: &Table, branch: &str) -> Result<FileDelta> {
+    let manifests = async |table: &Table| {
+        let head = table.metadata.snapshot_for_ref(branch);
+        table.manifests(head.map(|head| &**head)).await
+    };
+    let (before, after) = (manifests(was).await?, manifests(is).await?);
+    let path: fn(&ManifestFile) -> &str = |manifest| &manifest.manifest_path;
+    let old = was.read_manifests(only_in(&before, &after, path)).await?;
+    let new = is.read_manifests(only_in(&after, &before, path)).await?;
+    let location: fn(&Arc<LiveFile>) -> &str = |file| file.location();
+    Ok(FileDelta::new(
+        only_in(&new, &old, location),
+        only_in(&old, &new, location),
+    ))
+}
+
+fn only_in<T: Clone>(these: &[T], those: &[T], key: fn(&T) -> &str) -> Vec<T> {
+    let those: HashSet<_> = those.iter().map(key).collect();
+    these
+        .iter()
+        .filter(|item| !those.contains(key(item)))
+        .cloned()
+        .collect()
+}

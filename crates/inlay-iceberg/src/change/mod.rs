@@ -1,0 +1,214 @@
+//! What happened to each file of a table.
+//!
+//! - [`FileChange`] is the fate of one file, and [`FileChanges`] the list of them for one branch.
+//!   A commit derives all else from that list: the snapshot's label, the checks for conflicts,
+//!   the manifests and the next layer of each index.
+//! - [`RowMapping`] says which rows a splice deleted, assigned and changed.
+//! - [`Rewrite`] is a compaction, whose list is worked out anew for each try at its commit.
+//! - [`difference`] finds the changes of other writers, by comparing two snapshots.
+
+pub(crate) mod bitmap;
+mod difference;
+mod rewrite;
+mod rows;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use iceberg::spec::Operation;
+use inlay_parquet::Tally;
+
+pub(crate) use self::difference::difference;
+pub(crate) use self::rewrite::Rewrite;
+pub use self::rewrite::{Compacted, Rewritten};
+pub use self::rows::RowMapping;
+pub(crate) use self::rows::positions_before;
+use crate::LiveFile;
+use crate::table::FileDelta;
+
+/// What a write does to one file. Match it without a wildcard, so that a new kind is handled everywhere.
+#[derive(Debug, Clone)]
+pub enum FileChange {
+    /// A data file enters the table.
+    Added(Arc<LiveFile>),
+    /// A file leaves the table, with all its rows.
+    Dropped(Arc<LiveFile>),
+    /// A data file is replaced by an edited copy.
+    Spliced {
+        /// The file that leaves the table.
+        old: Arc<LiveFile>,
+        /// The file in its place.
+        new: Arc<LiveFile>,
+        /// What became of its rows.
+        rows: Arc<RowMapping>,
+    },
+    /// A data file stays, and a delete file enters the table that hides some of its rows.
+    Masked {
+        /// The data file.
+        data: Arc<LiveFile>,
+        /// The delete file, which is about no other.
+        deletes: Arc<LiveFile>,
+    },
+}
+
+/// What one statement, or all of a transaction, does to the files of one branch.
+#[derive(Debug, Clone, Default)]
+pub struct FileChanges {
+    files: Vec<FileChange>,
+    pub(crate) purpose: Purpose,
+    /// The names of the states of the indexes that are built anew.
+    pub(crate) reindexed: BTreeSet<String>,
+    /// How many pages and bytes the splices copied, and how many they wrote.
+    pub tally: Tally,
+}
+
+/// Why files change.
+#[derive(Debug, Clone, Default)]
+pub(crate) enum Purpose {
+    /// To add, change or remove rows.
+    #[default]
+    Rows,
+    /// To have the same rows in other files.
+    Compaction(Arc<Rewrite>),
+    /// To have the same files in a new snapshot, with these manifests written again.
+    Regrouping(BTreeSet<String>),
+}
+
+impl FileChange {
+    /// The data or delete file that enters the table.
+    pub fn added(&self) -> Option<&Arc<LiveFile>> {
+        match self {
+            Self::Added(new) | Self::Spliced { new, .. } | Self::Masked { deletes: new, .. } => {
+                Some(new)
+            }
+            Self::Dropped(_) => None,
+        }
+    }
+
+    /// The file that leaves it.
+    pub(crate) fn removed(&self) -> Option<&Arc<LiveFile>> {
+        match self {
+            Self::Dropped(old) | Self::Spliced { old, .. } => Some(old),
+            Self::Added(_) | Self::Masked { .. } => None,
+        }
+    }
+
+    /// The file whose rows it changes or removes. Another writer's change of that file is a conflict.
+    pub(crate) fn edited(&self) -> Option<&Arc<LiveFile>> {
+        match self {
+            Self::Dropped(old) | Self::Spliced { old, .. } | Self::Masked { data: old, .. } => {
+                Some(old)
+            }
+            Self::Added(_) => None,
+        }
+    }
+
+    /// This change and a later one, which removes the file that this added, as one or as none.
+    fn then(self, later: Self) -> Option<Self> {
+        match later {
+            Self::Spliced {
+                new, rows: next, ..
+            } => Some(match self {
+                Self::Spliced { old, rows, .. } => Self::Spliced {
+                    old,
+                    new,
+                    rows: Arc::new(rows.then(&next)),
+                },
+                Self::Added(_) | Self::Dropped(_) | Self::Masked { .. } => Self::Added(new),
+            }),
+            Self::Added(_) | Self::Dropped(_) | Self::Masked { .. } => {
+                self.removed().cloned().map(Self::Dropped)
+            }
+        }
+    }
+}
+
+impl FileChanges {
+    pub(crate) fn of(purpose: Purpose) -> Self {
+        Self {
+            purpose,
+            ..Self::default()
+        }
+    }
+
+    /// Asks for a snapshot although nothing changes.
+    pub(crate) fn empty_snapshot() -> Self {
+        Self::of(Purpose::Regrouping(BTreeSet::new()))
+    }
+
+    /// Adds a change. It must not be about a file that one of the others adds.
+    pub fn push(&mut self, change: FileChange) {
+        self.files.push(change);
+    }
+
+    /// The changes, in no order that matters.
+    pub fn files(&self) -> &[FileChange] {
+        &self.files
+    }
+
+    /// Whether there is nothing to commit.
+    pub(crate) fn is_empty(&self) -> bool {
+        let is_regrouping = matches!(self.purpose, Purpose::Regrouping(_));
+        self.files.is_empty() && self.reindexed.is_empty() && !is_regrouping
+    }
+
+    /// Whether it is upkeep, which changes no row.
+    pub(crate) fn keeps_rows(&self) -> bool {
+        match self.purpose {
+            Purpose::Rows => false,
+            Purpose::Compaction(_) | Purpose::Regrouping(_) => true,
+        }
+    }
+
+    /// The files in which it changes or removes rows.
+    pub(crate) fn edited(&self) -> Vec<&Arc<LiveFile>> {
+        self.files.iter().filter_map(FileChange::edited).collect()
+    }
+
+    /// The files that enter and leave the manifests.
+    pub(crate) fn delta(&self) -> FileDelta {
+        let all = |side: fn(&FileChange) -> Option<&Arc<LiveFile>>| {
+            self.files.iter().filter_map(side).cloned()
+        };
+        FileDelta::new(all(FileChange::added), all(FileChange::removed))
+    }
+
+    /// The label of its snapshot. Other engines trust it: when they look for new rows that conflict
+    /// with theirs, they skip `delete` and `replace`, and when they look for removed rows, `append`.
+    pub(crate) fn operation(&self) -> Operation {
+        let adds_rows = self.files.iter().any(|change| match change {
+            FileChange::Added(_) | FileChange::Spliced { .. } => true,
+            FileChange::Dropped(_) | FileChange::Masked { .. } => false,
+        });
+        match (adds_rows, !self.edited().is_empty()) {
+            _ if self.keeps_rows() => Operation::Replace,
+            (false, false) => Operation::Replace,
+            (true, false) => Operation::Append,
+            (false, true) => Operation::Delete,
+            (true, true) => Operation::Overwrite,
+        }
+    }
+
+    /// Folds in the changes of a later statement. A file that one adds and the other removes leaves no trace.
+    pub(crate) fn then(&mut self, later: Self) {
+        let location = |file: &Arc<LiveFile>| file.location().to_owned();
+        let mut adding = HashMap::new();
+        for change in std::mem::take(&mut self.files) {
+            match change.added().map(location) {
+                Some(added) => drop(adding.insert(added, change)),
+                None => self.files.push(change),
+            }
+        }
+        for change in later.files {
+            let earlier = (change.removed()).and_then(|old| adding.remove(old.location()));
+            self.files.extend(match earlier {
+                Some(earlier) => earlier.then(change),
+                None => Some(change),
+            });
+        }
+        self.files.extend(adding.into_values());
+        self.reindexed.extend(later.reindexed);
+        self.purpose = later.purpose;
+        self.tally += later.tally;
+    }
+}
