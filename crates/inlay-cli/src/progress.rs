@@ -2,12 +2,12 @@
 
 use std::io::{self, IsTerminal};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use inlay_datafusion::Progress;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::style;
 
@@ -26,7 +26,7 @@ fn screen() -> MutexGuard<'static, Screen> {
         bar: None,
         last_output: None,
     });
-    SCREEN.lock().unwrap_or_else(PoisonError::into_inner)
+    SCREEN.lock()
 }
 
 /// Takes the bar off the terminal, and keeps it off while `write` runs.

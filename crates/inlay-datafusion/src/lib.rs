@@ -36,6 +36,7 @@ mod compaction;
 mod error;
 mod files;
 mod memory;
+mod node;
 mod placement;
 mod plan;
 

@@ -1,15 +1,9 @@
 //! What the steps of a statement need of DataFusion's runtime.
 
-use std::sync::Arc;
-
-use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, internal_datafusion_err};
 use datafusion::execution::SessionState;
-use datafusion::physical_expr::EquivalenceProperties;
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::{Partitioning, PlanProperties};
 use futures::{Stream, TryFutureExt, stream};
 
 use crate::Result;
@@ -41,15 +35,4 @@ pub(crate) fn state_of(session: &dyn Session) -> Result<&SessionState> {
         .as_any()
         .downcast_ref()
         .ok_or_else(|| internal_datafusion_err!("Inlay needs a SessionState"))
-}
-
-/// The properties of a node that gives its rows only when all its work is done.
-pub(crate) fn final_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
-    let partitioning = Partitioning::UnknownPartitioning(partitions);
-    Arc::new(PlanProperties::new(
-        EquivalenceProperties::new(schema),
-        partitioning,
-        EmissionType::Final,
-        Boundedness::Bounded,
-    ))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -21,6 +21,7 @@ use futures::{StreamExt, TryStreamExt};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
 use inlay_datafusion::Result;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status};
@@ -89,7 +90,7 @@ impl Channels {
     }
 
     fn channel(&self, url: &Url) -> Result<Channel> {
-        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = self.open.lock();
         if let Some(channel) = open.get(url) {
             return Ok(channel.clone());
         }

@@ -3,11 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryLimit};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{StreamExt, TryStreamExt};
@@ -18,11 +16,9 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::error::Lift;
 use crate::memory::{Part, context_with};
-use crate::placement::Plan;
-use crate::placement::deal;
-use crate::task::final_properties;
-use crate::write::apply::descriptor;
-use crate::write::apply::insert::in_order;
+use crate::node::{Plan, final_properties, node_methods};
+use crate::placement::{deal, reply};
+use crate::write::apply::insert::in_table_order;
 
 /// A group can be far larger than memory, so its sort spills even if the session has no limit.
 const MEMORY_WITHOUT_LIMIT: usize = 4 << 30;
@@ -34,7 +30,7 @@ pub(super) struct Rewriter {
     pub(super) at_once: usize,
 }
 
-/// Gives a descriptor for each group: its number and a [`PortableRewritten`].
+/// Gives a reply for each group: its number and a [`PortableRewritten`].
 #[derive(Debug)]
 pub(crate) struct RewriteGroupsExec {
     table: Table,
@@ -83,7 +79,7 @@ impl Rewriter {
             rows.map(Lift::lift),
         ));
         if group.needs_sort() {
-            rows = in_order(group.table(), rows, context.clone())?;
+            rows = in_table_order(group.table(), rows, context.clone())?;
         }
         while let Some(batch) = rows.try_next().await? {
             files.write(&batch, &schema).await.lift()?;
@@ -95,7 +91,7 @@ impl Rewriter {
 
 impl RewriteGroupsExec {
     pub(super) fn new(table: Table, groups: Vec<(usize, Group)>, at_once: Option<usize>) -> Self {
-        let properties = final_properties(descriptor::SCHEMA.clone(), 1);
+        let properties = final_properties(reply::SCHEMA.clone(), 1);
         Self {
             table,
             groups,
@@ -147,27 +143,10 @@ impl DisplayAs for RewriteGroupsExec {
 }
 
 impl ExecutionPlan for RewriteGroupsExec {
-    fn name(&self) -> &str {
-        "RewriteGroupsExec"
-    }
+    node_methods!("RewriteGroupsExec", leaf);
 
     fn properties(&self) -> &Arc<PlanProperties> {
         &self.properties
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        Vec::new()
-    }
-
-    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> Result<Plan> {
-        Ok(self)
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
@@ -177,7 +156,7 @@ impl ExecutionPlan for RewriteGroupsExec {
             async move {
                 let ledger = Ledger::new(group.table().io().clone());
                 let done = PortableRewritten::new(rewriter.rewrite(&group, ledger.clone()).await?);
-                descriptor::to_rows(&[(number, done)]).inspect(|_| ledger.hand_over())
+                reply::to_row(&(number, done)).inspect(|_| ledger.hand_over())
             }
         };
         let rewrites: Vec<_> = self.groups.iter().cloned().map(rewrite).collect();

@@ -1,4 +1,5 @@
-//! Runs a compaction: has its groups written, commits, and mends what other writers overtook.
+//! Runs a compaction: has its [`groups`] of files written anew, commits, and then rewrites the
+//! files in which other writers changed rows meanwhile.
 
 pub(crate) mod groups;
 
@@ -6,8 +7,8 @@ use std::sync::Arc;
 
 use datafusion::execution::SessionState;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::execute_stream;
 use futures::{StreamExt, TryStreamExt};
+use iceberg::spec::DataFile;
 use inlay_iceberg::storage::Ledger;
 use inlay_iceberg::{
     Compacted, Compaction, CompactionOptions, FileFilter, Group, PortableRewritten, Rewritten,
@@ -18,9 +19,8 @@ use self::groups::{RewriteGroupsExec, Rewriter};
 use super::memory::Part;
 use crate::Result;
 use crate::error::Lift;
-use crate::placement::Workers;
+use crate::placement::{Workers, reply};
 use crate::scan::provider::IcebergTable;
-use crate::write::apply::descriptor;
 
 /// The passes over groups of a format 1 table that other writers got in the way of.
 const MOST_PASSES: usize = 3;
@@ -34,7 +34,7 @@ pub(crate) struct Totals {
     pub(crate) removed_delete_files: u64,
 }
 
-struct Run<'a> {
+struct Compactor<'a> {
     warehouse: &'a Warehouse,
     options: &'a CompactionOptions,
     state: &'a SessionState,
@@ -47,7 +47,7 @@ pub(crate) async fn compact(
     state: &SessionState,
 ) -> Result<Totals> {
     let (run, name) = (
-        Run {
+        Compactor {
             warehouse: table.transaction.warehouse(),
             options,
             state,
@@ -90,7 +90,7 @@ pub(crate) async fn compact(
     Ok(totals)
 }
 
-impl Run<'_> {
+impl Compactor<'_> {
     /// Returns what each of its commits did.
     async fn pass(&self, compaction: &Compaction) -> Result<Vec<Compacted>> {
         let at_once = if self.options.commits_each_group {
@@ -145,17 +145,11 @@ impl Run<'_> {
         let Some(plan) = workers.take(plan, &workers.state(self.state)).await? else {
             return Ok(None);
         };
-        let (mut batches, mut all) = (execute_stream(plan, self.state.task_ctx())?, Vec::new());
-        while let Some(batch) = batches.try_next().await? {
-            for (number, done) in descriptor::from_rows::<(usize, PortableRewritten)>(&batch)? {
-                ledger
-                    .adopt(&Vec::from_iter(done.outputs.iter().map(|new| &new.data)))
-                    .await
-                    .lift()?;
-                all.push(done.open(&groups[number]));
-            }
-        }
-        descriptor::check_all_came(all.len(), groups.len())?;
-        Ok(Some(all))
+        let new_files: fn(&(usize, PortableRewritten)) -> Vec<&DataFile> =
+            |(_, done)| done.outputs.iter().map(|new| &new.data).collect();
+        let context = self.state.task_ctx();
+        let replies = reply::collect(plan, context, groups.len(), ledger, new_files).await?;
+        let opened = (replies.into_iter()).map(|(number, done)| done.open(&groups[number]));
+        Ok(Some(opened.collect()))
     }
 }

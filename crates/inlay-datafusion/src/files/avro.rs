@@ -2,7 +2,7 @@
 
 use std::io::{self, BufReader, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow_avro::reader::{Reader, ReaderBuilder};
 use datafusion::arrow::array::RecordBatch;
@@ -11,6 +11,7 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, stream};
 use inlay_text::Target;
+use parking_lot::Mutex;
 
 use super::calendar::Calendar;
 use super::conform::conform;
@@ -64,7 +65,7 @@ struct Tailed(inlay_text::Bytes, Tail);
 impl Read for Tailed {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let count = self.0.read(into)?;
-        let mut tail = self.1.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tail = self.1.lock();
         tail.extend(&into[count.saturating_sub(MARKER_BYTES)..count]);
         let excess = tail.len().saturating_sub(MARKER_BYTES);
         tail.drain(..excess);
@@ -86,7 +87,7 @@ impl Rows {
     /// The reader would take half a block for the end.
     fn next(&mut self, file: &Input) -> Result<Option<RecordBatch>> {
         let batch = guarded(file, || self.reader.next().transpose())?;
-        let tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
+        let tail = self.tail.lock();
         match batch.is_none() && *tail != self.reader.avro_header().sync() {
             true => Err(file.failure("it ends inside a block, and so is not whole")),
             false => Ok(batch),

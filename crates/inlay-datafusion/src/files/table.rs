@@ -9,12 +9,12 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::stream::BoxStream;
 
 use crate::Result;
+use crate::node::Plan;
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -56,7 +56,7 @@ impl TableProvider for FileTable {
         projection: Option<&Vec<usize>>,
         _: &[Expr],
         limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Plan> {
         let all = || (0..self.schema().fields().len()).collect();
         let columns: Vec<_> = projection.cloned().unwrap_or_else(all);
         let schema = Arc::new(self.schema().project(&columns)?);

@@ -8,9 +8,9 @@ pub(crate) mod streams;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, make_array};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array};
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::resources_err;
 use datafusion::common::scalar::copy_array_data;
@@ -22,6 +22,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt, stream};
 use inlay_iceberg::values::size_of;
+use parking_lot::{Mutex, MutexGuard};
 
 use self::streams::Batches;
 use crate::Result;
@@ -156,6 +157,13 @@ pub(crate) fn anonymous(schema: &Schema) -> SchemaRef {
     )))
 }
 
+/// The same rows under a schema with other names, or with fewer required columns.
+pub(crate) fn relabelled(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    let batch = RecordBatch::try_new_with_options(schema.clone(), batch.columns().to_vec(), &rows);
+    Ok(batch?)
+}
+
 /// Another pool, with a limit for each consumer.
 ///
 /// One that can spill gets half of it. A sort needs more memory to spill, under another name.
@@ -170,7 +178,7 @@ struct Capped {
 
 impl Capped {
     fn used(&self) -> MutexGuard<'_, HashMap<usize, usize>> {
-        self.used.lock().unwrap_or_else(PoisonError::into_inner)
+        self.used.lock()
     }
 }
 

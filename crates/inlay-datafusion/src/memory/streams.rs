@@ -1,27 +1,26 @@
 //! Streams of rows as a table or as the leaf of a plan, which reads them once.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Statistics, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
 };
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use parking_lot::Mutex;
 
 use crate::Result;
-use crate::task::final_properties;
+use crate::node::{Plan, final_properties, node_methods};
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -75,7 +74,7 @@ impl Streams {
         }
     }
 
-    pub(crate) fn plan(&self, projection: Option<&Vec<usize>>) -> Result<Arc<dyn ExecutionPlan>> {
+    pub(crate) fn plan(&self, projection: Option<&Vec<usize>>) -> Result<Plan> {
         let all = || (0..self.schema.fields().len()).collect();
         let projection = projection.cloned().unwrap_or_else(all);
         let schema = Arc::new(self.schema.project(&projection)?);
@@ -109,7 +108,7 @@ impl TableProvider for Streams {
         projection: Option<&Vec<usize>>,
         _: &[Expr],
         _: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Plan> {
         self.plan(projection)
     }
 }
@@ -121,30 +120,10 @@ impl DisplayAs for StreamsExec {
 }
 
 impl ExecutionPlan for StreamsExec {
-    fn name(&self) -> &str {
-        "StreamsExec"
-    }
+    node_methods!("StreamsExec", leaf);
 
     fn properties(&self) -> &Arc<PlanProperties> {
         &self.properties
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        Vec::new()
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        _: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self)
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
     }
 
     fn statistics_from_inputs(
@@ -168,7 +147,6 @@ impl ExecutionPlan for StreamsExec {
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let batches = self.streams.partitions[partition]
             .lock()
-            .unwrap_or_else(PoisonError::into_inner)
             .take()
             .ok_or_else(|| internal_datafusion_err!("{:?} was read twice", self.streams))?;
         let projection = self.projection.clone();

@@ -1,7 +1,12 @@
 //! Which statements go to the workers, and how they are planned for them.
 //!
 //! A statement is planned for this machine first, since only its pruned scans tell its size.
+//!
+//! - [`Workers`] are those of a session, and decide by the [`Work`] of a plan whether to take it.
+//! - [`Cluster`] is what `inlay-distributed` provides.
+//! - [`setting`] is `SET inlay.distribute`, and [`reply`] is what a task sends back.
 
+pub(crate) mod reply;
 pub(crate) mod setting;
 
 use std::cmp::Reverse;
@@ -10,15 +15,13 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::common::internal_datafusion_err;
 use datafusion::config::OptimizerOptions;
 use datafusion::execution::SessionState;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use inlay_iceberg::Warehouse;
-use serde::{Deserialize, Serialize};
 
 use self::setting::{Distribution, Mode};
+use crate::node::Plan;
 use crate::{Progress, Result};
 
 /// Below this many bytes of files, one machine is done before workers would have paid for their start.
@@ -156,9 +159,6 @@ pub(crate) fn deal(sizes: impl Iterator<Item = u64>, hands: usize) -> Vec<usize>
     sizes.map(give).collect()
 }
 
-/// A physical plan.
-pub type Plan = Arc<dyn ExecutionPlan>;
-
 /// Machines that run plans.
 #[async_trait]
 pub trait Cluster: Debug + Send + Sync {
@@ -176,14 +176,4 @@ pub enum Placement {
     Workers(Plan),
     /// On the coordinator, because of the part of it that this names.
     Here(String),
-}
-
-pub(crate) fn to_bytes(value: &impl Serialize) -> Result<Vec<u8>> {
-    serde_json::to_vec(value)
-        .map_err(|cause| internal_datafusion_err!("cannot describe a part of a plan: {cause}"))
-}
-
-pub(crate) fn from_bytes<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
-    serde_json::from_slice(bytes)
-        .map_err(|cause| internal_datafusion_err!("cannot read a part of a plan: {cause}"))
 }

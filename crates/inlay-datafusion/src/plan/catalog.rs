@@ -106,7 +106,7 @@ impl Namespace {
                     transaction.table(&full_name).await.lift()?.current(),
                     transaction.clone(),
                 )?;
-                table.loose = true;
+                table.is_unpinned = true;
                 Some(Arc::new(table))
             }
             Some(Kind::View) => {
@@ -114,7 +114,7 @@ impl Namespace {
                     .ok_or_else(|| exec_datafusion_err!("the session has ended"))?;
                 Some(
                     Planner::new(state, transaction.clone())
-                        .loose()
+                        .unpinned()
                         .view(&full_name)
                         .await?,
                 )

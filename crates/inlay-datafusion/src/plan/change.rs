@@ -21,7 +21,7 @@ use crate::error::Lift;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::store::store;
 use crate::syntax::ast::{Action, Change, Clause, Path, When};
-use crate::write::Write;
+use crate::write::lower::Write;
 use crate::write::lower::{self, RowChange, Target};
 
 /// What the expressions of one kind of clause can refer to.
@@ -135,7 +135,7 @@ impl Planner {
             });
         }
         let change = RowChange {
-            verb: change.verb,
+            operation: change.operation,
             target: sides.target,
             source,
             condition: condition.unwrap_or(lit(true)),

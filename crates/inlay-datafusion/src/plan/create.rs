@@ -15,8 +15,9 @@ use crate::error::Lift;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::types::{field, optional};
 use crate::syntax::ast::{CreateTable, Existing, Term};
+use crate::syntax::operation::Operation;
 use crate::syntax::position;
-use crate::write::Write;
+use crate::write::lower::Write;
 
 impl Planner {
     /// Stages a table with the columns of its definition, or else with `columns`.
@@ -92,7 +93,7 @@ impl Planner {
             .enumerate()
             .collect();
         Write::insert(
-            "CREATE TABLE",
+            Operation::CreateTable,
             IcebergTable::new(table.current(), self.transaction.clone())?,
             rows,
             values,

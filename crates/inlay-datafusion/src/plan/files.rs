@@ -15,7 +15,8 @@ use super::tables::Found;
 use crate::Result;
 use crate::files::{self, Format, Opened, Options};
 use crate::syntax::ast::FileOptions;
-use crate::write::Write;
+use crate::syntax::operation::Operation;
+use crate::write::lower::Write;
 
 /// The table functions that read files, each with its format unless the file tells.
 pub(super) const READERS: [(&str, Option<Format>); 5] = [
@@ -118,7 +119,7 @@ impl Planner {
             .zip(places)
             .filter_map(|(column, place)| Some((column, Expr::Column(found[place?].clone()))));
         let values: BTreeMap<_, _> = values.collect();
-        Write::insert("COPY", table, rows, values)
+        Write::insert(Operation::Copy, table, rows, values)
     }
 
     async fn open(&self, path: &str, options: Options, target: Option<Target>) -> Result<Opened> {

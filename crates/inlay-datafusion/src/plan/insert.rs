@@ -8,7 +8,6 @@ use datafusion::common::{DFSchema, plan_err};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Values, binary_expr, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, SetExpr, With};
-
 use iceberg::spec::{PartitionField, Transform};
 
 use super::Planner;
@@ -20,7 +19,8 @@ use crate::Result;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::store::store;
 use crate::syntax::ast::Overwrite;
-use crate::write::Write;
+use crate::syntax::operation::Operation;
+use crate::write::lower::Write;
 
 impl Planner {
     pub(super) async fn insert(
@@ -89,7 +89,7 @@ impl Planner {
             }
         }
 
-        let write = Write::insert("INSERT", table.clone(), rows, values)?;
+        let write = Write::insert(Operation::Insert, table.clone(), rows, values)?;
         let (target, relation) = binder.target(self, table, None)?;
         let write = match overwrite {
             Overwrite::Nothing => write,

@@ -50,8 +50,8 @@ pub(crate) struct Planner {
     catalog: String,
     pub(crate) namespace: String,
     parameters: Option<ParamValues>,
-    /// Whether it plans a view for the catalog provider. See `IcebergTable::loose`.
-    loose: bool,
+    /// Whether it plans a view for the catalog provider. See `IcebergTable::is_unpinned`.
+    is_unpinned: bool,
     /// The views whose text is being planned, outermost first.
     views: Vec<inlay_iceberg::catalog::Name>,
 }
@@ -70,7 +70,7 @@ impl Planner {
             catalog,
             namespace,
             parameters: None,
-            loose: false,
+            is_unpinned: false,
             views: Vec::new(),
         }
     }
@@ -79,9 +79,9 @@ impl Planner {
         Self { parameters, ..self }
     }
 
-    pub(crate) fn loose(self) -> Self {
+    pub(crate) fn unpinned(self) -> Self {
         Self {
-            loose: true,
+            is_unpinned: true,
             ..self
         }
     }
@@ -112,7 +112,7 @@ impl Planner {
     }
 
     /// Plans a write, and stages any definition that comes with it. `None` if there is nothing to do.
-    pub(crate) async fn write(&self, write: Write) -> Result<Option<crate::write::Write>> {
+    pub(crate) async fn write(&self, write: Write) -> Result<Option<crate::write::lower::Write>> {
         let Write { with, table, kind } = write;
         match kind {
             WriteKind::Create(definition, query) => {

@@ -131,7 +131,7 @@ impl Planner {
             Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?)
         } else {
             let mut table = self.scanned(at, hidden_columns)?;
-            table.loose = self.loose;
+            table.is_unpinned = self.is_unpinned;
             Arc::new(table)
         };
         Ok(Found {

@@ -13,7 +13,8 @@ use crate::placement::setting::Distribution;
 pub use self::functions::OwnFunction;
 pub use self::nodes::{Packed, Stores, can_spread, is_own, pack, split, unpack};
 pub use crate::error::portable_error;
-pub use crate::placement::{Cluster, Placement, Plan};
+pub use crate::node::Plan;
+pub use crate::placement::{Cluster, Placement};
 
 /// Gives a session its workers, in place of any that it had.
 pub fn connect(session: &Session, cluster: Arc<dyn Cluster>) {

@@ -16,7 +16,7 @@ use super::Plan;
 use crate::Result;
 use crate::compaction::groups::{PortableGroups, RewriteGroupsExec};
 use crate::error::Lift;
-use crate::placement::{from_bytes, to_bytes};
+use crate::placement::reply::{from_bytes, to_bytes};
 use crate::scan::deletes::ApplyDeletesExec;
 use crate::scan::exec::IcebergScanExec;
 use crate::scan::portable::{PortableDeletes, PortableScan};

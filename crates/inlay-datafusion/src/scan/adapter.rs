@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, RecordBatch};
 use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
@@ -15,6 +15,7 @@ use datafusion::physical_expr_adapter::{
     DefaultPhysicalExprAdapterFactory, PhysicalExprAdapter, PhysicalExprAdapterFactory,
 };
 use inlay_parquet::{Constants, field_id};
+use parking_lot::Mutex;
 
 use crate::Result;
 use crate::error::Lift;
@@ -40,10 +41,7 @@ impl Adapters {
     /// DataFusion tells an adapter nothing of its file but the fields, so one of those has to.
     pub(super) fn ticket_for(&self, constants: Constants) -> Option<i32> {
         (!constants.is_empty()).then(|| {
-            let mut all = self
-                .constants
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner);
+            let mut all = self.constants.lock();
             all.push(constants);
             i32::MIN + (all.len() - 1) as i32
         })
@@ -51,10 +49,7 @@ impl Adapters {
 
     fn constants_of(&self, file: &Schema) -> Option<Constants> {
         let ticket = field_id(file.fields().first()?)?.abs_diff(i32::MIN);
-        let all = self
-            .constants
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let all = self.constants.lock();
         all.get(ticket as usize).cloned()
     }
 }

@@ -8,7 +8,6 @@ use datafusion::arrow::array::{AsArray, BooleanBufferBuilder, RecordBatch};
 use datafusion::arrow::compute::{filter_record_batch, partition};
 use datafusion::arrow::datatypes::{Int64Type, UInt32Type};
 use datafusion::common::Statistics;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
@@ -29,11 +28,12 @@ use inlay_iceberg::{DeletedRows, LiveFile, Table};
 use super::target::{FILE_ID, ROW};
 use crate::Result;
 use crate::error::Lift;
+use crate::node::{Plan, heading, node_methods};
 
 /// Its input has [`FILE_ID`] and [`ROW`]. A file's deletes are read when its first row arrives.
 #[derive(Debug, Clone)]
 pub(crate) struct ApplyDeletesExec {
-    input: Arc<dyn ExecutionPlan>,
+    input: Plan,
     pub(super) table: Table,
     /// Those that have delete files, by their number in the scan.
     pub(super) files: Arc<HashMap<u32, Arc<LiveFile>>>,
@@ -49,11 +49,7 @@ struct Remover {
 }
 
 impl ApplyDeletesExec {
-    pub(super) fn new(
-        input: Arc<dyn ExecutionPlan>,
-        table: Table,
-        files: HashMap<u32, Arc<LiveFile>>,
-    ) -> Self {
+    pub(super) fn new(input: Plan, table: Table, files: HashMap<u32, Arc<LiveFile>>) -> Self {
         Self {
             input,
             table,
@@ -92,42 +88,24 @@ impl Remover {
 
 impl DisplayAs for ApplyDeletesExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if format != DisplayFormatType::TreeRender {
-            f.write_str("ApplyDeletesExec: ")?;
-        }
-        write!(f, "files_with_deletes={}", self.files.len())
+        let heading = heading(self, format);
+        write!(f, "{heading}files_with_deletes={}", self.files.len())
     }
 }
 
 impl ExecutionPlan for ApplyDeletesExec {
-    fn name(&self) -> &str {
-        "ApplyDeletesExec"
-    }
+    node_methods!("ApplyDeletesExec", input);
 
     fn properties(&self) -> &Arc<PlanProperties> {
         self.input.properties()
     }
 
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        vec![&self.input]
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        mut children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
         Ok(Arc::new(Self {
             input: children.swap_remove(0),
             metrics: ExecutionPlanMetricsSet::new(),
             ..(*self).clone()
         }))
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
@@ -189,7 +167,7 @@ impl ExecutionPlan for ApplyDeletesExec {
         _: FilterPushdownPhase,
         pushed: ChildPushdownResult,
         _: &ConfigOptions,
-    ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
+    ) -> Result<FilterPushdownPropagation<Plan>> {
         Ok(FilterPushdownPropagation::if_all(pushed))
     }
 }

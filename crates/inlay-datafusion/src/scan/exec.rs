@@ -21,9 +21,7 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation, PushedDown,
 };
-use datafusion::physical_plan::metrics::{
-    ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
-};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
@@ -41,7 +39,8 @@ use super::source::{LOCATION, entry};
 use super::statistics::{fewer_rows, statistics};
 use super::target::{FILE_ID, ROW};
 use crate::error::{Lift, is_damage};
-use crate::placement::{Plan, Work, is_for_workers};
+use crate::node::{Plan, counter};
+use crate::placement::{Work, is_for_workers};
 use crate::{Progress, Result, error_message};
 
 /// Reads some files of one version of a table.
@@ -49,7 +48,7 @@ use crate::{Progress, Result, error_message};
 /// It is a leaf around DataFusion's Parquet source, to which it passes the optimiser's requests.
 #[derive(Debug, Clone)]
 pub(crate) struct IcebergScanExec {
-    pub(super) inner: Arc<dyn ExecutionPlan>,
+    pub(super) inner: Plan,
     pub(super) readers: Readers,
     pub(super) title: String,
     pub(super) pruning: ExecutionPlanMetricsSet,
@@ -139,10 +138,7 @@ impl IcebergScanExec {
             ("manifests_pruned", listing.manifests_pruned as usize),
         ];
         for (name, count) in counts {
-            MetricBuilder::new(&pruning)
-                .with_type(MetricType::Summary)
-                .global_counter(name)
-                .add(count);
+            counter(&pruning, name).add(count);
         }
         let snapshot = table
             .version
@@ -166,7 +162,7 @@ impl IcebergScanExec {
         })
     }
 
-    pub(super) fn around(&self, inner: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    pub(super) fn around(&self, inner: Plan) -> Plan {
         Arc::new(Self {
             inner,
             ..self.clone()
@@ -278,14 +274,11 @@ impl ExecutionPlan for IcebergScanExec {
         self.inner.properties()
     }
 
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+    fn children(&self) -> Vec<&Plan> {
         Vec::new()
     }
 
-    fn with_new_children(
-        self: Arc<Self>,
-        _: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> Result<Plan> {
         Ok(self)
     }
 
@@ -338,22 +331,18 @@ impl ExecutionPlan for IcebergScanExec {
         self.inner.statistics_from_inputs(inputs, args)
     }
 
-    fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
+    fn reset_state(self: Arc<Self>) -> Result<Plan> {
         Ok(self.around(self.inner.clone().reset_state()?))
     }
 
-    fn repartitioned(
-        &self,
-        partitions: usize,
-        config: &ConfigOptions,
-    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    fn repartitioned(&self, partitions: usize, config: &ConfigOptions) -> Result<Option<Plan>> {
         Ok(self
             .inner
             .repartitioned(partitions, config)?
             .map(|inner| self.around(inner)))
     }
 
-    fn with_fetch(&self, limit: Option<usize>) -> Option<Arc<dyn ExecutionPlan>> {
+    fn with_fetch(&self, limit: Option<usize>) -> Option<Plan> {
         self.inner.with_fetch(limit).map(|inner| self.around(inner))
     }
 
@@ -361,16 +350,13 @@ impl ExecutionPlan for IcebergScanExec {
         self.inner.fetch()
     }
 
-    fn with_preserve_order(&self, preserve: bool) -> Option<Arc<dyn ExecutionPlan>> {
+    fn with_preserve_order(&self, preserve: bool) -> Option<Plan> {
         self.inner
             .with_preserve_order(preserve)
             .map(|inner| self.around(inner))
     }
 
-    fn try_swapping_with_projection(
-        &self,
-        projection: &ProjectionExec,
-    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    fn try_swapping_with_projection(&self, projection: &ProjectionExec) -> Result<Option<Plan>> {
         // What moved in here would reach later filters unchecked.
         let schema = self.schema();
         let is_safe = |expr: &Arc<dyn PhysicalExpr>| {
@@ -389,7 +375,7 @@ impl ExecutionPlan for IcebergScanExec {
     fn try_pushdown_sort(
         &self,
         order: &[PhysicalSortExpr],
-    ) -> Result<SortOrderPushdownResult<Arc<dyn ExecutionPlan>>> {
+    ) -> Result<SortOrderPushdownResult<Plan>> {
         self.inner
             .try_pushdown_sort(order)?
             .try_map(|inner| Ok(self.around(inner)))
@@ -400,7 +386,7 @@ impl ExecutionPlan for IcebergScanExec {
         phase: FilterPushdownPhase,
         mut pushed: ChildPushdownResult,
         config: &ConfigOptions,
-    ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
+    ) -> Result<FilterPushdownPropagation<Plan>> {
         // The source would accept a filter on a nested column, and drop it once that is read by id.
         let schema = self.schema();
         let sound: Vec<_> = pushed

@@ -25,7 +25,7 @@ use super::exec::IcebergScanExec;
 use super::reader::Readers;
 use super::source::{entry, file_of};
 use crate::error::Lift;
-use crate::placement::Plan;
+use crate::node::Plan;
 use crate::placement::{Work, deal};
 use crate::{Progress, Result};
 

@@ -13,7 +13,6 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use iceberg::spec::Type;
 use inlay_iceberg::types::{Form, arrow_schema, is_unreadable};
@@ -28,6 +27,7 @@ use super::prune::Pruner;
 use super::target::{FILE_ID, ROW, TargetFiles};
 use crate::Result;
 use crate::error::Lift;
+use crate::node::Plan;
 
 /// The hidden column with the location of a row's file.
 pub(crate) const FILE: &str = "_file";
@@ -46,8 +46,9 @@ pub(crate) struct IcebergTable {
     pub(crate) columns: SchemaRef,
     /// Those, and any hidden ones after them.
     schema: SchemaRef,
-    /// Whether it came from the catalog provider, so that no statement of ours chose its state.
-    pub(crate) loose: bool,
+    /// Whether DataFusion took it from the catalog provider. No statement of a `Session` then chose
+    /// its state, so it is [repinned](Self::repinned) to one state with the other tables of its plan.
+    pub(crate) is_unpinned: bool,
     /// Present if this is the target of a write.
     pub(crate) target: Option<Arc<TargetFiles>>,
     /// Whether every row of a file that is not pruned is known to be wanted.
@@ -62,7 +63,7 @@ impl IcebergTable {
             transaction,
             schema: columns.clone(),
             columns,
-            loose: false,
+            is_unpinned: false,
             target: None,
             whole_files: false,
         })
@@ -81,8 +82,8 @@ impl IcebergTable {
         }
     }
 
-    /// This target for one run of its write.
-    pub(crate) fn for_run(&self, files: Arc<TargetFiles>) -> Self {
+    /// This target, with the record of the files that one run of its write scans.
+    pub(crate) fn with_target_files(&self, files: Arc<TargetFiles>) -> Self {
         Self {
             target: Some(files),
             ..self.clone()
@@ -313,12 +314,12 @@ impl TableProvider for IcebergTable {
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
         limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Plan> {
         let mut implied = self.implied(filters);
         implied.extend(
             self.target
                 .iter()
-                .flat_map(|target| target.hints.iter().cloned()),
+                .flat_map(|target| target.conditions.iter().cloned()),
         );
         let pruner = Pruner::new(
             state,
@@ -365,9 +366,9 @@ impl TableProvider for IcebergTable {
     async fn insert_into(
         &self,
         _: &dyn Session,
-        _: Arc<dyn ExecutionPlan>,
+        _: Plan,
         _: datafusion::logical_expr::dml::InsertOp,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Plan> {
         plan_err!(
             "a write to an Inlay table must be planned in a context that Session::attach has set up"
         )

@@ -1,9 +1,10 @@
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use datafusion::common::internal_datafusion_err;
 use datafusion::logical_expr::Expr;
 use inlay_iceberg::LiveFile;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::keys::Keys;
 use crate::Result;
@@ -17,18 +18,18 @@ pub(crate) const ROW: &str = "__inlay_row";
 #[derive(Debug, Default)]
 pub(crate) struct TargetFiles {
     /// Conditions that each row which the write changes is known to meet.
-    pub(super) hints: Vec<Expr>,
+    pub(super) conditions: Vec<Expr>,
     /// The keys of the source, for an index.
     pub(super) keys: Keys,
     /// The files of this partition spec are not scanned.
     pub(super) skip_spec: Option<i32>,
     /// Holds for each row that a DELETE keeps. A file that has no such row is dropped unread.
     pub(crate) kept_rows: OnceLock<Expr>,
-    found: Arc<Mutex<Found>>,
+    found: Arc<Mutex<ScannedFiles>>,
 }
 
 #[derive(Debug, Default)]
-struct Found {
+struct ScannedFiles {
     scanned: BTreeMap<u32, Arc<LiveFile>>,
     ids: HashMap<String, u32>,
     dropped: Vec<Arc<LiveFile>>,
@@ -54,10 +55,11 @@ impl TargetFiles {
         self.found().scanned.clone()
     }
 
-    /// The same files, under the same numbers, for a scan that is joined to these keys.
-    pub(crate) fn knowing(&self, hints: Vec<Expr>, keys: Keys) -> Self {
+    /// Returns a copy whose scan is pruned by the source's keys. File ids are shared with `self`,
+    /// so all passes of a MERGE name the same files.
+    pub(crate) fn with_source_keys(&self, conditions: Vec<Expr>, keys: Keys) -> Self {
         Self {
-            hints,
+            conditions,
             keys,
             skip_spec: self.skip_spec,
             kept_rows: OnceLock::new(),
@@ -65,12 +67,12 @@ impl TargetFiles {
         }
     }
 
-    fn found(&self) -> MutexGuard<'_, Found> {
-        self.found.lock().unwrap_or_else(PoisonError::into_inner)
+    fn found(&self) -> MutexGuard<'_, ScannedFiles> {
+        self.found.lock()
     }
 
     pub(super) fn id_of(&self, file: &Arc<LiveFile>) -> u32 {
-        let Found { scanned, ids, .. } = &mut *self.found();
+        let ScannedFiles { scanned, ids, .. } = &mut *self.found();
         *ids.entry(file.location().to_owned()).or_insert_with(|| {
             let id = scanned.len() as u32;
             scanned.insert(id, file.clone());

@@ -14,6 +14,7 @@ use crate::error::unsupported;
 use crate::files::folder::UsedFolder;
 use crate::plan::Planner;
 use crate::syntax::ast::Statement;
+use crate::write::run::run;
 use crate::{Result, WriteReport};
 
 pub(super) enum Executed {
@@ -38,7 +39,7 @@ pub(super) async fn execute(
             planner.query(query).await?,
         )))),
         Statement::Write(write) => Ok(match planner.write(*write).await? {
-            Some(write) => Executed::Written(write.run(&planner.state).await?.report),
+            Some(write) => Executed::Written(run(&write, &planner.state).await?.0),
             None => Executed::Done("CREATE TABLE"),
         }),
         Statement::Copy(copy, options) => export::export(&planner, copy, options)

@@ -10,7 +10,8 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::explain::ExplainExec;
 
 use crate::Result;
-use crate::placement::{Plan, Work, Workers};
+use crate::node::Plan;
+use crate::placement::{Work, Workers};
 
 impl Workers {
     /// `local` is the plan that runs `query` on this machine. It is kept if that is the better place.

@@ -7,10 +7,10 @@ use datafusion::catalog::Session;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 use crate::Result;
+use crate::node::Plan;
 use crate::placement::Workers;
 use crate::scan::counts::without_settled_filters;
 use crate::scan::provider::IcebergTable;
@@ -32,7 +32,7 @@ impl QueryPlanner for InlayQueryPlanner {
         &self,
         plan: &LogicalPlan,
         session: &dyn Session,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Plan> {
         if let LogicalPlan::Explain(explain) = plan
             && let Some(node) = as_write(&explain.plan)
         {
@@ -44,16 +44,16 @@ impl QueryPlanner for InlayQueryPlanner {
             return planner.create_physical_plan(plan, session).await;
         }
         // DataFusion asks the catalog for each table apart. A commit between two must not show.
-        let loose: Vec<_> = IcebergTable::all_in(plan)?
+        let unpinned: Vec<_> = IcebergTable::all_in(plan)?
             .into_iter()
-            .filter(|table| table.loose)
+            .filter(|table| table.is_unpinned)
             .collect();
-        let repinned = match loose
+        let repinned = match unpinned
             .iter()
             .map(|table| &table.transaction)
             .max_by_key(|transaction| transaction.began())
         {
-            Some(latest) if loose.len() > 1 => Some(repin(plan.clone(), latest).await?),
+            Some(latest) if unpinned.len() > 1 => Some(repin(plan.clone(), latest).await?),
             _ => None,
         };
         let plan = repinned.as_ref().unwrap_or(plan);

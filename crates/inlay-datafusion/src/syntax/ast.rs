@@ -11,6 +11,8 @@ use iceberg::spec::Transform;
 use inlay_iceberg::RefKind;
 use inlay_iceberg::catalog::Kind;
 
+use crate::syntax::operation::Operation;
+
 /// A column, or a field inside one.
 pub(crate) type Path = Vec<Ident>;
 
@@ -83,7 +85,7 @@ pub(crate) enum Overwrite {
 /// UPDATE, DELETE, TRUNCATE and MERGE, all in the form of a MERGE.
 #[derive(Debug, Clone)]
 pub(crate) struct Change {
-    pub(crate) verb: &'static str,
+    pub(crate) operation: Operation,
     pub(crate) alias: Option<Ident>,
     pub(crate) sources: Vec<TableWithJoins>,
     pub(crate) condition: Option<Expr>,

@@ -10,6 +10,7 @@ mod definitions;
 mod dialect;
 mod keywords;
 mod limits;
+pub(crate) mod operation;
 pub(crate) mod position;
 mod precedence;
 mod respell;

@@ -9,6 +9,7 @@ use super::ast::{Action, Change, Clause, Overwrite, Path, When, Write, WriteKind
 use super::words::{Parsed, Words, is_word};
 use crate::Result;
 use crate::error::unsupported;
+use crate::syntax::operation::Operation;
 
 pub(super) fn write(parser: &mut Parser<'_>, with: Option<With>) -> Result<Option<Write>> {
     let (table, kind) = if parser.takes("INSERT") {
@@ -17,18 +18,21 @@ pub(super) fn write(parser: &mut Parser<'_>, with: Option<With>) -> Result<Optio
         let (table, alias) = target(parser)?;
         parser.needs("SET")?;
         let action = Action::Update(assignments(parser)?);
-        (table, filtered(parser, "UPDATE", alias, "FROM", action)?)
+        (
+            table,
+            filtered(parser, Operation::Update, alias, "FROM", action)?,
+        )
     } else if parser.takes("DELETE") {
         parser.needs("FROM")?;
         let (table, alias) = target(parser)?;
         (
             table,
-            filtered(parser, "DELETE", alias, "USING", Action::Delete)?,
+            filtered(parser, Operation::Delete, alias, "USING", Action::Delete)?,
         )
     } else if parser.takes("TRUNCATE TABLE") || parser.takes("TRUNCATE") {
         (
             parser.name()?,
-            WriteKind::Change(Box::new(one_clause("TRUNCATE", Action::Delete))),
+            WriteKind::Change(Box::new(one_clause(Operation::Truncate, Action::Delete))),
         )
     } else if parser.takes("MERGE") {
         merge(parser)?
@@ -128,14 +132,14 @@ fn assignments(parser: &mut Parser<'_>) -> Parsed<Vec<(Path, Expr)>> {
     })
 }
 
-fn one_clause(verb: &'static str, action: Action) -> Change {
+fn one_clause(operation: Operation, action: Action) -> Change {
     let clauses = vec![Clause {
         when: When::Matched,
         condition: None,
         action,
     }];
     Change {
-        verb,
+        operation,
         alias: None,
         sources: Vec::new(),
         condition: None,
@@ -147,7 +151,7 @@ fn one_clause(verb: &'static str, action: Action) -> Change {
 /// The other tables, after the word that brings them in, and the WHERE clause.
 fn filtered(
     parser: &mut Parser<'_>,
-    verb: &'static str,
+    operation: Operation,
     alias: Option<Ident>,
     others: &str,
     action: Action,
@@ -165,7 +169,7 @@ fn filtered(
         alias,
         sources,
         condition,
-        ..one_clause(verb, action)
+        ..one_clause(operation, action)
     })))
 }
 
@@ -195,7 +199,7 @@ fn merge(parser: &mut Parser<'_>) -> Result<(ObjectName, WriteKind)> {
     Ok((
         table,
         WriteKind::Change(Box::new(Change {
-            verb: "MERGE",
+            operation: Operation::Merge,
             alias,
             sources,
             condition,

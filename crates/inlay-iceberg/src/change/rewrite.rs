@@ -5,9 +5,10 @@
 //! the rows that the new files have from the stale one. A later pass folds it in.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use iceberg::spec::{DataContentType, FormatVersion, ManifestContentType, ManifestFile};
+use parking_lot::{Mutex, MutexGuard};
 use roaring::{MultiOps, RoaringTreemap};
 
 use super::{FileChange, Purpose};
@@ -86,7 +87,7 @@ impl Rewrite {
     }
 
     fn tried(&self) -> MutexGuard<'_, Tried> {
-        self.tried.lock().unwrap_or_else(PoisonError::into_inner)
+        self.tried.lock()
     }
 
     pub(crate) fn outcome(&self) -> Compacted {

@@ -2,7 +2,7 @@ use std::any::Any;
 use std::collections::HashSet;
 use std::ops::Range;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use iceberg::spec::DataFile;
@@ -11,6 +11,7 @@ use inlay_parquet::{
     unmeasured_bloom_filters,
 };
 use moka::future::Cache;
+use parking_lot::Mutex;
 use parquet::file::metadata::ParquetMetaData;
 
 use super::{Storage, Stores, check_properties};
@@ -58,11 +59,11 @@ impl Io {
 
     /// Refuses all changes with this message from now on, or allows them again.
     pub(crate) fn refuse_changes(&self, message: Option<String>) {
-        *self.refusal.lock().unwrap_or_else(PoisonError::into_inner) = message;
+        *self.refusal.lock() = message;
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
-        let refusal = self.refusal.lock().unwrap_or_else(PoisonError::into_inner);
+        let refusal = self.refusal.lock();
         refusal
             .clone()
             .map_or(Ok(()), |why| Err(Error::Invalid(why)))
@@ -70,7 +71,7 @@ impl Io {
 
     /// Whether this is the first time that it is asked about a subject.
     pub(crate) fn is_news(&self, subject: String) -> bool {
-        (self.told.lock().unwrap_or_else(PoisonError::into_inner)).insert(subject)
+        (self.told.lock()).insert(subject)
     }
 
     /// The local disk and the object stores, for a machine that has no catalog.

@@ -1,7 +1,8 @@
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use iceberg::spec::DataFile;
+use parking_lot::Mutex;
 
 use super::Io;
 use crate::{Error, Result};
@@ -23,12 +24,7 @@ impl Ledger {
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut HashSet<String>) -> T) -> T {
-        change(
-            &mut self
-                .locations
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner),
-        )
+        change(&mut self.locations.lock())
     }
 
     /// Lists a file. Do this before it is created, since a create that fails may still leave it.

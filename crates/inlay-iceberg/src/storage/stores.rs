@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -10,6 +10,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use inlay_parquet::Segment;
 use object_store::ObjectStore;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::object::{Bucket, Connections, Renewal, is_write_setting};
 use super::{LocalStorage, NewFile, Storage, StoredFile, location};
@@ -48,7 +49,7 @@ pub(crate) struct Grant {
 
 impl Stores {
     fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.lock()
     }
 
     /// Sets the properties that hold for all locations, before any is used.
@@ -118,7 +119,7 @@ impl Stores {
             let (known, prefix) = (known.upgrade(), prefix.clone());
             Box::pin(async move {
                 let known = known.unwrap_or_default();
-                let lock = || known.lock().unwrap_or_else(PoisonError::into_inner);
+                let lock = || known.lock();
                 let renew = lock()
                     .grants
                     .get(&prefix)

@@ -15,11 +15,12 @@ mod prepare;
 mod snapshot;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use futures::StreamExt;
 use iceberg::TableUpdate;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::catalog::{CatalogState, Kind, Name, Pointer, Provenance};
 use crate::storage::Ledger;
@@ -166,7 +167,7 @@ impl Transaction {
     }
 
     fn staged(&self) -> MutexGuard<'_, Staged> {
-        self.0.staged.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.staged.lock()
     }
 
     /// The staged changes, to add to them.

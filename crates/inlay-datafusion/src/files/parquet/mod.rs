@@ -20,7 +20,6 @@ use datafusion::datasource::listing::{
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use inlay_text::Target;
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -32,6 +31,7 @@ use super::table::FileTable;
 use super::union::{for_target, united};
 use super::url_of;
 use crate::Result;
+use crate::node::Plan;
 use crate::task::state_of;
 
 const FOOTERS_AT_ONCE: usize = 32;
@@ -221,7 +221,7 @@ impl TableProvider for WithoutStatistics {
         projection: Option<&Vec<usize>>,
         _: &[Expr],
         limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Plan> {
         let mut state = state_of(session)?.clone();
         state
             .config_mut()

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::DataFusionError;
@@ -13,15 +13,17 @@ use datafusion::datasource::provider_as_source;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType, ident};
+use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
 use super::Read;
 use crate::Result;
+use crate::memory::relabelled;
+use crate::node::Plan;
 use crate::task::state_of;
 
 /// Puts a scan of one table in the place of all reads of a group. The plan must be optimised.
@@ -51,7 +53,7 @@ struct Table(Arc<Rows>);
 struct Rows {
     query: LogicalPlan,
     schema: SchemaRef,
-    plan: OnceCell<Arc<dyn ExecutionPlan>>,
+    plan: OnceCell<Plan>,
     /// Whichever reader is waiting drives it, so it survives one that a LIMIT drops half-way.
     run: OnceLock<Run>,
 }
@@ -93,7 +95,7 @@ impl TableProvider for Table {
         projection: Option<&Vec<usize>>,
         _: &[Expr],
         limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Plan> {
         let (rows, state) = (self.0.clone(), state_of(session)?);
         let plan = || (state.query_planner()).create_physical_plan(&self.0.query, state);
         let plan = self.0.plan.get_or_try_init(plan).await?.clone();
@@ -106,11 +108,11 @@ impl TableProvider for Table {
 #[derive(Debug)]
 struct Reader {
     rows: Arc<Rows>,
-    plan: Arc<dyn ExecutionPlan>,
+    plan: Plan,
 }
 
 async fn collect(
-    plan: Arc<dyn ExecutionPlan>,
+    plan: Plan,
     schema: SchemaRef,
     context: Arc<TaskContext>,
 ) -> Result<Arc<Collected>> {
@@ -119,10 +121,7 @@ async fn collect(
     let mut collected = Collected { batches, memory };
     while let Some(batch) = rows.try_next().await? {
         collected.memory.try_grow(batch.get_array_memory_size())?;
-        let count = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        let batch =
-            RecordBatch::try_new_with_options(schema.clone(), batch.columns().to_vec(), &count);
-        collected.batches.push(batch?);
+        collected.batches.push(relabelled(&batch, &schema)?);
     }
     Ok(Arc::new(collected))
 }

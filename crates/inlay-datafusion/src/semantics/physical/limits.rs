@@ -6,11 +6,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Statistics, internal_err};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExec;
@@ -23,9 +23,10 @@ use datafusion::physical_plan::{
     PlanProperties, StatisticsArgs,
 };
 
+use super::Rule;
 use super::properties::AnyOrderExec;
-use super::{Plan, Rule};
 use crate::Result;
+use crate::node::{Plan, node_methods};
 
 /// The first rule. It holds the others, to run them on each such subquery.
 #[derive(Debug)]
@@ -136,27 +137,10 @@ impl DisplayAs for SealedExec {
 }
 
 impl ExecutionPlan for SealedExec {
-    fn name(&self) -> &str {
-        "SealedExec"
-    }
+    node_methods!("SealedExec", leaf);
 
     fn properties(&self) -> &Arc<PlanProperties> {
         &self.properties
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        Vec::new()
-    }
-
-    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> Result<Plan> {
-        Ok(self)
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
     }
 
     /// Estimates only, since DataFusion answers aggregates from exact ones.

@@ -7,29 +7,26 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::disk_manager::{DiskManager, DiskManagerMode};
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
 use crate::Result;
 use crate::memory::context_with;
+use crate::node::{Plan, node_methods};
 
 /// Runs its input with another disk manager.
 #[derive(Debug)]
 struct DiskExec {
-    input: Arc<dyn ExecutionPlan>,
+    input: Plan,
     disk: Arc<DiskManager>,
 }
 
-pub(crate) fn without_spilling(
-    plan: Arc<dyn ExecutionPlan>,
-    runtime: &RuntimeEnv,
-) -> Result<Arc<dyn ExecutionPlan>> {
+pub(crate) fn without_spilling(plan: Plan, runtime: &RuntimeEnv) -> Result<Plan> {
     if matches!(runtime.memory_pool.memory_limit(), MemoryLimit::Infinite) {
         return Ok(plan);
     }
@@ -40,7 +37,7 @@ pub(crate) fn without_spilling(
     );
     let with = |input, disk: &Arc<DiskManager>| {
         let disk = disk.clone();
-        Transformed::yes(Arc::new(DiskExec { input, disk }) as Arc<dyn ExecutionPlan>)
+        Transformed::yes(Arc::new(DiskExec { input, disk }) as Plan)
     };
     let guarded = plan.transform_up(|node| {
         if !node.is::<NestedLoopJoinExec>() {
@@ -59,33 +56,17 @@ impl DisplayAs for DiskExec {
 }
 
 impl ExecutionPlan for DiskExec {
-    fn name(&self) -> &str {
-        "DiskExec"
-    }
+    node_methods!("DiskExec", input);
 
     fn properties(&self) -> &Arc<PlanProperties> {
         self.input.properties()
     }
 
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        vec![&self.input]
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        mut children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
         Ok(Arc::new(Self {
             input: children.swap_remove(0),
             disk: self.disk.clone(),
         }))
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
     }
 
     fn execute(

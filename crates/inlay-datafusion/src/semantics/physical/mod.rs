@@ -17,11 +17,10 @@ mod pushdown;
 use std::sync::Arc;
 
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
+
+use crate::node::Plan;
 
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 /// The session's rules, with ours around them, among them and in the place of some.
 pub(super) fn guarded(rules: &[Rule]) -> Vec<Rule> {

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::{partition, sort_to_indices, take_record_batch};
-use datafusion::arrow::datatypes::UInt32Type;
 use datafusion::common::resources_err;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
@@ -18,11 +17,13 @@ use crate::Result;
 use crate::memory::spill::Spill;
 use crate::memory::streams::Batches;
 use crate::memory::{Part, compact, memory_size};
+use crate::write::changes::ChangeColumns;
 
 /// The permits that stand for the whole share of memory.
-const TURNS: usize = 1024;
+const PERMITS: usize = 1024;
 
-pub(super) struct Held {
+/// The changes to old rows, by file. It spills them when they pass its share of the memory limit.
+pub(super) struct ChangeBuffer {
     context: Arc<TaskContext>,
     share: Option<usize>,
     memory: MemoryReservation,
@@ -34,19 +35,20 @@ pub(super) struct Held {
 }
 
 /// All changes to one file.
-pub(super) struct OfFile {
-    pub(super) id: u32,
+pub(super) struct ChangesOfFile {
+    pub(super) file_id: u32,
     pub(super) batches: Vec<RecordBatch>,
     /// Keep this until the file is edited.
-    pub(super) room: Room,
+    pub(super) memory: MemoryGrant,
 }
 
-pub(super) struct Room {
-    _memory: MemoryReservation,
-    _turn: Option<OwnedSemaphorePermit>,
+/// The memory of one file's changes. Dropping it lets those of further files be read back.
+pub(super) struct MemoryGrant {
+    _reservation: MemoryReservation,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
-impl Held {
+impl ChangeBuffer {
     pub(super) fn new(context: Arc<TaskContext>) -> Self {
         Self {
             share: Part::Changes.share(&context),
@@ -58,7 +60,7 @@ impl Held {
         }
     }
 
-    pub(super) fn files(&self) -> impl Iterator<Item = u32> {
+    pub(super) fn file_ids(&self) -> impl Iterator<Item = u32> {
         self.sizes.keys().copied()
     }
 
@@ -66,19 +68,19 @@ impl Held {
         self.spills.len()
     }
 
-    /// The first column holds each row's file.
+    /// Takes changes to any files, in any order. None may be of a new row.
     pub(super) async fn add(&mut self, mut changes: RecordBatch) -> Result<()> {
-        if !files(&changes).is_sorted() {
-            let order = sort_to_indices(changes.column(0), None, None)?;
+        if !changes.file_ids().values().is_sorted() {
+            let order = sort_to_indices(changes.file_ids(), None, None)?;
             changes = take_record_batch(&changes, &order)?;
         }
         if self.share.is_some() {
             changes = compact(&changes)?;
         }
         let mut added = 0;
-        for rows in partition(&changes.columns()[..1])?.ranges() {
+        for rows in partition(&[Arc::new(changes.file_ids().clone())])?.ranges() {
             let (file, rows) = (
-                files(&changes)[rows.start],
+                changes.file_ids().values()[rows.start],
                 changes.slice(rows.start, rows.len()),
             );
             let size = memory_size(&rows);
@@ -108,16 +110,20 @@ impl Held {
         Ok(())
     }
 
-    /// What was spilled comes back only as fast as the files before it are done with.
-    pub(super) async fn finish(mut self) -> Result<BoxStream<'static, Result<OfFile>>> {
+    /// Gives the changes file by file. Spilled ones are read back only as earlier grants are dropped.
+    pub(super) async fn into_files(mut self) -> Result<BoxStream<'static, Result<ChangesOfFile>>> {
         if self.spills.is_empty() {
             let Self { memory, sizes, .. } = self;
             let files = self.by_file.into_iter().map(move |(id, batches)| {
-                let room = Room {
-                    _memory: memory.split(sizes[&id]),
-                    _turn: None,
+                let grant = MemoryGrant {
+                    _reservation: memory.split(sizes[&id]),
+                    _permit: None,
                 };
-                Ok(OfFile { id, batches, room })
+                Ok(ChangesOfFile {
+                    file_id: id,
+                    batches,
+                    memory: grant,
+                })
             });
             return Ok(stream::iter(files).boxed());
         }
@@ -126,13 +132,13 @@ impl Held {
             .spills
             .into_iter()
             .map(|spill| Ok(spill.read()?.peekable()));
-        let reading = Reading {
+        let reading = SpillReader {
             spills: spills.collect::<Result<_>>()?,
-            turns: Arc::new(Semaphore::new(TURNS)),
+            permits: Arc::new(Semaphore::new(PERMITS)),
             share: self.share.unwrap_or(1).max(1),
             memory: self.memory,
         };
-        let next = async |(mut reading, mut sizes): (Reading, BTreeMap<u32, usize>)| {
+        let next = async |(mut reading, mut sizes): (SpillReader, BTreeMap<u32, usize>)| {
             let (id, size) = sizes.pop_first()?;
             Some((reading.file(id, size).await, (reading, sizes)))
         };
@@ -140,17 +146,24 @@ impl Held {
     }
 }
 
-struct Reading {
+struct SpillReader {
     spills: Vec<Peekable<Batches>>,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     share: usize,
     memory: MemoryReservation,
 }
 
-impl Reading {
-    async fn file(&mut self, id: u32, size: usize) -> Result<OfFile> {
-        let turns = size.saturating_mul(TURNS).div_ceil(self.share).min(TURNS);
-        let turn = self.turns.clone().acquire_many_owned(turns as u32).await;
+impl SpillReader {
+    async fn file(&mut self, id: u32, size: usize) -> Result<ChangesOfFile> {
+        let permits = size
+            .saturating_mul(PERMITS)
+            .div_ceil(self.share)
+            .min(PERMITS);
+        let permit = self
+            .permits
+            .clone()
+            .acquire_many_owned(permits as u32)
+            .await;
         let memory = self.memory.new_empty();
         if memory.try_grow(size).is_err() {
             return resources_err!(
@@ -160,20 +173,23 @@ impl Reading {
             );
         }
         let mut batches = Vec::new();
-        let is_due = |next: &Result<RecordBatch>| next.as_ref().map_or(true, |b| files(b)[0] == id);
+        let is_due = |next: &Result<RecordBatch>| {
+            next.as_ref()
+                .map_or(true, |b| b.file_ids().values()[0] == id)
+        };
         for spill in &mut self.spills {
             while let Some(batch) = Pin::new(&mut *spill).next_if(is_due).await {
                 batches.push(batch?);
             }
         }
-        let room = Room {
-            _memory: memory,
-            _turn: turn.ok(),
+        let grant = MemoryGrant {
+            _reservation: memory,
+            _permit: permit.ok(),
         };
-        Ok(OfFile { id, batches, room })
+        Ok(ChangesOfFile {
+            file_id: id,
+            batches,
+            memory: grant,
+        })
     }
-}
-
-fn files(changes: &RecordBatch) -> &[u32] {
-    changes.column(0).as_primitive::<UInt32Type>().values()
 }

@@ -3,26 +3,26 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use datafusion::arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use datafusion::arrow::compute::kernels::cmp::distinct;
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{
     FilterBuilder, cast, concat_batches, filter_record_batch, interleave_record_batch,
 };
-use datafusion::arrow::datatypes::{Int32Type, Int64Type, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{ScalarValue, exec_err};
 use futures::{Stream, StreamExt, TryStreamExt};
 use inlay_iceberg::partition::{Derived, value_of};
 use inlay_iceberg::{LiveFile, Table, values};
 use inlay_parquet::Edits;
 
-use super::{Changes, Effect};
+use super::{ChangeLayout, Effect};
 use crate::Result;
 use crate::error::Lift;
 use crate::semantics::convert::convert;
 use crate::task::blocking;
-use crate::write::lower::HEAD;
+use crate::write::changes::ChangeColumns;
 
 /// The rows of each batch that a sort makes.
 const SORTED_ROWS: usize = 1 << 15;
@@ -33,28 +33,19 @@ pub(super) struct FileEdits {
     pub(super) edits: Edits,
     /// The changes whose rows leave the file for another partition. The edits delete them.
     pub(super) moved: Vec<RecordBatch>,
+    /// The number of changes, which counts towards the result of the statement.
     pub(super) rows: u64,
 }
 
-fn positions(changes: &RecordBatch) -> ScalarBuffer<u64> {
-    changes
-        .column(1)
-        .as_primitive::<Int64Type>()
-        .values()
-        .inner()
-        .clone()
-        .into()
-}
-
 /// Sorts changes by position, and makes sure that no row has two.
-pub(crate) async fn in_order(
+pub(crate) async fn in_position_order(
     mut batches: Vec<RecordBatch>,
-    repeats_allowed: bool,
+    allows_repeats: bool,
     threads: usize,
 ) -> Result<Vec<RecordBatch>> {
     // A scan of the target, or a source in the target's order, only shuffles whole batches.
-    batches.sort_by_cached_key(|batch| positions(batch)[0]);
-    let all: Vec<_> = batches.iter().map(positions).collect();
+    batches.sort_by_cached_key(|batch| batch.positions()[0]);
+    let all: Vec<_> = batches.iter().map(RecordBatch::positions).collect();
     if all
         .iter()
         .flat_map(|batch| batch.iter())
@@ -78,7 +69,7 @@ pub(crate) async fn in_order(
     .await?;
     let changes = order.len();
     order.dedup_by_key(|change| change.0);
-    if order.len() < changes && !repeats_allowed {
+    if order.len() < changes && !allows_repeats {
         return exec_err!(
             "two source rows would change the same row of the target; make the source's key unique"
         );
@@ -101,23 +92,25 @@ pub(crate) async fn in_order(
     sorted.buffered(threads).try_collect().await
 }
 
-impl Changes {
+impl ChangeLayout {
     /// The rows whose clause has an effect that passes the test.
     fn rows_where(&self, changes: &RecordBatch, test: impl Fn(&Effect) -> bool) -> BooleanBuffer {
         let passes: Vec<_> = self.effects.iter().map(test).collect();
-        let clauses = changes.column(2).as_primitive::<Int32Type>().values();
+        let clauses = changes.clauses();
         BooleanBuffer::collect_bool(clauses.len(), |row| passes[clauses[row] as usize])
     }
 
+    /// The rows whose clause assigns this column of the table.
     fn assigning(&self, changes: &RecordBatch, column: usize) -> BooleanBuffer {
         self.rows_where(changes, |effect| effect.assigns(column))
     }
 
+    /// The new values of a column of the table, if any clause sets it.
     fn values<'a>(&self, changes: &'a RecordBatch, column: usize) -> Option<&'a ArrayRef> {
-        Some(changes.column(HEAD + self.columns.binary_search(&column).ok()?))
+        Some(&changes.new_values()[self.columns.binary_search(&column).ok()?])
     }
 
-    /// The changes must be [`in_order`].
+    /// The splicer's edits for the changes to one file, which must be [`in_position_order`].
     pub(super) fn edits(
         &self,
         table: &Table,
@@ -126,7 +119,7 @@ impl Changes {
     ) -> Result<FileEdits> {
         let mut out = FileEdits::default();
         for changes in batches {
-            let (at, moved) = (positions(changes), self.leaving(table, file, changes)?);
+            let (at, moved) = (changes.positions(), self.leaving(table, file, changes)?);
             let gone = &self.rows_where(changes, |effect| *effect == Effect::Delete) | &moved;
             out.rows += changes.num_rows() as u64;
             out.edits.delete(gone.set_indices().map(|row| at[row]));
@@ -135,7 +128,7 @@ impl Changes {
             }
             // Columns that the same clauses assign share one selection of rows.
             let mut selections = HashMap::new();
-            for (&column, values) in self.columns.iter().zip(&changes.columns()[HEAD..]) {
+            for (&column, values) in self.columns.iter().zip(changes.new_values()) {
                 let clauses: Vec<_> = self
                     .effects
                     .iter()
@@ -208,7 +201,7 @@ impl Changes {
         schema: SchemaRef,
     ) -> Result<impl Stream<Item = Result<RecordBatch>>> {
         let mut moved = concat_batches(moved[0].schema_ref(), moved)?;
-        let old_rows = table.read_rows(file, &positions(&moved)).await.lift()?;
+        let old_rows = table.read_rows(file, &moved.positions()).await.lift()?;
         Ok(old_rows.map(move |old| {
             let old = old.lift()?;
             let count = old[0].len();
@@ -234,11 +227,5 @@ impl Changes {
                 columns.collect::<Result<_>>()?,
             )?)
         }))
-    }
-}
-
-impl Effect {
-    fn assigns(&self, column: usize) -> bool {
-        matches!(self, Self::Update(columns) if columns.binary_search(&column).is_ok())
     }
 }

@@ -22,7 +22,7 @@ use crate::error::Lift;
 use crate::memory::streams::Streams;
 use crate::memory::{Part, for_sorting, in_small_batches};
 
-/// The rows must have the table's columns.
+/// Writes rows that have the table's columns to new files, and returns those.
 pub(super) async fn insert(
     writer: &Writer,
     rows: SendableRecordBatchStream,
@@ -31,7 +31,7 @@ pub(super) async fn insert(
     let memory = MemoryConsumer::new("the row groups of new files").register(context.memory_pool());
     let columns: Vec<_> = (0..rows.schema().fields().len()).collect();
     let mut files = writer.rows(Part::RowGroup.share(&context)).lift()?;
-    let mut rows = in_order(writer.table(), rows, context)?;
+    let mut rows = in_table_order(writer.table(), rows, context)?;
     while let Some(batch) = rows.try_next().await? {
         files.write(&batch.project(&columns)?).await.lift()?;
         memory.try_resize(files.memory_size())?;
@@ -63,7 +63,7 @@ fn sort_keys(table: &Table) -> Result<Vec<(Derived, SortOptions)>> {
 }
 
 /// The rows sorted, with their keys as further columns. Rows with equal keys keep their order.
-pub(crate) fn in_order(
+pub(crate) fn in_table_order(
     table: &Table,
     rows: SendableRecordBatchStream,
     context: Arc<TaskContext>,

@@ -1,22 +1,25 @@
+//! The last stage of a write: changes become files.
+//!
+//! - [`ApplyChangesExec`] takes a stream of changes or of new rows, and tells what it [`Applied`].
+//! - [`insert`] writes the new rows as they come.
+//! - [`buffer`] holds the changes to old rows until all are known, since each file is spliced once.
+//! - [`edit`] turns those of one file into edits for the splicer.
+
 mod buffer;
-pub(crate) mod descriptor;
-pub(crate) mod edit;
+mod edit;
 pub(crate) mod insert;
+mod outcome;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::arrow::compute::{filter_record_batch, is_not_null, is_null};
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::internal_datafusion_err;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::metrics::{
-    ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
-};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
@@ -26,236 +29,178 @@ use futures::{FutureExt, SinkExt, StreamExt, TryStreamExt};
 use inlay_iceberg::storage::Ledger;
 use inlay_iceberg::types::{Form, arrow_schema};
 use inlay_iceberg::{Spliced, Writer};
+use itertools::Itertools;
+use parking_lot::Mutex;
 
-use self::buffer::{Held, OfFile};
-use self::descriptor::Descriptor;
-use self::edit::in_order;
+use self::buffer::{ChangeBuffer, ChangesOfFile};
+use self::edit::in_position_order;
 use self::insert::insert;
-use super::lower::HEAD;
-use super::{Changes, Effect};
+use super::changes::{ChangeColumns, ChangeLayout, Effect};
 use crate::error::Lift;
+use crate::node::{Plan, counter, final_properties, heading, node_methods};
+use crate::placement::reply;
 use crate::scan::target::TargetFiles;
-use crate::task::{blocking, final_properties};
+use crate::task::blocking;
 use crate::{Progress, Result};
 
-/// Writes the files for a stream of changes or of new rows, and returns their descriptors.
+pub(super) use self::outcome::{Applied, FileOutcome};
+
+/// Writes the files for a stream of changes or of new rows. It commits nothing.
 ///
-/// All changes to one file must arrive in the same partition. It commits nothing.
+/// All changes to one file must arrive in the same partition. On this machine the driver calls
+/// [`apply`](Self::apply). A worker executes it as a plan, and sends the result back as a row.
 #[derive(Debug, Clone)]
 pub(crate) struct ApplyChangesExec {
-    input: Arc<dyn ExecutionPlan>,
+    input: Plan,
     /// Absent if the input is only new rows.
-    pub(super) changes: Option<Arc<Changes>>,
+    pub(super) layout: Option<Arc<ChangeLayout>>,
     pub(super) files: Arc<TargetFiles>,
     pub(super) writer: Writer,
-    pub(super) role: Role,
+    /// In a plan for workers, the task that edits each file, by the file's id.
+    pub(super) tasks_of_files: Arc<[usize]>,
     /// The table's columns, all nullable: the encoder reports a NULL in a required one by name.
-    rows: SchemaRef,
+    row_schema: SchemaRef,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
-    /// The columns that were not spliced page by page, by cause.
+    /// For EXPLAIN ANALYZE: each cause for which columns were encoded whole, with those columns.
     fallbacks: Arc<Mutex<BTreeMap<String, BTreeSet<String>>>>,
-}
-
-#[derive(Debug, Clone)]
-pub(super) enum Role {
-    /// It writes with the transaction's ledger.
-    Local,
-    /// It stands for the tasks of workers. This is the task of each file, by the file's number.
-    Planned(Arc<[usize]>),
-    /// It is one of those, and answers for its files until it has described them.
-    Task,
 }
 
 impl ApplyChangesExec {
     pub(super) fn new(
-        input: Arc<dyn ExecutionPlan>,
-        changes: Option<Changes>,
+        input: Plan,
+        layout: Option<ChangeLayout>,
         files: Arc<TargetFiles>,
         writer: Writer,
-        role: Role,
     ) -> Result<Self> {
-        let columns =
-            arrow_schema(writer.table().metadata().current_schema(), Form::Queried).lift()?;
-        let fields: Vec<_> = columns
-            .fields()
-            .iter()
-            .map(|field| (**field).clone().with_nullable(true))
-            .collect();
+        let schema = writer.table().metadata().current_schema();
+        let columns = arrow_schema(schema, Form::Queried).lift()?;
+        let fields = (columns.fields().iter()).map(|field| (**field).clone().with_nullable(true));
         Ok(Self {
             properties: properties(&input),
             input,
-            changes: changes.map(Arc::new),
+            layout: layout.map(Arc::new),
             files,
             writer,
-            role,
-            rows: Arc::new(Schema::new(fields)),
+            tasks_of_files: Arc::default(),
+            row_schema: Arc::new(Schema::new(Vec::from_iter(fields))),
             metrics: ExecutionPlanMetricsSet::new(),
             fallbacks: Arc::default(),
         })
     }
 
-    fn fallbacks(&self) -> MutexGuard<'_, BTreeMap<String, BTreeSet<String>>> {
-        self.fallbacks
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Has EXPLAIN ANALYZE show the fallbacks of a file, wherever it was spliced.
-    pub(super) fn note(&self, fallbacks: Vec<(String, String)>) {
-        for (cause, column) in fallbacks {
-            self.fallbacks().entry(cause).or_default().insert(column);
+    pub(super) fn show_fallbacks(&self, fallbacks: Vec<(String, String)>) {
+        for (column, cause) in fallbacks {
+            self.fallbacks
+                .lock()
+                .entry(cause)
+                .or_default()
+                .insert(column);
         }
     }
 
     fn count(&self, name: &'static str, count: u64) {
-        MetricBuilder::new(&self.metrics)
-            .with_type(MetricType::Summary)
-            .global_counter(name)
-            .add(count as usize);
+        counter(&self.metrics, name).add(count as usize);
     }
 
-    async fn run(mut self, partition: usize, context: Arc<TaskContext>) -> Result<RecordBatch> {
-        // The ledger belongs to this future, which ends with its task. A worker may keep the plan for longer.
-        let ledger = Ledger::new(self.writer.table().io().clone());
-        if !matches!(self.role, Role::Local) {
-            let threads = context.session_config().target_partitions();
-            self.writer =
-                Writer::new(self.writer.table().clone(), ledger.clone(), threads).lift()?;
-        }
+    /// Runs one partition of the input, and writes its files.
+    pub(super) async fn apply(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<Applied> {
         let (sender, receiver) = mpsc::channel(1);
-        let new_rows = Box::pin(RecordBatchStreamAdapter::new(
-            self.rows.clone(),
-            receiver.map(Ok),
-        ));
+        let new_rows = RecordBatchStreamAdapter::new(self.row_schema.clone(), receiver.map(Ok));
         let input = self.input.execute(partition, context.clone())?;
         // If the changes fail, the insert is dropped with them, and never takes its rows for complete.
-        let ((mut descriptors, inserted), new_files) = futures::try_join!(
+        let (mut applied, new_files) = futures::try_join!(
             self.consume(input, sender, &context),
-            insert(&self.writer, new_rows, context.clone())
+            insert(&self.writer, Box::pin(new_rows), context.clone())
         )?;
+        let sizes = new_files.iter().map(|file| file.data.file_size_in_bytes());
         self.count("files_added", new_files.len() as u64);
-        self.count(
-            "bytes_written",
-            new_files
-                .iter()
-                .map(|file| file.data.file_size_in_bytes())
-                .sum(),
-        );
-        descriptors.extend(new_files.into_iter().map(|file| Descriptor {
-            new: Some(file),
-            ..Descriptor::default()
-        }));
-        descriptors.push(Descriptor {
-            rows: inserted,
-            is_last: true,
-            ..Descriptor::default()
-        });
-        descriptor::to_rows(&descriptors).inspect(|_| ledger.hand_over())
+        self.count("bytes_written", sizes.sum());
+        (applied.files).extend(new_files.into_iter().map(FileOutcome::Added));
+        Ok(applied)
     }
 
-    /// Passes on the new rows as they come, and then edits the files. Also counts the new rows.
+    /// Passes on the new rows as they come, and then edits the old files.
     async fn consume(
         &self,
         mut input: SendableRecordBatchStream,
         mut new_rows: Sender<RecordBatch>,
         context: &Arc<TaskContext>,
-    ) -> Result<(Vec<Descriptor>, u64)> {
-        let (mut held, mut inserted) = (Held::new(context.clone()), 0);
+    ) -> Result<Applied> {
+        let (mut buffer, mut applied) = (ChangeBuffer::new(context.clone()), Applied::default());
         while let Some(batch) = input.try_next().await? {
-            let (new, old) = match self.changes {
+            let (new, old) = match self.layout {
                 None => (Some(batch.columns().to_vec()), None),
                 Some(_) => separate(batch)?,
             };
             if let Some(columns) = new.filter(|columns| !columns[0].is_empty()) {
-                inserted += columns[0].len() as u64;
-                send(
-                    &mut new_rows,
-                    RecordBatch::try_new(self.rows.clone(), columns)?,
-                )
-                .await?;
+                applied.rows += columns[0].len() as u64;
+                let rows = RecordBatch::try_new(self.row_schema.clone(), columns)?;
+                send(&mut new_rows, rows).await?;
             }
             if let Some(changes) = old {
-                held.add(changes).await?;
+                buffer.add(changes).await?;
             }
         }
-        // The join may still hold its table.
+        // The join may still hold its hash table.
         drop(input);
-        let Some(changes) = &self.changes else {
-            return Ok((Vec::new(), inserted));
+        let Some(layout) = &self.layout else {
+            return Ok(applied);
         };
         let threads = context.session_config().target_partitions();
-        if held.spills() > 0 {
-            self.count("changes_spilled", held.spills() as u64);
+        if buffer.spills() > 0 {
+            self.count("changes_spilled", buffer.spills() as u64);
         }
         let progress = &Progress::of(context.session_config());
-        let size = |id| {
-            self.files
-                .get(id)
-                .map_or(0, |file| file.data.file_size_in_bytes())
-        };
-        progress.expect(held.files().map(size).sum());
-        let edits = held.finish().await?.map_ok(|file| {
-            let size = size(file.id);
-            Box::pin(self.edit(changes, file, new_rows.clone(), threads))
+        let size = |id| (self.files.get(id)).map_or(0, |file| file.data.file_size_in_bytes());
+        progress.expect(buffer.file_ids().map(size).sum());
+        let edits = buffer.into_files().await?.map_ok(|changes| {
+            let size = size(changes.file_id);
+            Box::pin(self.edit(layout, changes, new_rows.clone(), threads))
                 .inspect(move |_| progress.advance(size))
         });
         // More files than threads, since a small file spends its time waiting for a sync.
-        Ok((
-            edits
-                .try_buffer_unordered(4 * threads)
-                .try_collect()
-                .await?,
-            inserted,
-        ))
+        let mut edits = edits.try_buffer_unordered(4 * threads);
+        while let Some((rows, outcome)) = edits.try_next().await? {
+            applied.rows += rows;
+            applied.files.push(outcome);
+        }
+        Ok(applied)
     }
 
+    /// Splices one file, and sends the rows that leave its partition to `new_rows`. Also counts its changes.
     async fn edit(
         &self,
-        changes: &Arc<Changes>,
-        held: OfFile,
+        layout: &Arc<ChangeLayout>,
+        changes: ChangesOfFile,
         mut new_rows: Sender<RecordBatch>,
         threads: usize,
-    ) -> Result<Descriptor> {
-        let OfFile {
-            id,
-            batches,
-            room: _room,
-        } = held;
+    ) -> Result<(u64, FileOutcome)> {
+        let (id, _memory) = (changes.file_id, changes.memory);
         let (file, table) = (self.files.get(id)?, self.writer.table());
-        let batches = in_order(batches, changes.repeats_allowed, threads).await?;
-        let owned = (changes.clone(), self.writer.clone(), file.clone());
+        let batches = in_position_order(changes.batches, layout.allows_repeats, threads).await?;
+        let owned = (layout.clone(), self.writer.clone(), file.clone());
         let found = blocking(move || owned.0.edits(owned.1.table(), &owned.2, &batches)).await?;
         if !found.moved.is_empty() {
-            let mut moved = std::pin::pin!(
-                changes
-                    .moved_rows(table, file.clone(), &found.moved, self.rows.clone())
-                    .await?
-            );
+            let moved =
+                layout.moved_rows(table, file.clone(), &found.moved, self.row_schema.clone());
+            let mut moved = std::pin::pin!(moved.await?);
             while let Some(rows) = moved.try_next().await? {
                 self.count("rows_moved", rows.num_rows() as u64);
                 send(&mut new_rows, rows).await?;
             }
         }
-        let counted = Descriptor {
-            rows: found.rows,
-            ..Descriptor::default()
-        };
-        Ok(match self.writer.splice(&file, found.edits).await.lift()? {
-            Spliced::Unchanged => Descriptor {
-                unchanged: Some(id),
-                ..counted
-            },
-            Spliced::Emptied => {
-                self.count("files_emptied", 1);
-                Descriptor {
-                    old: Some(id),
-                    ..counted
-                }
-            }
-            Spliced::Replaced(new, mapping, summary) => {
+        let spliced = self.writer.splice(&file, found.edits).await.lift()?;
+        match &spliced {
+            Spliced::Unchanged => {}
+            Spliced::Emptied => self.count("files_emptied", 1),
+            Spliced::Replaced(.., summary) => {
                 let tally = summary.tally;
-                let fallbacks = summary.fallbacks.into_iter();
                 self.count("files_spliced", 1);
                 self.count("pages_copied", tally.pages_copied);
                 self.count("pages_rewritten", tally.pages_rewritten);
@@ -263,105 +208,66 @@ impl ApplyChangesExec {
                 self.count("chunks_rewritten", tally.chunks_rewritten);
                 self.count("bytes_copied", tally.bytes_copied);
                 self.count("bytes_written", tally.bytes_written);
-                Descriptor {
-                    old: Some(id),
-                    new: Some(*new),
-                    mapping,
-                    pages_copied: tally.pages_copied,
-                    pages_rewritten: tally.pages_rewritten,
-                    bytes_copied: tally.bytes_copied,
-                    fallbacks: fallbacks
-                        .map(|(column, cause)| (cause.to_string(), column))
-                        .collect(),
-                    ..counted
-                }
             }
-        })
+        }
+        Ok((found.rows, FileOutcome::of_splice(id, spliced)))
     }
 }
 
 async fn send(new_rows: &mut Sender<RecordBatch>, rows: RecordBatch) -> Result<()> {
-    new_rows
-        .send(rows)
-        .await
+    (new_rows.send(rows).await)
         .map_err(|_| internal_datafusion_err!("the writer of new rows stopped"))
 }
 
-type Columns = Vec<datafusion::arrow::array::ArrayRef>;
-
 /// Splits changes into the columns of new rows, which have no file, and the changes to old rows.
-fn separate(changes: RecordBatch) -> Result<(Option<Columns>, Option<RecordBatch>)> {
-    let files = changes.column(0).clone();
+fn separate(changes: RecordBatch) -> Result<(Option<Vec<ArrayRef>>, Option<RecordBatch>)> {
+    let files = changes.file_ids().clone();
     Ok(match files.null_count() {
         _ if files.is_empty() => (None, None),
         0 => (None, Some(changes)),
         nulls => {
-            let new = filter_record_batch(&changes, &is_null(&files)?)?.columns()[HEAD..].to_vec();
+            let new = filter_record_batch(&changes, &is_null(&files)?)?;
             let old =
                 (nulls < files.len()).then(|| filter_record_batch(&changes, &is_not_null(&files)?));
-            (Some(new), old.transpose()?)
+            (Some(new.new_values().to_vec()), old.transpose()?)
         }
     })
 }
 
-fn properties(input: &Arc<dyn ExecutionPlan>) -> Arc<PlanProperties> {
-    final_properties(
-        descriptor::SCHEMA.clone(),
-        input.output_partitioning().partition_count(),
-    )
+fn properties(input: &Plan) -> Arc<PlanProperties> {
+    let partitions = input.output_partitioning().partition_count();
+    final_properties(reply::SCHEMA.clone(), partitions)
 }
 
 impl DisplayAs for ApplyChangesExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let effects = self
-            .changes
-            .as_ref()
-            .map_or(&[Effect::Insert][..], |changes| &changes.effects);
-        let effects = effects.iter().map(|effect| match effect {
+        let effects = (self.layout.as_ref()).map_or(&[Effect::Insert][..], |of| &of.effects);
+        let name = |&column: &usize| self.row_schema.field(column).name();
+        let mut effects = effects.iter().map(|effect| match effect {
             Effect::Delete => "delete".to_owned(),
             Effect::Insert => "insert".to_owned(),
-            Effect::Update(columns) => {
-                let names: Vec<_> = columns
-                    .iter()
-                    .map(|&column| self.rows.field(column).name().as_str())
-                    .collect();
-                format!("update({})", names.join(", "))
-            }
+            Effect::Update(columns) => format!("update({})", columns.iter().map(name).join(", ")),
         });
-        let name = if format == DisplayFormatType::TreeRender {
-            ""
-        } else {
-            "ApplyChangesExec: "
-        };
-        write!(
-            f,
-            "{name}clauses=[{}]",
-            effects.collect::<Vec<_>>().join(", ")
-        )?;
-        self.fallbacks().iter().try_for_each(|(cause, columns)| {
-            let columns: Vec<_> = columns.iter().map(String::as_str).collect();
-            write!(f, ", encoded_whole=[{}: {cause}]", columns.join(", "))
+        let heading = heading(self, format);
+        write!(f, "{heading}clauses=[{}]", effects.join(", "))?;
+        (self.fallbacks.lock().iter()).try_for_each(|(cause, columns)| {
+            write!(
+                f,
+                ", encoded_whole=[{}: {cause}]",
+                columns.iter().join(", ")
+            )
         })
     }
 }
 
 impl ExecutionPlan for ApplyChangesExec {
-    fn name(&self) -> &str {
-        "ApplyChangesExec"
-    }
+    node_methods!("ApplyChangesExec", input);
 
     fn properties(&self) -> &Arc<PlanProperties> {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        vec![&self.input]
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        mut children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
         let input = children.swap_remove(0);
         Ok(Arc::new(Self {
             properties: properties(&input),
@@ -371,23 +277,20 @@ impl ExecutionPlan for ApplyChangesExec {
         }))
     }
 
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
     fn execute(
         &self,
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let descriptors = futures::stream::once(self.clone().run(partition, context));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            descriptors,
-        )))
+        // The ledger belongs to the stream, which ends with its task. A worker may keep the plan for longer.
+        let (mut task, table) = (self.clone(), self.writer.table());
+        let ledger = Ledger::new(table.io().clone());
+        let threads = context.session_config().target_partitions();
+        task.writer = Writer::new(table.clone(), ledger.clone(), threads).lift()?;
+        let row = futures::stream::once(async move {
+            reply::to_row(&task.apply(partition, context).await?).inspect(|_| ledger.hand_over())
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), row)))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

@@ -23,6 +23,7 @@ use crate::semantics::convert::check;
 use crate::semantics::store::store;
 use crate::semantics::types::WRITTEN;
 use crate::syntax::ast::When;
+use crate::syntax::operation::Operation;
 
 /// The first analyzer rule. Parameters have their values by then.
 #[derive(Debug)]
@@ -79,10 +80,10 @@ fn write(dml: &DmlStatement, table: IcebergTable) -> Result<Write> {
     match (&dml.op, &*dml.input) {
         (WriteOp::Insert(InsertOp::Append), rows) => insert(table, rows),
         (WriteOp::Insert(InsertOp::Overwrite), rows) => insert(table, rows)?.overwriting(),
-        (WriteOp::Truncate, _) => target(&dml.table_name)?.delete("TRUNCATE", lit(true)),
+        (WriteOp::Truncate, _) => target(&dml.table_name)?.delete(Operation::Truncate, lit(true)),
         (WriteOp::Delete, rows) => {
             let (name, condition) = filtered_scan(rows)?;
-            target(name)?.delete("DELETE", condition)
+            target(name)?.delete(Operation::Delete, condition)
         }
         (WriteOp::Update, LogicalPlan::Projection(projection)) => {
             let (name, condition) = filtered_scan(&projection.input)?;
@@ -100,7 +101,7 @@ fn write(dml: &DmlStatement, table: IcebergTable) -> Result<Write> {
                 action: Action::Update(values),
             }];
             RowChange {
-                verb: "UPDATE",
+                operation: Operation::Update,
                 target,
                 source: None,
                 condition,
@@ -164,7 +165,7 @@ fn insert(table: IcebergTable, rows: &LogicalPlan) -> Result<Write> {
             .map(Expr::Column)
             .enumerate()
             .collect();
-        return Write::insert("INSERT", table, rows.clone(), values);
+        return Write::insert(Operation::Insert, table, rows.clone(), values);
     };
     let input = match &*projection.input {
         LogicalPlan::Values(Values { schema, values }) => {
@@ -192,7 +193,7 @@ fn insert(table: IcebergTable, rows: &LogicalPlan) -> Result<Write> {
         other => other.clone(),
     };
     Write::insert(
-        "INSERT",
+        Operation::Insert,
         table,
         input,
         without_casts(&projection.expr, projection.input.schema()),
@@ -238,7 +239,7 @@ fn merge(op: &MergeIntoOp, target: Target, source: &LogicalPlan) -> Result<Write
     });
     let clauses = clauses.collect::<Result<_>>()?;
     RowChange {
-        verb: "MERGE",
+        operation: Operation::Merge,
         target,
         source: Some(source.clone()),
         condition: op.on.clone(),

@@ -57,12 +57,7 @@ impl UserDefinedLogicalNodeCore for WriteNode {
     }
 
     fn fmt_for_explain(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "InlayWrite: {} {}",
-            self.write.verb,
-            self.write.target.version.table().name()
-        )
+        write!(f, "InlayWrite: {}", self.write)
     }
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, _: Vec<LogicalPlan>) -> Result<Self> {

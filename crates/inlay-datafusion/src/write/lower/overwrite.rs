@@ -7,9 +7,9 @@ use datafusion::logical_expr::{
     Signature, Volatility, lit,
 };
 
-use super::Target;
+use super::{Target, Write};
 use crate::Result;
-use crate::write::{Kind, Replace, Write};
+use crate::write::lower::{Kind, Replace};
 
 impl Write {
     /// Makes an insert replace the partitions that it writes to, or all of an unpartitioned table.
@@ -23,7 +23,8 @@ impl Write {
             .is_unpartitioned()
         {
             true => Replace::Rows(Box::new(
-                Target::new(self.target.clone(), "target".into())?.delete(self.verb, lit(true))?,
+                Target::new(self.target.clone(), "target".into())?
+                    .delete(self.operation, lit(true))?,
             )),
             false => Replace::Partitions,
         };
@@ -49,7 +50,7 @@ impl Write {
             .alias(name)?
             .filter(check)?
             .build()?;
-        let delete = target.delete(self.verb, condition)?;
+        let delete = target.delete(self.operation, condition)?;
         Ok(Self {
             input,
             kind: Kind::Insert(Replace::Rows(Box::new(delete))),

@@ -1,4 +1,4 @@
-//! The rows that an overwrite takes the place of.
+//! Removes the old rows of the partitions that an INSERT OVERWRITE has written to.
 
 use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
@@ -14,72 +14,73 @@ use iceberg::spec::{ManifestFile, Struct, StructType};
 use inlay_iceberg::partition::{Partitioner, promoted};
 use inlay_iceberg::{FileChange, FileFilter, LiveFile};
 
-use super::{Attempt, Write};
+use super::Attempt;
 use crate::Result;
 use crate::error::Lift;
 use crate::scan::target::TargetFiles;
-use crate::write::lower::Target;
+use crate::write::lower::{Target, Write};
+use crate::write::run::job::Job;
 
-impl Write {
-    /// Removes the old rows of the partitions that the attempt has added files to.
-    pub(super) async fn replace_partitions(
-        &self,
-        state: &SessionState,
-        attempt: &mut Attempt,
-    ) -> Result<()> {
-        let (version, metadata) = (&self.target.version, self.target.version.table().metadata());
-        let written = Arc::new(Partitions {
-            spec_id: metadata.default_partition_spec_id(),
-            of_type: metadata.default_partition_type().clone(),
-            values: attempt
-                .changes
-                .files()
-                .iter()
-                .filter_map(FileChange::added)
-                .map(|file| file.data.partition().clone())
-                .collect(),
-        });
-        if written.values.is_empty() {
-            return Ok(());
-        }
-        self.target
-            .transaction
-            .record_read(version, Some(written.clone()));
-        let listing = version.files(Some(&*written)).await.lift()?;
-        listing.check_distinct().lift()?;
-        let (inside, older): (Vec<_>, Vec<_>) = listing
-            .files
-            .into_iter()
-            .partition(|file| file.spec_id == written.spec_id);
-        inside
-            .into_iter()
-            .for_each(|file| attempt.changes.push(FileChange::Dropped(file)));
-
-        // A file of an older spec can hold rows of these partitions and of others.
-        if !older.is_empty() {
-            let target = Target::new(self.target.clone(), "target".into())?;
-            let partitioner =
-                Partitioner::new(metadata.default_partition_spec(), version.schema()).lift()?;
-            let columns: Vec<_> = partitioner
-                .fields()
-                .iter()
-                .map(|field| target.column(field.column()))
-                .collect();
-            let files = TargetFiles::without_spec(written.spec_id);
-            let signature = Signature::any(columns.len(), Volatility::Immutable);
-            let condition = ScalarUDF::new_from_impl(InPartitions {
-                partitioner,
-                written,
-                signature,
-            })
-            .call(columns);
-            target
-                .delete(self.verb, condition)?
-                .write_files(state, files, attempt)
-                .await?;
-        }
-        Ok(())
+/// Removes the old rows of the partitions that the attempt has added files to.
+pub(super) async fn replace_partitions(
+    write: &Write,
+    state: &SessionState,
+    attempt: &mut Attempt,
+) -> Result<()> {
+    let (version, metadata) = (
+        &write.target.version,
+        write.target.version.table().metadata(),
+    );
+    let written = Arc::new(Partitions {
+        spec_id: metadata.default_partition_spec_id(),
+        of_type: metadata.default_partition_type().clone(),
+        values: attempt
+            .changes
+            .files()
+            .iter()
+            .filter_map(FileChange::added)
+            .map(|file| file.data.partition().clone())
+            .collect(),
+    });
+    if written.values.is_empty() {
+        return Ok(());
     }
+    write
+        .target
+        .transaction
+        .record_read(version, Some(written.clone()));
+    let listing = version.files(Some(&*written)).await.lift()?;
+    listing.check_distinct().lift()?;
+    let (inside, older): (Vec<_>, Vec<_>) = listing
+        .files
+        .into_iter()
+        .partition(|file| file.spec_id == written.spec_id);
+    inside
+        .into_iter()
+        .for_each(|file| attempt.changes.push(FileChange::Dropped(file)));
+
+    // A file of an older spec can hold rows of these partitions and of others.
+    if !older.is_empty() {
+        let target = Target::new(write.target.clone(), "target".into())?;
+        let partitioner =
+            Partitioner::new(metadata.default_partition_spec(), version.schema()).lift()?;
+        let columns: Vec<_> = partitioner
+            .fields()
+            .iter()
+            .map(|field| target.column(field.column()))
+            .collect();
+        let files = TargetFiles::without_spec(written.spec_id);
+        let signature = Signature::any(columns.len(), Volatility::Immutable);
+        let condition = ScalarUDF::new_from_impl(InPartitions {
+            partitioner,
+            written,
+            signature,
+        })
+        .call(columns);
+        let job = Job::new(&target.delete(write.operation, condition)?, state)?;
+        job.with_files(files).run(attempt).await?;
+    }
+    Ok(())
 }
 
 /// Some partitions of one spec.

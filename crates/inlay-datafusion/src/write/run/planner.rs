@@ -8,23 +8,29 @@ use datafusion::common::display::{PlanType, StringifiedPlan};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Explain, ExplainFormat, LogicalPlan, UserDefinedLogicalNode};
+use datafusion::physical_plan::displayable;
 use datafusion::physical_plan::explain::ExplainExec;
-use datafusion::physical_plan::{ExecutionPlan, displayable};
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 
 use super::driver::WriteDriverExec;
 use crate::Result;
 use crate::error::unsupported;
+use crate::node::Plan;
 use crate::task::state_of;
 use crate::write::lower::node::WriteNode;
+use crate::write::lower::{Kind, Replace};
+use crate::write::run::job::Job;
 
 pub(crate) async fn explain_write(
     explain: &Explain,
     node: &WriteNode,
     state: &SessionState,
-) -> Result<Arc<dyn ExecutionPlan>> {
-    let (logical, physical): (Vec<_>, Vec<_>) =
-        node.write.explain(state).await?.into_iter().unzip();
+) -> Result<Plan> {
+    let mut plans = vec![Job::new(&node.write, state)?.explain().await?];
+    if let Kind::Insert(Replace::Rows(delete)) = &node.write.kind {
+        plans.push(Job::new(delete, state)?.explain().await?);
+    }
+    let (logical, physical): (Vec<_>, Vec<_>) = plans.into_iter().unzip();
     let driver = WriteDriverExec::new(node.write.clone(), state.clone()).showing(physical);
     let (shown, options) = (displayable(&driver), &state.config_options().explain);
     let mut plans = Vec::new();
@@ -67,10 +73,10 @@ impl ExtensionPlanner for WritePlanner {
         _: &dyn PhysicalPlanner,
         node: &dyn UserDefinedLogicalNode,
         _: &[&LogicalPlan],
-        _: &[Arc<dyn ExecutionPlan>],
+        _: &[Plan],
         session: &dyn Session,
         _: &PhysicalPlanningContext,
-    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    ) -> Result<Option<Plan>> {
         let Some(node) = node.as_any().downcast_ref::<WriteNode>() else {
             return Ok(None);
         };

@@ -50,7 +50,7 @@ where
 pub(crate) async fn repin(plan: LogicalPlan, transaction: &Transaction) -> Result<LogicalPlan> {
     let mut moved = Vec::new();
     for table in IcebergTable::all_in(&plan)? {
-        if table.loose && table.transaction.warehouse().is(transaction.warehouse()) {
+        if table.is_unpinned && table.transaction.warehouse().is(transaction.warehouse()) {
             moved.push((table.repinned(transaction).await?, table));
         }
     }

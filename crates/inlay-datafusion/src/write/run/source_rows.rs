@@ -12,13 +12,14 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use datafusion::logical_expr::{Accumulator, Expr, ident, lit};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::execute_stream;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::Result;
 use crate::memory::spill::Spill;
 use crate::memory::streams::{Size, Streams};
-use crate::memory::{Part, anonymous, compact, in_small_batches, memory_size};
+use crate::memory::{Part, anonymous, compact, in_small_batches, memory_size, relabelled};
+use crate::node::Plan;
 use crate::scan::keys::{Keys, MOST_KEYS};
 
 /// Up to this many distinct keys are listed. A list prunes buckets, and the gaps within a range.
@@ -27,32 +28,31 @@ const MOST_LISTED_KEYS: usize = 1000;
 /// What a hash join needs for each row of its table, besides the row.
 const TABLE_BYTES_PER_ROW: usize = 32;
 
-pub(super) enum Evaluated {
-    InMemory(Rows),
-    Spilled(Spilled),
+/// All rows of a source. Its last columns are its keys.
+pub(super) enum SourceRows {
+    InMemory(SourcePart),
+    Spilled(SpilledSource),
 }
 
-/// Rows that one hash join can hold.
-pub(super) struct Rows {
+/// Source rows that one hash join can hold.
+pub(super) struct SourcePart {
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
     memory: MemoryReservation,
 }
 
-/// A source in parts, each of which makes one [`Rows`].
-pub(super) struct Spilled {
+/// A source in parts, each of which makes one [`SourcePart`].
+pub(super) struct SpilledSource {
     schema: SchemaRef,
     pub(super) parts: Vec<Spill>,
     size: Size,
 }
 
-impl Evaluated {
-    pub(super) async fn run(
-        source: Arc<dyn ExecutionPlan>,
-        context: Arc<TaskContext>,
-    ) -> Result<Self> {
+impl SourceRows {
+    /// Runs the plan of a source to its end.
+    pub(super) async fn evaluate(source: Plan, context: Arc<TaskContext>) -> Result<Self> {
         let (schema, share) = (anonymous(&source.schema()), Part::Source.share(&context));
-        let mut rows = Rows::new(schema.clone(), &context);
+        let mut rows = SourcePart::new(schema.clone(), &context);
         let (mut parts, mut size, mut for_join) = (Vec::new(), Size::default(), 0);
         let mut spill = |batches: Vec<RecordBatch>| {
             batches.iter().for_each(|batch| size.add(batch));
@@ -61,7 +61,7 @@ impl Evaluated {
         let batches = execute_stream(source, context.clone())?;
         let mut batches = in_small_batches(batches, Part::Source, &context);
         while let Some(batch) = batches.try_next().await? {
-            let batch = RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?;
+            let batch = relabelled(&batch, &schema)?;
             let bytes = memory_size(&batch);
             for_join += bytes + TABLE_BYTES_PER_ROW * batch.num_rows();
             rows.batches.push(batch);
@@ -77,7 +77,7 @@ impl Evaluated {
         if !rows.batches.is_empty() {
             parts.push(spill(rows.batches).await?);
         }
-        Ok(Self::Spilled(Spilled {
+        Ok(Self::Spilled(SpilledSource {
             schema,
             parts,
             size,
@@ -85,7 +85,7 @@ impl Evaluated {
     }
 }
 
-impl Spilled {
+impl SpilledSource {
     /// All parts as one table.
     pub(super) fn into_table(self) -> Streams {
         let title = format!("source, rows={}, spilled", self.size.rows);
@@ -97,9 +97,9 @@ impl Spilled {
     pub(super) fn into_parts(
         self,
         context: Arc<TaskContext>,
-    ) -> impl futures::Stream<Item = Result<Rows>> {
+    ) -> impl futures::Stream<Item = Result<SourcePart>> {
         stream::iter(self.parts).then(move |part| {
-            let mut rows = Rows::new(self.schema.clone(), &context);
+            let mut rows = SourcePart::new(self.schema.clone(), &context);
             async move {
                 rows.batches = part.read()?.try_collect().await?;
                 rows.memory
@@ -110,7 +110,7 @@ impl Spilled {
     }
 }
 
-impl Rows {
+impl SourcePart {
     fn new(schema: SchemaRef, context: &TaskContext) -> Self {
         Self {
             schema,
@@ -119,9 +119,12 @@ impl Rows {
         }
     }
 
-    /// The rows as they are now, for [`portable_table`].
-    pub(super) fn copy(&self) -> (SchemaRef, Vec<RecordBatch>) {
-        (self.schema.clone(), self.batches.clone())
+    pub(super) fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    pub(super) fn batches(&self) -> Vec<RecordBatch> {
+        self.batches.clone()
     }
 
     /// A table that gives each batch away as it is read, so the join that copies it can reuse its memory.
@@ -183,7 +186,7 @@ impl Rows {
 }
 
 /// A table whose rows can be sent within a plan.
-pub(super) fn portable_table((schema, batches): (SchemaRef, Vec<RecordBatch>)) -> Result<MemTable> {
+pub(super) fn portable_table(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<MemTable> {
     MemTable::try_new(
         schema,
         vec![batches.iter().map(compact).collect::<Result<_>>()?],
@@ -218,6 +221,7 @@ pub(super) fn between(column: &Field, min: ScalarValue, max: ScalarValue) -> Exp
     }
 }
 
+/// Conditions that a column meets if it equals one of these keys: their range, and their list if it is short.
 fn summarise(column: &Field, keys: &[ArrayRef]) -> Result<Vec<Expr>> {
     let (mut min, mut max) = (
         MinAccumulator::try_new(column.data_type())?,

@@ -10,11 +10,12 @@ mod routes;
 mod state;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use iceberg::spec::TableMetadata;
+use parking_lot::{Mutex, MutexGuard};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
 use serde_json::Value;
@@ -125,9 +126,7 @@ impl Server {
     }
 
     fn table_tokens(&self) -> MutexGuard<'_, HashMap<Name, String>> {
-        self.table_tokens
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        self.table_tokens.lock()
     }
 
     /// A dot in SQL's name of a schema parts the levels of a namespace.

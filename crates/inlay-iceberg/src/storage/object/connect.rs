@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::str::FromStr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3};
@@ -11,6 +11,7 @@ use object_store::azure::MicrosoftAzureBuilder;
 use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder};
 use object_store::{ClientConfigKey, ClientOptions, RetryConfig, StaticCredentialProvider};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::copy::Copier;
@@ -387,7 +388,7 @@ impl HttpConnector for Connector {
             true => options.clone().with_timeout_disabled(),
             false => options.clone(),
         };
-        let mut clients = (self.connections.clients.lock()).unwrap_or_else(PoisonError::into_inner);
+        let mut clients = self.connections.clients.lock();
         let client = match clients.entry(format!("{options:?}")) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(free) => free

@@ -11,10 +11,9 @@ use datafusion::arrow::compute::{is_not_null, nullif};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, UInt32Type};
 use datafusion::common::hash_utils::create_hashes;
 use datafusion::common::internal_datafusion_err;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::repartition::{
@@ -34,8 +33,8 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::error::Lift;
 use crate::memory::memory_size;
-use crate::placement::Plan;
-use crate::write::lower::HEAD;
+use crate::node::{Plan, heading, node_methods};
+use crate::write::changes::ChangeColumns;
 
 const TICKET: &str = "__inlay_ticket";
 
@@ -166,12 +165,12 @@ impl Router {
                 tasks.into_iter().map(|task| self.tickets[task]),
             ));
         };
-        let files = batch.column(0).as_primitive::<UInt32Type>();
+        let files = batch.file_ids();
         let new = match files.null_count() {
             0 => Vec::new(),
             // The values of an old row are arbitrary, and a transform could fail on them.
             _ => self.tasks_of_new_rows(batch, |column| {
-                Ok(nullif(batch.column(HEAD + column), &is_not_null(files)?)?)
+                Ok(nullif(&batch.new_values()[column], &is_not_null(files)?)?)
             })?,
         };
         let tasks = files
@@ -237,24 +236,15 @@ impl PortableRoute {
 
 impl DisplayAs for RouteExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if format != DisplayFormatType::TreeRender {
-            f.write_str("RouteExec: ")?;
-        }
-        write!(f, "tasks={}", self.rules.tasks)
+        write!(f, "{}tasks={}", heading(self, format), self.rules.tasks)
     }
 }
 
 impl ExecutionPlan for RouteExec {
-    fn name(&self) -> &str {
-        "RouteExec"
-    }
+    node_methods!("RouteExec", input);
 
     fn properties(&self) -> &Arc<PlanProperties> {
         &self.properties
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.input]
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
@@ -263,13 +253,6 @@ impl ExecutionPlan for RouteExec {
             self.table.clone(),
             self.rules.clone(),
         )))
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
     }
 
     fn execute(

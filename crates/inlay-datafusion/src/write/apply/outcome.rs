@@ -1,0 +1,62 @@
+//! What became of each file, in a form that a worker can send.
+
+use inlay_iceberg::{LiveFile, RowMapping, Spliced};
+use serde::{Deserialize, Serialize};
+
+/// All that one partition of a write did.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Applied {
+    /// The rows that it inserted, updated or deleted.
+    pub(crate) rows: u64,
+    pub(crate) files: Vec<FileOutcome>,
+}
+
+/// What became of one file. An old file is named by its id in `TargetFiles`, and the driver makes a
+/// `FileChange` of it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum FileOutcome {
+    /// A file of new rows.
+    Added(LiveFile),
+    /// Its rows were assigned the values that they had, so it stays.
+    Unchanged(u32),
+    /// None of its rows is left.
+    Emptied(u32),
+    Spliced {
+        old: u32,
+        new: LiveFile,
+        rows: RowMapping,
+        pages_copied: u64,
+        pages_rewritten: u64,
+        bytes_copied: u64,
+        /// Each column that was not spliced page by page, with the cause.
+        fallbacks: Vec<(String, String)>,
+    },
+}
+
+impl FileOutcome {
+    pub(super) fn of_splice(old: u32, spliced: Spliced) -> Self {
+        match spliced {
+            Spliced::Unchanged => Self::Unchanged(old),
+            Spliced::Emptied => Self::Emptied(old),
+            Spliced::Replaced(new, rows, summary) => Self::Spliced {
+                old,
+                new: *new,
+                rows,
+                pages_copied: summary.tally.pages_copied,
+                pages_rewritten: summary.tally.pages_rewritten,
+                bytes_copied: summary.tally.bytes_copied,
+                fallbacks: (summary.fallbacks.into_iter())
+                    .map(|(column, cause)| (column, cause.to_string()))
+                    .collect(),
+            },
+        }
+    }
+
+    /// The file that was written, if any.
+    pub(crate) fn new_file(&self) -> Option<&LiveFile> {
+        match self {
+            Self::Added(new) | Self::Spliced { new, .. } => Some(new),
+            Self::Unchanged(_) | Self::Emptied(_) => None,
+        }
+    }
+}

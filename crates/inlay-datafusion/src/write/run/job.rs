@@ -1,0 +1,269 @@
+//! Plans the input of a write, has it applied, and notes what became of each file.
+
+use std::sync::Arc;
+
+use datafusion::common::Column;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use inlay_iceberg::{FileChange, FileChanges, Writer};
+
+use super::Attempt;
+use super::workers::{self, OnWorkers};
+use crate::Result;
+use crate::error::Lift;
+use crate::node::Plan;
+use crate::placement::Workers;
+use crate::scan::predicate::unless;
+use crate::scan::provider::IcebergTable;
+use crate::scan::target::TargetFiles;
+use crate::write::apply::{ApplyChangesExec, FileOutcome};
+use crate::write::changes::Effect;
+use crate::write::lower::{Kind, Write, source};
+
+/// One input of a write, on its way to files.
+#[derive(Clone)]
+pub(super) struct Job {
+    pub(super) write: Arc<Write>,
+    /// The session, with the settings that suit the write. Its queries stay on this machine.
+    pub(super) state: Arc<SessionState>,
+    pub(super) files: Arc<TargetFiles>,
+    pub(super) workers: Option<Workers>,
+}
+
+/// A plan of changes or of new rows that is ready to run, and where.
+pub(super) enum Placed {
+    /// It has one partition.
+    Here(Plan),
+    OnWorkers(OnWorkers),
+}
+
+impl Job {
+    pub(super) fn new(write: &Write, state: &SessionState) -> Result<Self> {
+        Ok(Self {
+            write: Arc::new(write.clone()),
+            state: Arc::new(tuned(write, state)?),
+            files: Arc::default(),
+            workers: Workers::of(state.config()),
+        })
+    }
+
+    /// The same job with another scan of its target.
+    pub(super) fn with_files(&self, files: TargetFiles) -> Self {
+        let files = Arc::new(files);
+        Self {
+            files,
+            ..self.clone()
+        }
+    }
+
+    /// The same job, planned with other settings.
+    pub(super) fn with_state(&self, state: SessionState) -> Self {
+        let state = Arc::new(state);
+        Self {
+            state,
+            ..self.clone()
+        }
+    }
+
+    /// Writes the files, adds them to the attempt, and returns the number of rows that it affected.
+    pub(super) async fn run(&self, attempt: &mut Attempt) -> Result<u64> {
+        let (placed, source) = match (source::find(&self.write.input)?, &self.write.kind) {
+            (Some(source), Kind::Change(_, join)) => self.join(source, join).await?,
+            _ => (self.place(self.write.input.clone()).await?.1, None),
+        };
+        let (plan, node, applied) = match placed {
+            Placed::OnWorkers(remote) => (
+                remote.plan.clone(),
+                remote.node.clone(),
+                remote.run(self).await?,
+            ),
+            Placed::Here(input) => {
+                let node = Arc::new(self.applying(input)?);
+                let applied = Box::pin(node.apply(0, self.state.task_ctx())).await?;
+                (node.clone() as Plan, node, vec![applied])
+            }
+        };
+        attempt.plans.extend([plan].into_iter().chain(source));
+
+        let mut rows = applied.iter().map(|part| part.rows).sum();
+        for file in self.files.dropped() {
+            let deleted = self.write.target.version.table().deleted_rows(&file).await;
+            rows += file.data.record_count() - deleted.lift()?.count();
+            attempt.changes.push(FileChange::Dropped(file));
+        }
+        for outcome in applied.into_iter().flat_map(|part| part.files) {
+            self.record(outcome, &node, &mut attempt.changes)?;
+        }
+        Ok(rows)
+    }
+
+    fn record(
+        &self,
+        outcome: FileOutcome,
+        node: &ApplyChangesExec,
+        changes: &mut FileChanges,
+    ) -> Result<()> {
+        let target = &self.write.target;
+        match outcome {
+            FileOutcome::Added(new) => changes.push(FileChange::Added(Arc::new(new))),
+            FileOutcome::Emptied(old) => changes.push(FileChange::Dropped(self.files.get(old)?)),
+            FileOutcome::Unchanged(old) => {
+                (target.transaction).record_assignment(&target.version, self.files.get(old)?)
+            }
+            FileOutcome::Spliced {
+                old,
+                new,
+                rows,
+                pages_copied,
+                pages_rewritten,
+                bytes_copied,
+                fallbacks,
+            } => {
+                node.show_fallbacks(fallbacks);
+                changes.tally.pages_copied += pages_copied;
+                changes.tally.pages_rewritten += pages_rewritten;
+                changes.tally.bytes_copied += bytes_copied;
+                let (old, new, rows) = (self.files.get(old)?, Arc::new(new), Arc::new(rows));
+                changes.push(FileChange::Spliced { old, new, rows });
+            }
+        }
+        Ok(())
+    }
+
+    /// The logical and the physical plan that [`Job::run`] would have, but for the source's keys.
+    pub(super) async fn explain(&self) -> Result<(LogicalPlan, Plan)> {
+        let input = source::replace(self.write.input.clone(), |source| Ok(source.clone()))?;
+        Ok(match self.place(input).await? {
+            (logical, Placed::Here(input)) => (logical, Arc::new(self.applying(input)?)),
+            (logical, Placed::OnWorkers(remote)) => (logical, remote.plan),
+        })
+    }
+
+    /// Plans `input` for wherever it is best run.
+    async fn place(&self, input: LogicalPlan) -> Result<(LogicalPlan, Placed)> {
+        let (logical, plan) = self.plan(input.clone()).await?;
+        Ok((logical, workers::place(self, plan, || Ok(input)).await?))
+    }
+
+    /// Plans `input` in one partition. It is the write's own, with something in the place of any source.
+    pub(super) async fn plan(&self, input: LogicalPlan) -> Result<(LogicalPlan, Plan)> {
+        let (logical, mut physical) = self.plan_in_partitions(input).await?;
+        if physical.output_partitioning().partition_count() != 1 {
+            physical = Arc::new(CoalescePartitionsExec::new(physical));
+        }
+        Ok((logical, physical))
+    }
+
+    pub(super) async fn plan_in_partitions(
+        &self,
+        input: LogicalPlan,
+    ) -> Result<(LogicalPlan, Plan)> {
+        let input = IcebergTable::replace_in(input, |table| {
+            (table.target.is_some()).then(|| table.with_target_files(self.files.clone()))
+        })?;
+        let logical = optimise(&self.state, input)?;
+        // A plain DELETE drops a file unread if its bounds show that no row of it stays.
+        if (self.write.layout()).is_some_and(|layout| layout.effects == [Effect::Delete])
+            && source::find(&self.write.input)?.is_none()
+            && let Some(kept) = whole_condition(&logical).as_ref().and_then(unless)
+        {
+            self.files.kept_rows.get_or_init(|| kept);
+        }
+        let physical = physical(&self.state, &logical).await?;
+        Ok((logical, physical))
+    }
+
+    /// Puts the node that writes the files on top of the changes or the new rows.
+    pub(super) fn applying(&self, input: Plan) -> Result<ApplyChangesExec> {
+        let (target, threads) = (&self.write.target, self.state.config().target_partitions());
+        let (table, ledger) = (target.version.table().clone(), target.transaction.ledger());
+        let writer = Writer::new(table, ledger, threads).lift()?;
+        let layout = self.write.layout().cloned();
+        ApplyChangesExec::new(input, layout, self.files.clone(), writer)
+    }
+}
+
+/// The session with the settings that suit a write.
+fn tuned(write: &Write, state: &SessionState) -> Result<SessionState> {
+    let mut state = state.clone();
+    // A write goes to the workers whole, or not at all.
+    Workers::take_from(&mut state);
+    let options = state.config_mut().options_mut();
+    match write.kind {
+        // One shared hash table leaves the probing side in order, and copies none of its columns.
+        Kind::Change(..) => {
+            options.optimizer.hash_join_single_partition_threshold = usize::MAX;
+            options.optimizer.hash_join_single_partition_threshold_rows = usize::MAX;
+            options.optimizer.enable_round_robin_repartition = false;
+        }
+        // A load keeps the order of its input, since that is what makes bounds worth having.
+        Kind::Insert(_) if is_pipeline(&write.input)? => {
+            options.optimizer.enable_round_robin_repartition = false;
+            options.optimizer.repartition_file_scans = false;
+        }
+        // DataFusion would deal the sorted batches out to threads, to convert their values.
+        Kind::Insert(_)
+            if write
+                .input
+                .exists(|node| Ok(matches!(node, LogicalPlan::Sort(_))))? =>
+        {
+            options.optimizer.enable_round_robin_repartition = false;
+        }
+        Kind::Insert(_) => {}
+    }
+    Ok(state)
+}
+
+fn is_pipeline(plan: &LogicalPlan) -> Result<bool> {
+    use LogicalPlan::{Filter, Limit, Projection, SubqueryAlias, TableScan, Values};
+    Ok(!plan.exists(|node| {
+        Ok(!matches!(
+            node,
+            Projection(_) | Filter(_) | SubqueryAlias(_) | Limit(_) | TableScan(_) | Values(_)
+        ))
+    })?)
+}
+
+pub(super) async fn physical(state: &SessionState, plan: &LogicalPlan) -> Result<Plan> {
+    state
+        .query_planner()
+        .create_physical_plan(plan, state)
+        .await
+}
+
+pub(super) fn optimise(state: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
+    let analysed = state
+        .analyzer()
+        .execute_and_check(plan, state.config_options(), |_, _| {})?;
+    state.optimizer().optimize(analysed, state, |_, _| {})
+}
+
+/// The condition on the table's own columns, if the plan only filters a scan of the target.
+fn whole_condition(plan: &LogicalPlan) -> Option<Expr> {
+    match plan {
+        LogicalPlan::TableScan(scan) => IcebergTable::of(&scan.source)?
+            .target
+            .as_ref()
+            .map(|_| lit(true)),
+        // What a projection computes has a name of its own, which no file has bounds for.
+        LogicalPlan::Projection(projection) => whole_condition(&projection.input),
+        LogicalPlan::Filter(filter) => {
+            let unqualified = filter
+                .predicate
+                .clone()
+                .unalias_nested()
+                .data
+                .transform_up(|expr| match expr {
+                    Expr::Column(column) => Ok(Transformed::yes(Expr::Column(
+                        Column::new_unqualified(column.name),
+                    ))),
+                    other => Ok(Transformed::no(other)),
+                });
+            Some(whole_condition(&filter.input)?.and(unqualified.ok()?.data))
+        }
+        _ => None,
+    }
+}
