@@ -2,14 +2,17 @@
 
 use std::error::Error as StdError;
 
+use DataFusionError as D;
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
-use inlay_iceberg::Error;
+use inlay_iceberg::{Error, ErrorCause};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = DataFusionError> = std::result::Result<T, E>;
 
+/// An error from a worker has lost its type, so its cause comes along as a context with this before it.
+const CAUSE: &str = "inlay.cause=";
 /// Marks the error of a file that a worker found lost.
 const LOST: &str = "a file is lost";
 
@@ -27,13 +30,15 @@ pub enum ErrorKind {
     Other,
 }
 
-/// Tells what kind of error this is.
+/// Tells what the caller should do about an error. [`error_cause`] tells more exactly why it arose.
+///
+/// See there for an example.
 pub fn error_kind(error: &DataFusionError) -> ErrorKind {
     use DataFusionError as D;
     match (own(error), error.find_root()) {
         (Some(Error::Conflict(_)), _) => ErrorKind::Conflict,
         (Some(Error::Unknown(_)), _) => ErrorKind::Unknown,
-        (Some(Error::Invalid(_) | Error::Unsupported(_)), _) => ErrorKind::Invalid,
+        (Some(Error::Invalid(_) | Error::Data(_) | Error::Unsupported(_)), _) => ErrorKind::Invalid,
         (Some(_), _) => ErrorKind::Other,
         (None, D::ArrowError(cause, _)) if matches!(**cause, ArrowError::IoError(..)) => {
             ErrorKind::Other
@@ -46,7 +51,49 @@ pub fn error_kind(error: &DataFusionError) -> ErrorKind {
     }
 }
 
-/// The cause of an error, without the names of the layers that it passed on its way up.
+/// Tells why an error arose. That is decided where it arises, and never by its text.
+///
+/// Look at [`error_kind`] before running a statement again: an outage can leave a commit's outcome unknown.
+///
+/// ```
+/// # use datafusion::prelude::SessionConfig;
+/// use inlay_datafusion::{ErrorCause, ErrorKind, error_cause, error_kind, error_message};
+/// # use inlay_datafusion::{Session, Warehouse};
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let warehouse = Warehouse::open(&folder.path().to_string_lossy()).await?;
+/// # let session = Session::new(warehouse, SessionConfig::new())?;
+/// session.sql("CREATE TABLE stock (sku STRING NOT NULL)").await?;
+/// let error = session.sql("INSERT INTO stock VALUES (NULL)").await.unwrap_err();
+///
+/// assert_eq!(error_kind(&error), ErrorKind::Invalid);
+/// assert_eq!(error_cause(&error), ErrorCause::Data);
+/// assert!(error_message(&error).contains("column sku is required"));
+/// # Ok(())
+/// # }
+/// ```
+pub fn error_cause(error: &DataFusionError) -> ErrorCause {
+    let sent = marks(error).find_map(|mark| serde_json::from_str(mark.strip_prefix(CAUSE)?).ok());
+    let known = sent.or(own(error).map(Error::why));
+    known
+        .or(ErrorCause::of_storage(error))
+        .unwrap_or(match error.find_root() {
+            D::SQL(..)
+            | D::Plan(_)
+            | D::SchemaError(..)
+            | D::NotImplemented(_)
+            | D::Configuration(_) => ErrorCause::Statement,
+            D::Execution(_) | D::ArrowError(..) | D::ParquetError(_) => ErrorCause::Data,
+            D::ResourcesExhausted(_) => ErrorCause::Memory,
+            D::External(cause) => cause
+                .downcast_ref()
+                .map_or(ErrorCause::External, |Failure(why, _)| *why),
+            _ => ErrorCause::Bug,
+        })
+}
+
+/// The message of an error, without the names of the layers that it passed on its way up.
 pub fn error_message(error: &DataFusionError) -> String {
     match (own(error), error.find_root()) {
         (Some(own), _) => own.to_string(),
@@ -70,23 +117,37 @@ pub(crate) fn is_damage(error: &DataFusionError) -> bool {
         }
 }
 
+/// Whether a file of a table is missing or damaged, which an expiry under the statement can explain.
 pub(crate) fn is_lost(error: &DataFusionError) -> bool {
-    own(error).is_some_and(Error::is_lost)
-        || causes(error).any(|cause| matches!(cause.downcast_ref(), Some(DataFusionError::Context(mark, _)) if mark == LOST))
+    own(error).is_some_and(Error::is_lost) || marks(error).any(|mark| mark == LOST)
 }
 
-/// An error of the same kind and with the same message, in the types that can be sent to another machine.
+/// An error of the same kind, cause and message, in the types that can be sent to another machine.
 pub fn portable_error(error: DataFusionError) -> DataFusionError {
-    match own(&error) {
-        Some(own @ (Error::Invalid(_) | Error::Unsupported(_))) => {
-            DataFusionError::Execution(own.to_string())
-        }
-        Some(own) if own.is_lost() => {
-            DataFusionError::External(own.to_string().into()).context(LOST)
-        }
-        Some(own) => DataFusionError::External(own.to_string().into()),
+    let (cause, is_lost) = (serde_json::json!(error_cause(&error)), is_lost(&error));
+    let plain = match own(&error).map(Error::to_string) {
+        Some(text) if error_kind(&error) == ErrorKind::Invalid => DataFusionError::Execution(text),
+        Some(text) => DataFusionError::External(text.into()),
         None => error,
-    }
+    };
+    let plain = if is_lost { plain.context(LOST) } else { plain };
+    plain.context(format!("{CAUSE}{cause}"))
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{1}")]
+struct Failure(ErrorCause, String);
+
+/// An error of the kind [`ErrorKind::Other`], for a failure outside the warehouse.
+pub fn failure(cause: ErrorCause, message: String) -> DataFusionError {
+    DataFusionError::External(Box::new(Failure(cause, message)))
+}
+
+fn marks(error: &DataFusionError) -> impl Iterator<Item = &str> {
+    causes(error).filter_map(|cause| match cause.downcast_ref()? {
+        DataFusionError::Context(mark, _) => Some(mark.as_str()),
+        _ => None,
+    })
 }
 
 fn causes(error: &DataFusionError) -> impl Iterator<Item = &(dyn StdError + 'static)> {
@@ -117,6 +178,9 @@ pub(crate) fn unsupported<T>(what: impl Into<String>) -> Result<T> {
 pub(crate) fn of_text(error: inlay_text::Error) -> DataFusionError {
     match error {
         inlay_text::Error::Invalid(message) => DataFusionError::Plan(message),
-        other => DataFusionError::Execution(other.to_string()),
+        inlay_text::Error::Malformed(message) => DataFusionError::Execution(message),
+        unreadable @ inlay_text::Error::Unreadable { .. } => {
+            DataFusionError::External(unreadable.into())
+        }
     }
 }

@@ -30,7 +30,21 @@
 //! # }
 //! ```
 //!
-//! Start at [`Session`]. [`error_kind`] tells a mistake from a conflict or an unknown outcome.
+//! Start at [`Session`]. [`error_kind`] tells what to do about an error, and [`error_cause`] why it arose.
+//!
+//! # The code
+//!
+//! Each module uses only those on the lines below it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `remote` | What `inlay-distributed` needs to send plans |
+//! | `session` | The entry point: transactions, and each kind of statement |
+//! | `compaction`, `plan` | Rewrites small files; binds names and makes logical plans |
+//! | `write` | INSERT, UPDATE, DELETE and MERGE |
+//! | `scan`, `files` | Reads tables; reads and writes files that a statement names |
+//! | `semantics` | Corrects the wrong results that DataFusion would give |
+//! | `syntax`, `memory`, `placement` | Parses; shares the memory limit and spills; decides what goes to workers |
 
 mod compaction;
 mod error;
@@ -51,10 +65,11 @@ mod task;
 mod warehouse;
 mod write;
 
-pub use error::{ErrorKind, Result, error_kind, error_message};
+pub use error::{ErrorKind, Result, error_cause, error_kind, error_message};
+pub use inlay_iceberg::ErrorCause;
 pub use inlay_text::{TextFormat, TextWriter, display_rows};
 pub use progress::Progress;
-pub use session::{Outcome, Session};
+pub use session::{Outcome, Response, Session, StatementBuilder};
 pub use syntax::position::error_position;
 pub use syntax::{KEYWORDS, ScriptStatement, split_statements};
 pub use warehouse::{Warehouse, WarehouseBuilder};

@@ -1,10 +1,14 @@
 //! What the steps of a statement need of DataFusion's runtime.
 
+use std::sync::Arc;
+
 use datafusion::catalog::Session;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, internal_datafusion_err};
 use datafusion::execution::SessionState;
+use datafusion::prelude::SessionConfig;
 use futures::{Stream, TryFutureExt, stream};
+use inlay_iceberg::Warnings;
 
 use crate::Result;
 
@@ -35,4 +39,10 @@ pub(crate) fn state_of(session: &dyn Session) -> Result<&SessionState> {
         .as_any()
         .downcast_ref()
         .ok_or_else(|| internal_datafusion_err!("Inlay needs a SessionState"))
+}
+
+/// Where the warnings of the statement that has these settings go.
+pub(crate) fn warnings_of(config: &SessionConfig) -> Warnings {
+    let own = config.get_extension::<Warnings>();
+    own.map(Arc::unwrap_or_clone).unwrap_or_default()
 }

@@ -4,6 +4,24 @@ use crate::Result;
 use crate::error::Lift;
 
 /// A catalog of Iceberg tables, and the place where new ones go. Clones share connections and caches.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// use inlay_datafusion::Warehouse;
+///
+/// let defaults = [("write.parquet.compression-codec".to_owned(), "snappy".to_owned())];
+/// let warehouse = Warehouse::open(&folder.path().to_string_lossy())
+///     .await?
+///     .with_table_defaults(defaults.into());
+///
+/// // Before the program ends, in case it has cancelled a statement:
+/// warehouse.settle().await;
+/// assert!(!warehouse.is_committing());
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone)]
 pub struct Warehouse(pub(crate) inlay_iceberg::Warehouse);
 
@@ -18,11 +36,18 @@ impl Warehouse {
 
     /// Starts to describe a warehouse in an object store, or one with a shared catalog.
     ///
-    /// ```no_run
-    /// # async fn open() -> inlay_datafusion::Result<()> {
+    /// The location may be a URL such as `s3://lake/warehouse`, and the catalog one such as
+    /// `postgres://inlay@db/catalog`.
+    ///
+    /// ```
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let folder = folder.path().display();
     /// let warehouse = inlay_datafusion::Warehouse::builder()
-    ///     .location("s3://lake/warehouse")
-    ///     .catalog("postgres://inlay@db/catalog")
+    ///     .location(format!("{folder}/tables"))
+    ///     .catalog(format!("sqlite:{folder}/shared.db"))
+    ///     .catalog_name("lake")
     ///     .property("s3.region", "eu-west-1")
     ///     .open()
     ///     .await?;

@@ -20,7 +20,8 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
-use inlay_datafusion::Result;
+use inlay_datafusion::remote::failure;
+use inlay_datafusion::{ErrorCause, Result};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tonic::transport::{Channel, Endpoint};
@@ -121,9 +122,12 @@ impl Channels {
                     "runs {version}, but this is {VERSION}; all machines need the same release"
                 ),
             },
-            Err(_) => format!("gave no answer in {} s", PING_TIMEOUT.as_secs()),
+            Err(_) => {
+                let fault = format!("gave no answer in {} s", PING_TIMEOUT.as_secs());
+                return Err(of_worker(url, ErrorCause::Outage, &fault));
+            }
         };
-        Err(of_worker(url, &fault))
+        Err(of_worker(url, ErrorCause::Access, &fault))
     }
 }
 
@@ -149,8 +153,8 @@ impl ChannelResolver for Channels {
     }
 }
 
-fn of_worker(url: &Url, fault: &str) -> DataFusionError {
-    DataFusionError::External(format!("the worker {} {fault}", name(url)).into())
+fn of_worker(url: &Url, why: ErrorCause, fault: &str) -> DataFusionError {
+    failure(why, format!("the worker {} {fault}", name(url)))
 }
 
 /// Names the worker if the connection failed. The error of a statement stays as it is.
@@ -164,9 +168,13 @@ fn blame(url: &Url) -> impl Fn(DataFusionError) -> DataFusionError + Clone + use
         let root = causes().last().filter(|cause| !cause.is::<Status>());
         let cause = root.map_or(status.message().to_owned(), ToString::to_string);
         match status.code() {
-            Code::Unauthenticated => of_worker(&url, &cause),
-            Code::Unimplemented => of_worker(&url, "is not an Inlay worker"),
-            _ => of_worker(&url, &format!("cannot be reached: {cause}")),
+            Code::Unauthenticated => of_worker(&url, ErrorCause::Access, &cause),
+            Code::Unimplemented => of_worker(&url, ErrorCause::Access, "is not an Inlay worker"),
+            _ => of_worker(
+                &url,
+                ErrorCause::Outage,
+                &format!("cannot be reached: {cause}"),
+            ),
         }
     }
 }

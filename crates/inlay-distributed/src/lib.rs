@@ -1,26 +1,38 @@
 //! Runs Inlay's scans, row changes and compactions on several machines, with `datafusion-distributed`.
 //!
-//! ```no_run
+//! ```
 //! use datafusion::prelude::SessionConfig;
 //! use inlay_datafusion::{Session, Warehouse};
 //! use inlay_distributed::{Worker, Workers};
 //!
-//! # async fn run(token: String) -> inlay_datafusion::Result<()> {
-//! // On each worker's machine:
-//! let worker = Worker::builder().token(&token).bind("0.0.0.0:7430").await?;
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let (temporary, token) = (tempfile::tempdir()?, "sesame");
+//! # let shared_folder = temporary.path().to_string_lossy();
+//! // On each worker's machine, with an address such as "0.0.0.0:7430":
+//! let worker = Worker::builder().token(token).bind("127.0.0.1:0").await?;
+//! let address = worker.address().to_string();
 //! tokio::spawn(worker.serve());
 //!
 //! // On the coordinator, which alone reaches the catalog:
-//! let session = Session::new(Warehouse::open("/shared/warehouse").await?, SessionConfig::new())?;
-//! Workers::new(["node-1:7430", "node-2:7430"], Some(&token))?.attach(&session);
-//! session.sql("UPDATE orders SET status = 'closed' WHERE placed < '2026-01-01'").await?;
+//! let session = Session::new(Warehouse::open(&shared_folder).await?, SessionConfig::new())?;
+//! Workers::new([address], Some(token))?.attach(&session);
+//! session.sql("CREATE TABLE orders AS SELECT value AS id FROM range(100)").await?;
+//!
+//! // By default, only a statement on large files goes to the workers.
+//! session.sql("SET inlay.distribute = 'always'").await?;
+//! session.sql("DELETE FROM orders WHERE id % 10 = 0").await?;
+//! assert_eq!(session.sql("SELECT id FROM orders").await?.count().await?, 90);
 //! # Ok(())
 //! # }
 //! ```
 //!
-//! The engine cuts a plan into stages, places their tasks and shuffles rows. `workers` hands it the
-//! plan, and `exec` runs the result. `codec` seals the plan of each task, `channel` carries it,
-//! `delivery` keeps it in time, and `worker` opens it and runs it under a `guard`.
+//! `datafusion-distributed`, "the engine", cuts a plan into stages, places their tasks and shuffles rows.
+//!
+//! - `workers` hands it a plan, and `exec` runs the result.
+//! - `codec` turns the plan of each task into bytes, and `channel` carries those to a worker.
+//! - `delivery` keeps that within the engine's time limits.
+//! - `worker` opens the plan and runs it, under a `guard` that turns a panic into an error.
 
 mod channel;
 mod codec;

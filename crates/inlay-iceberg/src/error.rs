@@ -1,11 +1,75 @@
 use std::error::Error as StdError;
+use std::io;
 
+use io::ErrorKind::{IsADirectory, NotADirectory, NotFound, PermissionDenied, ReadOnlyFilesystem};
+use object_store::Error as Store;
 use parquet::errors::ParquetError;
+use serde::{Deserialize, Serialize};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 type Cause = Box<dyn StdError + Send + Sync>;
+
+/// Why something failed, which tells what would help.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ErrorCause {
+    /// The statement or an option is wrong, or asks for something that Inlay lacks. Correct it.
+    Statement,
+    /// A value or a file to load does not fit, or an ASSERT failed. Correct the data.
+    Data,
+    /// Another writer got in the way. Run the transaction again.
+    Conflict,
+    /// Storage, the catalog or a worker did not answer, failed or is full. It may work later.
+    Outage,
+    /// One of those refused. Correct the credentials, the rights or the address.
+    Access,
+    /// A file of a table is missing or corrupt. Restore it, or roll the table back.
+    Damage,
+    /// The memory limit, or the room for spilling, is too small. Raise it, or do less at once.
+    Memory,
+    /// Code that the embedding program supplied failed with an error of its own.
+    External,
+    /// A fault in Inlay or DataFusion. Report it.
+    Bug,
+}
+
+impl ErrorCause {
+    /// Tells an outage from a refusal, if there is an error of a disk or a store among the sources of this one.
+    pub fn of_storage(error: &(dyn StdError + 'static)) -> Option<Self> {
+        let is_refusal = |error: &(dyn StdError + 'static)| match error.downcast_ref::<io::Error>()
+        {
+            Some(disk) => Some(
+                [
+                    IsADirectory,
+                    NotADirectory,
+                    NotFound,
+                    PermissionDenied,
+                    ReadOnlyFilesystem,
+                ]
+                .contains(&disk.kind())
+                    || disk.get_ref().and_then(|inner| Self::of_storage(inner))
+                        == Some(Self::Access),
+            ),
+            None => error.downcast_ref().map(|store| {
+                matches!(
+                    store,
+                    Store::NotFound { .. }
+                        | Store::PermissionDenied { .. }
+                        | Store::Unauthenticated { .. }
+                )
+            }),
+        };
+        let sources = std::iter::successors(Some(error), |&error| error.source());
+        let is_refusal = sources.filter_map(is_refusal).max()?;
+        Some(if is_refusal {
+            Self::Access
+        } else {
+            Self::Outage
+        })
+    }
+}
 
 /// What went wrong. Only after [`Error::Unknown`] may anything have changed.
 #[derive(Debug, thiserror::Error)]
@@ -14,6 +78,9 @@ pub enum Error {
     /// The request is wrong. Correct it.
     #[error("{0}")]
     Invalid(String),
+    /// The rows do not fit the table. Correct them.
+    #[error("{0}")]
+    Data(String),
     /// The request or the table needs something that Inlay lacks.
     #[error("{0} is not supported")]
     Unsupported(String),
@@ -28,12 +95,14 @@ pub enum Error {
     File {
         /// Where the file is.
         location: String,
+        /// Whether that is its fault, or its storage's.
+        why: ErrorCause,
         /// What went wrong with it.
         cause: Cause,
     },
     /// The catalog could not be reached, or refused.
-    #[error("catalog: {0}")]
-    Catalog(Cause),
+    #[error("catalog: {1}")]
+    Catalog(ErrorCause, Cause),
     /// A fault in Inlay itself.
     #[error("internal error: {0}")]
     Internal(Cause),
@@ -50,18 +119,30 @@ struct Lost(String);
 struct Forbidden(String);
 
 impl Error {
+    /// Why it happened.
+    pub fn why(&self) -> ErrorCause {
+        match self {
+            Self::Invalid(_) | Self::Unsupported(_) => ErrorCause::Statement,
+            Self::Data(_) => ErrorCause::Data,
+            Self::Conflict(_) => ErrorCause::Conflict,
+            Self::Unknown(_) => ErrorCause::Outage,
+            Self::File { why, .. } | Self::Catalog(why, _) => *why,
+            Self::Internal(_) => ErrorCause::Bug,
+        }
+    }
+
     pub(crate) fn forbidden(cause: String) -> Self {
-        Self::Catalog(Forbidden(cause).into())
+        Self::Catalog(ErrorCause::Access, Forbidden(cause).into())
     }
 
     /// Whether the catalog refused because the user lacks a right.
     pub fn is_forbidden(&self) -> bool {
-        matches!(self, Self::Catalog(cause) if cause.is::<Forbidden>())
+        matches!(self, Self::Catalog(_, cause) if cause.is::<Forbidden>())
     }
 
     /// The file is not there, or is damaged.
     pub(crate) fn lost(location: &str, cause: impl ToString) -> Self {
-        Self::file(location, Lost(cause.to_string()))
+        Self::damaged(location, Lost(cause.to_string()))
     }
 
     /// Whether a file is not there, or is damaged.
@@ -78,12 +159,31 @@ impl Error {
         }
     }
 
-    /// Ties a failure to the file that it concerns.
-    pub fn file(location: &str, cause: impl Into<Cause>) -> Self {
+    /// Ties a failure to the file, the folder or the table that it concerns.
+    pub fn at(location: &str, why: ErrorCause, cause: impl Into<Cause>) -> Self {
+        let (location, cause) = (location.to_owned(), cause.into());
         Self::File {
-            location: location.to_owned(),
-            cause: cause.into(),
+            location,
+            why,
+            cause,
         }
+    }
+
+    /// The storage could not read or write a file.
+    pub fn file(location: &str, cause: impl Into<Cause>) -> Self {
+        let cause = cause.into();
+        let why = ErrorCause::of_storage(&*cause).unwrap_or(ErrorCause::Outage);
+        Self::at(location, why, cause)
+    }
+
+    /// A location or a setting of its storage cannot be used.
+    pub(crate) fn unusable(location: &str, cause: impl Into<Cause>) -> Self {
+        Self::at(location, ErrorCause::Access, cause)
+    }
+
+    /// The bytes of a file arrived, and are wrong.
+    pub fn damaged(location: &str, cause: impl Into<Cause>) -> Self {
+        Self::at(location, ErrorCause::Damage, cause)
     }
 
     /// A failure of a Parquet reader. One that it only passed on stays as it was.
@@ -91,9 +191,9 @@ impl Error {
         match cause {
             ParquetError::External(cause) => match cause.downcast() {
                 Ok(own) => *own,
-                Err(cause) => Self::file(location, cause),
+                Err(cause) => Self::damaged(location, cause),
             },
-            other => Self::file(location, other),
+            other => Self::damaged(location, other),
         }
     }
 
@@ -101,7 +201,10 @@ impl Error {
     pub(crate) fn parquet(location: &str, cause: inlay_parquet::Error) -> Self {
         match cause {
             inlay_parquet::Error::Invalid(_) => cause.into(),
-            _ => Self::file(location, cause),
+            inlay_parquet::Error::Unsupported(_) => {
+                Self::at(location, ErrorCause::Statement, cause)
+            }
+            _ => Self::damaged(location, cause),
         }
     }
 }
@@ -119,14 +222,14 @@ impl From<inlay_parquet::Error> for Error {
     fn from(error: inlay_parquet::Error) -> Self {
         match error {
             inlay_parquet::Error::Unsupported(what) => Self::Unsupported(what),
-            other => Self::Invalid(other.to_string()),
+            other => Self::Data(other.to_string()),
         }
     }
 }
 
 impl From<arrow::error::ArrowError> for Error {
     fn from(error: arrow::error::ArrowError) -> Self {
-        Self::Invalid(error.to_string())
+        Self::Data(error.to_string())
     }
 }
 

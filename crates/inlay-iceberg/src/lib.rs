@@ -29,13 +29,14 @@ pub mod values;
 mod verify;
 mod view;
 mod warehouse;
+mod warnings;
 mod write;
 
 pub use adopt::{Adoption, hive};
 pub use alter::{Alteration, ColumnChange, PartitionChange, Position, RefChange, RefKind, SortBy};
 pub use change::{Compacted, FileChange, FileChanges, Rewritten, RowMapping};
 pub use deletes::DeletedRows;
-pub use error::{Error, Result};
+pub use error::{Error, ErrorCause, Result};
 pub use index::{Found, Index, IndexStatus};
 pub use inspect::METADATA_TABLES;
 pub use maintenance::{
@@ -52,4 +53,5 @@ pub use transaction::{Transaction, append_only};
 pub use verify::Verified;
 pub use view::{View, ViewDefinition};
 pub use warehouse::{Address, Warehouse};
+pub use warnings::Warnings;
 pub use write::{RowWriter, Spliced, Writer};

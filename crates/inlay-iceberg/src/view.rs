@@ -45,7 +45,7 @@ impl View {
         let metadata = io.cached(&key, async {
             let bytes = pointer.read(io).await?;
             let failed = |cause: &dyn std::fmt::Display| {
-                Error::file(location, format!("this is not view metadata: {cause}"))
+                Error::damaged(location, format!("this is not view metadata: {cause}"))
             };
             let text = unzipped(&bytes).map_err(|cause| failed(&cause))?;
             let metadata = serde_json::from_slice(&text).map_err(|cause| failed(&cause))?;

@@ -82,10 +82,10 @@ pub(crate) async fn compact(
     if !masked.is_empty()
         && let Err(error) = async { run.pass(&again(&masked).await.lift()?).await }.await
     {
-        log::warn!(
+        run.warehouse.warnings().warn(format!(
             "{name} is compacted, but keeps some delete files: {}",
             crate::error_message(&error)
-        );
+        ));
     }
     Ok(totals)
 }

@@ -53,19 +53,24 @@ impl AvroFiles {
 }
 
 struct Rows {
-    reader: Reader<BufReader<Tailed>>,
-    tail: Tail,
+    reader: Reader<BufReader<Watched>>,
+    watch: Arc<Mutex<Watch>>,
 }
 
-/// The last bytes that were read, as many as a sync marker has.
-type Tail = Arc<Mutex<Vec<u8>>>;
+/// What the decoder does not tell of its input.
+#[derive(Default)]
+struct Watch {
+    /// The last bytes that were read, as many as a sync marker has.
+    tail: Vec<u8>,
+    failure: Option<io::Error>,
+}
 
-struct Tailed(inlay_text::Bytes, Tail);
+struct Watched(inlay_text::Bytes, Arc<Mutex<Watch>>);
 
-impl Read for Tailed {
+impl Read for Watched {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(into)?;
-        let mut tail = self.1.lock();
+        let (read, Watch { tail, failure }) = (self.0.read(into), &mut *self.1.lock());
+        let count = read.map_err(|cause| failure.insert(cause).kind())?;
         tail.extend(&into[count.saturating_sub(MARKER_BYTES)..count]);
         let excess = tail.len().saturating_sub(MARKER_BYTES);
         tail.drain(..excess);
@@ -75,20 +80,20 @@ impl Read for Tailed {
 
 impl Rows {
     fn open(file: &Input, progress: &Progress) -> Result<Self> {
-        let tail = Tail::default();
+        let watch = Arc::<Mutex<Watch>>::default();
         let bytes = (file.open(progress)).map_err(|cause| file.failed_read(cause))?;
-        let bytes = BufReader::new(Tailed(bytes, tail.clone()));
-        let reader = guarded(file, || {
+        let bytes = BufReader::new(Watched(bytes, watch.clone()));
+        let reader = guarded(file, &watch, || {
             ReaderBuilder::new().with_batch_size(8192).build(bytes)
         })?;
-        Ok(Self { reader, tail })
+        Ok(Self { reader, watch })
     }
 
     /// The reader would take half a block for the end.
     fn next(&mut self, file: &Input) -> Result<Option<RecordBatch>> {
-        let batch = guarded(file, || self.reader.next().transpose())?;
-        let tail = self.tail.lock();
-        match batch.is_none() && *tail != self.reader.avro_header().sync() {
+        let batch = guarded(file, &self.watch, || self.reader.next().transpose())?;
+
+        match batch.is_none() && self.watch.lock().tail != self.reader.avro_header().sync() {
             true => Err(file.failure("it ends inside a block, and so is not whole")),
             false => Ok(batch),
         }
@@ -100,12 +105,18 @@ impl Rows {
 }
 
 /// The decoder panics on some damage.
-fn guarded<T>(file: &Input, decode: impl FnOnce() -> Result<T, ArrowError>) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(decode)) {
-        Ok(decoded) => {
+fn guarded<T>(
+    file: &Input,
+    watch: &Mutex<Watch>,
+    decode: impl FnOnce() -> Result<T, ArrowError>,
+) -> Result<T> {
+    let decoded = catch_unwind(AssertUnwindSafe(decode));
+    match (watch.lock().failure.take(), decoded) {
+        (Some(cause), _) => Err(file.failed_read(cause)),
+        (None, Ok(decoded)) => {
             decoded.map_err(|cause| file.failure(format_args!("cannot read it as Avro: {cause}")))
         }
-        Err(_) => Err(file.failure("it is damaged")),
+        (None, Err(_)) => Err(file.failure("it is damaged")),
     }
 }
 

@@ -7,7 +7,7 @@ use arrow_avro::compression::CompressionCodec;
 use arrow_avro::writer::format::AvroOcfFormat;
 use arrow_avro::writer::{AvroWriter, WriterBuilder};
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{exec_datafusion_err, plan_datafusion_err, plan_err};
 use flate2::write::GzEncoder;
 use inlay_text::writer_with;
@@ -20,7 +20,7 @@ use super::Options;
 use super::format::{Compression, Format};
 use crate::error::of_text;
 use crate::semantics::convert::convert;
-use crate::semantics::types::optional;
+use crate::semantics::types::{map_children, optional};
 use crate::{Result, TextWriter, error_message};
 
 const ROW_GROUP_BYTES: usize = 128 << 20;
@@ -114,19 +114,15 @@ fn avro(schema: &Schema, codec: Option<&str>, out: Shared) -> Result<Encoder> {
 
 /// Avro has one kind of string, and no unsigned numbers.
 fn for_avro(field: &Field) -> Field {
-    let inner = |field: &FieldRef| Arc::new(for_avro(field));
     field.clone().with_data_type(match field.data_type() {
         DataType::Dictionary(_, values) => {
             return for_avro(&field.clone().with_data_type((**values).clone()));
         }
-        DataType::List(element) => DataType::List(inner(element)),
-        DataType::Map(entries, sorted) => DataType::Map(inner(entries), *sorted),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
         DataType::Int8 | DataType::Int16 | DataType::UInt8 | DataType::UInt16 => DataType::Int32,
         DataType::UInt32 | DataType::UInt64 => DataType::Int64,
         text if text.is_string() || text.is_null() => DataType::Utf8,
         DataType::BinaryView | DataType::LargeBinary => DataType::Binary,
-        other => other.clone(),
+        other => map_children(other, for_avro),
     })
 }
 

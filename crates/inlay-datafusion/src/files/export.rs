@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 
-use datafusion::common::{exec_datafusion_err, plan_err};
+use datafusion::common::plan_err;
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::object_store::{ObjectStoreExt, WriteMultipart};
@@ -10,6 +10,7 @@ use futures::TryStreamExt;
 
 use super::encoder::{Encoder, Shared};
 use super::format::{Compression, Format};
+use super::input::blamed;
 use super::locate::from_home;
 use super::{Options, url_of};
 use crate::Result;
@@ -83,7 +84,7 @@ impl Export {
             rows.schema(),
             bytes.clone(),
         )?;
-        let failed = |cause| exec_datafusion_err!("cannot write {}: {cause}", self.path);
+        let failed = |cause| blamed(&cause, format!("cannot write {}: {cause}", self.path));
         let store = state.runtime_env().object_store(&url)?;
         let upload = store.put_multipart(url.prefix()).await.map_err(failed)?;
         let mut upload = WriteMultipart::new_with_chunk_size(upload, 16 << 20);

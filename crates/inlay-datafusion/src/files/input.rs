@@ -12,12 +12,13 @@ use datafusion::object_store::{self, GetResultPayload, ObjectMeta, ObjectStore, 
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use inlay_iceberg::hive::Folder;
+use inlay_iceberg::{ErrorCause, Warnings};
 use inlay_text::{folded, peek, unreadable};
 use tokio::runtime::Handle;
 
 use super::conform::of_folder;
 use super::format::Compression;
-use crate::error::of_text;
+use crate::error::{failure, of_text};
 use crate::{Progress, Result, error_message};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -31,6 +32,7 @@ pub(super) struct Input {
     /// Those that give the values of columns, outermost first.
     pub(super) folders: Vec<Folder>,
     pub(super) progress: Progress,
+    pub(super) warnings: Warnings,
 }
 
 impl Input {
@@ -82,7 +84,7 @@ impl inlay_text::File for Input {
     }
 
     fn warn(&self, warning: Arguments<'_>) {
-        log::warn!("{}: {warning}", self.name);
+        self.warnings.warn(format!("{}: {warning}", self.name));
     }
 
     fn has_constant(&self, column: &str) -> bool {
@@ -123,5 +125,16 @@ impl Read for Download {
             }
         }
         self.part.read(into)
+    }
+}
+
+/// The error of a reader, in other words. It blames the storage if that failed, and else the file.
+pub(super) fn blamed(
+    error: &(dyn std::error::Error + 'static),
+    message: String,
+) -> DataFusionError {
+    match ErrorCause::of_storage(error) {
+        Some(cause) => failure(cause, message),
+        None => DataFusionError::Execution(message),
     }
 }

@@ -18,6 +18,7 @@ use url::Url;
 use super::format::Format;
 use super::input::Input;
 use crate::error::{Lift, unsupported};
+use crate::task::warnings_of;
 use crate::{Progress, Result};
 
 const GLOB: [char; 3] = ['*', '?', '['];
@@ -39,7 +40,7 @@ pub(super) async fn locate(
     wanted: Option<Format>,
     target: Option<&Target>,
 ) -> Result<Vec<Arc<Input>>> {
-    let local = Path::new(path);
+    let (local, warnings) = (Path::new(path), warnings_of(state.config()));
     if local.exists() && !local.is_dir() && !local.is_file() {
         return plan_err!(
             "{path} is a pipe or a device, which cannot be read twice; save it to a file"
@@ -109,10 +110,10 @@ pub(super) async fn locate(
     };
     let mut folders = found.iter().flat_map(|file| hive::folders(&below(file)));
     if let Some(Folder { column, value }) = folders.find(|folder| !is_read(folder)) {
-        log::warn!(
+        warnings.warn(format!(
             "{path}: the values in the names of folders, such as {column}={}, are not read; COPY reads them into a table that has such a column",
             value.unwrap_or_default()
-        );
+        ));
     }
     found.sort_by(|a, b| a.location.cmp(&b.location));
     let files = found.into_iter().map(|file| {
@@ -131,6 +132,7 @@ pub(super) async fn locate(
                 .collect(),
             meta: file,
             progress: Progress::of(state.config()),
+            warnings: warnings.clone(),
         })
     });
     Ok(files.collect())

@@ -33,15 +33,16 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::datasource::listing::ListingTable;
 use datafusion::execution::SessionState;
 use inlay_text::{Reader, Target, peek};
 
 use self::avro::AvroFiles;
-use self::input::Input;
+use self::input::{Input, blamed};
 use self::table::FileTable;
 use crate::semantics::time::Zone;
 use crate::semantics::types::sql_type;
-use crate::task::blocking;
+use crate::task::{blocking, warnings_of};
 use crate::{Progress, Result, error_message};
 
 pub(crate) use self::format::Format;
@@ -49,6 +50,14 @@ pub(crate) use self::locate::{connect, url_of};
 
 pub(crate) use self::options::Options;
 
+/// Whether a table consists of files, and so can be read again.
+pub(crate) fn is_files(table: &dyn TableProvider) -> bool {
+    table.is::<FileTable>()
+        || table.is::<ListingTable>()
+        || table.is::<parquet::WithoutStatistics>()
+}
+
+/// Some files as a table.
 pub(crate) struct Opened {
     pub(crate) table: Arc<dyn TableProvider>,
     /// For each column of the target, its place in `table`.
@@ -81,7 +90,8 @@ pub(crate) async fn open(
         Format::Parquet => parquet::open(state, &located, target.as_ref())
             .await
             .map_err(|cause| {
-                plan_datafusion_err!("cannot read {path} as Parquet: {}", error_message(&cause))
+                let text = format!("cannot read {path} as Parquet: {}", error_message(&cause));
+                blamed(&cause, text)
             })?,
         Format::Avro => Arc::new(FileTable(Arc::new(
             AvroFiles::open(located, target.as_ref()).await?,
@@ -107,7 +117,8 @@ pub(crate) async fn open(
         .iter()
         .map(|field| field.name().as_str())
         .collect();
-    let warn = |warning: Arguments<'_>| log::warn!("{path}: {warning}");
+    let warn =
+        |warning: Arguments<'_>| warnings_of(state.config()).warn(format!("{path}: {warning}"));
     let places = target.map(|to| to.by_name(&names, &warn)).transpose();
     let places = places.map_err(|cause| plan_datafusion_err!("{path}: {cause}"))?;
     Ok(Opened {

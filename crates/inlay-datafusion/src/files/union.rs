@@ -9,7 +9,7 @@ use inlay_text::{Target, folded, place_of};
 
 use super::input::Input;
 use crate::Result;
-use crate::semantics::types::{optional, sql_type};
+use crate::semantics::types::{map_children, optional, sql_type};
 
 /// Whether a struct stands for a union. Its fields are then `member0` and so on, as in Spark.
 pub(super) fn is_union(fields: &Fields) -> bool {
@@ -107,7 +107,6 @@ pub(super) fn namesake(name: &str, fields: &Fields, siblings: &Fields) -> Option
 
 /// An Avro union becomes the type that holds all its branches, or else a struct of them.
 fn without_unions(field: &Field) -> Field {
-    let inner = |field: &FieldRef| Arc::new(without_unions(field));
     let data_type = match field.data_type() {
         DataType::Union(branches, _) => {
             let branches = branches
@@ -138,10 +137,7 @@ fn without_unions(field: &Field) -> Field {
                 }
             }
         }
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
-        DataType::List(element) => DataType::List(inner(element)),
-        DataType::Map(entries, sorted) => DataType::Map(inner(entries), *sorted),
-        other => other.clone(),
+        other => map_children(other, without_unions),
     };
     field.clone().with_data_type(data_type)
 }

@@ -39,6 +39,8 @@ pub(crate) enum Part {
     JoinSort,
     /// One row group of new rows. Another one is being encoded.
     RowGroup,
+    /// The rows of a source that are kept for a retry.
+    Replay,
     /// The keys of an index, at the commit.
     Index,
 }
@@ -54,6 +56,7 @@ impl Part {
             Self::Source => limit / 5,
             Self::Sort => limit / 4,
             Self::Changes => limit / 8,
+            Self::Replay => limit / 16,
             Self::JoinSort | Self::RowGroup => limit / 12,
         })
     }

@@ -7,19 +7,21 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::buffer::Buffer;
 use datafusion::arrow::ipc::reader::StreamDecoder;
 use datafusion::arrow::ipc::writer::StreamWriter;
-use datafusion::common::exec_datafusion_err;
 use datafusion::execution::{SpillFile, TaskContext};
 use futures::{StreamExt, TryStreamExt};
+use inlay_iceberg::ErrorCause;
 
 use super::streams::Batches;
 use super::{anonymous, compact};
 use crate::Result;
+use crate::error::failure;
 use crate::task::blocking;
 
 /// The file is removed when this and its readers are dropped.
+#[derive(Clone)]
 pub(crate) struct Spill {
     file: Arc<dyn SpillFile>,
-    batches: usize,
+    pub(crate) batches: usize,
 }
 
 impl Spill {
@@ -58,10 +60,8 @@ impl Spill {
             batches: count,
         } = self;
         let too_soon = futures::stream::once(async move {
-            Err(exec_datafusion_err!(
-                "the temporary file {:?} was cut short",
-                file.path()
-            ))
+            let text = format!("the temporary file {:?} was cut short", file.path());
+            Err(failure(ErrorCause::Outage, text))
         });
         Ok(batches.try_flatten().chain(too_soon).take(count).boxed())
     }

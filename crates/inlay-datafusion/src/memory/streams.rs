@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
-use datafusion::common::{Statistics, internal_datafusion_err};
+use datafusion::common::{DFSchema, Statistics, internal_datafusion_err};
+use datafusion::datasource::provider_as_source;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, TableType};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType, ident};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
@@ -156,4 +157,25 @@ impl ExecutionPlan for StreamsExec {
             batches,
         )))
     }
+}
+
+/// A scan of a table whose columns go by place, under the names that they have in `named`.
+pub(crate) fn scan_as(
+    title: &str,
+    table: Arc<dyn TableProvider>,
+    named: &DFSchema,
+) -> Result<LogicalPlan> {
+    let own = table.schema();
+    let columns = (named.iter().zip(own.fields())).map(|((qualifier, named), field)| {
+        ident(field.name()).alias_qualified(qualifier.cloned(), named.name())
+    });
+    let scan = LogicalPlanBuilder::scan(title, provider_as_source(table), None)?;
+    scan.project(columns)?.build()
+}
+
+/// The same columns with names by place, for a table that [`scan_as`] reads.
+pub(crate) fn by_place(named: &DFSchema) -> SchemaRef {
+    let fields = named.fields().iter().enumerate();
+    let fields = fields.map(|(place, field)| Field::clone(field).with_name(format!("c{place}")));
+    Arc::new(Schema::new(Vec::from_iter(fields)))
 }

@@ -18,10 +18,11 @@ use async_trait::async_trait;
 use datafusion::config::OptimizerOptions;
 use datafusion::execution::SessionState;
 use datafusion::prelude::SessionConfig;
-use inlay_iceberg::Warehouse;
+use inlay_iceberg::{Warehouse, Warnings};
 
 use self::setting::{Distribution, Mode};
 use crate::node::Plan;
+use crate::task::warnings_of;
 use crate::{Progress, Result};
 
 /// Below this many bytes of files, one machine is done before workers would have paid for their start.
@@ -49,6 +50,7 @@ pub(crate) struct Workers {
     cluster: Arc<dyn Cluster>,
     mode: Mode,
     progress: Progress,
+    warnings: Warnings,
 }
 
 impl Workers {
@@ -59,6 +61,7 @@ impl Workers {
             cluster,
             mode: *mode,
             progress: Progress::of(config),
+            warnings: warnings_of(config),
         })
     }
 
@@ -131,7 +134,9 @@ impl Workers {
 
     /// Says why a statement that was worth it stays here.
     pub(crate) fn cannot_take(&self, obstacle: &str) {
-        log::warn!("this runs without the workers, which cannot take {obstacle}");
+        self.warnings.warn(format!(
+            "this runs without the workers, which cannot take {obstacle}"
+        ));
     }
 }
 

@@ -4,17 +4,18 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::{exec_err, internal_datafusion_err};
+use datafusion::common::internal_datafusion_err;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
 use iceberg::spec::DataFile;
+use inlay_iceberg::ErrorCause;
 use inlay_iceberg::storage::Ledger;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Result;
-use crate::error::Lift;
+use crate::error::{Lift, failure};
 use crate::node::Plan;
 
 pub(crate) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
@@ -51,9 +52,12 @@ pub(crate) async fn collect<T: DeserializeOwned>(
     // The engine can take a stream that was cut for one that has ended.
     match replies.len() {
         found if found == expected => Ok(replies),
-        found => exec_err!(
-            "the workers finished {found} of {expected} parts of the work, so nothing was committed"
-        ),
+        found => Err(failure(
+            ErrorCause::Outage,
+            format!(
+                "the workers finished {found} of {expected} parts of the work, so nothing was committed"
+            ),
+        )),
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider};
-use datafusion::common::{exec_datafusion_err, plan_err};
+use datafusion::common::{DataFusionError, exec_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::TableType;
 use inlay_iceberg::catalog::{Kind, Name};
@@ -29,7 +29,7 @@ pub(crate) struct InlayCatalog {
 #[derive(Debug)]
 struct Namespace {
     catalog: InlayCatalog,
-    transaction: Result<Transaction>,
+    transaction: Result<Transaction, Arc<DataFusionError>>,
     name: String,
 }
 
@@ -54,7 +54,7 @@ impl CatalogProvider for InlayCatalog {
 
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
         // A failure is kept for the request of a table, which can report it.
-        let transaction = self.begin();
+        let transaction = self.begin().map_err(Arc::new);
         if transaction
             .as_ref()
             .is_ok_and(|transaction| matches!(transaction.has_namespace(name), Ok(false)))
@@ -92,9 +92,7 @@ fn refuse<T>() -> Result<T> {
 
 impl Namespace {
     fn transaction(&self) -> Result<&Transaction> {
-        self.transaction
-            .as_ref()
-            .map_err(|error| exec_datafusion_err!("{}", crate::error_message(error)))
+        self.transaction.as_ref().map_err(DataFusionError::from)
     }
 
     async fn load(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
@@ -146,11 +144,11 @@ impl SchemaProvider for Namespace {
         match self.load(name).await {
             // One table or view must not keep `information_schema` from describing the others.
             Err(error) if self.catalog.pinned.is_some() => {
-                log::warn!(
+                self.catalog.warehouse.warnings().warn(format!(
                     "{}.{name} is left out: {}",
                     self.name,
                     crate::error_message(&error)
-                );
+                ));
                 Ok(None)
             }
             loaded => loaded,

@@ -5,7 +5,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query};
-use inlay_iceberg::{PartitionBy, Table, TableDefinition};
+use inlay_iceberg::{PartitionBy, Table, TableDefinition, Warnings};
 use inlay_text::spelling;
 
 use super::Planner;
@@ -13,7 +13,7 @@ use super::scope::find;
 use crate::Result;
 use crate::error::Lift;
 use crate::scan::provider::IcebergTable;
-use crate::semantics::types::{field, optional};
+use crate::semantics::types::{field, map_children, optional};
 use crate::syntax::ast::{CreateTable, Existing, Term};
 use crate::syntax::operation::Operation;
 use crate::syntax::position;
@@ -80,7 +80,8 @@ impl Planner {
         }
         let mut columns = self.columns_of(&rows)?;
         if declared == 0 && reads_untyped_column(&rows)? {
-            columns = columns.iter().map(|column| typed(column)).collect();
+            let warnings = self.transaction.warehouse().warnings();
+            columns = columns.iter().map(|of| typed(of, warnings)).collect();
         }
         let Some(table) = self.create_table(name, table, columns).await? else {
             return Ok(None);
@@ -124,20 +125,16 @@ fn reads_untyped_column(query: &LogicalPlan) -> Result<bool> {
 }
 
 /// Makes text of what has no type, as for an empty column of a CSV file.
-fn typed(field: &Field) -> Field {
-    let inner = |field: &FieldRef| FieldRef::new(typed(field));
+fn typed(field: &Field, warnings: &Warnings) -> Field {
     field.clone().with_data_type(match field.data_type() {
         DataType::Null => {
-            log::warn!(
-                "{} has no type and no value, so it becomes STRING",
-                field.name()
-            );
+            let name = field.name();
+            warnings.warn(format!(
+                "{name} has no type and no value, so it becomes STRING"
+            ));
             DataType::Utf8
         }
-        DataType::List(element) => DataType::List(inner(element)),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
-        DataType::Map(entries, sorted) => DataType::Map(inner(entries), *sorted),
-        other => other.clone(),
+        other => map_children(other, |inner| typed(inner, warnings)),
     })
 }
 

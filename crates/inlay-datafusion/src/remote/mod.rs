@@ -12,7 +12,7 @@ use crate::placement::setting::Distribution;
 
 pub use self::functions::OwnFunction;
 pub use self::nodes::{Packed, Stores, can_spread, is_own, pack, split, unpack};
-pub use crate::error::portable_error;
+pub use crate::error::{failure, portable_error};
 pub use crate::node::Plan;
 pub use crate::placement::{Cluster, Placement};
 

@@ -308,7 +308,7 @@ impl ExecutionPlan for IcebergScanExec {
                 };
                 let cause = cause.unwrap_or("a page cannot be decoded".into());
                 let advice = format!("a data file is damaged ({cause}); verify_table tells which");
-                Err(Error::file(&table, advice)).lift()
+                Err(Error::damaged(&table, advice)).lift()
             }
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))

@@ -243,3 +243,15 @@ pub(crate) fn field(column: &ColumnDefinition) -> Result<Field> {
     );
     Ok(field)
 }
+
+/// The type with each field that is directly within it changed: a struct's fields, a list's element or a map's entries.
+pub(crate) fn map_children(of: &DataType, change: impl Fn(&Field) -> Field) -> DataType {
+    let change = |field: &FieldRef| Arc::new(change(field));
+    match of {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(change).collect()),
+        DataType::List(element) => DataType::List(change(element)),
+        DataType::LargeList(element) => DataType::LargeList(change(element)),
+        DataType::Map(entries, sorted) => DataType::Map(change(entries), *sorted),
+        other => other.clone(),
+    }
+}

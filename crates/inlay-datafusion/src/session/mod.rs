@@ -1,8 +1,10 @@
 //! Inlay's own entry point.
 //!
-//! [`Session`] keeps the open transaction, and gives any other statement one of its own.
-//! [`execute`] carries a statement out, with [`define`], [`alter`], [`index`], [`export`], [`procedures`]
-//! and [`show`]. [`zone`] sets the time zone, and shows results in it.
+//! - [`Session`] keeps the open transaction, and gives any other statement one of its own.
+//! - [`statement`] is its builder of a statement with parameters.
+//! - [`attach`] adds Inlay to a context, with the [`query_planner`], which may run a [query on workers](query_on_workers).
+//! - [`execute`] carries one statement out, with [`define`], [`alter`], [`index`], [`export`], [`procedures`] and [`show`].
+//! - [`zone`] sets the time zone, and shows results in it.
 
 mod alter;
 mod attach;
@@ -14,7 +16,10 @@ mod procedures;
 mod query_on_workers;
 mod query_planner;
 mod show;
+mod statement;
 mod zone;
+
+pub use self::statement::{Response, StatementBuilder};
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,8 +31,8 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::TryStreamExt;
-use inlay_iceberg::Transaction;
 use inlay_iceberg::catalog::DEFAULT_NAMESPACE;
+use inlay_iceberg::{Transaction, Warnings};
 use tokio::sync::{Mutex, MutexGuard};
 
 use self::execute::{Executed, execute};
@@ -35,10 +40,41 @@ use crate::error::{Lift, unsupported};
 use crate::plan::Planner;
 use crate::syntax::ast::Statement;
 use crate::write::lower::node::count_row;
+use crate::write::run::replay::Replays;
 use crate::write::run::retry::autocommit;
 use crate::{Progress, Result, Warehouse, WriteReport, syntax};
 
 /// Runs Inlay's SQL in a DataFusion context, one statement at a time or in a transaction.
+///
+/// A session has one transaction, so give each concurrent task its own, on a clone of the [`Warehouse`].
+///
+/// # Conflicts
+///
+/// Outside a transaction, a write that conflicts with another writer **runs again** on the new state.
+/// Tables and files are read again, and your own functions are called again. A source of yours, such
+/// as a stream, is read only once: its rows are kept for the next attempt.
+///
+/// After `BEGIN`, nothing runs twice. `COMMIT` fails with [`ErrorKind::Conflict`](crate::ErrorKind)
+/// instead, and you run the whole transaction again.
+///
+/// ```
+/// # use datafusion::prelude::SessionConfig;
+/// # use inlay_datafusion::{Session, Warehouse};
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let warehouse = Warehouse::open(&folder.path().to_string_lossy()).await?;
+/// # let session = Session::new(warehouse, SessionConfig::new())?;
+/// session.sql("CREATE TABLE stock AS SELECT 'tea' AS sku, 5 AS units").await?;
+///
+/// session.sql("BEGIN").await?;
+/// session.sql("UPDATE stock SET units = units - 1").await?;
+/// session.sql("INSERT INTO stock VALUES ('rice', 9)").await?;
+/// assert!(session.in_transaction().await && !session.has_failed().await);
+/// session.sql("COMMIT").await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug)]
 pub struct Session {
     context: Context,
@@ -72,11 +108,40 @@ struct Context(SessionContext);
 
 impl Session {
     /// A session in a new context, whose default catalog is the warehouse.
+    ///
+    /// ```
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let warehouse = Warehouse::open(&folder.path().to_string_lossy()).await?;
+    /// use datafusion::prelude::SessionConfig;
+    /// use inlay_datafusion::{Session, Warehouse};
+    ///
+    /// let session = Session::new(warehouse, SessionConfig::new().with_target_partitions(4))?;
+    /// session.sql("CREATE TABLE stock (sku STRING, units BIGINT)").await?;
+    /// # Ok(())
+    /// # }
+    /// ```
     pub fn new(warehouse: Warehouse, config: SessionConfig) -> Result<Self> {
         Self::with_runtime(warehouse, config, Arc::default())
     }
 
     /// Like [`Session::new`], with your own memory pool and folder for spilling.
+    ///
+    /// ```
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let warehouse = Warehouse::open(&folder.path().to_string_lossy()).await?;
+    /// use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+    /// use datafusion::prelude::SessionConfig;
+    /// use inlay_datafusion::{Session, Warehouse};
+    ///
+    /// let runtime = RuntimeEnvBuilder::new().with_memory_limit(1 << 30, 1.0).build_arc()?;
+    /// let session = Session::with_runtime(warehouse, SessionConfig::new(), runtime)?;
+    /// # Ok(())
+    /// # }
+    /// ```
     pub fn with_runtime(
         warehouse: Warehouse,
         config: SessionConfig,
@@ -97,6 +162,22 @@ impl Session {
     /// The context keeps its default catalog, tables, functions and planners. Its own `sql` can
     /// then read and write Inlay tables. For that, decimal literals become exact, `TIMESTAMP`
     /// becomes microseconds, and a few comparisons and subqueries are corrected, in all its queries.
+    ///
+    /// ```
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let warehouse = Warehouse::open(&folder.path().to_string_lossy()).await?;
+    /// use datafusion::prelude::SessionContext;
+    /// use inlay_datafusion::{Session, Warehouse};
+    ///
+    /// let ctx = SessionContext::new();
+    /// let inlay = Session::attach(&ctx, warehouse)?;
+    /// inlay.sql("CREATE TABLE inlay.default.stock AS SELECT 'tea' AS sku").await?;
+    /// assert_eq!(ctx.table("inlay.default.stock").await?.count().await?, 1);
+    /// # Ok(())
+    /// # }
+    /// ```
     pub fn attach(context: &SessionContext, warehouse: Warehouse) -> Result<Self> {
         attach::attach(context, &warehouse.0)?;
         Ok(Self {
@@ -112,32 +193,106 @@ impl Session {
     }
 
     /// Runs one statement. A query is only planned; a write is done, and gives one row, `count`.
+    ///
+    /// A write may run more than once before it commits: see [Conflicts](Session#conflicts).
+    ///
+    /// ```
+    /// # use datafusion::prelude::SessionConfig;
+    /// # use inlay_datafusion::{Session, Warehouse};
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let warehouse = Warehouse::open(&folder.path().to_string_lossy()).await?;
+    /// # let session = Session::new(warehouse, SessionConfig::new())?;
+    /// session.sql("CREATE TABLE numbers AS SELECT value AS n FROM range(10)").await?;
+    /// let even = session.sql("SELECT n FROM numbers WHERE n % 2 = 0").await?;
+    /// assert_eq!(even.count().await?, 5);
+    /// # Ok(())
+    /// # }
+    /// ```
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
-        self.frame(self.execute(sql, None).await?)
+        self.frame(self.execute(sql, None).await?.0)
     }
 
     /// Like [`Session::sql`], with values for `$1`, `$2` and so on, or for named parameters.
+    ///
+    /// ```
+    /// # use datafusion::prelude::SessionConfig;
+    /// # use inlay_datafusion::{Session, Warehouse};
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let warehouse = Warehouse::open(&folder.path().to_string_lossy()).await?;
+    /// # let session = Session::new(warehouse, SessionConfig::new())?;
+    /// use datafusion::scalar::ScalarValue;
+    ///
+    /// let query = "SELECT * FROM range(10) WHERE value < $1";
+    /// let rows = session.sql_with_parameters(query, vec![ScalarValue::from(3)]).await?;
+    /// assert_eq!(rows.count().await?, 3);
+    /// # Ok(())
+    /// # }
+    /// ```
     pub async fn sql_with_parameters(
         &self,
         sql: &str,
         values: impl Into<ParamValues>,
     ) -> Result<DataFrame> {
-        self.frame(self.execute(sql, Some(values.into())).await?)
+        self.frame(self.execute(sql, Some(values.into())).await?.0)
     }
 
     /// Runs one statement, and tells what it did.
     ///
     /// Dropping the future cancels the statement and removes its files. A commit that has started
     /// goes on, and [`Warehouse::settle`] waits for it.
+    ///
+    /// ```
+    /// # use datafusion::prelude::SessionConfig;
+    /// # use inlay_datafusion::{Session, Warehouse};
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let warehouse = Warehouse::open(&folder.path().to_string_lossy()).await?;
+    /// # let session = Session::new(warehouse, SessionConfig::new())?;
+    /// use inlay_datafusion::Outcome;
+    ///
+    /// session.run("CREATE TABLE numbers AS SELECT value AS n FROM range(100000)").await?;
+    /// let Outcome::Written(report) = session.run("UPDATE numbers SET n = -1 WHERE n = 7").await? else {
+    ///     unreachable!("an UPDATE is a write");
+    /// };
+    /// assert_eq!((report.rows, report.pages_rewritten), (1, 1));
+    /// # Ok(())
+    /// # }
+    /// ```
     pub async fn run(&self, sql: &str) -> Result<Outcome> {
-        Ok(match self.execute(sql, None).await? {
-            Executed::Rows(rows) => Outcome::Rows(self.stream(zone::shown(*rows)?).await?),
-            Executed::Written(report) => Outcome::Written(report),
-            Executed::Done(what) => Outcome::Done(what),
-        })
+        Ok(self.statement(sql).run().await?.outcome)
+    }
+
+    /// Starts a statement that takes parameters, and returns its warnings with its outcome.
+    ///
+    /// [`StatementBuilder`] has an example.
+    pub fn statement<'a>(&'a self, sql: &'a str) -> StatementBuilder<'a> {
+        StatementBuilder::new(self, sql)
     }
 
     /// Tells how far the latest statement has come, also while it runs.
+    ///
+    /// ```
+    /// # use datafusion::prelude::SessionConfig;
+    /// # use inlay_datafusion::{Session, Warehouse};
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let warehouse = Warehouse::open(&folder.path().to_string_lossy()).await?;
+    /// # let session = Session::new(warehouse, SessionConfig::new())?;
+    /// // Hand this to the task that draws a bar.
+    /// let progress = session.progress();
+    /// session.sql("CREATE TABLE numbers AS SELECT value AS n FROM range(1000)").await?;
+    /// session.sql("DELETE FROM numbers WHERE n = 7").await?;
+    /// let (done, total) = progress.bytes();
+    /// assert!(0 < done && done <= total);
+    /// # Ok(())
+    /// # }
+    /// ```
     pub fn progress(&self) -> Progress {
         Progress::of(&self.context().copied_config())
     }
@@ -182,22 +337,43 @@ impl Session {
         }
     }
 
-    async fn execute(&self, sql: &str, parameters: Option<ParamValues>) -> Result<Executed> {
-        let mut open = self.current().await;
+    /// Also returns the list that takes the statement's warnings.
+    async fn execute(
+        &self,
+        sql: &str,
+        parameters: Option<ParamValues>,
+    ) -> Result<(Executed, Warnings)> {
+        let open = self.current().await;
+        let warnings = match &*open {
+            Open::Running(transaction, _) => transaction.warehouse().warnings().clone(),
+            Open::None | Open::Failed => Warnings::kept(),
+        };
+        // A transaction has one list, which may still hold those of its last statement.
+        warnings.take();
+        let executed = self.execute_in(open, sql, parameters, &warnings).await?;
+        Ok((executed, warnings))
+    }
+
+    async fn execute_in(
+        &self,
+        mut open: MutexGuard<'_, Open>,
+        sql: &str,
+        parameters: Option<ParamValues>,
+        warnings: &Warnings,
+    ) -> Result<Executed> {
         self.progress().reset();
-        let statement = syntax::parse(
-            sql,
-            self.context()
-                .copied_config()
-                .options()
-                .sql_parser
-                .recursion_limit
-                .get(),
-        );
-        let is_in_transaction = !matches!(*open, Open::None);
+        let config = self.context().copied_config();
+        let statement = syntax::parse(sql, config.options().sql_parser.recursion_limit.get());
+        let warehouse = self.warehouse.clone().with_warnings(warnings.clone());
+        let (is_in_transaction, replays) =
+            (!matches!(*open, Open::None), Arc::<Replays>::default());
         let run = |statement: Statement, transaction| {
-            let mut planner = Planner::new(self.context().state(), transaction)
-                .with_parameters(parameters.clone());
+            let mut state = self.context().state();
+            state.config_mut().set_extension(Arc::new(warnings.clone()));
+            if !is_in_transaction && statement.reads_before_commit() {
+                state = replays.next_attempt(state);
+            }
+            let mut planner = Planner::new(state, transaction).with_parameters(parameters.clone());
             planner.is_in_transaction = is_in_transaction;
             execute(self.context(), planner, statement, sql)
         };
@@ -209,7 +385,7 @@ impl Session {
         };
         match (was, statement) {
             (Open::None, Ok(Statement::Begin)) => {
-                *open = Open::Running(self.warehouse.begin().await.lift()?, Arc::default());
+                *open = Open::Running(warehouse.begin().await.lift()?, Arc::default());
                 Ok(Executed::Done("BEGIN"))
             }
             (Open::None, Ok(Statement::Commit | Statement::Rollback)) => {
@@ -218,7 +394,7 @@ impl Session {
             (Open::None, statement) => {
                 drop(open);
                 let statement = statement?;
-                autocommit(&self.warehouse, |transaction| {
+                autocommit(&warehouse, |transaction| {
                     run(statement.clone(), transaction)
                 })
                 .await

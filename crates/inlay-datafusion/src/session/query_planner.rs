@@ -20,6 +20,7 @@ use crate::semantics::physical::loops::without_spilling;
 use crate::task::state_of;
 use crate::write::lower::node::as_write;
 use crate::write::run::planner::{WritePlanner, explain_write};
+use crate::write::run::replay::Replays;
 use crate::write::run::retry::repin;
 
 /// Plans writes, and leaves all else to the planner that the session had.
@@ -58,7 +59,11 @@ impl QueryPlanner for InlayQueryPlanner {
         };
         let plan = repinned.as_ref().unwrap_or(plan);
         let unfiltered = without_settled_filters(plan, session).await?;
-        let settled = &finish(unfiltered.unwrap_or_else(|| plan.clone()))?;
+        let mut settled = unfiltered.unwrap_or_else(|| plan.clone());
+        if let Some(replays) = session.config().get_extension::<Replays>() {
+            settled = replays.record(settled, &self.0)?;
+        }
+        let settled = &finish(settled)?;
         let physical = self.0.create_physical_plan(settled, session).await;
         let physical = physical.or_else(|error| explain_failure(plan, error))?;
         let physical = without_spilling(physical, session.runtime_env())?;

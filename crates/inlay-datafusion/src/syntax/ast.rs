@@ -251,3 +251,14 @@ pub(crate) enum When {
     NotMatched,
     NotMatchedBySource,
 }
+
+impl Statement {
+    /// Whether it reads all its rows before it returns, and so reads them again if it is retried.
+    pub(crate) fn reads_before_commit(&self) -> bool {
+        match self {
+            Self::Query(_) => false,
+            Self::Explain(options, _) => options.analyze,
+            _ => true,
+        }
+    }
+}

@@ -23,6 +23,22 @@ pub(crate) fn elsewhere(error: DataFusionError) -> DataFusionError {
 }
 
 /// The bytes of a statement that one of its errors is about, if that is known.
+///
+/// ```
+/// # use datafusion::prelude::SessionConfig;
+/// # use inlay_datafusion::{Session, Warehouse};
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let warehouse = Warehouse::open(&folder.path().to_string_lossy()).await?;
+/// # let session = Session::new(warehouse, SessionConfig::new())?;
+/// let sql = "SELECT * FROM ordres";
+/// let error = session.sql(sql).await.unwrap_err();
+/// let place = inlay_datafusion::error_position(&error, sql);
+/// assert_eq!(place.map(|bytes| &sql[bytes]), Some("ordres"));
+/// # Ok(())
+/// # }
+/// ```
 pub fn error_position(error: &DataFusionError, sql: &str) -> Option<Range<usize>> {
     let mut chain = std::iter::successors(Some(error as &dyn std::error::Error), |&error| {
         error.source()

@@ -19,6 +19,12 @@ pub struct ScriptStatement<'a> {
 /// Finds the statements of a script, and leaves out pieces that are only blanks and comments.
 ///
 /// If a quote or a comment is never closed, the rest is one statement, which fails when it is run.
+///
+/// ```
+/// let statements = inlay_datafusion::split_statements("SELECT ';'; -- a note\nSELECT 2");
+/// assert_eq!(statements.len(), 2);
+/// assert_eq!(statements[0].text, "SELECT ';'");
+/// ```
 pub fn split_statements(script: &str) -> Vec<ScriptStatement<'_>> {
     let mut tokens = Vec::new();
     let complete = Tokenizer::new(&InlayDialect, script)

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use inlay_datafusion::{ErrorKind, error_kind};
+use inlay_datafusion::{ErrorCause, ErrorKind, error_cause, error_kind};
 
 use crate::fixture::Fixture;
 use crate::probe::Fault;
@@ -88,6 +88,7 @@ async fn sweep(script: &str, write: &str) {
         let result = fixture
             .try_run(write)
             .await
+            .inspect_err(|error| assert_eq!(error_cause(error), ErrorCause::Outage, "{error}"))
             .map_err(|error| error_kind(&error));
         fixture.warehouse.settle().await;
         let case = format!(

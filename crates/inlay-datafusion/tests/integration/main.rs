@@ -5,6 +5,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod causes;
 mod conflicts;
 mod damage;
 mod embedding;
@@ -19,5 +20,7 @@ mod plain_sql;
 mod probe;
 mod pruning;
 mod random_filters;
+mod retries;
+mod statements;
 mod time;
 mod writer;

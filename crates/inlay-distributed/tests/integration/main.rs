@@ -8,7 +8,9 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::pretty::pretty_format_batches;
 use datafusion::logical_expr::{Volatility, create_udf};
 use datafusion::prelude::SessionContext;
-use inlay_datafusion::{Result, Session, Warehouse, error_message};
+use inlay_datafusion::{
+    ErrorCause, Result, Session, Warehouse, display_rows, error_cause, error_message,
+};
 use inlay_distributed::{Worker, Workers};
 use tempfile::TempDir;
 use tokio::net::TcpListener;
@@ -106,4 +108,34 @@ async fn a_worker_of_another_release_is_refused_by_name() {
             .unwrap()
             .contains(" 1000 ")
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_cause_of_an_error_comes_back_from_a_worker() {
+    let (session, _folder) = session(&[worker().await, worker().await]).await;
+    let cause = async |sql| error_cause(&plain(&session, sql).await.unwrap_err());
+    assert_eq!(
+        cause("UPDATE t SET n = 1 / (id - 5)").await,
+        ErrorCause::Data
+    );
+
+    let files = session.sql("SELECT file_path FROM t.files").await.unwrap();
+    let file = &display_rows(&files.collect().await.unwrap()[0]).unwrap()[0][0];
+    std::fs::remove_file(file.trim_start_matches("file://")).unwrap();
+    assert_eq!(cause("UPDATE t SET n = 1").await, ErrorCause::Damage);
+
+    Workers::new([worker().await], Some("wrong"))
+        .unwrap()
+        .attach(&session);
+    assert_eq!(cause("UPDATE t SET n = 1").await, ErrorCause::Access);
+
+    let closed = TcpListener::bind("127.0.0.1:0")
+        .await
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    Workers::new([closed.to_string()], Some(TOKEN))
+        .unwrap()
+        .attach(&session);
+    assert_eq!(cause("UPDATE t SET n = 1").await, ErrorCause::Outage);
 }

@@ -22,8 +22,8 @@ use crate::table::mapping::Mapping;
 use crate::types::{Form, arrow_schema};
 use crate::write::metrics::{Placement, describe};
 use crate::{
-    Error, FileChange, FileChanges, FileFilter, Isolation, LiveFile, Result, Table, Transaction,
-    values,
+    Error, ErrorCause, FileChange, FileChanges, FileFilter, Isolation, LiveFile, Result, Table,
+    Transaction, values,
 };
 
 const CONCURRENT_READS: usize = 16;
@@ -138,7 +138,7 @@ impl Transaction {
 }
 
 fn unfit(file: &StoredFile, table: &Table, cause: String) -> Error {
-    Error::Invalid(format!(
+    Error::Data(format!(
         "{} cannot be added to {}: {cause}",
         file.location, table.name
     ))
@@ -179,7 +179,7 @@ impl Candidate {
         (bare.rows, bare.size) = (self.rows, self.file.size);
         let bare = described(Struct::empty(), &bare)?;
         let summary = FileSummary::of(&*table.footer(&bare).await?, self.file.size)
-            .map_err(|cause| Error::file(&self.file.location, cause))?;
+            .map_err(|cause| Error::at(&self.file.location, ErrorCause::Data, cause))?;
         let columns = arrow_schema(schema, Form::Stored)?.fields().clone();
         let given = (self.folder_values(table, &columns))
             .map_err(|cause| unfit(&self.file, table, cause))?;

@@ -38,7 +38,7 @@ impl AddedFiles {
         };
         match load.await.or_else(Error::unless_lost::<Self>)? {
             later if later.version > VERSION => {
-                Err(Error::file(file, "a later version of Inlay wrote it"))
+                Err(Error::damaged(file, "a later version of Inlay wrote it"))
             }
             known => Ok(known),
         }

@@ -71,7 +71,7 @@ impl Table {
     /// A column that was dropped since still counts, so any schema of the table may have to serve.
     fn equality_key(&self, ids: &[i32], location: &str) -> Result<Key> {
         let unknown = || {
-            Error::file(
+            Error::damaged(
                 location,
                 format!("the table has no primitive columns {ids:?} to delete by"),
             )
@@ -105,7 +105,7 @@ impl Table {
             let leaves = leaves.map(|leaf| leaf.self_type().get_basic_info());
             let has = |id: &i32| leaves.clone().any(|leaf| leaf.has_id() && leaf.id() == *id);
             if !file.data.equality_ids().iter().flatten().all(has) {
-                return Err(Error::file(
+                return Err(Error::damaged(
                     file.location(),
                     "it lacks a column that it deletes by",
                 ));

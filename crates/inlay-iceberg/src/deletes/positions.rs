@@ -34,7 +34,7 @@ impl Table {
                 if columns.iter().any(|column| column.null_count() > 0)
                     || positions.iter().any(|&at| at < 0)
                 {
-                    return Err(Error::file(
+                    return Err(Error::damaged(
                         file.location(),
                         "a delete lacks its file or its position",
                     ));

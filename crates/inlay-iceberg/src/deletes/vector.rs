@@ -9,7 +9,7 @@ const MAGIC: [u8; 4] = [0xD1, 0xD3, 0x39, 0x64];
 impl Table {
     pub(super) async fn deletion_vector(&self, file: &LiveFile) -> Result<RoaringTreemap> {
         let (data, failed) = (&file.data, |cause: &str| {
-            Error::file(file.location(), cause)
+            Error::damaged(file.location(), cause)
         });
         let place = [data.content_offset(), data.content_size_in_bytes()];
         let range = match (place, data.referenced_data_file()) {

@@ -73,7 +73,7 @@ impl<'a> Builder<'a> {
             }
             if read != positions.map_or(files[i].rows as usize, <[u64]>::len) {
                 let cause = "it does not hold the rows that its manifest says";
-                return Err(Error::file(&files[i].location, cause));
+                return Err(Error::damaged(&files[i].location, cause));
             }
         }
         Ok(Layer {

@@ -74,11 +74,11 @@ impl Table {
     }
 
     pub(super) fn warn_of_index(&self, error: &Error) {
-        log::warn!(
+        self.io.warnings.warn(format!(
             "a part of an index of {} cannot be read, so more rows are scanned; \
              if this lasts, drop the index and create it again: {error}",
             self.name
-        );
+        ));
     }
 }
 

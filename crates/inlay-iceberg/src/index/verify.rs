@@ -75,7 +75,7 @@ impl Version {
                     "the index {} does not have its keys; drop the index and create it again",
                     index.name
                 );
-                return Err(Error::file(file.location(), cause));
+                return Err(Error::damaged(file.location(), cause));
             }
         }
         Ok(())

@@ -77,7 +77,7 @@ impl Warehouse {
             .background
             .detach(async move { Box::pin(warehouse.delete_expired(&table, &gone)).await });
         deleted?.await?.map_err(|cause| {
-            Error::file(&name.to_string(), format!("its snapshots are expired, but files of theirs stay until remove_orphan_files: {cause}"))
+            Error::at(&name.to_string(), cause.why(), format!("its snapshots are expired, but files of theirs stay until remove_orphan_files: {cause}"))
         })
     }
 

@@ -190,7 +190,7 @@ impl GroupWriter {
         for (file, rows) in &self.inputs {
             let live = file.data.record_count() - group.table.deleted_rows(file).await?.count();
             if rows.len() != live {
-                return Err(crate::Error::file(
+                return Err(crate::Error::damaged(
                     file.location(),
                     format!("it gave {} of its {live} rows", rows.len()),
                 ));

@@ -78,17 +78,17 @@ impl Transaction {
             };
             match added {
                 Err(error) if is_apart => {
-                    log::warn!(
+                    table.io.warnings.warn(format!(
                         "cannot tell whether {name} has files of {}: {error}",
                         table.name
-                    );
+                    ));
                 }
                 Err(error) => {
                     let cause = format!(
                         "it may have files of {}, and cannot be read: {error}",
                         table.name
                     );
-                    return Err(Error::file(&name.to_string(), cause));
+                    return Err(Error::at(&name.to_string(), error.why(), cause));
                 }
                 Ok(()) => {}
             }

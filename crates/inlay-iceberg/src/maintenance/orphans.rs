@@ -73,10 +73,10 @@ impl Table {
         let files = self.io.storage().list(folder).await?.into_iter();
         let files = files.filter(|file| {
             if file.location.contains(UNADDRESSABLE) {
-                log::warn!(
+                self.io.warnings.warn(format!(
                     "{} stays, since its key has `//` or the like",
                     file.location
-                );
+                ));
                 return false;
             }
             (is_metadata(&file.location)

@@ -112,7 +112,7 @@ async fn paths_in(io: &Io, files: &HashSet<String>, if_lost: IfLost) -> Result<H
             };
             match path {
                 Some(Avro::String(path)) => paths.extend(is_live.then_some(path)),
-                _ => return Err(Error::file(file, "an entry has no path")),
+                _ => return Err(Error::damaged(file, "an entry has no path")),
             }
         }
         Ok(paths)

@@ -155,11 +155,11 @@ impl Reach {
                     .any(|folder| location::is_within(file, folder))
         });
         if count > self.files.len() {
-            log::warn!(
+            table.io.warnings.warn(format!(
                 "{} no longer needs {} of the data files outside its folder, which are not deleted",
                 table.name,
                 count - self.files.len()
-            );
+            ));
         }
     }
 

@@ -65,7 +65,7 @@ fn inapplicable(transform: Transform, values: &ArrayRef) -> Error {
 }
 
 fn out_of_range(transform: Transform, value: impl std::fmt::Display) -> Error {
-    Error::Invalid(format!("{transform} of the value {value} is out of range"))
+    Error::Data(format!("{transform} of the value {value} is out of range"))
 }
 
 /// The days of 400 Gregorian years, after which the calendar repeats.

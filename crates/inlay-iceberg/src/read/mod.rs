@@ -59,14 +59,14 @@ impl Table {
         // Impala has miscounted the rows of delete files, and nothing depends on that count.
         if rows != listed && file.is_data() {
             let cause = format!("it has {rows} rows, but its manifest says {listed}");
-            return Err(Error::file(location, cause));
+            return Err(Error::damaged(location, cause));
         }
         let footer = match has_field_ids(&footer) {
             true => footer,
             false => self.with_mapped_ids(file, &footer)?,
         };
         self.with_marked_text(footer)
-            .map_err(|cause| Error::file(location, cause))
+            .map_err(|cause| Error::damaged(location, cause))
     }
 
     /// Bytes that are read as a string would otherwise not be checked to be UTF-8.
@@ -106,7 +106,7 @@ impl Table {
                 "it has no field ids, and the table no {}",
                 mapping::PROPERTY
             );
-            return Err(Error::file(location, cause));
+            return Err(Error::damaged(location, cause));
         }
         let (mut seen, mut twice) = (HashSet::new(), None);
         let footer = relabel(footer, None, &mut |path, label| {
@@ -120,12 +120,12 @@ impl Table {
             }
         });
         match twice {
-            Some(name) => Err(Error::file(
+            Some(name) => Err(Error::damaged(
                 location,
                 format!("the name mapping takes {name} and another of its columns for one field"),
             )),
             None => Ok(Arc::new(
-                footer.map_err(|cause| Error::file(location, cause))?,
+                footer.map_err(|cause| Error::damaged(location, cause))?,
             )),
         }
     }
@@ -153,7 +153,7 @@ impl Table {
         let footer = self.footer(&file).await?;
         let constants = self.constants(&file, schema, &footer)?;
         let metadata =
-            arrow_metadata(footer).map_err(|cause| Error::file(file.location(), cause))?;
+            arrow_metadata(footer).map_err(|cause| Error::damaged(file.location(), cause))?;
         let wanted = (metadata.schema().fields().iter().enumerate())
             .filter(|(_, old)| columns.iter().any(|new| field_id(new) == field_id(old)))
             .map(|(root, _)| root);
@@ -167,7 +167,7 @@ impl Table {
             .with_projection(wanted)
             .with_batch_size(8192)
             .build();
-        let batches = batches.map_err(|cause| Error::file(file.location(), cause))?;
+        let batches = batches.map_err(|cause| Error::damaged(file.location(), cause))?;
         let conformed = move |batch: RecordBatch| -> inlay_parquet::Result<_> {
             let old = batch.schema_ref().fields();
             let columns = columns.iter().map(|field| {
@@ -181,9 +181,9 @@ impl Table {
         // The `parquet` crate panics on some pages that are damaged and have no checksum.
         Ok(AssertUnwindSafe(batches).catch_unwind().map(move |batch| {
             let batch =
-                batch.map_err(|_| Error::file(file.location(), "a page cannot be decoded"))?;
+                batch.map_err(|_| Error::damaged(file.location(), "a page cannot be decoded"))?;
             let batch = batch.map_err(|cause| Error::of_reader(file.location(), cause))?;
-            conformed(batch).map_err(|cause| Error::file(file.location(), cause))
+            conformed(batch).map_err(|cause| Error::damaged(file.location(), cause))
         }))
     }
 }

@@ -51,9 +51,10 @@ impl Warehouse {
                 let Some(from) = state.pointer(&name).await? else {
                     continue;
                 };
-                let failed = |cause| {
-                    Error::file(
+                let failed = |cause: Error| {
+                    Error::at(
                         &name.to_string(),
+                        cause.why(),
                         format!("it cannot be relocated: {cause}"),
                     )
                 };

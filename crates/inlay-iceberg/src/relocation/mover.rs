@@ -108,7 +108,7 @@ impl Mover {
                     && self.displacement.is_copy
                     && !self.displacement.has_twin(old) =>
             {
-                Err(Error::file(
+                Err(Error::damaged(
                     &new,
                     "the file is missing from this warehouse, or is a link to the original's",
                 ))
@@ -136,7 +136,9 @@ impl Mover {
         );
         let mut json = match json_in(&self.io, &here.location).await {
             Err(error) if error.is_lost() => {
-                log::warn!("{name} is left as it is: {error}");
+                self.io
+                    .warnings
+                    .warn(format!("{name} is left as it is: {error}"));
                 return Ok(None);
             }
             json => json?,
@@ -185,10 +187,10 @@ impl Mover {
         has_moved: bool,
         spare: Option<String>,
     ) -> Result<()> {
-        log::warn!(
+        self.io.warnings.warn(format!(
             "{name} has files outside this warehouse, which the original has too. It gets gc.enabled = false, \
              but the original's clean-up can still delete them"
-        );
+        ));
         let is_own = |folder: &Value| self.is_own(folder.as_str().unwrap_or_default(), has_moved);
         let mut properties = json["properties"].as_object().cloned().unwrap_or_default();
         properties.retain(|key, value| !is_folder(key) || is_own(value));
@@ -244,7 +246,9 @@ impl Mover {
         let bytes = match self.io.storage().read(&self.existing(old)?).await {
             // Damage that the warehouse had before must not keep its other tables from moving.
             Err(error) if error.is_lost() => {
-                log::warn!("{} is damaged: {error}", table.0);
+                self.io
+                    .warnings
+                    .warn(format!("{} is damaged: {error}", table.0));
                 return Ok((self.path(old), 0));
             }
             bytes => bytes?,

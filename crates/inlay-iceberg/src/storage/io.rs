@@ -16,7 +16,7 @@ use parquet::file::metadata::ParquetMetaData;
 
 use super::{Storage, Stores, check_properties};
 use crate::task::Background;
-use crate::{Error, Properties, Result};
+use crate::{Error, Properties, Result, Warnings};
 
 /// The most memory that parsed metadata, manifests and footers take together, roughly.
 const CACHE_BYTES: u64 = 256 << 20;
@@ -29,6 +29,7 @@ pub struct Io {
     storage: Arc<dyn Storage>,
     cache: Cache<String, Parsed>,
     pub(crate) background: Background,
+    pub(crate) warnings: Warnings,
     /// Why nothing may be written or deleted, if so.
     refusal: Arc<Mutex<Option<String>>>,
     /// What has been warned of.
@@ -44,6 +45,7 @@ impl Io {
             storage,
             cache: cache.build(),
             background: Background::default(),
+            warnings: Warnings::default(),
             refusal: Arc::default(),
             told: Arc::default(),
         }
@@ -53,6 +55,7 @@ impl Io {
     pub(crate) fn over(&self, storage: Arc<dyn Storage>) -> Self {
         Self {
             refusal: self.refusal.clone(),
+            warnings: self.warnings.clone(),
             ..Self::new(storage)
         }
     }
@@ -100,7 +103,7 @@ impl Io {
                 let bytes = self.storage.read_ranges(location, reader.ranges()).await?;
                 if let Some(footer) = reader
                     .push(bytes)
-                    .map_err(|cause| Error::file(location, cause))?
+                    .map_err(|cause| Error::damaged(location, cause))?
                 {
                     return Ok((footer.memory_size(), footer));
                 }
@@ -122,7 +125,7 @@ impl Io {
         let headers = self.storage.read_ranges(location, &ranges).await?;
         let measured = measure_bloom_filters(Arc::unwrap_or_clone(footer), &headers);
         Ok(Arc::new(
-            measured.map_err(|cause| Error::file(location, cause))?,
+            measured.map_err(|cause| Error::damaged(location, cause))?,
         ))
     }
 
@@ -143,7 +146,8 @@ impl Io {
         }
         let parts = self.storage.read_ranges(location, &wide).await?;
         for (range, bytes) in wide.iter().zip(&parts) {
-            check_headers(&footer, range, bytes).map_err(|cause| Error::file(location, cause))?;
+            check_headers(&footer, range, bytes)
+                .map_err(|cause| Error::damaged(location, cause))?;
         }
         let cut = |(range, home): (&Range<u64>, usize)| {
             let start = wide[home].start;

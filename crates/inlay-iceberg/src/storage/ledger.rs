@@ -53,7 +53,7 @@ impl Ledger {
         let (location, size) = (file.file_path(), file.file_size_in_bytes());
         let end = size.saturating_sub(1)..size;
         match self.io.storage().read_ranges(location, &[end]).await {
-            Err(error) if error.is_lost() => Err(Error::file(
+            Err(error) if error.is_lost() => Err(Error::unusable(
                 location,
                 "a worker wrote this file, but it is not here; all machines need the same storage",
             )),
@@ -79,6 +79,7 @@ impl Drop for Ledger {
 /// A file that stays behind wastes space and does no other harm, so a failure is only logged.
 async fn remove(io: Io, locations: HashSet<String>) {
     if let (_, Err(error)) = io.remove(locations.into_iter().collect()).await {
-        log::warn!("cannot remove an uncommitted file: {error}");
+        io.warnings
+            .warn(format!("cannot remove an uncommitted file: {error}"));
     }
 }

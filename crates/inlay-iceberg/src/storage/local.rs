@@ -129,15 +129,15 @@ fn walk(location: String, is_top: bool, files: &mut Vec<StoredFile>) -> Result<(
         return Ok(());
     }
     if !is_top && path.is_symlink() {
-        return Err(Error::file(
+        return Err(Error::unusable(
             &location,
             "this is a link to a folder, which is not followed",
         ));
     }
     for entry in fs::read_dir(path).map_err(failed)? {
         let name = entry.map_err(failed)?.file_name();
-        let name =
-            (name.to_str()).ok_or_else(|| Error::file(&location, "a name in here is not UTF-8"))?;
+        let name = (name.to_str())
+            .ok_or_else(|| Error::unusable(&location, "a name in here is not UTF-8"))?;
         walk(
             format!("{}/{name}", location.trim_end_matches('/')),
             false,
@@ -158,7 +158,7 @@ pub(crate) fn prepare_folder(folder: &str) -> Result<(PathBuf, String)> {
     let path = path.map_err(|cause| Error::file(folder, cause))?;
     let text = path
         .to_str()
-        .ok_or_else(|| Error::file(folder, "the path is not UTF-8"))?;
+        .ok_or_else(|| Error::unusable(folder, "the path is not UTF-8"))?;
     object_path(text)?;
     let location = location::of_path(text);
     Ok((path, location))
@@ -187,7 +187,7 @@ pub(crate) fn local_path(location: &str) -> Result<&str> {
         (_, Some((scheme, _))) if scheme != "file" => {
             Err(Error::Unsupported(format!("storage at {scheme}://")))
         }
-        _ => Err(Error::file(location, "the location is not absolute")),
+        _ => Err(Error::unusable(location, "the location is not absolute")),
     }
 }
 
@@ -202,7 +202,8 @@ fn object_path(location: &str) -> Result<object_store::path::Path> {
         .split('/')
         .filter(|part| !["", "."].contains(part))
         .collect();
-    object_store::path::Path::parse(parts.join("/")).map_err(|cause| Error::file(location, cause))
+    object_store::path::Path::parse(parts.join("/"))
+        .map_err(|cause| Error::unusable(location, cause))
 }
 
 fn failure(location: &str, cause: object_store::Error) -> Error {

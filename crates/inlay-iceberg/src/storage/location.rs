@@ -13,14 +13,14 @@ pub(crate) fn absolute(typed: &str) -> Result<String> {
     if typed.starts_with("file:") || typed.contains("://") {
         return Ok(typed.trim_end_matches('/').to_owned());
     }
-    let whole = std::path::absolute(typed).map_err(|cause| Error::file(typed, cause))?;
+    let whole = std::path::absolute(typed).map_err(|cause| Error::unusable(typed, cause))?;
     // Of a glob, only the first folders exist.
     let real = |start: &std::path::Path| {
         let (start, rest) = (start.canonicalize().ok()?, whole.strip_prefix(start).ok()?);
         Some(start.components().chain(rest.components()).collect())
     };
     let path = whole.ancestors().find_map(real).unwrap_or(whole.clone());
-    (path.to_str().map(of_path)).ok_or_else(|| Error::file(typed, "the path is not UTF-8"))
+    (path.to_str().map(of_path)).ok_or_else(|| Error::unusable(typed, "the path is not UTF-8"))
 }
 
 /// Locations are not percent-encoded, so in a URL these two would end the path for other engines.

@@ -48,7 +48,7 @@ pub(crate) fn repacked(file: &[u8], codec: Codec) -> Result<Bytes> {
 /// The records of any file.
 pub(crate) fn records(location: &str, file: &[u8]) -> Result<Vec<Value>> {
     let all = Reader::new(file).and_then(Iterator::collect);
-    all.map_err(|cause| Error::file(location, cause))
+    all.map_err(|cause| Error::damaged(location, cause))
 }
 
 /// A file with the header of another, and these records.
@@ -66,7 +66,7 @@ pub(crate) fn with_records(location: &str, file: &[u8], records: Vec<Value>) -> 
         }
         .into_bytes(Codec::Deflate(Default::default()))
     };
-    write().map_err(|cause| Error::file(location, cause))
+    write().map_err(|cause| Error::damaged(location, cause))
 }
 
 /// The value of a record's field, unless it is null.

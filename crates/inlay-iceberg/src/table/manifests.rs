@@ -29,7 +29,7 @@ impl Table {
                 Manifests::InList(location) => {
                     self.check_plain(snapshot.encryption_key_id().is_some())?;
                     let bytes = self.io.storage().read(location).await?;
-                    avro::manifest_list(&bytes).map_err(|cause| Error::file(location, cause))?
+                    avro::manifest_list(&bytes).map_err(|cause| Error::damaged(location, cause))?
                 }
                 Manifests::Inline(locations) => {
                     let mut manifests = Vec::new();
@@ -37,14 +37,14 @@ impl Table {
                         let bytes = self.io.storage().read(&location).await?;
                         let manifest =
                             avro::unlisted(location.clone(), &bytes, snapshot.snapshot_id());
-                        manifests.push(manifest.map_err(|cause| Error::file(&location, cause))?);
+                        manifests.push(manifest.map_err(|cause| Error::damaged(&location, cause))?);
                     }
                     manifests
                 }
             };
             if is_cut_short(snapshot, manifests.len()) {
                 let cause = "it lacks manifests that its snapshot has";
-                return Err(Error::file(snapshot.manifest_list(), cause));
+                return Err(Error::damaged(snapshot.manifest_list(), cause));
             }
             Ok((512 * (1 + manifests.len()), manifests))
         };
@@ -96,13 +96,16 @@ impl Table {
                 .collect();
             let bytes = self.io.storage().read(&location).await?;
             if (bytes.len() as i64) < manifest.manifest_length {
-                return Err(Error::file(&location, "it is shorter than its list says"));
+                return Err(Error::damaged(
+                    &location,
+                    "it is shorter than its list says",
+                ));
             }
             let size = EXPANSION * bytes.len();
             let parse = move || avro::manifest(&bytes, &manifest, &partition_type, &schema);
             let files = spawn_blocking(parse)
                 .await?
-                .map_err(|cause| Error::file(&location, cause))?;
+                .map_err(|cause| Error::damaged(&location, cause))?;
             Ok((size.max(1024 * files.len()), files))
         };
         self.io.cached(&location, load).await

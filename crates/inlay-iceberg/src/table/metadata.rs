@@ -85,7 +85,7 @@ pub(crate) fn parse(location: &str, bytes: &[u8]) -> Result<Parsed> {
         refs: Option<Refs>,
     }
     let failed = |cause: &dyn std::fmt::Display| {
-        Error::file(location, format!("this is not table metadata: {cause}"))
+        Error::damaged(location, format!("this is not table metadata: {cause}"))
     };
     let text = &*unzipped(bytes).map_err(|cause| failed(&cause))?;
     let head: Head = serde_json::from_slice(text).map_err(|cause| failed(&cause))?;

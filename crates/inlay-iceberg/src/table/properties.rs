@@ -195,11 +195,11 @@ impl Table {
             .collect();
         ignored.sort();
         if !ignored.is_empty() {
-            log::warn!(
+            self.io.warnings.warn(format!(
                 "Inlay does not apply {} of {}",
                 ignored.join(", "),
                 self.name
-            );
+            ));
         }
     }
 }

@@ -48,7 +48,7 @@ impl Listing {
     pub fn check_distinct(&self) -> Result<()> {
         let mut seen = HashSet::new();
         match self.files.iter().find(|file| !seen.insert(file.location())) {
-            Some(file) => Err(Error::file(
+            Some(file) => Err(Error::damaged(
                 file.location(),
                 "the table lists it twice; roll back to before it was added again",
             )),

@@ -11,7 +11,7 @@ use super::{Object, Staged, Transaction, finished};
 use crate::catalog::{Edit, Kind};
 use crate::index::Upkeep;
 use crate::storage::Ledger;
-use crate::{Error, Result, Table, View};
+use crate::{Error, ErrorCause, Result, Table, View};
 
 const CONCURRENT_WRITES: usize = 16;
 
@@ -74,7 +74,7 @@ impl Transaction {
                 0
             };
             if without_cause == MOST_CONFLICTS_WITHOUT_CAUSE {
-                return Err(Error::Catalog(lost.into()));
+                return Err(Error::Catalog(ErrorCause::Outage, lost.into()));
             }
             (drafts, last_seen) = (attempt.drafts, seen);
             drafts.tries += 1;
@@ -240,15 +240,18 @@ impl Transaction {
     async fn clean_up(&self, old_metadata: Vec<String>, purged: Vec<Table>) {
         let warehouse = &self.0.warehouse;
         if let (_, Err(error)) = warehouse.io.remove(old_metadata).await {
-            log::warn!("cannot remove an old metadata file: {error}");
+            warehouse
+                .io
+                .warnings
+                .warn(format!("cannot remove an old metadata file: {error}"));
         }
         for table in purged {
             if let Err(error) = Box::pin(warehouse.delete_files_of(&table)).await {
-                log::warn!(
+                warehouse.io.warnings.warn(format!(
                     "{} is dropped, but files of it stay in {}: {error}",
                     table.name,
                     table.metadata.location()
-                );
+                ));
             }
         }
     }

@@ -19,7 +19,7 @@ impl Table {
         let (data, schema) = (&file.data, self.metadata.current_schema());
         let fault = |id, what: &str| {
             let name = schema.name_by_field_id(id).unwrap_or_default();
-            Err(Error::file(
+            Err(Error::damaged(
                 file.location(),
                 format!("column {name} {what}"),
             ))
@@ -67,7 +67,7 @@ impl Table {
             }
         }
         if rows != data.record_count() {
-            return Err(Error::file(
+            return Err(Error::damaged(
                 file.location(),
                 "it does not hold the rows that its manifest says",
             ));
@@ -121,7 +121,7 @@ impl Table {
                     "a value of {} is outside the summary in its list",
                     field.name
                 );
-                return Err(Error::file(&manifest.manifest_path, cause));
+                return Err(Error::damaged(&manifest.manifest_path, cause));
             }
         }
         Ok(())

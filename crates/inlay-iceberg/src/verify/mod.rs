@@ -97,7 +97,7 @@ impl Table {
             .await?;
         let files = self.read_manifest(manifest.clone()).await?;
         if live_count(manifest).is_some_and(|count| count != files.len() as u64) {
-            return Err(Error::file(
+            return Err(Error::damaged(
                 location,
                 "it does not have as many files as its list says",
             ));
@@ -109,11 +109,11 @@ impl Table {
         let found = self.io.storage().list(location).await?;
         match found.iter().find(|file| file.location == location) {
             Some(file) if file.size == listed => Ok(()),
-            Some(file) => Err(Error::file(
+            Some(file) => Err(Error::damaged(
                 location,
                 format!("it has {} bytes, but is listed with {listed}", file.size),
             )),
-            None => Err(Error::file(location, "the file does not exist")),
+            None => Err(Error::damaged(location, "the file does not exist")),
         }
     }
 
@@ -125,7 +125,7 @@ impl Table {
         if file.data.file_format() == DataFileFormat::Puffin {
             return Ok((pages, 0));
         }
-        let failed = |cause| Error::file(location, cause);
+        let failed = |cause| Error::damaged(location, cause);
         let footer = self
             .io
             .with_bloom_filters(location, self.footer(&file).await?)

@@ -13,7 +13,7 @@ use self::home::{CATALOG_FILE, Displacement, open_sqlite};
 use crate::catalog::{Catalog, Database, Name, REST_PROPERTIES, RestCatalog, SqlCatalog};
 use crate::storage::{Io, Storage, Stores, check_properties, location, prepare_folder};
 use crate::task::Background;
-use crate::{Error, Properties, Result};
+use crate::{Error, Properties, Result, Warnings};
 
 /// A catalog, and the place where its new tables go. Clones share connections and caches.
 #[derive(Debug, Clone)]
@@ -104,7 +104,7 @@ impl Warehouse {
                 let opened = open_sqlite(&file, name, folder.as_deref()).await;
                 let catalog;
                 (catalog, displacement) = opened.map_err(|cause| match cause {
-                    Error::Catalog(cause) => Error::file(&file.to_string_lossy(), cause),
+                    Error::Catalog(why, cause) => Error::at(&file.to_string_lossy(), why, cause),
                     other => other,
                 })?;
                 Arc::new(catalog)
@@ -158,6 +158,17 @@ impl Warehouse {
             io: self.io.over(wrap(self.io.storage().clone())),
             ..self
         }
+    }
+
+    /// The same warehouse, whose transactions give their warnings to this list.
+    pub fn with_warnings(mut self, warnings: Warnings) -> Self {
+        self.io.warnings = warnings;
+        self
+    }
+
+    /// Where its warnings go.
+    pub fn warnings(&self) -> &Warnings {
+        &self.io.warnings
     }
 
     /// The name of the catalog.

@@ -105,7 +105,7 @@ impl Writer {
                 job.run(bytes)
             });
             // Whole columns are decoded by the `parquet` crate, which panics on some damage.
-            run.await.map_err(|cause| Error::file(location, cause))?
+            run.await.map_err(|cause| Error::damaged(location, cause))?
         };
         chunks.map_err(|cause| Error::parquet(location, cause))
     }

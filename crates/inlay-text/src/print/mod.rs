@@ -30,6 +30,23 @@ pub enum TextFormat {
 }
 
 /// Appends the text of one result to a string, piece by piece.
+///
+/// ```
+/// # use std::sync::Arc;
+/// # use arrow::array::{ArrayRef, RecordBatch, StringArray};
+/// # fn main() -> Result<(), arrow::error::ArrowError> {
+/// # use inlay_text::{TextFormat, TextWriter};
+/// let names: ArrayRef = Arc::new(StringArray::from(vec![Some("tea, green"), None]));
+/// let batch = RecordBatch::try_from_iter([("name", names)])?;
+///
+/// let (mut writer, mut text) = (TextWriter::new(TextFormat::Csv), String::new());
+/// writer.begin(batch.schema_ref(), &mut text);
+/// writer.rows(&batch, &mut text)?;
+/// writer.end(&mut text);
+/// assert_eq!(text, "name\n\"tea, green\"\n\n");
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug)]
 pub struct TextWriter(Inner);
 

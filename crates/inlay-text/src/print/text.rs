@@ -12,6 +12,18 @@ use arrow::util::display::{
 const NULL: &str = "NULL";
 
 /// The text of every value of a batch, row by row, for people to read. A null is `NULL`.
+///
+/// ```
+/// # use std::sync::Arc;
+/// # use arrow::array::{ArrayRef, RecordBatch, StringArray};
+/// # fn main() -> Result<(), arrow::error::ArrowError> {
+/// # use inlay_text::display_rows;
+/// let names: ArrayRef = Arc::new(StringArray::from(vec![Some("tea, green"), None]));
+/// let batch = RecordBatch::try_from_iter([("name", names)])?;
+/// assert_eq!(display_rows(&batch)?, [["tea, green"], ["NULL"]]);
+/// # Ok(())
+/// # }
+/// ```
 pub fn display_rows(batch: &RecordBatch) -> Result<Vec<Vec<String>>, ArrowError> {
     let mut rows = vec![Vec::new(); batch.num_rows()];
     for (array, field) in batch.columns().iter().zip(batch.schema_ref().fields()) {

@@ -21,7 +21,7 @@ use parquet::file::statistics::Statistics;
 use super::FOOTERS_AT_ONCE;
 use crate::files::calendar::{Calendar, FIRST_PLAIN_DAY};
 use crate::files::conform::conform;
-use crate::files::input::Input;
+use crate::files::input::{Input, blamed};
 use crate::files::table::{Batches, Files};
 use crate::files::union::{for_target, namesake, united};
 use crate::{Result, error_message};
@@ -68,7 +68,10 @@ impl IrregularFiles {
         // The `parquet` crate panics on some damage.
         let batches = AssertUnwindSafe(batches).catch_unwind().map(move |batch| {
             let batch = batch.map_err(|_| file.failure("it is damaged"))?;
-            let batch = calendar.rebased(batch.map_err(|cause| file.failure(cause))?, &are_int96);
+            let batch = calendar.rebased(
+                batch.map_err(|cause| blamed(&cause, format!("{}: {cause}", file.name)))?,
+                &are_int96,
+            );
             conform(
                 &file,
                 &batch.map_err(|cause| file.failure(error_message(&cause)))?,

@@ -32,6 +32,7 @@ use super::union::{for_target, united};
 use super::url_of;
 use crate::Result;
 use crate::node::Plan;
+use crate::semantics::types::map_children;
 use crate::task::state_of;
 
 const FOOTERS_AT_ONCE: usize = 32;
@@ -187,13 +188,7 @@ fn without_ids(schema: &Schema) -> Schema {
 }
 
 fn without_id(field: &Field) -> Field {
-    let inner = |field: &Arc<Field>| Arc::new(without_id(field));
-    let data_type = match field.data_type() {
-        DataType::List(element) => DataType::List(inner(element)),
-        DataType::Map(entries, sorted) => DataType::Map(inner(entries), *sorted),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
-        other => other.clone(),
-    };
+    let data_type = map_children(field.data_type(), without_id);
     let mut field = field.clone().with_data_type(data_type);
     field
         .metadata_mut()
@@ -203,7 +198,7 @@ fn without_id(field: &Field) -> Field {
 
 /// A listing whose scans gather no statistics of its files.
 #[derive(Debug)]
-struct WithoutStatistics(ListingTable);
+pub(super) struct WithoutStatistics(ListingTable);
 
 #[async_trait::async_trait]
 impl TableProvider for WithoutStatistics {

@@ -5,14 +5,13 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::DataFusionError;
 use datafusion::common::tree_node::Transformed;
-use datafusion::datasource::provider_as_source;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType, ident};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
@@ -23,6 +22,7 @@ use tokio::sync::OnceCell;
 use super::Read;
 use crate::Result;
 use crate::memory::relabelled;
+use crate::memory::streams::{by_place, scan_as};
 use crate::node::Plan;
 use crate::task::state_of;
 
@@ -34,14 +34,12 @@ pub(in crate::semantics) fn share(plan: LogicalPlan) -> Result<LogicalPlan> {
             return Ok(Transformed::no(node));
         };
         let table = (tables.entry(*id)).or_insert_with(|| Table(Arc::new(Rows::new(query))));
-        let columns = (query.schema().iter().zip(table.0.schema.fields())).map(
-            |((qualifier, named), field)| {
-                ident(field.name()).alias_qualified(qualifier.cloned(), named.name())
-            },
-        );
-        let source = provider_as_source(Arc::new(table.clone()));
-        let scan = LogicalPlanBuilder::scan("__inlay_materialized", source, None)?;
-        Ok(Transformed::yes(scan.project(columns)?.build()?))
+        scan_as(
+            "__inlay_materialized",
+            Arc::new(table.clone()),
+            query.schema(),
+        )
+        .map(Transformed::yes)
     });
     Ok(shared?.data)
 }
@@ -68,11 +66,9 @@ struct Collected {
 
 impl Rows {
     fn new(query: &LogicalPlan) -> Self {
-        let fields = (query.schema().fields().iter().enumerate())
-            .map(|(place, field)| Field::clone(field).with_name(format!("c{place}")));
         Self {
             query: query.clone(),
-            schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+            schema: by_place(query.schema()),
             plan: OnceCell::new(),
             run: OnceLock::new(),
         }

@@ -10,13 +10,14 @@ use datafusion::arrow::array::{
 use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, FieldRef, Int64Type, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, Int64Type, TimeUnit};
 use datafusion::common::{DataFusionError, exec_datafusion_err, plan_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{Expr, lit};
 use inlay_iceberg::types::UTC;
 
 use crate::Result;
+use crate::semantics::types::map_children;
 
 pub(super) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 pub(super) const SECOND_NANOS: i64 = 1_000_000_000;
@@ -133,19 +134,12 @@ impl Zone {
 
     /// A type in which every instant, at any depth, has this zone as its label.
     pub(super) fn relabel(&self, of: &DataType) -> DataType {
-        let inner = |field: &FieldRef| {
-            let relabelled = self.relabel(field.data_type());
-            Arc::new((**field).clone().with_data_type(relabelled))
-        };
+        let inner = |field: &Field| (field.clone()).with_data_type(self.relabel(field.data_type()));
         match of {
             DataType::Timestamp(unit, Some(_)) => {
                 DataType::Timestamp(*unit, Some(self.name.clone()))
             }
-            DataType::List(element) => DataType::List(inner(element)),
-            DataType::LargeList(element) => DataType::LargeList(inner(element)),
-            DataType::Map(entries, sorted) => DataType::Map(inner(entries), *sorted),
-            DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
-            other => other.clone(),
+            other => map_children(other, inner),
         }
     }
 

@@ -25,7 +25,12 @@ pub(super) async fn verify_table(of: Arguments<'_>) -> Result<RecordBatch> {
         let more = found.faults.len() - lines.len();
         lines.extend((more > 0).then(|| format!("and {more} more files")));
         let cause = format!("the table has faults:\n{}", lines.join("\n"));
-        return Err(Error::file(&table.name().to_string(), cause)).lift();
+        return Err(Error::at(
+            &table.name().to_string(),
+            found.faults[0].why(),
+            cause,
+        ))
+        .lift();
     }
     counts([
         ("data_files", found.data_files),

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::common::DFSchemaRef;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{
-    Expr, Extension, LogicalPlan, LogicalPlanBuilder, UserDefinedLogicalNodeCore, ident, lit,
+    Expr, Extension, LogicalPlan, LogicalPlanBuilder, UserDefinedLogicalNodeCore, lit,
 };
 
 use crate::Result;
+use crate::memory::streams::scan_as;
 
 /// A column that is NULL only where a join found no source row.
 pub(super) const FROM_SOURCE: &str = "__inlay_from_source";
@@ -102,15 +102,9 @@ fn replace_within(
 
 /// Puts a scan of the source's rows in its place, under the names that they have in it.
 pub(crate) fn fill(changes: LogicalPlan, rows: impl TableProvider) -> Result<LogicalPlan> {
-    let (schema, table) = (rows.schema(), provider_as_source(Arc::new(rows)));
+    let table = Arc::new(rows);
     replace(changes, |source| {
-        let names = source.schema().iter().zip(schema.fields());
-        let names = names.map(|((qualifier, named), field)| {
-            ident(field.name()).alias_qualified(qualifier.cloned(), named.name())
-        });
-        LogicalPlanBuilder::scan("__inlay_source", table.clone(), None)?
-            .project(names)?
-            .build()
+        scan_as("__inlay_source", table.clone(), source.schema())
     })
 }
 

@@ -11,6 +11,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use inlay_iceberg::Transaction;
 
+use super::replay::Replays;
 use super::retry::{autocommit, repin};
 use super::{Kind, Replace, run};
 use crate::Result;
@@ -54,9 +55,11 @@ impl WriteDriverExec {
     async fn drive(self) -> Result<RecordBatch> {
         let (write, state) = (&self.write, &self.state);
         let (report, plans) = if write.target.is_unpinned {
+            let replays = Arc::<Replays>::default();
             let attempt = async |transaction: Transaction| {
                 self.attempts.add(1);
-                run(&repinned(write, &transaction).await?, state).await
+                let state = replays.next_attempt((**state).clone());
+                run(&repinned(write, &transaction).await?, &state).await
             };
             autocommit(write.target.transaction.warehouse(), attempt).await?
         } else {

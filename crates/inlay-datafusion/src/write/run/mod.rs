@@ -6,6 +6,7 @@
 //! - [`overwrite`] removes the partitions that an overwrite has written to.
 //! - [`workers`] is all that a write knows of other machines.
 //! - [`retry`] commits, and starts again after a conflict.
+//! - [`replay`] gives that next attempt a [`recording`] of any source that can be read only once.
 //! - [`driver`] and [`planner`] do all this for a write that stands in a plan, as in `ctx.sql`.
 
 mod driver;
@@ -13,6 +14,8 @@ mod job;
 mod join;
 mod overwrite;
 pub(crate) mod planner;
+mod recording;
+pub(crate) mod replay;
 pub(crate) mod retry;
 mod source_rows;
 pub(crate) mod workers;
@@ -54,7 +57,7 @@ pub(crate) async fn run(write: &Write, state: &SessionState) -> Result<(WriteRep
     let files = attempt.changes.files().len() as u64;
     match &write.kind {
         Kind::Insert(Replace::Rows(delete)) => {
-            drop(Job::new(delete, state)?.run(&mut attempt).await?)
+            _ = Job::new(delete, state)?.run(&mut attempt).await?
         }
         Kind::Insert(Replace::Partitions) => replace_partitions(write, state, &mut attempt).await?,
         Kind::Insert(Replace::Nothing) | Kind::Change(..) => {}

@@ -9,6 +9,7 @@ use tokio::sync::Mutex;
 use url::Url;
 use uuid::Uuid;
 
+use crate::ErrorCause::{Access, Outage};
 use crate::secrets::hide;
 use crate::{Error, Properties, Result};
 
@@ -78,7 +79,7 @@ impl Http {
         Ok(Self {
             client: client
                 .build()
-                .map_err(|cause| Error::Catalog(cause.into()))?,
+                .map_err(|cause| Error::Catalog(Access, cause.into()))?,
             token_url: (properties.get("oauth2-server-uri").map(str::to_owned))
                 .unwrap_or(format!("{base}/v1/oauth/tokens")),
             token: Mutex::new(
@@ -152,7 +153,7 @@ impl Http {
             let may_repeat =
                 !call.is_commit || !setback.is_in_doubt || key.is_some() || setback.wait.is_some();
             if !may_repeat || !setback.wait_out(tries).await {
-                return Err(Error::Catalog(setback.cause.into()));
+                return Err(Error::Catalog(Outage, setback.cause.into()));
             }
         }
     }
@@ -219,9 +220,10 @@ impl Http {
             .into_iter()
             .filter_map(|(key, value)| Some((key, value?)))
             .collect();
-        let failed = |cause: String| Error::Catalog(format!("cannot get a token: {cause}").into());
+        let failed =
+            |why, cause: String| Error::Catalog(why, format!("cannot get a token: {cause}").into());
         let url = Url::parse(&self.token_url)
-            .map_err(|_| failed("oauth2-server-uri is not a URL".into()))?;
+            .map_err(|_| failed(Access, "oauth2-server-uri is not a URL".into()))?;
         let mut tries = 0;
         let body = loop {
             let setback = match self
@@ -232,17 +234,17 @@ impl Http {
                 Ok(Err(refusal)) if matches!(refusal.status, 408 | 429 | 500..) => {
                     Setback::of(refusal)
                 }
-                Ok(Err(refusal)) => return Err(failed(refusal.to_string())),
+                Ok(Err(refusal)) => return Err(failed(Access, refusal.to_string())),
                 Err(cause) => Setback::unreached(&url, cause),
             };
             tries += 1;
             if !setback.wait_out(tries).await {
-                return Err(failed(setback.cause));
+                return Err(failed(Outage, setback.cause));
             }
         };
         let token = body["access_token"]
             .as_str()
-            .ok_or_else(|| failed("the reply has none".into()))?;
+            .ok_or_else(|| failed(Access, "the reply has none".into()))?;
         let lifetime = body["expires_in"].as_u64().map(Duration::from_secs);
         Ok((
             token.to_owned(),
@@ -350,7 +352,7 @@ impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         match refusal.status {
             403 => Self::forbidden(refusal.to_string()),
-            _ => Self::Catalog(refusal.to_string().into()),
+            _ => Self::Catalog(Access, refusal.to_string().into()),
         }
     }
 }

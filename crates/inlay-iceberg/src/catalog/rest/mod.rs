@@ -26,7 +26,7 @@ use self::routes::Route;
 use super::{Catalog, CatalogChange, CatalogState, Name};
 use crate::storage::Stores;
 use crate::task::apart;
-use crate::{Error, Properties, Result};
+use crate::{Error, ErrorCause, Properties, Result};
 
 /// The properties that it takes. One that ends in a dot stands for all that begin so.
 pub(crate) const PROPERTIES: [&str; 10] = [
@@ -89,6 +89,7 @@ impl RestCatalog {
             let config = first.send(call).await??;
             if !config.is_object() {
                 return Err(Error::Catalog(
+                    ErrorCause::Access,
                     format!("{uri} is not an Iceberg REST catalog").into(),
                 ));
             }
@@ -206,7 +207,10 @@ fn properties_in(object: &Value) -> Properties {
 }
 
 fn malformed(what: &str) -> Error {
-    Error::Catalog(format!("the server's reply has no valid {what}").into())
+    Error::Catalog(
+        ErrorCause::Outage,
+        format!("the server's reply has no valid {what}").into(),
+    )
 }
 
 #[async_trait]

@@ -10,7 +10,7 @@ use sqlx::{ConnectOptions, Connection, PgPool, Postgres, Row, Sqlite, SqlitePool
 
 use crate::secrets::hide;
 use crate::task::apart;
-use crate::{Error, Result};
+use crate::{Error, ErrorCause, Result};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -66,6 +66,7 @@ impl Database {
             .and_then(|url| url.password().map(str::to_owned));
         let failed = move |cause: sqlx::Error| {
             Error::Catalog(
+                why(&cause),
                 hide(
                     &format!("cannot connect to PostgreSQL: {cause}"),
                     &password.clone().unwrap_or_default(),
@@ -187,13 +188,23 @@ fn code(cause: &sqlx::Error) -> Option<String> {
     Some(cause.as_database_error()?.code()?.into_owned())
 }
 
+fn why(cause: &sqlx::Error) -> ErrorCause {
+    match code(cause).as_deref() {
+        // PostgreSQL: a wrong user, password or database, or a missing right. SQLite: no right to the file.
+        Some("28000" | "28P01" | "3D000" | "42501" | "3" | "8" | "14") => ErrorCause::Access,
+        // SQLite: the file is corrupt, or is no database.
+        Some("11" | "26") => ErrorCause::Damage,
+        _ => ErrorCause::Outage,
+    }
+}
+
 impl From<sqlx::Error> for Error {
     fn from(cause: sqlx::Error) -> Self {
         match code(&cause).as_deref() {
             Some(SERIALIZATION_FAILURE | DEADLOCK) => {
                 Self::Conflict("another writer had locked the same tables".into())
             }
-            _ => Self::Catalog(cause.into()),
+            _ => Self::Catalog(why(&cause), cause.into()),
         }
     }
 }

@@ -78,15 +78,17 @@ impl Connections {
         let opened = match scheme.to_lowercase().as_str() {
             "s3" | "s3a" | "s3n" => {
                 settings =
-                    s3_settings(name, properties).map_err(|cause| Error::file(&url, cause))?;
+                    s3_settings(name, properties).map_err(|cause| Error::unusable(&url, cause))?;
                 let region = (settings
                     .get("aws_region")
                     .or(settings.get("aws_default_region")))
                 .unwrap_or("us-east-1");
                 let signer = Signer::new(region.to_owned(), properties, renewal);
                 let connector = Connector {
-                    signer: Some(Arc::new(signer.map_err(|cause| Error::file(&url, cause))?)),
-                    silence: silence(properties).map_err(|cause| Error::file(&url, cause))?,
+                    signer: Some(Arc::new(
+                        signer.map_err(|cause| Error::unusable(&url, cause))?,
+                    )),
+                    silence: silence(properties).map_err(|cause| Error::unusable(&url, cause))?,
                     ..self.connector()
                 };
                 Self::s3(name, &settings, properties, connector)
@@ -99,8 +101,8 @@ impl Connections {
             _ => return Err(Error::Unsupported(format!("storage at {scheme}://"))),
         };
         let settings = Arc::new(settings.under(properties));
-        let (store, copier) =
-            opened.map_err(|cause| Error::file(&url, settings.hidden_in(&cause.to_string())))?;
+        let (store, copier) = opened
+            .map_err(|cause| Error::unusable(&url, settings.hidden_in(&cause.to_string())))?;
         Ok(Bucket {
             store,
             copier: copier.map(Arc::new),

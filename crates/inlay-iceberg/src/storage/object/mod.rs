@@ -24,15 +24,16 @@ use object_store::{
 };
 use tokio::sync::Semaphore;
 
-pub(super) use self::connect::Connections;
-pub(crate) use self::connect::PROPERTIES;
 use self::copy::Copier;
-pub(crate) use self::replies::UNADDRESSABLE;
-pub(super) use self::signing::{Renewal, is_write_setting};
 use self::upload::Upload;
 use super::{NewFile, Storage, StoredFile, location, missing, tally, too_short};
 use crate::task::Background;
-use crate::{Error, Properties, Result};
+use crate::{Error, ErrorCause, Properties, Result};
+
+pub(super) use self::connect::Connections;
+pub(crate) use self::connect::PROPERTIES;
+pub(crate) use self::replies::UNADDRESSABLE;
+pub(super) use self::signing::{Renewal, is_write_setting};
 
 trait Store: ObjectStore + MultipartStore {}
 
@@ -77,18 +78,19 @@ impl Bucket {
                     .filter(|root| !text.contains(root));
                 self.refusal(
                     location,
+                    ErrorCause::of_storage(&cause).unwrap_or(ErrorCause::Outage),
                     &root.map_or(text.clone(), |root| format!("{text}: {root}")),
                 )
             }
         }
     }
 
-    fn refusal(&self, location: &str, text: &str) -> Error {
+    fn refusal(&self, location: &str, why: ErrorCause, text: &str) -> Error {
         let text = match (element(text, "Code"), element(text, "Message")) {
             (Some(code), message) => format!("{code}: {}", message.unwrap_or_default()),
             _ => text.to_owned(),
         };
-        Error::file(location, self.settings.hidden_in(&text))
+        Error::at(location, why, self.settings.hidden_in(&text))
     }
 }
 
@@ -101,7 +103,7 @@ fn element(xml: &str, name: &str) -> Option<String> {
 /// As in Java, a key is taken as it is written, and not percent-decoded.
 fn key_of(location: &str) -> Result<Path> {
     let key = location::in_store(location).map_or("", |(.., key)| key);
-    Path::parse(key).map_err(|cause| Error::file(location, cause))
+    Path::parse(key).map_err(|cause| Error::unusable(location, cause))
 }
 
 #[async_trait]

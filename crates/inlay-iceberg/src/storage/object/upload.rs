@@ -181,7 +181,10 @@ impl Object {
 
     async fn part(&self, upload: &String, index: usize, part: Part) -> Result<PartId> {
         if index >= MOST_PARTS {
-            return Err(Error::file(&self.location, "it needs over 10,000 parts"));
+            return Err(Error::unusable(
+                &self.location,
+                "it needs over 10,000 parts",
+            ));
         }
         let segments = match part {
             Part::Sent(segments) => segments,
@@ -230,7 +233,7 @@ impl Object {
                     .iter()
                     .for_each(|copier| copier.give_up("it ignores their ranges"));
                 let advice = "set s3.part-copy-enabled to false";
-                Err(Error::file(
+                Err(Error::unusable(
                     &self.location,
                     format!("the store made {} bytes of {size}; {advice}", object.size),
                 ))

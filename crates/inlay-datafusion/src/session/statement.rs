@@ -1,0 +1,105 @@
+//! One statement with its parameters, and all that it gives.
+
+use std::collections::HashMap;
+
+use datafusion::common::ScalarValue;
+
+use super::execute::Executed;
+use super::{Outcome, Session, zone};
+use crate::{Result, WriteReport};
+
+/// A statement that has not run yet. [`Session::statement`] makes one.
+///
+/// A parameter is always a value, and never becomes part of the SQL text.
+///
+/// ```
+/// # use datafusion::prelude::SessionConfig;
+/// # use inlay_datafusion::{Session, Warehouse};
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let warehouse = Warehouse::open(&folder.path().to_string_lossy()).await?;
+/// # let session = Session::new(warehouse, SessionConfig::new())?;
+/// session.sql("CREATE TABLE stock AS SELECT 'tea' AS sku, 5 AS units").await?;
+///
+/// let response = session
+///     .statement("UPDATE stock SET units = units + $1 WHERE sku = $sku")
+///     .bind(20)
+///     .bind_named("sku", "tea")
+///     .run()
+///     .await?;
+///
+/// assert_eq!(response.report().map(|report| report.rows), Some(1));
+/// assert!(response.warnings.is_empty());
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug)]
+#[must_use = "a statement does nothing until it is run"]
+pub struct StatementBuilder<'a> {
+    session: &'a Session,
+    sql: &'a str,
+    /// By the name after the `$`.
+    parameters: HashMap<String, ScalarValue>,
+    numbered: usize,
+}
+
+/// All that a statement gave.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Response {
+    /// Its rows, or the report of a write.
+    pub outcome: Outcome,
+    /// What its user should know although it succeeded, such as that rows of a file were left out.
+    ///
+    /// They go to the `log` crate too. Only that gets the warnings which arise later, as the rows
+    /// of a query are read, and those about a connection, such as a failed renewal of credentials.
+    pub warnings: Vec<String>,
+}
+
+impl<'a> StatementBuilder<'a> {
+    pub(super) fn new(session: &'a Session, sql: &'a str) -> Self {
+        Self {
+            session,
+            sql,
+            parameters: HashMap::new(),
+            numbered: 0,
+        }
+    }
+
+    /// Gives the next numbered parameter its value: `$1` at the first call, then `$2`, and so on.
+    pub fn bind(mut self, value: impl Into<ScalarValue>) -> Self {
+        self.numbered += 1;
+        (self.parameters).insert(self.numbered.to_string(), value.into());
+        self
+    }
+
+    /// Gives the parameter `$name` its value. Leave out the `$` here.
+    pub fn bind_named(mut self, name: impl Into<String>, value: impl Into<ScalarValue>) -> Self {
+        self.parameters.insert(name.into(), value.into());
+        self
+    }
+
+    /// Runs the statement, as [`Session::run`] does.
+    pub async fn run(self) -> Result<Response> {
+        let parameters = (!self.parameters.is_empty()).then(|| self.parameters.into());
+        let (executed, warnings) = self.session.execute(self.sql, parameters).await?;
+        let outcome = match executed {
+            Executed::Rows(rows) => Outcome::Rows(self.session.stream(zone::shown(*rows)?).await?),
+            Executed::Written(report) => Outcome::Written(report),
+            Executed::Done(what) => Outcome::Done(what),
+        };
+        let warnings = warnings.take();
+        Ok(Response { outcome, warnings })
+    }
+}
+
+impl Response {
+    /// What the statement wrote, if it was a write.
+    pub fn report(&self) -> Option<&WriteReport> {
+        match &self.outcome {
+            Outcome::Written(report) => Some(report),
+            Outcome::Rows(_) | Outcome::Done(_) => None,
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! A statement that runs again gets the same rows from a source that can be read only once.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::streaming::StreamingTable;
+use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::PartitionStream;
+use datafusion::prelude::SessionContext;
+use inlay_datafusion::{ErrorKind, Result, Session, error_kind, error_message};
+
+use crate::fixture::{Fixture, text};
+
+const TABLE: &str = "CREATE TABLE t AS SELECT value AS id, 0 AS v FROM range(4)";
+const TOTALS: &str = "SELECT count(*), sum(id), sum(v) FROM t";
+const MIRROR: &str = "MERGE INTO inlay.default.t USING SOURCE s ON t.id = s.id
+    WHEN MATCHED THEN UPDATE SET v = s.v WHEN NOT MATCHED THEN INSERT (id, v) VALUES (s.id, s.v)
+    WHEN NOT MATCHED BY SOURCE THEN DELETE";
+
+/// Gives the ids from 2 on, each with `v` = 1, to its first reader. Any later one gets nothing.
+struct Once(SchemaRef, Mutex<Vec<RecordBatch>>);
+
+impl Once {
+    fn table(rows: i64) -> Arc<dyn TableProvider> {
+        let batch = |first: i64| {
+            let ids = Int64Array::from_iter_values(first..(first + 1000).min(2 + rows));
+            let ones = Arc::new(Int64Array::from_value(1, ids.len()));
+            RecordBatch::try_from_iter([("id", Arc::new(ids) as ArrayRef), ("v", ones)]).unwrap()
+        };
+        let batches = Vec::from_iter((2..2 + rows).step_by(1000).map(batch));
+        let once = Self(batches[0].schema(), Mutex::new(batches));
+        Arc::new(StreamingTable::try_new(once.0.clone(), vec![Arc::new(once)]).unwrap())
+    }
+}
+
+impl PartitionStream for Once {
+    fn schema(&self) -> &SchemaRef {
+        &self.0
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let batches = std::mem::take(&mut *self.1.lock().unwrap());
+        let batches = futures::stream::iter(batches.into_iter().map(Ok));
+        Box::pin(RecordBatchStreamAdapter::new(self.0.clone(), batches))
+    }
+}
+
+impl fmt::Debug for Once {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("once")
+    }
+}
+
+/// `feed(1)` and `feed(2)` are two streams, in a new table at each call.
+#[derive(Debug)]
+struct Feeds([Arc<Once>; 2]);
+
+impl TableFunctionImpl for Feeds {
+    fn call_with_args(&self, call: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
+        let once = self.0[usize::from(call.exprs()[0].to_string().contains('2'))].clone();
+        Ok(Arc::new(StreamingTable::try_new(
+            once.0.clone(),
+            vec![once],
+        )?))
+    }
+}
+
+/// A session with the source, under whose first commit another writer runs `theirs`.
+async fn contested(
+    runtime: RuntimeEnvBuilder,
+    rows: i64,
+    theirs: &'static str,
+) -> (Fixture, Session) {
+    let fixture = Fixture::new(TABLE).await;
+    let context =
+        SessionContext::new_with_config_rt(Default::default(), runtime.build_arc().unwrap());
+    context.register_table("once", Once::table(rows)).unwrap();
+    let session = Session::attach(&context, fixture.warehouse.clone()).unwrap();
+    let other = fixture.other().await;
+    (fixture.probe).before("commit", async move { other.run(theirs).await });
+    (fixture, session)
+}
+
+const THEIRS: &str = "UPDATE t SET v = 100";
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_retry_sees_the_rows_that_the_first_attempt_read() -> Result<()> {
+    let mirror = |source| MIRROR.replace("SOURCE s", &format!("{source} s"));
+    let cases = [
+        (mirror("once"), "3 9 3"),
+        (format!("EXPLAIN ANALYZE {}", mirror("once")), "3 9 3"),
+        (mirror("(SELECT * FROM once LIMIT 2)"), "2 5 2"),
+        (
+            mirror("(SELECT a.id, a.v + b.v AS v FROM once a JOIN once b ON a.id = b.id)"),
+            "3 9 6",
+        ),
+        (
+            "DELETE FROM inlay.default.t WHERE id NOT IN (SELECT id FROM once)".into(),
+            "2 5 200",
+        ),
+        (
+            "UPDATE inlay.default.t SET v = v + (SELECT count(*) FROM once)".into(),
+            "4 6 412",
+        ),
+        (
+            "INSERT OVERWRITE inlay.default.t SELECT * FROM once".into(),
+            "3 9 3",
+        ),
+    ];
+    for (sql, expected) in cases {
+        for is_plain in [false, true] {
+            let (fixture, session) = contested(RuntimeEnvBuilder::new(), 3, THEIRS).await;
+            text(match is_plain {
+                true => session.context().sql(&sql).await?,
+                false => session.sql(&sql).await?,
+            })
+            .await?;
+            assert_eq!(
+                fixture.rows(TOTALS).await,
+                expected,
+                "{sql}, plain: {is_plain}"
+            );
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn two_calls_of_a_table_function_keep_their_own_rows() -> Result<()> {
+    let (fixture, session) = contested(RuntimeEnvBuilder::new(), 1, THEIRS).await;
+    let feed = |id: i64| {
+        let batch =
+            RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(vec![id])) as ArrayRef)])
+                .unwrap();
+        Arc::new(Once(batch.schema(), Mutex::new(vec![batch])))
+    };
+    (session.context()).register_udtf("feed", Arc::new(Feeds([feed(7), feed(50)])));
+    let source = "(SELECT a.id, b.id AS v FROM feed(1) a, feed(2) b) s";
+    session.sql(&MIRROR.replace("SOURCE s", source)).await?;
+    assert_eq!(fixture.rows(TOTALS).await, "1 7 50");
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rows_beyond_the_memory_limit_are_kept_on_disk_or_end_the_retry() -> Result<()> {
+    let limited = || RuntimeEnvBuilder::new().with_memory_limit(16 << 20, 1.0);
+    let overwrite = "INSERT OVERWRITE inlay.default.t SELECT * FROM once";
+    let (fixture, session) = contested(limited(), 300_000, THEIRS).await;
+    session.sql(overwrite).await?;
+    assert_eq!(fixture.rows(TOTALS).await, "300000 45000450000 300000");
+
+    let no_disk = || {
+        limited().with_disk_manager_builder(
+            DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled),
+        )
+    };
+    let (fixture, session) = contested(no_disk(), 300_000, THEIRS).await;
+    let error = session.sql(overwrite).await.unwrap_err();
+    assert_eq!(error_kind(&error), ErrorKind::Conflict, "{error}");
+    assert!(
+        error_message(&error).contains("could not keep all rows"),
+        "{error}"
+    );
+    assert_eq!(fixture.rows(TOTALS).await, "4 6 400");
+
+    // Without a conflict, nothing needs the disk.
+    let (fixture, session) = contested(no_disk(), 300_000, "SELECT 1").await;
+    session.sql(overwrite).await?;
+    assert_eq!(fixture.rows(TOTALS).await, "300000 45000450000 300000");
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_retry_that_needs_other_columns_is_a_conflict() {
+    let (fixture, session) =
+        contested(RuntimeEnvBuilder::new(), 3, "ALTER TABLE t DROP COLUMN v").await;
+    let merge = "MERGE INTO inlay.default.t USING (SELECT id, v FROM once) s ON t.id = s.id
+        WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED BY SOURCE THEN DELETE";
+    let error = session.sql(merge).await.unwrap_err();
+    assert_eq!(error_kind(&error), ErrorKind::Conflict, "{error}");
+    assert_eq!(fixture.rows("SELECT count(*) FROM t").await, "4");
+}
