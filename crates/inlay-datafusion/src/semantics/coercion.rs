@@ -6,16 +6,19 @@
 
 use std::sync::Arc;
 
+use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, Union, Values, cast,
 };
 use inlay_iceberg::types::is_uuid;
 
+use super::rules::Rewritten;
 use super::store::convert_to;
+use super::trees::any_part;
 use super::types::WRITTEN;
 use crate::Result;
 
@@ -23,32 +26,20 @@ use crate::Result;
 type Peer = (Expr, Option<FieldRef>);
 
 fn peer(expr: &Expr, schema: &DFSchema) -> Peer {
-    (
-        expr.clone(),
-        expr.to_field(schema).ok().map(|(_, field)| field),
-    )
+    let field = expr.to_field(schema).ok().map(|(_, field)| field);
+    (expr.clone(), field)
 }
 
 /// For each of some operands that must come to one type, its replacement if it needs one.
 fn aligned(peers: Vec<Peer>) -> Vec<Option<Expr>> {
     use DataType::{Date32, Float64, Timestamp};
-    let find = |is: &dyn Fn(&Field) -> bool| {
-        peers
-            .iter()
-            .flat_map(|peer| &peer.1)
-            .find(|field| is(field))
-            .cloned()
-    };
+    let fields = || peers.iter().flat_map(|peer| &peer.1);
+    let find = |is: &dyn Fn(&Field) -> bool| fields().find(|field| is(field)).cloned();
     let float = find(&|field| *field.data_type() == Float64)
         .or(find(&|field| field.data_type().is_floating()));
     let uuid = find(&is_uuid);
-    let may_be_late = find(&|field| {
-        matches!(
-            field.data_type(),
-            Date32 | Timestamp(TimeUnit::Microsecond, _)
-        )
-    })
-    .is_some();
+    let is_late = |of: &DataType| matches!(of, Date32 | Timestamp(TimeUnit::Microsecond, _));
+    let may_be_late = fields().any(|field| is_late(field.data_type()));
     let timestamp = find(&|field| may_be_late && matches!(field.data_type(), Timestamp(..)));
     let micros = |like: &DataType| match like {
         Timestamp(_, zone) => Timestamp(TimeUnit::Microsecond, zone.clone()),
@@ -76,23 +67,23 @@ fn aligned(peers: Vec<Peer>) -> Vec<Option<Expr>> {
 
 /// Replaces the operands that need it, and returns whether any did.
 fn align(operands: Vec<&mut Expr>, schema: &DFSchema) -> bool {
-    let new = aligned(
-        operands
-            .iter()
-            .map(|operand| peer(operand, schema))
-            .collect(),
-    );
+    let peers = operands.iter().map(|operand| peer(operand, schema));
+    let new = aligned(peers.collect());
     let changed = new.iter().any(Option::is_some);
-    operands
-        .into_iter()
-        .zip(new)
-        .filter_map(|(old, new)| Some((old, new?)))
-        .for_each(|(old, new)| *old = new);
+    for (old, new) in operands.into_iter().zip(new) {
+        *old = new.unwrap_or_else(|| std::mem::take(old));
+    }
     changed
 }
 
+pub(super) fn is_comparison(op: Operator) -> bool {
+    matches!(
+        op,
+        Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
+    )
+}
+
 pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, Minus, NotEq};
     let is_instant = |operand: &Expr| {
         matches!(
             operand.get_type(schema),
@@ -101,10 +92,8 @@ pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transfo
     };
     let changed = match &mut expr {
         Expr::BinaryExpr(binary)
-            if matches!(
-                binary.op,
-                Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
-            ) || binary.op == Minus && is_instant(&binary.right) =>
+            if is_comparison(binary.op)
+                || binary.op == Operator::Minus && is_instant(&binary.right) =>
         {
             align(vec![&mut binary.left, &mut binary.right], schema)
         }
@@ -112,12 +101,10 @@ pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transfo
             vec![&mut between.expr, &mut between.low, &mut between.high],
             schema,
         ),
-        Expr::InList(within) => align(
-            std::iter::once(&mut *within.expr)
-                .chain(&mut within.list)
-                .collect(),
-            schema,
-        ),
+        Expr::InList(within) => {
+            let operands = std::iter::once(&mut *within.expr).chain(&mut within.list);
+            align(operands.collect(), schema)
+        }
         Expr::InSubquery(within) => with_subquery(&mut within.expr, &mut within.subquery, schema)?,
         Expr::SetComparison(all) => with_subquery(&mut all.expr, &mut all.subquery, schema)?,
         Expr::Case(case) => {
@@ -134,15 +121,10 @@ pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transfo
             align(thens, schema) || compared
         }
         Expr::ScalarFunction(call)
-            if [
-                "coalesce",
-                "nvl",
-                "nullif",
-                "greatest",
-                "least",
-                "make_array",
-            ]
-            .contains(&call.name()) =>
+            if matches!(
+                call.name(),
+                "coalesce" | "nvl" | "nullif" | "greatest" | "least" | "make_array"
+            ) =>
         {
             align(call.args.iter_mut().collect(), schema)
         }
@@ -152,10 +134,8 @@ pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transfo
 }
 
 fn column(plan: &LogicalPlan, index: usize) -> Peer {
-    (
-        Expr::Column(Column::from(plan.schema().qualified_field(index))),
-        Some(plan.schema().field(index).clone()),
-    )
+    let (relation, field) = plan.schema().qualified_field(index);
+    (Expr::from((relation, field)), Some(field.clone()))
 }
 
 /// The plan with some of its columns replaced, under their old names.
@@ -166,20 +146,13 @@ pub(super) fn with_columns(
     if new.iter().all(Option::is_none) {
         return Ok(plan.clone());
     }
-    let columns = plan
-        .schema()
-        .columns()
-        .into_iter()
-        .zip(new)
-        .map(|(old, new)| match new {
-            Some(new) => new.alias_qualified(old.relation, old.name),
-            None => Expr::Column(old),
-        });
-    Ok(Arc::new(
-        LogicalPlanBuilder::from(plan.clone())
-            .project(columns)?
-            .build()?,
-    ))
+    let columns = plan.schema().columns().into_iter().zip(new);
+    let columns = columns.map(|(old, new)| match new {
+        Some(new) => new.alias_qualified(old.relation, old.name),
+        None => Expr::Column(old),
+    });
+    let projected = LogicalPlanBuilder::from(plan.clone()).project(columns)?;
+    Ok(Arc::new(projected.build()?))
 }
 
 fn with_subquery(value: &mut Expr, subquery: &mut Subquery, schema: &DFSchema) -> Result<bool> {
@@ -202,28 +175,18 @@ pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         LogicalPlan::Union(union) => {
             let mut new = vec![Vec::new(); union.inputs.len()];
             for index in 0..union.schema.fields().len() {
-                let across = aligned(
-                    union
-                        .inputs
-                        .iter()
-                        .map(|input| column(input, index))
-                        .collect(),
-                );
-                new.iter_mut()
-                    .zip(across)
-                    .for_each(|(of_input, new)| of_input.push(new));
+                let across = union.inputs.iter().map(|input| column(input, index));
+                for (of_input, new) in new.iter_mut().zip(aligned(across.collect())) {
+                    of_input.push(new);
+                }
             }
             if new.iter().flatten().all(Option::is_none) {
                 return Ok(Transformed::no(LogicalPlan::Union(union)));
             }
-            let inputs = union
-                .inputs
-                .iter()
-                .zip(new)
-                .map(|(input, new)| with_columns(input, new));
-            Ok(Transformed::yes(LogicalPlan::Union(
-                Union::try_new_with_loose_types(inputs.collect::<Result<_>>()?)?,
-            )))
+            let inputs = union.inputs.iter().zip(new);
+            let inputs = inputs.map(|(input, new)| with_columns(input, new));
+            let union = Union::try_new_with_loose_types(inputs.collect::<Result<_>>()?)?;
+            Ok(Transformed::yes(LogicalPlan::Union(union)))
         }
         LogicalPlan::Aggregate(_) => node.map_expressions(|key| match key {
             Expr::GroupingSet(_) => key.map_children(with_lasting_name),
@@ -235,10 +198,8 @@ pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
             let changed = join.on.iter_mut().fold(false, |changed, (left, right)| {
                 align(vec![left, right], &schema) || changed
             });
-            Ok(Transformed::new_transformed(
-                LogicalPlan::Join(join),
-                changed,
-            ))
+            let node = LogicalPlan::Join(join);
+            Ok(Transformed::new_transformed(node, changed))
         }
         other => Ok(Transformed::no(other)),
     }
@@ -246,7 +207,7 @@ pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 
 /// Coercion can change the name of a key with a NOT, and then makes one column of its whole set.
 fn with_lasting_name(key: Expr) -> Result<Transformed<Expr>> {
-    if matches!(key, Expr::Alias(_)) || !key.exists(|part| Ok(matches!(part, Expr::Not(_))))? {
+    if matches!(key, Expr::Alias(_)) || !any_part(&key, |part| matches!(part, Expr::Not(_))) {
         return Ok(Transformed::no(key));
     }
     let name = key.schema_name().to_string();
@@ -255,7 +216,7 @@ fn with_lasting_name(key: Expr) -> Result<Transformed<Expr>> {
 
 /// DataFusion has already cast the cells of a VALUES to its choice, so this takes those casts off.
 fn in_values(Values { schema, mut values }: Values) -> Result<Transformed<LogicalPlan>> {
-    let (nothing, mut fields, mut changed) = (DFSchema::empty(), schema.fields().to_vec(), false);
+    let (nothing, mut fields) = (DFSchema::empty(), schema.fields().to_vec());
     for (index, field) in fields.iter_mut().enumerate() {
         if !field.data_type().is_decimal()
             && !matches!(
@@ -276,30 +237,24 @@ fn in_values(Values { schema, mut values }: Values) -> Result<Transformed<Logica
             }
             _ => DataType::Float64,
         };
-        if aligned(written.clone()).iter().any(Option::is_some)
-            || written
-                .iter()
-                .flat_map(|cell| &cell.1)
-                .any(|cell| cell.data_type().is_floating())
-        {
+        let mut cells = written.iter().flat_map(|cell| &cell.1);
+        let has_float = cells.any(|cell| cell.data_type().is_floating());
+        if has_float || aligned(written.clone()).iter().any(Option::is_some) {
             *field = Arc::new((**field).clone().with_data_type(common).with_nullable(true));
-            values
-                .iter_mut()
-                .zip(written)
-                .for_each(|(row, (cell, _))| row[index] = convert_to(cell, field));
-            changed = true;
+            for (row, (cell, _)) in values.iter_mut().zip(written) {
+                row[index] = convert_to(cell, field);
+            }
         }
     }
-    let schema = if changed {
-        Arc::new(DFSchema::from_unqualified_fields(
-            fields.into(),
-            Default::default(),
-        )?)
-    } else {
-        schema
-    };
-    Ok(Transformed::new_transformed(
-        LogicalPlan::Values(Values { schema, values }),
-        changed,
-    ))
+    values_with_fields(Values { schema, values }, fields)
+}
+
+/// A VALUES whose cells now have these fields. It counts as changed if they are not its own.
+pub(super) fn values_with_fields(mut values: Values, fields: Vec<FieldRef>) -> Rewritten {
+    if fields[..] == values.schema.fields()[..] {
+        return Ok(Transformed::no(LogicalPlan::Values(values)));
+    }
+    let schema = DFSchema::from_unqualified_fields(fields.into(), Default::default())?;
+    values.schema = Arc::new(schema);
+    Ok(Transformed::yes(LogicalPlan::Values(values)))
 }

@@ -6,15 +6,15 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeBinaryArray, ListArray, MapArray, StringArray, StructArray,
     new_null_array,
 };
-use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{
     DataType, Decimal128Type, Field, FieldRef, Fields, Float32Type, Float64Type,
 };
 use datafusion::common::{exec_datafusion_err, exec_err, plan_err};
 use inlay_iceberg::types::is_uuid;
+use itertools::Itertools;
 use uuid::Uuid;
 
-use super::time::{Zone, without_offsets};
+use super::time::{Zone, cast, without_offsets};
 use super::types::sql_type;
 use crate::Result;
 
@@ -47,12 +47,9 @@ pub(crate) fn with_elements(
         (D::List(from), D::List(element)) => {
             let list = values.as_list::<i32>();
             let elements = convert(list.values(), from, element)?;
-            Arc::new(ListArray::try_new(
-                element.clone(),
-                list.offsets().clone(),
-                elements,
-                nulls(),
-            )?)
+            let offsets = list.offsets().clone();
+            let list = ListArray::try_new(element.clone(), offsets, elements, nulls())?;
+            Arc::new(list)
         }
         (D::Map(..), D::Map(entries, sorted)) => {
             let (map, D::Struct(pair)) = (values.as_map(), entries.data_type()) else {
@@ -66,13 +63,9 @@ pub(crate) fn with_elements(
                 .zip(pair))
             .map(|((values, from), to)| convert(values, from, to));
             let pairs = StructArray::try_new(pair.clone(), sides.collect::<Result<_>>()?, None)?;
-            Arc::new(MapArray::try_new(
-                entries.clone(),
-                map.offsets().clone(),
-                pairs,
-                nulls(),
-                *sorted,
-            )?)
+            let offsets = map.offsets().clone();
+            let map = MapArray::try_new(entries.clone(), offsets, pairs, nulls(), *sorted)?;
+            Arc::new(map)
         }
         _ => return Ok(None),
     }))
@@ -102,11 +95,8 @@ pub(crate) fn convert_in(
                 .into_iter()
                 .zip(wanted)
                 .map(|(i, to)| convert(values.as_struct().column(i), &have[i], to));
-            Arc::new(StructArray::try_new(
-                wanted.clone(),
-                columns.collect::<Result<_>>()?,
-                nulls,
-            )?)
+            let columns = columns.collect::<Result<_>>()?;
+            Arc::new(StructArray::try_new(wanted.clone(), columns, nulls)?)
         }
         (text, _) if text.is_string() && is_uuid(to) => parse_uuids(&cast(values, &D::Utf8)?)?,
         (_, text) if text.is_string() && is_uuid(from) => cast(&print_uuids(values), text)?,
@@ -145,17 +135,6 @@ fn mismatch<T>(from: &Field, to: &Field) -> Result<T> {
     )
 }
 
-fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    Ok(cast_with_options(
-        values,
-        to,
-        &CastOptions {
-            safe: false,
-            ..CastOptions::default()
-        },
-    )?)
-}
-
 /// Where each wanted field is: by name in any case, or by place if the fields were given no names.
 fn places(have: &Fields, wanted: &Fields) -> Option<Vec<usize>> {
     let find = |field: &FieldRef| {
@@ -165,14 +144,10 @@ fn places(have: &Fields, wanted: &Fields) -> Option<Vec<usize>> {
         };
         have.find(field.name()).map(|(i, _)| i).or_else(in_any_case)
     };
-    let unnamed = have
-        .iter()
-        .enumerate()
-        .all(|(i, field)| *field.name() == format!("c{i}"));
+    let unnamed = (have.iter().enumerate()).all(|(i, field)| *field.name() == format!("c{i}"));
     let by_name: Option<Vec<_>> = wanted.iter().map(find).collect();
-    by_name
-        .or_else(|| unnamed.then(|| (0..have.len()).collect()))
-        .filter(|_| have.len() == wanted.len())
+    let places = by_name.or_else(|| unnamed.then(|| (0..have.len()).collect()));
+    places.filter(|_| have.len() == wanted.len())
 }
 
 /// A number with more digits after the point than the type has is rounded, half away from zero.
@@ -182,7 +157,7 @@ fn convert_numbers(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         let rounded = cast(values, &DataType::Float64)?
             .as_primitive::<Float64Type>()
             .unary::<_, Float64Type>(f64::round);
-        return cast(&(Arc::new(rounded) as ArrayRef), to);
+        return cast(&rounded, to);
     }
     if from.is_decimal() && to.is_integer() {
         return cast(&cast(values, &DataType::Decimal128(38, 0))?, to);
@@ -193,14 +168,10 @@ fn convert_numbers(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     }
     let converted = cast(values, to)?;
     if (from, to) == (&DataType::Float64, &DataType::Float32) {
-        let pairs = values
-            .as_primitive::<Float64Type>()
-            .iter()
-            .zip(converted.as_primitive::<Float32Type>());
-        if let Some((wide, _)) = pairs
-            .filter_map(|(a, b)| a.zip(b))
-            .find(|(a, b)| a.is_finite() && b.is_infinite())
-        {
+        let wide = values.as_primitive::<Float64Type>();
+        let narrow = converted.as_primitive::<Float32Type>();
+        let mut pairs = wide.iter().zip(narrow).filter_map(|(a, b)| a.zip(b));
+        if let Some((wide, _)) = pairs.find(|(a, b)| a.is_finite() && b.is_infinite()) {
             return exec_err!("{wide:e} is out of the range of FLOAT");
         }
     }
@@ -226,14 +197,12 @@ fn parse_uuids(texts: &ArrayRef) -> Result<ArrayRef> {
             .map(Uuid::into_bytes)
             .map_err(|_| exec_datafusion_err!("'{text}' is not a UUID"))
     };
-    let uuids = texts
-        .as_string::<i32>()
-        .iter()
+    let texts = texts.as_string::<i32>().iter();
+    let uuids: Vec<_> = texts
         .map(|text| text.map(parse).transpose())
-        .collect::<Result<Vec<_>>>()?;
-    Ok(Arc::new(
-        FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids.into_iter(), 16)?,
-    ))
+        .try_collect()?;
+    let uuids = FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids.into_iter(), 16)?;
+    Ok(Arc::new(uuids))
 }
 
 fn print_uuids(uuids: &ArrayRef) -> ArrayRef {

@@ -11,8 +11,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Projection,
-    ident,
+    Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Projection, ident,
 };
 
 use crate::Result;
@@ -62,17 +61,13 @@ fn in_filter(
     };
     let mut conditions = Vec::new();
     for mut condition in correlated {
-        if let Expr::BinaryExpr(BinaryExpr {
-            left,
-            op: Operator::Eq,
-            right,
-        }) = &mut condition
+        if let Expr::BinaryExpr(equality) = &mut condition
+            && equality.op == Operator::Eq
         {
-            for side in [left, right]
-                .into_iter()
-                .filter(|side| is_computed(side, &schema))
-            {
-                **side = as_key(std::mem::take(&mut **side));
+            for side in [&mut *equality.left, &mut *equality.right] {
+                if is_computed(side, &schema) {
+                    *side = as_key(std::mem::take(side));
+                }
             }
         }
         let renamed = condition.transform_up(|part| match part.try_as_col() {

@@ -3,13 +3,13 @@
 //! DataFusion turns one into a join by pulling the correlated condition up to the top. That is
 //! only right through some kinds of node, and it does not check them all. The rest are refused.
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DataFusionError, JoinType};
-use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::utils::{inspect_expr_pre, split_conjunction};
 use datafusion::logical_expr::{
     Aggregate, Distinct, Expr, FetchType, GroupingSet, LogicalPlan, Operator, SkipType, Subquery,
 };
 
+use super::trees::{any_expression, any_node, any_part};
 use crate::Result;
 use crate::error::unsupported;
 
@@ -25,14 +25,12 @@ pub(super) fn subquery(expr: &Expr) -> Option<&Subquery> {
 
 /// Refuses the subqueries of an expression that would come out wrong.
 pub(super) fn check(expr: &Expr) -> Result<()> {
-    let walk =
-        expr.apply(
-            |part| match subquery(part).and_then(|found| obstacle(&found.subquery, part)) {
-                Some(what) => unsupported(format!("a correlated subquery with {what}")),
-                None => Ok(TreeNodeRecursion::Continue),
-            },
-        );
-    walk.map(drop)
+    inspect_expr_pre(expr, |part| {
+        match subquery(part).and_then(|found| obstacle(&found.subquery, part)) {
+            Some(what) => unsupported(format!("a correlated subquery with {what}")),
+            None => Ok(()),
+        }
+    })
 }
 
 /// Refuses a LATERAL subquery that would come out wrong (datafusion#25808, #25838).
@@ -57,21 +55,18 @@ fn has_correlated_range(node: &LogicalPlan) -> bool {
             && condition.any_column_refs()
             && !matches!(condition, Expr::BinaryExpr(binary) if binary.op == Operator::Eq)
     };
-    let found = node.exists(|node| {
-        Ok(matches!(node, LogicalPlan::Filter(filter) if split_conjunction(&filter.predicate).iter().any(is_range)))
-    });
-    matches!(found, Ok(true))
+    any_part(node, |node| {
+        matches!(node, LogicalPlan::Filter(filter)
+            if split_conjunction(&filter.predicate).iter().any(is_range))
+    })
 }
 
 /// What stands above a reference to the outer query that it cannot be pulled through.
 fn obstacle(node: &LogicalPlan, used_as: &Expr) -> Option<&'static str> {
     use LogicalPlan as P;
     let is_correlated = |plan: &LogicalPlan| !plan.all_out_ref_exprs().is_empty();
-    let below: Vec<_> = node
-        .inputs()
-        .into_iter()
-        .filter(|input| is_correlated(input))
-        .collect();
+    let mut below = node.inputs();
+    below.retain(|input| is_correlated(input));
     let here = match node {
         _ if below.is_empty() => None,
         // The compared column would join the keys, and tell equal rows apart.
@@ -129,15 +124,8 @@ pub(super) fn has_total(aggregate: &Aggregate) -> bool {
 /// Names the cause if physical planning failed because a subquery did not become a join.
 pub(crate) fn explain_failure<T>(optimised: &LogicalPlan, error: DataFusionError) -> Result<T> {
     let is_left =
-        |expr: &Expr| Ok(subquery(expr).is_some_and(|found| !found.outer_ref_columns.is_empty()));
-    let mut found = false;
-    optimised.apply_with_subqueries(|node| {
-        found |= node
-            .expressions()
-            .iter()
-            .any(|expr| matches!(expr.exists(is_left), Ok(true)));
-        Ok(TreeNodeRecursion::Continue)
-    })?;
+        |expr: &Expr| subquery(expr).is_some_and(|found| !found.outer_ref_columns.is_empty());
+    let found = any_node(optimised, |node| any_expression(node, is_left));
     match error.find_root() {
         DataFusionError::NotImplemented(_) if found => unsupported(
             "this correlated subquery (compare a column of its own to the outer value with =, or use a join)",
@@ -147,5 +135,5 @@ pub(crate) fn explain_failure<T>(optimised: &LogicalPlan, error: DataFusionError
 }
 
 pub(crate) fn has_subquery(expr: &Expr) -> bool {
-    matches!(expr.exists(|part| Ok(subquery(part).is_some())), Ok(true))
+    any_part(expr, |part| subquery(part).is_some())
 }

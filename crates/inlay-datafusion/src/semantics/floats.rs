@@ -49,11 +49,8 @@ pub(super) const RANK: Kernel = Kernel {
         map_values(&call.args[0], |floats| {
             let floats = with_one_nan(floats.clone());
             let rank = |float: f64| mirrored(float.to_bits().cast_signed());
-            Ok(Arc::new(
-                floats
-                    .as_primitive::<Float64Type>()
-                    .unary::<_, Int64Type>(rank),
-            ))
+            let floats = floats.as_primitive::<Float64Type>();
+            Ok(Arc::new(floats.unary::<_, Int64Type>(rank)))
         })
     },
     is_strict: true,
@@ -67,11 +64,8 @@ pub(super) const FROM_RANK: Kernel = Kernel {
     invoke: |call| {
         map_values(&call.args[0], |ranks| {
             let float = |rank: i64| f64::from_bits(mirrored(rank).cast_unsigned());
-            Ok(Arc::new(
-                ranks
-                    .as_primitive::<Int64Type>()
-                    .unary::<_, Float64Type>(float),
-            ))
+            let ranks = ranks.as_primitive::<Int64Type>();
+            Ok(Arc::new(ranks.unary::<_, Float64Type>(float)))
         })
     },
     is_strict: true,
@@ -84,11 +78,8 @@ fn mirrored(bits: i64) -> i64 {
 }
 
 fn with_type(arguments: &[FieldRef], of_type: DataType) -> Result<FieldRef> {
-    Ok(Arc::new(Field::new(
-        "",
-        of_type,
-        arguments[0].is_nullable(),
-    )))
+    let is_nullable = arguments[0].is_nullable();
+    Ok(Arc::new(Field::new("", of_type, is_nullable)))
 }
 
 pub(super) fn with_one_nan(floats: ArrayRef) -> ArrayRef {
@@ -140,10 +131,8 @@ pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transfo
             let window = &mut call.params;
             let distinct = window.args.iter_mut().filter(|_| window.distinct);
             let order = window.order_by.iter_mut().map(|key| &mut key.expr);
-            canonise(
-                distinct.chain(order).chain(&mut window.partition_by),
-                schema,
-            )
+            let keys = order.chain(&mut window.partition_by);
+            canonise(distinct.chain(keys), schema)
         }
         Expr::AggregateFunction(call) if call.params.distinct => {
             let order = call.params.order_by.iter_mut().map(|key| &mut key.expr);
@@ -213,10 +202,8 @@ pub(super) fn before_folding(within: &mut InList, schema: &DFSchema) -> bool {
 /// A list of constants keeps its plain column, by which files are pruned.
 fn with_both_zeros(within: &mut InList, schema: &DFSchema) -> Result<bool> {
     if !within.list.iter().all(|item| item.as_literal().is_some()) {
-        return Ok(canonise(
-            within.list.iter_mut().chain([&mut *within.expr]),
-            schema,
-        ));
+        let operands = within.list.iter_mut().chain([&mut *within.expr]);
+        return Ok(canonise(operands, schema));
     }
     let of_type = within.expr.get_type(schema)?;
     let zero = |zero: f64| Result::<_>::Ok(lit(ScalarValue::from(zero).cast_to(&of_type)?));

@@ -4,10 +4,9 @@
 
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::Transformed;
-use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, lit, not};
 
-fn unknown() -> Expr {
+pub(super) fn unknown() -> Expr {
     lit(ScalarValue::Boolean(None))
 }
 
@@ -28,13 +27,10 @@ pub(super) fn rows(expr: Expr) -> Transformed<Expr> {
         Expr::Between(range) => compared(&range.expr, Operator::GtEq, &range.low)
             .zip(compared(&range.expr, Operator::LtEq, &range.high))
             .map(|(from, to)| (from.and(to), range.negated)),
-        Expr::InList(InList {
-            expr,
-            list,
-            negated,
-        }) => {
-            let each = list.iter().map(|item| compared(expr, Operator::Eq, item));
-            (each.collect::<Option<_>>().and_then(any)).map(|any| (any, *negated))
+        Expr::InList(within) => {
+            let equals = |item| compared(&within.expr, Operator::Eq, item);
+            let each: Option<_> = within.list.iter().map(equals).collect();
+            each.and_then(any).map(|any| (any, within.negated))
         }
         _ => None,
     };
@@ -81,18 +77,14 @@ fn any(mut tests: Vec<Expr>) -> Option<Expr> {
 /// Takes NULL out of a list, where pruning would not expect it.
 pub(super) fn without_null(expr: Expr) -> Transformed<Expr> {
     let is_null = |item: &Expr| literal(item).is_some_and(ScalarValue::is_null);
-    let InList {
-        expr: value,
-        mut list,
-        negated,
-    } = match expr {
+    let mut within = match expr {
         Expr::InList(within) if within.list.iter().any(is_null) => within,
         other => return Transformed::no(other),
     };
-    list.retain(|item| !is_null(item));
-    let found = match list.is_empty() {
+    within.list.retain(|item| !is_null(item));
+    let found = match within.list.is_empty() {
         true => unknown(),
-        false => value.in_list(list, false).or(unknown()),
+        false => within.expr.in_list(within.list, false).or(unknown()),
     };
-    Transformed::yes(if negated { not(found) } else { found })
+    Transformed::yes(if within.negated { not(found) } else { found })
 }

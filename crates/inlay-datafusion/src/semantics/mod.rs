@@ -28,8 +28,8 @@
 //!
 //! [`time`] mends dates, intervals and time zones at each of these steps.
 //! Then [`logical`] and [`physical`] guard the two optimisers, with [`finish`] between them.
-//! [`convert`] and [`store`] make a value one of a column's type, [`kernel`] makes functions, and
-//! [`risk`] tells which expressions can fail.
+//! [`convert`] and [`store`] make a value one of a column's type, [`kernel`] makes functions,
+//! [`rules`] makes rules, [`trees`] searches plans, and [`risk`] tells which expressions can fail.
 
 mod aggregates;
 mod arithmetic;
@@ -51,16 +51,19 @@ mod plain_sql;
 mod quantifiers;
 mod relations;
 mod retyped;
-mod risk;
+pub(crate) mod risk;
+mod rules;
 mod sort_keys;
 pub(crate) mod store;
 mod subqueries;
 pub(crate) mod time;
+pub(crate) mod trees;
 pub(crate) mod types;
 mod unions;
 mod volatile;
 
 use std::cell::Cell;
+use std::iter::zip;
 use std::sync::Arc;
 
 use datafusion::common::DFSchema;
@@ -69,35 +72,33 @@ use datafusion::config::ConfigOptions;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, ScalarUDF};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, ScalarUDF, Union};
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
-use datafusion::optimizer::{Analyzer, AnalyzerRule, Optimizer};
+use datafusion::optimizer::{Analyzer, Optimizer};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
+use self::rules::{Analysis, analysis};
 use self::types::Types;
 use crate::Result;
-
-type Analysis = Arc<dyn AnalyzerRule + Send + Sync>;
 
 /// The state with these semantics. `first` sees each plan as its SQL meant it, before any correction.
 pub(crate) fn install(state: SessionState, first: Analysis) -> SessionStateBuilder {
     let before: [Analysis; 6] = [
-        Arc::new(plain_sql::PlainSql),
+        analysis("inlay_plain_sql", plain_sql::mend),
         first,
-        Arc::new(sort_keys::ConstantsInKeys),
+        analysis("inlay_constants_in_keys", sort_keys::restore_constants),
         // It finds the arguments of `grouping` among the keys only while both are as written.
         Arc::new(ResolveGroupingFunction::new()),
-        Arc::new(time::ChooseTypes),
-        Arc::new(BeforeCoercion),
+        analysis("inlay_time_types", time::choose_types),
+        analysis("inlay_corrections", before_coercion),
+    ];
+    let after = [
+        analysis("inlay_exact_operations", after_coercion),
+        analysis("inlay_time_kernels", time::choose_kernels),
     ];
     let analyzer = Analyzer {
         function_rewrites: state.analyzer().function_rewrites.clone(),
-        rules: [
-            &before[..],
-            &state.analyzer().rules,
-            &[Arc::new(AfterCoercion), Arc::new(time::ChooseKernels)],
-        ]
-        .concat(),
+        rules: [&before[..], &state.analyzer().rules, &after].concat(),
     };
     let optimizer = Optimizer::with_rules(logical::guarded(state.optimizers()));
     let physical = PhysicalOptimizer::with_rules(physical::guarded(state.physical_optimizers()));
@@ -111,15 +112,13 @@ pub(crate) fn install(state: SessionState, first: Analysis) -> SessionStateBuild
     retyped::replace(builder.scalar_functions().get_or_insert_default());
     let types = Arc::new(Types(builder.type_planner().take()));
     if let Some(config) = builder.config() {
-        let parser = &mut config.options_mut().sql_parser;
+        let options = config.options_mut();
+        let parser = &mut options.sql_parser;
         (parser.parse_float_as_decimal, parser.collect_spans) = (true, true);
         // An outer LIMIT or `array_agg` sees the order of a subquery, as in other engines.
         parser.enable_subquery_sort_elimination = false;
         // It fails a grouping over a cast whose nullability the two planners judge differently.
-        config
-            .options_mut()
-            .execution
-            .skip_physical_aggregate_schema_check = true;
+        options.execution.skip_physical_aggregate_schema_check = true;
         // A state does not give its type planner away, and our own planning needs it.
         config.set_extension(types.clone());
     }
@@ -156,60 +155,41 @@ pub(crate) fn own_functions() -> impl Iterator<Item = ScalarUDF> {
 }
 
 /// Runs before DataFusion's type coercion, and leaves it nothing to get wrong.
-#[derive(Debug)]
-struct BeforeCoercion;
-
-impl AnalyzerRule for BeforeCoercion {
-    fn name(&self) -> &str {
-        "inlay_corrections"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
-        let plan = volatile::evaluate_once(ctes::group(plan)?)?;
-        let typed = rewrite(plan, coercion::in_node, |expr, schema| {
-            expr.transform_up(|part| Ok(lists::rows(part)))?
-                .transform_data(|expr| expr.transform_up(|part| Ok(lists::without_null(part))))?
-                .transform_data(|expr| {
-                    expr.transform_up(|part| {
-                        numbers::in_expression(part, schema)?
-                            .transform_data(|part| coercion::in_expression(part, schema))
-                    })
+fn before_coercion(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+    let plan = volatile::evaluate_once(ctes::group(plan)?)?;
+    let typed = rewrite(plan, coercion::in_node, |expr, schema| {
+        expr.transform_up(|part| Ok(lists::rows(part)))?
+            .transform_data(|expr| expr.transform_up(|part| Ok(lists::without_null(part))))?
+            .transform_data(|expr| {
+                expr.transform_up(|part| {
+                    numbers::in_expression(part, schema)?
+                        .transform_data(|part| coercion::in_expression(part, schema))
                 })
-        })?;
-        outer_types::foreseen(subqueries::make_sound(typed)?, options)
-    }
+            })
+    })?;
+    outer_types::foreseen(subqueries::make_sound(typed)?, options)
 }
 
 /// Replaces the operations that are wrong for the types that their operands turned out to have.
-#[derive(Debug)]
-struct AfterCoercion;
-
-impl AnalyzerRule for AfterCoercion {
-    fn name(&self) -> &str {
-        "inlay_exact_operations"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let keys = Cell::new(1);
-        let of_node = |node| {
-            (fields::in_node(node)?.transform_data(floats::in_node)?)
-                .transform_data(unions::in_node)?
-                .transform_data(|node| correlated_keys::in_node(node, &keys))
-        };
-        let exact = rewrite(plan, of_node, |expr, schema| {
-            expr.transform_up(|part| {
-                arithmetic::in_expression(part, schema)?
-                    .transform_data(|part| fields::in_expression(part, schema))?
-                    .transform_data(|part| functions::in_expression(part, schema))?
-                    .transform_data(|part| aggregates::in_expression(part, schema))?
-                    .transform_data(|part| floats::in_expression(part, schema))?
-                    .transform_data(|part| floats::in_calculation(part, schema))
-            })
-        })?;
-        Ok(exact
-            .transform_up_with_subqueries(aggregates::types::in_node)?
-            .data)
-    }
+fn after_coercion(plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+    let keys = Cell::new(1);
+    let of_node = |node| {
+        (fields::in_node(node)?.transform_data(floats::in_node)?)
+            .transform_data(unions::in_node)?
+            .transform_data(|node| correlated_keys::in_node(node, &keys))
+    };
+    let exact = rewrite(plan, of_node, |expr, schema| {
+        expr.transform_up(|part| {
+            arithmetic::in_expression(part, schema)?
+                .transform_data(|part| fields::in_expression(part, schema))?
+                .transform_data(|part| functions::in_expression(part, schema))?
+                .transform_data(|part| aggregates::in_expression(part, schema))?
+                .transform_data(|part| floats::in_expression(part, schema))?
+                .transform_data(|part| floats::in_calculation(part, schema))
+        })
+    })?;
+    let widened = exact.transform_up_with_subqueries(aggregates::types::in_node)?;
+    Ok(widened.data)
 }
 
 /// Corrects the argument of a table function, which is evaluated before any analyzer rule runs.
@@ -297,17 +277,13 @@ fn with_columns_below(node: LogicalPlan, mut new: Vec<Expr>) -> Result<LogicalPl
 
 /// A union's own method keeps its old types for as long as it has as many columns.
 fn recompute_schema(node: LogicalPlan) -> Result<LogicalPlan> {
+    let is_retyped = |union: &Union| {
+        let mut fields = zip(union.inputs[0].schema().fields(), union.schema.fields());
+        fields.any(|(now, old)| now.data_type() != old.data_type())
+    };
     match node {
-        LogicalPlan::Union(union)
-            if union.inputs[0]
-                .schema()
-                .fields()
-                .iter()
-                .zip(union.schema.fields())
-                .any(|(a, b)| a.data_type() != b.data_type()) =>
-        {
-            datafusion::logical_expr::Union::try_new_with_loose_types(union.inputs)
-                .map(LogicalPlan::Union)
+        LogicalPlan::Union(union) if is_retyped(&union) => {
+            Union::try_new_with_loose_types(union.inputs).map(LogicalPlan::Union)
         }
         other => other.recompute_schema(),
     }

@@ -5,9 +5,7 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::common::cast::as_float64_array;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{
-    BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast, cast, lit, try_cast,
-};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, Operator, TryCast, cast, lit, try_cast};
 use inlay_iceberg::types::is_uuid;
 
 use super::convert::convert;
@@ -31,11 +29,9 @@ pub(super) fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed
             Some(OPAQUE.call([expr.clone()]))
         }
         Expr::Cast(cast) => exact_cast(cast, schema),
-        Expr::BinaryExpr(BinaryExpr {
-            left,
-            op: Operator::Divide,
-            right,
-        }) => quotient(left, right, schema),
+        Expr::BinaryExpr(binary) if binary.op == Operator::Divide => {
+            quotient(&binary.left, &binary.right, schema)
+        }
         _ => None,
     };
     Ok(new.map_or(Transformed::no(expr), Transformed::yes))
@@ -114,10 +110,7 @@ fn exact_cast(Cast { expr, field: to }: &Cast, schema: &DFSchema) -> Option<Expr
                 return Some(convert_to(*expr.clone(), to));
             };
             let exact = convert(&value.to_array().ok()?, &from, to).ok()?;
-            Some(Expr::Literal(
-                ScalarValue::try_from_array(&exact, 0).ok()?,
-                None,
-            ))
+            ScalarValue::try_from_array(&exact, 0).ok().map(lit)
         }
         _ => None,
     }

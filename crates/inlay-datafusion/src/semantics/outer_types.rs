@@ -10,6 +10,7 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 
 use super::map_named;
+use super::trees::replace_parts;
 use crate::Result;
 
 /// Gives each outer column the type that it will have. It must run just before the coercion.
@@ -25,12 +26,8 @@ pub(super) fn foreseen(plan: LogicalPlan, options: &ConfigOptions) -> Result<Log
         }
         let coerced = |input: &LogicalPlan| TypeCoercion::new().analyze(input.clone(), options);
         // The coercion itself reports a mistake.
-        let Ok(inputs) = node
-            .inputs()
-            .into_iter()
-            .map(coerced)
-            .collect::<Result<Vec<_>>>()
-        else {
+        let inputs: Result<Vec<_>> = node.inputs().into_iter().map(coerced).collect();
+        let Ok(inputs) = inputs else {
             return Ok(Transformed::no(node));
         };
         let outer = merge_schema(&Vec::from_iter(&inputs));
@@ -40,19 +37,16 @@ pub(super) fn foreseen(plan: LogicalPlan, options: &ConfigOptions) -> Result<Log
 }
 
 fn with_types(subquery: LogicalPlan, outer: &DFSchema) -> Result<Transformed<LogicalPlan>> {
-    let retype = |part: Expr| {
-        Ok(match &part {
-            Expr::OuterReferenceColumn(old, column)
-                if let Ok(new) = outer.field_from_column(column)
-                    && new.data_type() != old.data_type() =>
-            {
-                Transformed::yes(Expr::OuterReferenceColumn(new.clone(), column.clone()))
-            }
-            _ => Transformed::no(part),
-        })
+    let retype = |part: &Expr| {
+        let Expr::OuterReferenceColumn(old, column) = part else {
+            return None;
+        };
+        let new = outer.field_from_column(column).ok()?;
+        (new.data_type() != old.data_type())
+            .then(|| Expr::OuterReferenceColumn(new.clone(), column.clone()))
     };
     let mut retyped =
-        subquery.transform_up(|node| map_named(node, |expr| expr.transform_up(retype)))?;
+        subquery.transform_up(|node| map_named(node, |expr| replace_parts(expr, retype)))?;
     if let LogicalPlan::Subquery(subquery) = &mut retyped.data
         && retyped.transformed
     {

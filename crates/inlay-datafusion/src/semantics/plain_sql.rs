@@ -12,33 +12,25 @@ use datafusion::functions::expr_fn::coalesce;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr,
 };
-use datafusion::optimizer::AnalyzerRule;
+use itertools::Itertools;
 
+use super::trees::{any_part, replace_parts};
 use super::{map_named, rewrite};
 use crate::Result;
 
 /// The first analyzer rule.
-#[derive(Debug)]
-pub(super) struct PlainSql;
-
-impl AnalyzerRule for PlainSql {
-    fn name(&self) -> &str {
-        "inlay_plain_sql"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        let of_node = |node| match config.sql_parser.collect_spans {
-            true => with_shared_keys(node),
-            false => Ok(Transformed::no(node)),
-        };
-        rewrite(plan, of_node, |expr, schema| {
-            refuse_cut_number(&expr)?;
-            match expr.exists(|part| Ok(swallowed_condition(part).is_some()))? {
-                true => with_conditions_freed(expr, None, schema).map(Transformed::yes),
-                false => Ok(Transformed::no(expr)),
-            }
-        })
-    }
+pub(super) fn mend(plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+    let of_node = |node| match config.sql_parser.collect_spans {
+        true => with_shared_keys(node),
+        false => Ok(Transformed::no(node)),
+    };
+    rewrite(plan, of_node, |expr, schema| {
+        refuse_cut_number(&expr)?;
+        match any_part(&expr, |part| swallowed_condition(part).is_some()) {
+            true => with_conditions_freed(expr, None, schema).map(Transformed::yes),
+            false => Ok(Transformed::no(expr)),
+        }
+    })
 }
 
 /// `2_500_000` is read as `2 AS _500_000`.
@@ -132,19 +124,12 @@ fn with_shared_keys(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     if keys.is_empty() {
         return Ok(Transformed::no(node));
     }
-    map_named(node, |expr| {
-        expr.transform_up(|part| {
-            let bare = part.try_as_col().filter(|c| c.spans().first().is_none());
-            Ok(
-                match bare.and_then(|c| keys.iter().find(|key| key.contains(c))) {
-                    Some(key) => {
-                        Transformed::yes(coalesce(key.iter().cloned().map(Expr::from).collect()))
-                    }
-                    None => Transformed::no(part),
-                },
-            )
-        })
-    })
+    let shared_value = |part: &Expr| {
+        let bare = part.try_as_col().filter(|c| c.spans().first().is_none())?;
+        let key = keys.iter().find(|key| key.contains(bare))?;
+        Some(coalesce(key.iter().cloned().map(Expr::from).collect()))
+    };
+    map_named(node, |expr| replace_parts(expr, shared_value))
 }
 
 /// For each key of an outer join with `USING` that the node can see, all the columns that share it.
@@ -164,12 +149,9 @@ fn shared_keys(node: &LogicalPlan) -> Result<Vec<Vec<Column>>> {
                         let visible = (left.column_refs().into_iter().chain(right.column_refs()))
                             .filter(|column| input.schema().has_column(column));
                         let mut key: Vec<_> = visible.cloned().collect();
-                        for known in own
-                            .extract_if(.., |known| known.iter().any(|c| key.contains(c)))
-                            .collect::<Vec<_>>()
-                        {
-                            key.extend(known);
-                        }
+                        let overlapping =
+                            own.extract_if(.., |known| known.iter().any(|c| key.contains(c)));
+                        key.extend(overlapping.concat());
                         key.sort();
                         key.dedup();
                         own.push(key);

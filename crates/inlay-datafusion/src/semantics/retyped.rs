@@ -34,14 +34,12 @@ pub(super) fn replace(registered: &mut [Arc<ScalarUDF>]) {
                     Signature::user_defined(Volatility::Immutable)
                 }
             };
-            *function = Arc::new(
-                Retyped {
-                    inner,
-                    fault,
-                    signature,
-                }
-                .into(),
-            );
+            let retyped = Retyped {
+                inner,
+                fault,
+                signature,
+            };
+            *function = Arc::new(retyped.into());
         }
     }
 }
@@ -111,14 +109,9 @@ impl ScalarUDFImpl for Retyped {
             return Ok(types);
         }
         let field = |of: &DataType| Arc::new(Field::new("", of.clone(), true));
-        let coerced = fields_with_udf(
-            &arguments.iter().map(field).collect::<Vec<_>>(),
-            &*self.inner,
-        )?;
-        Ok(coerced
-            .iter()
-            .map(|field| field.data_type().clone())
-            .collect())
+        let fields: Vec<_> = arguments.iter().map(field).collect();
+        let coerced = fields_with_udf(&fields, &*self.inner)?;
+        Ok(coerced.iter().map(|of| of.data_type().clone()).collect())
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {

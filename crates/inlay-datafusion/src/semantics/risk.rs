@@ -3,7 +3,7 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+use datafusion::logical_expr::{Case, Expr, ExprSchemable, Operator};
 
 use super::kernel::Kernel;
 
@@ -44,11 +44,11 @@ impl Risk {
         let type_of = |value: &Expr| value.get_type(schema).unwrap_or(DataType::Null);
         let converts = match expr {
             Expr::Cast(cast) => can_fail(&type_of(&cast.expr), cast.field.data_type()),
-            Expr::BinaryExpr(BinaryExpr {
-                op: Operator::Divide | Operator::Modulo,
-                right,
-                ..
-            }) => right.as_literal().is_none() && !type_of(right).is_floating(),
+            Expr::BinaryExpr(binary)
+                if matches!(binary.op, Operator::Divide | Operator::Modulo) =>
+            {
+                binary.right.as_literal().is_none() && !type_of(&binary.right).is_floating()
+            }
             Expr::ScalarFunction(call) if call.name() == "abs" => return Self::Overflow,
             Expr::ScalarFunction(call) if NEVER_FAIL.contains(&call.name()) => false,
             Expr::ScalarFunction(call) => match call.func.inner().downcast_ref::<Kernel>() {
@@ -64,6 +64,12 @@ impl Risk {
             Self::None
         }
     }
+}
+
+/// `CASE WHEN guard THEN value END`, which works out the value only for the rows that pass.
+pub(crate) fn only_if(guard: Expr, value: Expr) -> Expr {
+    let branch = (Box::new(guard), Box::new(value));
+    Expr::Case(Case::new(None, vec![branch], None))
 }
 
 fn can_fail(from: &DataType, to: &DataType) -> bool {

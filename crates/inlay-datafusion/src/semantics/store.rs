@@ -29,16 +29,11 @@ pub(crate) fn convert_to(expr: Expr, to: &Field) -> Expr {
 
 /// The function takes a value, and may take the name of the session's time zone after it.
 pub(crate) fn converter(to: &Field, column: Option<String>) -> ScalarUDF {
-    let (to, signature) = (
-        Arc::new(to.clone().with_nullable(true)),
-        Signature::variadic_any(Volatility::Immutable),
-    );
-    Convert {
-        to,
+    ScalarUDF::from(Convert {
+        to: Arc::new(to.clone().with_nullable(true)),
         column,
-        signature,
-    }
-    .into()
+        signature: Signature::variadic_any(Volatility::Immutable),
+    })
 }
 
 /// The `column` that a function was given, if it is a [`converter`].
@@ -109,10 +104,9 @@ impl ScalarUDFImpl for Convert {
         let convert = |values| {
             let converted = convert_in(zone.as_ref(), &values, &call.arg_fields[0], &self.to)
                 .map_err(|error| self.blame(error))?;
-            Result::<_>::Ok(if self.stores_floats() {
-                with_one_nan(converted)
-            } else {
-                converted
+            Result::<_>::Ok(match self.stores_floats() {
+                true => with_one_nan(converted),
+                false => converted,
             })
         };
         Ok(match &call.args[0] {

@@ -6,8 +6,7 @@ use datafusion::arrow::array::AsArray;
 use datafusion::arrow::compute::max;
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, DFSchema, JoinType, ScalarValue, exec_err};
-
+use datafusion::common::{DFSchema, JoinType, exec_err};
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::functions_aggregate::expr_fn::first_value;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
@@ -20,21 +19,19 @@ use datafusion::logical_expr::{
 
 use super::correlation::{self, has_subquery};
 use super::kernel::{Kernel, OPAQUE, as_first_or_null};
-use super::quantifiers;
+use super::lists::unknown;
+use super::quantifiers::{self, aggregated};
 use super::risk::Risk;
+use super::trees::any_part;
 use crate::Result;
 
 pub(super) fn make_sound(plan: LogicalPlan) -> Result<LogicalPlan> {
     let plan = plan.transform_up_with_subqueries(out_of_inner_join)?.data;
     let rewritten = plan.transform_up_with_subqueries(|node| {
-        let (names, is_filter) = (
-            NamePreserver::new(&node),
-            matches!(node, LogicalPlan::Filter(_)),
-        );
-        let (is_condition, schema) = (
-            is_filter || matches!(node, LogicalPlan::Join(_)),
-            merge_schema(&node.inputs()),
-        );
+        let names = NamePreserver::new(&node);
+        let is_filter = matches!(node, LogicalPlan::Filter(_));
+        let is_condition = is_filter || matches!(node, LogicalPlan::Join(_));
+        let schema = merge_schema(&node.inputs());
         correlation::check_lateral(&node)?;
         node.map_expressions(|expr| {
             if !has_subquery(&expr) {
@@ -141,11 +138,8 @@ fn in_condition(expr: Expr, is_conjunct: bool) -> Result<Expr> {
             right,
         }) => {
             let is_conjunct = is_conjunct && op == Operator::And;
-            Ok(binary_expr(
-                in_condition(*left, is_conjunct)?,
-                op,
-                in_condition(*right, is_conjunct)?,
-            ))
+            let left = in_condition(*left, is_conjunct)?;
+            Ok(binary_expr(left, op, in_condition(*right, is_conjunct)?))
         }
         Expr::InSubquery(test)
             if !test.negated
@@ -162,35 +156,30 @@ fn in_condition(expr: Expr, is_conjunct: bool) -> Result<Expr> {
 /// Spells out when IN is NULL: nothing matches, but a NULL on either side might have.
 fn in_value(expr: Expr) -> Result<Expr> {
     let rewritten = expr.transform_up(|expr| {
-        let Expr::InSubquery(InSubquery {
-            expr: value,
-            subquery,
-            negated,
-        }) = expr
-        else {
+        let Expr::InSubquery(test) = &expr else {
             return Ok(Transformed::no(expr));
         };
-        let rows = || LogicalPlanBuilder::from(subquery.subquery.clone());
-        let [column] = &subquery.subquery.schema().columns()[..] else {
-            return Ok(Transformed::no(Expr::InSubquery(InSubquery::new(
-                value, subquery, negated,
-            ))));
+        let (set, negated) = (&test.subquery, test.negated);
+        let [column] = &set.subquery.schema().columns()[..] else {
+            return Ok(Transformed::no(expr));
         };
+        let rows = || LogicalPlanBuilder::from(set.subquery.clone());
         let exists = |rows: LogicalPlanBuilder| -> Result<Expr> {
-            Ok(Expr::Exists(Exists::new(
-                Subquery {
-                    subquery: Arc::new(rows.build()?),
-                    ..subquery.clone()
-                },
-                false,
-            )))
+            let subquery = Subquery {
+                subquery: Arc::new(rows.build()?),
+                ..set.clone()
+            };
+            Ok(Expr::Exists(Exists::new(subquery, false)))
         };
-        let unsure = exists(rows().filter(Expr::Column(column.clone()).is_null())?)?
-            .or(value.clone().is_null().and(exists(rows())?));
-        let matches = Expr::InSubquery(InSubquery::new(value, subquery.clone(), false));
+        let unsure = exists(rows().filter(Expr::Column(column.clone()).is_null())?)?.or(test
+            .expr
+            .clone()
+            .is_null()
+            .and(exists(rows())?));
+        let matches = Expr::InSubquery(InSubquery::new(test.expr.clone(), set.clone(), false));
         // Where nothing can be NULL, the simplifier would make a NOT IN of this again.
         let result = when(OPAQUE.call([matches]), lit(!negated))
-            .when(unsure, lit(ScalarValue::Boolean(None)))
+            .when(unsure, unknown())
             .otherwise(lit(negated))?;
         Ok(Transformed::yes(result))
     });
@@ -201,38 +190,29 @@ fn in_value(expr: Expr) -> Result<Expr> {
 ///
 /// This IN is never NULL. Where that matters, [`in_value`] has dealt with it.
 fn as_count(expr: Expr, outer: &DFSchema) -> Result<Transformed<Expr>> {
+    let rows_of = |set: &Subquery| LogicalPlanBuilder::from(set.subquery.clone());
     let (rows, mut subquery, negated) = match expr {
-        Expr::Exists(Exists { subquery, negated }) => (
-            LogicalPlanBuilder::from(subquery.subquery.clone()),
-            subquery,
-            negated,
-        ),
-        Expr::InSubquery(InSubquery {
-            expr,
-            subquery,
-            negated,
-        }) if subquery.subquery.schema().fields().len() == 1 => {
-            let value = expr.transform_up(|expr| match expr {
+        Expr::Exists(Exists { subquery, negated }) => (rows_of(&subquery), subquery, negated),
+        Expr::InSubquery(test) if test.subquery.subquery.schema().fields().len() == 1 => {
+            let value = test.expr.transform_up(|expr| match expr {
                 Expr::Column(column) => {
                     let field = outer.qualified_field_from_column(&column)?.1.clone();
                     Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column)))
                 }
                 other => Ok(Transformed::no(other)),
             });
-            let rows = LogicalPlanBuilder::from(subquery.subquery.clone());
-            let item = Expr::Column(Column::from(rows.schema().qualified_field(0)));
-            (rows.filter(item.eq(value?.data))?, subquery, negated)
+            let rows = rows_of(&test.subquery);
+            let item = Expr::from(rows.schema().qualified_field(0));
+            let matching = rows.filter(item.eq(value?.data))?;
+            (matching, test.subquery, test.negated)
         }
         other => return Ok(Transformed::no(other)),
     };
     let count = rows.aggregate(Vec::<Expr>::new(), [count_all()])?.build()?;
     (subquery.outer_ref_columns, subquery.subquery) = (count.all_out_ref_exprs(), Arc::new(count));
     let op = if negated { Operator::Eq } else { Operator::Gt };
-    Ok(Transformed::yes(binary_expr(
-        Expr::ScalarSubquery(subquery),
-        op,
-        lit(0i64),
-    )))
+    let count = Expr::ScalarSubquery(subquery);
+    Ok(Transformed::yes(binary_expr(count, op, lit(0i64))))
 }
 
 /// DataFusion wants a correlated scalar subquery to be an aggregate, so it is made two: one takes
@@ -242,32 +222,19 @@ fn single_row(expr: Expr) -> Result<Transformed<Expr>> {
         return Ok(Transformed::no(expr));
     };
     let plan = &subquery.subquery;
-    let is_summarised = plan.exists(|node| {
-        Ok(matches!(
-            node,
-            LogicalPlan::Aggregate(_) | LogicalPlan::Limit(_)
-        ))
-    })?;
+    let is_summarised = any_part(&**plan, |node| {
+        matches!(node, LogicalPlan::Aggregate(_) | LogicalPlan::Limit(_))
+    });
     let [column] = &plan.schema().columns()[..] else {
         return Ok(Transformed::no(expr));
     };
     if subquery.outer_ref_columns.is_empty() || is_summarised {
         return Ok(Transformed::no(expr));
     }
-    let aggregate = |call: Expr| -> Result<Expr> {
-        let one_row = LogicalPlanBuilder::from(plan.clone())
-            .aggregate(Vec::<Expr>::new(), [call])?
-            .build()?;
-        Ok(Expr::ScalarSubquery(Subquery {
-            subquery: Arc::new(one_row),
-            ..subquery.clone()
-        }))
-    };
-    let args = vec![
-        aggregate(first_value(Expr::Column(column.clone()), Vec::new()))?,
-        aggregate(count_all())?,
-    ];
-    Ok(Transformed::yes(ONLY_VALUE.call(args)))
+    let value = first_value(Expr::Column(column.clone()), Vec::new());
+    let value = aggregated(subquery, value)?;
+    let rows = aggregated(subquery, count_all())?;
+    Ok(Transformed::yes(ONLY_VALUE.call([value, rows])))
 }
 
 /// Its first argument, unless the second, a number of rows, is above one.

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
 use datafusion::common::plan_err;
 use datafusion::logical_expr::planner::TypePlanner;
 use datafusion::sql::sqlparser::ast::{
     self, ArrayElemTypeDef, BinaryLength, ExactNumberInfo, TimezoneInfo,
 };
 use inlay_iceberg::types::{COMMENT, UTC, as_uuid, is_uuid, map_type};
+use itertools::Itertools;
 
 use crate::Result;
 use crate::error::unsupported;
 use crate::syntax::ast::ColumnDefinition;
+use crate::syntax::quoted;
 
 /// The name of the field that a CAST in the SQL text casts to. DataFusion's own casts have none.
 pub(crate) const WRITTEN: &str = "cast";
@@ -23,12 +25,8 @@ pub(crate) struct Types(pub(crate) Option<Arc<dyn TypePlanner>>);
 
 impl TypePlanner for Types {
     fn plan_type_field(&self, sql: &ast::DataType) -> Result<Option<FieldRef>> {
-        if let Some(field) = self
-            .0
-            .as_ref()
-            .map(|first| first.plan_type_field(sql))
-            .transpose()?
-            .flatten()
+        if let Some(first) = &self.0
+            && let Some(field) = first.plan_type_field(sql)?
         {
             return Ok(Some(field));
         }
@@ -56,11 +54,10 @@ pub(crate) fn column_type(sql: &ast::DataType) -> Result<Field> {
 fn plan(sql: &ast::DataType) -> Result<Option<Field>> {
     use ast::DataType as S;
     let inner = |sql: &S| match plan(sql)? {
-        None if matches!(sql, S::Interval { .. }) => Ok(Field::new(
-            "",
-            DataType::Interval(datafusion::arrow::datatypes::IntervalUnit::MonthDayNano),
-            true,
-        )),
+        None if matches!(sql, S::Interval { .. }) => {
+            let interval = DataType::Interval(IntervalUnit::MonthDayNano);
+            Ok(Field::new("", interval, true))
+        }
         found => found.map_or_else(|| unsupported(format!("the type {sql} inside another")), Ok),
     };
     let timestamp =
@@ -123,14 +120,8 @@ fn plan(sql: &ast::DataType) -> Result<Option<Field>> {
                 let (Some(of_type), None) = (plan(&field.field_type)?, &field.options) else {
                     return Ok(None);
                 };
-                planned.push(
-                    of_type.with_name(
-                        field
-                            .field_name
-                            .as_ref()
-                            .map_or(format!("c{i}"), |name| name.value.clone()),
-                    ),
-                );
+                let name = field.field_name.as_ref().map(|name| name.value.clone());
+                planned.push(of_type.with_name(name.unwrap_or(format!("c{i}"))));
             }
             DataType::Struct(planned.into())
         }
@@ -182,23 +173,12 @@ pub(crate) fn sql_type(field: &Field) -> String {
             let DataType::Struct(pair) = entries.data_type() else {
                 return field.data_type().to_string();
             };
-            return format!(
-                "MAP<{}>",
-                pair.iter()
-                    .map(|side| sql_type(side))
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            );
+            let mut sides = pair.iter().map(|side| sql_type(side));
+            return format!("MAP<{}>", sides.join(", "));
         }
         DataType::Struct(fields) => {
-            let fields = fields.iter().map(|field| {
-                format!(
-                    "{} {}",
-                    crate::syntax::quoted(field.name()),
-                    sql_type(field)
-                )
-            });
-            return format!("STRUCT<{}>", fields.collect::<Vec<_>>().join(", "));
+            let spell = |field: &FieldRef| format!("{} {}", quoted(field.name()), sql_type(field));
+            return format!("STRUCT<{}>", fields.iter().map(spell).join(", "));
         }
         other => return other.to_string(),
     };
@@ -235,12 +215,9 @@ pub(crate) fn field(column: &ColumnDefinition) -> Result<Field> {
     let mut field = column_type(&column.data_type)?
         .with_name(name)
         .with_nullable(!column.required);
-    field.metadata_mut().extend(
-        column
-            .comment
-            .clone()
-            .map(|comment| (COMMENT.to_owned(), comment)),
-    );
+    if let Some(comment) = column.comment.clone() {
+        field.metadata_mut().insert(COMMENT.to_owned(), comment);
+    }
     Ok(field)
 }
 

@@ -7,9 +7,10 @@ use datafusion::common::Column;
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 
+use super::rules::Rewritten;
 use crate::Result;
 
-pub(super) fn in_node(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+pub(super) fn in_node(mut node: LogicalPlan) -> Rewritten {
     let LogicalPlan::Union(union) = &mut node else {
         return Ok(Transformed::no(node));
     };
@@ -29,10 +30,7 @@ pub(super) fn in_node(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>>
 
 /// Guards the rule that drops empty branches. It reads a last branch by the union's names, without
 /// their tables, and a filter that moves down by such a name can find another table's column.
-pub(super) fn guard(
-    node: LogicalPlan,
-    drop_empty: &dyn Fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>,
-) -> Result<Transformed<LogicalPlan>> {
+pub(super) fn guard(node: LogicalPlan, drop_empty: &dyn Fn(LogicalPlan) -> Rewritten) -> Rewritten {
     let LogicalPlan::Union(union) = &node else {
         return drop_empty(node);
     };

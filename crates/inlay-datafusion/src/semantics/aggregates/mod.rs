@@ -12,13 +12,13 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::functions_nested::expr_fn::array_element;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawFieldAccessExpr};
-use datafusion::logical_expr::{
-    Case, Expr, ExprSchemable, GetFieldAccess, WindowFunctionDefinition,
-};
+use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, WindowFunctionDefinition};
+use itertools::Itertools;
 
 use super::risk::Risk;
 use crate::Result;
 use crate::error::unsupported;
+use crate::semantics::risk::only_if;
 
 /// Their results depend on no order, and DataFusion would take its keys for further arguments
 /// (datafusion#25055).
@@ -78,22 +78,13 @@ pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transfo
 fn in_aggregate(call: &mut AggregateFunction, schema: &DFSchema) -> Result<bool> {
     let AggregateFunction { func, params } = call;
     let name = func.name();
-    if params.distinct
-        && ["corr", "covar", "nth_value", "regr_"]
-            .iter()
-            .any(|of| name.starts_with(of))
-    {
+    let ignores_distinct = ["corr", "covar", "nth_value", "regr_"];
+    if params.distinct && ignores_distinct.iter().any(|of| name.starts_with(of)) {
         return unsupported(format!("DISTINCT in {name}"));
     }
     let keys = std::mem::take(&mut params.order_by);
-    for key in keys.iter().filter(|_| !ORDERLESS.contains(&name)) {
-        if params
-            .order_by
-            .iter()
-            .all(|earlier| earlier.expr != key.expr)
-        {
-            params.order_by.push(key.clone());
-        }
+    if !ORDERLESS.contains(&name) {
+        params.order_by = keys.iter().unique_by(|key| &key.expr).cloned().collect();
     }
     let values =
         (params.args.iter_mut()).chain(params.order_by.iter_mut().map(|key| &mut key.expr));
@@ -137,8 +128,7 @@ fn only_where<'a>(
             && argument.any_column_refs()
             && Risk::of(argument, schema) > Risk::None
         {
-            let branch = (Box::new(filter.clone()), Box::new(std::mem::take(argument)));
-            *argument = Expr::Case(Case::new(None, vec![branch], None));
+            *argument = only_if(filter.clone(), std::mem::take(argument));
             changed = true;
         }
     }

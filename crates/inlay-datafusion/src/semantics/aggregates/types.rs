@@ -23,41 +23,27 @@ const HEADROOM: u8 = 10;
 
 /// Rewrites a node whose types are already coerced.
 pub(in crate::semantics) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let widened = |exprs: &[Expr], input: &LogicalPlan| {
-        let new: Vec<_> = exprs
-            .iter()
-            .map(|expr| widen(expr, input.schema()).unwrap_or_else(|| expr.clone()))
-            .collect();
-        (new != exprs).then_some(new)
-    };
-    let wide = match &node {
-        LogicalPlan::Aggregate(Aggregate {
-            input,
-            group_expr,
-            aggr_expr,
-            ..
-        }) => widened(aggr_expr, input).map(|sums| {
-            Aggregate::try_new(input.clone(), group_expr.clone(), sums).map(LogicalPlan::Aggregate)
-        }),
-        LogicalPlan::Window(Window {
-            input, window_expr, ..
-        }) => widened(window_expr, input)
-            .map(|sums| Window::try_new(sums, input.clone()).map(LogicalPlan::Window)),
-        _ => None,
-    };
     let calls = match &node {
-        LogicalPlan::Aggregate(node) => node.aggr_expr.len(),
-        LogicalPlan::Window(node) => node.window_expr.len(),
+        LogicalPlan::Aggregate(node) => &node.aggr_expr,
+        LogicalPlan::Window(node) => &node.window_expr,
         _ => return Ok(Transformed::no(node)),
     };
-    let first_call = node.schema().fields().len() - calls;
+    let first_call = node.schema().fields().len() - calls.len();
     let gives_floats =
         (node.schema().fields()[first_call..].iter()).any(|field| field.data_type().is_floating());
-    let Some(wide) = wide
-        .transpose()?
-        .or_else(|| gives_floats.then(|| node.clone()))
-    else {
-        return Ok(Transformed::no(node));
+    let input = node.inputs()[0].schema();
+    let widened = |call: &Expr| widen(call, input).unwrap_or_else(|| call.clone());
+    let wide_calls: Vec<_> = calls.iter().map(widened).collect();
+    let wide = match &node {
+        LogicalPlan::Aggregate(old) if wide_calls != *calls => {
+            let keys = old.group_expr.clone();
+            LogicalPlan::Aggregate(Aggregate::try_new(old.input.clone(), keys, wide_calls)?)
+        }
+        LogicalPlan::Window(old) if wide_calls != *calls => {
+            LogicalPlan::Window(Window::try_new(wide_calls, old.input.clone())?)
+        }
+        _ if gives_floats => node.clone(),
+        _ => return Ok(Transformed::no(node)),
     };
     let fields = node.schema().iter().zip(wide.schema().fields()).enumerate();
     let columns = fields.map(|(place, ((qualifier, old), new))| {
@@ -72,9 +58,8 @@ pub(in crate::semantics) fn in_node(node: LogicalPlan) -> Result<Transformed<Log
         };
         back.alias_qualified(qualifier.cloned(), old.name())
     });
-    Ok(Transformed::yes(LogicalPlan::Projection(
-        Projection::try_new(columns.collect(), Arc::new(wide.clone()))?,
-    )))
+    let narrow = Projection::try_new(columns.collect(), Arc::new(wide.clone()))?;
+    Ok(Transformed::yes(LogicalPlan::Projection(narrow)))
 }
 
 fn widen(expr: &Expr, schema: &DFSchema) -> Option<Expr> {

@@ -17,12 +17,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::DFSchemaRef;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 use datafusion::sql::sqlparser::ast;
 
 use crate::Result;
+use crate::semantics::trees::{any_expression, any_node, any_part};
 
 const HINT: &str = "\0with ";
 
@@ -93,15 +94,12 @@ impl Read {
 
 /// Marks the query of a WITH. A plain `ctx.sql` has no definitions, and there only volatility counts.
 pub(super) fn mark(query: LogicalPlan, definition: Option<Definition>) -> Result<LogicalPlan> {
-    let mut varies = definition.is_some_and(|own| own.is_materialized || is_limited(&query));
-    let mut depends_on_place = false;
-    query.apply_with_subqueries(|node| {
-        varies |= node.expressions().iter().any(Expr::is_volatile);
-        depends_on_place |= is_recursion(node);
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    let is_whole_recursion =
-        query.exists(|node| Ok(matches!(node, LogicalPlan::RecursiveQuery(_))))?;
+    let varies = definition.is_some_and(|own| own.is_materialized || is_limited(&query))
+        || any_node(&query, |node| any_expression(node, Expr::is_volatile_node));
+    let depends_on_place = any_node(&query, is_recursion);
+    let is_whole_recursion = any_part(&query, |node| {
+        matches!(node, LogicalPlan::RecursiveQuery(_))
+    });
     if !varies || depends_on_place && !is_whole_recursion || !query.all_out_ref_exprs().is_empty() {
         return Ok(query);
     }

@@ -16,7 +16,7 @@ use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, TryStreamExt, stream};
+use futures::{FutureExt, TryFutureExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
 use super::Read;
@@ -34,12 +34,8 @@ pub(in crate::semantics) fn share(plan: LogicalPlan) -> Result<LogicalPlan> {
             return Ok(Transformed::no(node));
         };
         let table = (tables.entry(*id)).or_insert_with(|| Table(Arc::new(Rows::new(query))));
-        scan_as(
-            "__inlay_materialized",
-            Arc::new(table.clone()),
-            query.schema(),
-        )
-        .map(Transformed::yes)
+        let table = Arc::new(table.clone());
+        scan_as("__inlay_materialized", table, query.schema()).map(Transformed::yes)
     });
     Ok(shared?.data)
 }
@@ -130,18 +126,13 @@ impl PartitionStream for Reader {
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
         let run = self.rows.run.get_or_init(|| {
             let collected = collect(self.plan.clone(), self.rows.schema.clone(), context);
-            collected
-                .map(|collected| collected.map_err(Arc::new))
-                .boxed()
-                .shared()
+            collected.map_err(Arc::new).boxed().shared()
         });
         let batches = stream::once(run.clone())
             .map_err(DataFusionError::Shared)
             .map_ok(|collected| stream::iter(collected.batches.clone().into_iter().map(Ok)))
             .try_flatten();
-        Box::pin(RecordBatchStreamAdapter::new(
-            self.rows.schema.clone(),
-            batches,
-        ))
+        let schema = self.schema().clone();
+        Box::pin(RecordBatchStreamAdapter::new(schema, batches))
     }
 }

@@ -7,27 +7,8 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, FunctionalDependencies};
 use datafusion::logical_expr::{Distinct, LogicalPlan};
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::Rewritten;
-
-/// Comes before each rule that would read them, since rules make them anew.
-#[derive(Debug)]
-pub(super) struct Forget;
-
-impl OptimizerRule for Forget {
-    fn name(&self) -> &str {
-        "inlay_forget_dependencies"
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(&self, node: LogicalPlan, _: &dyn OptimizerConfig) -> Rewritten {
-        in_node(node)
-    }
-}
 
 /// Forgets them in a relation that has an `unnest`, before the SQL planner picks a window's frame by them.
 pub(in crate::semantics) fn forget(relation: LogicalPlan) -> Rewritten {
@@ -38,7 +19,8 @@ pub(in crate::semantics) fn forget(relation: LogicalPlan) -> Rewritten {
     }
 }
 
-fn in_node(mut node: LogicalPlan) -> Rewritten {
+/// Comes before each rule that would read them, since rules make them anew.
+pub(super) fn in_node(mut node: LogicalPlan) -> Rewritten {
     use LogicalPlan as P;
     let schema = match &mut node {
         P::Aggregate(node) => &mut node.schema,

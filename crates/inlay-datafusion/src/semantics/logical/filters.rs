@@ -8,17 +8,14 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::utils::{
     conjunction, merge_schema, split_conjunction, split_conjunction_owned,
 };
-use datafusion::logical_expr::{
-    BinaryExpr, Case, Expr, Filter, LogicalPlan, Operator, binary_expr, lit,
-};
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, Operator, binary_expr, lit};
 
 use super::Rewritten;
 use super::keys::has_namesakes;
 use crate::Result;
 use crate::semantics::correlation::has_total;
 use crate::semantics::ctes::Read;
-use crate::semantics::risk::Risk;
+use crate::semantics::risk::{Risk, only_if};
 
 /// The most filters that one is split into. The last takes all conditions that are left.
 const MOST_STEPS: usize = 8;
@@ -89,13 +86,10 @@ fn blocks_filters(node: &LogicalPlan) -> bool {
 /// (datafusion#25207).
 fn with_columns_first(predicate: Expr) -> Result<Expr> {
     use Operator::{Eq, Gt, GtEq, Lt, LtEq};
+    let normalized = |value: &ScalarValue| lit(normalize_float_zero_scalar(value.clone()));
     let bound = |column: &Expr, op, value: &ScalarValue| match value.is_null() {
         true => lit(ScalarValue::Boolean(None)),
-        false => binary_expr(
-            column.clone(),
-            op,
-            lit(normalize_float_zero_scalar(value.clone())),
-        ),
+        false => binary_expr(column.clone(), op, normalized(value)),
     };
     let alike = predicate.transform_down(|part| {
         let new = match &part {
@@ -113,11 +107,8 @@ fn with_columns_first(predicate: Expr) -> Result<Expr> {
             },
             _ => None,
         };
-        Ok(Transformed::new(
-            new.unwrap_or(part),
-            true,
-            TreeNodeRecursion::Jump,
-        ))
+        let new = new.unwrap_or(part);
+        Ok(Transformed::new(new, true, TreeNodeRecursion::Jump))
     });
     Ok(alike?.data)
 }
@@ -148,33 +139,18 @@ fn needs_steps(predicate: &Expr, schema: &DFSchema) -> bool {
 /// Splits a filter into its [`steps`].
 ///
 /// DataFusion merges filters, and works out each condition for every row (datafusion#8927).
-#[derive(Debug)]
-pub(super) struct InSafeOrder;
-
-impl OptimizerRule for InSafeOrder {
-    fn name(&self) -> &str {
-        "inlay_filters_in_safe_order"
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(&self, node: LogicalPlan, _: &dyn OptimizerConfig) -> Rewritten {
-        let filter = match node {
-            LogicalPlan::Filter(filter)
-                if needs_steps(&filter.predicate, filter.input.schema()) =>
-            {
-                filter
-            }
-            other => return Ok(Transformed::no(other)),
-        };
-        let mut plan = Arc::unwrap_or_clone(filter.input);
-        for step in steps(filter.predicate, &plan.schema().clone()) {
-            plan = LogicalPlan::Filter(Filter::try_new(step, Arc::new(plan))?);
+pub(super) fn in_safe_order(node: LogicalPlan) -> Rewritten {
+    let filter = match node {
+        LogicalPlan::Filter(filter) if needs_steps(&filter.predicate, filter.input.schema()) => {
+            filter
         }
-        Ok(Transformed::yes(plan))
+        other => return Ok(Transformed::no(other)),
+    };
+    let mut plan = Arc::unwrap_or_clone(filter.input);
+    for step in steps(filter.predicate, &plan.schema().clone()) {
+        plan = LogicalPlan::Filter(Filter::try_new(step, Arc::new(plan))?);
     }
+    Ok(Transformed::yes(plan))
 }
 
 /// The same for the condition of an optimised join, where only a CASE can keep the steps apart.
@@ -193,13 +169,7 @@ pub(in crate::semantics) fn in_join(node: LogicalPlan) -> Rewritten {
     let Some(condition) = join.filter.take_if(|all| needs_steps(all, &schema)) else {
         return Ok(Transformed::yes(LogicalPlan::Join(join)));
     };
-    let only_if = |rest, step| {
-        Expr::Case(Case::new(
-            None,
-            vec![(Box::new(step), Box::new(rest))],
-            None,
-        ))
-    };
-    join.filter = steps(condition, &schema).into_iter().rev().reduce(only_if);
+    let last_first = steps(condition, &schema).into_iter().rev();
+    join.filter = last_first.reduce(|rest, step| only_if(step, rest));
     Ok(Transformed::yes(LogicalPlan::Join(join)))
 }

@@ -1,15 +1,14 @@
 //! DataFusion tells the keys of a grouping by their names, and a cast has the name of its operand.
 
-use std::collections::HashSet;
-
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use itertools::Itertools;
 
 use super::Rewritten;
 
 pub(super) fn has_namesakes(keys: &[Expr]) -> bool {
-    let names = keys.iter().map(|key| key.schema_name().to_string());
-    names.collect::<HashSet<_>>().len() < keys.len()
+    let mut names = keys.iter().map(|key| key.schema_name().to_string());
+    !names.all_unique()
 }
 
 /// Guards the rule that drops a key which follows from the others, and selects it by its name.

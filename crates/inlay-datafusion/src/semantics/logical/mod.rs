@@ -22,36 +22,35 @@ pub(super) mod sorts;
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use crate::Result;
-
-type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+use super::rules::{LogicalRule, Rewritten, logical_rule};
 
 /// Runs a rule on a node, or decides not to.
 type Guard = fn(LogicalPlan, &dyn Fn(LogicalPlan) -> Rewritten) -> Rewritten;
 
-type Rewritten = Result<Transformed<LogicalPlan>>;
-
 /// The session's rules, each with its guard, and with our own among them.
-pub(super) fn guarded(rules: &[Rule]) -> Vec<Rule> {
+pub(super) fn guarded(rules: &[LogicalRule]) -> Vec<LogicalRule> {
+    let forget = logical_rule("inlay_forget_dependencies", dependencies::in_node);
     let each = rules.iter().flat_map(|rule| {
-        let with = |guard: Guard| Arc::new(Guarded(rule.clone(), guard)) as Rule;
+        let with = |guard: Guard| Arc::new(Guarded(rule.clone(), guard)) as LogicalRule;
         match rule.name() {
             "simplify_expressions" => vec![with(simplifier::guard)],
             "extract_equijoin_predicate" => vec![with(joins::guard)],
             "eliminate_group_by_constant" => vec![with(keys::guard)],
             "propagate_empty_relation" => vec![with(super::unions::guard)],
             "common_sub_expression_eliminate" => vec![with(sharing::guard)],
-            "push_down_filter" => vec![with(filters::guard), Arc::new(filters::InSafeOrder)],
+            "push_down_filter" => vec![
+                with(filters::guard),
+                logical_rule("inlay_filters_in_safe_order", filters::in_safe_order),
+            ],
             "replace_distinct_aggregate" | "eliminate_join" | "eliminate_duplicated_expr" => {
-                vec![Arc::new(dependencies::Forget), rule.clone()]
+                vec![forget.clone(), rule.clone()]
             }
             "optimize_projections" => vec![
-                Arc::new(dependencies::Forget) as Rule,
-                Arc::new(projections::TellApart),
+                forget.clone(),
+                logical_rule("inlay_tell_projections_apart", projections::tell_apart),
                 rule.clone(),
             ],
             // These lose computed columns and fail on self joins (datafusion#25414, #24241).
@@ -63,7 +62,7 @@ pub(super) fn guarded(rules: &[Rule]) -> Vec<Rule> {
 }
 
 #[derive(Debug)]
-struct Guarded(Rule, Guard);
+struct Guarded(LogicalRule, Guard);
 
 impl OptimizerRule for Guarded {
     fn name(&self) -> &str {

@@ -4,29 +4,25 @@
 use std::collections::HashMap;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::Rewritten;
+use crate::semantics::trees::{any_expression, any_node};
 
 /// Guards that rule, which is given the whole plan.
 pub(super) fn guard(plan: LogicalPlan, share: &dyn Fn(LogicalPlan) -> Rewritten) -> Rewritten {
-    let walk = plan.apply_with_subqueries(|node| {
+    let has_lookalikes = |node: &LogicalPlan| {
         let mut types = HashMap::new();
-        node.apply_expressions(|expr| {
-            expr.apply(|part| {
-                if let Expr::Literal(value, _) = part
-                    && let own @ DataType::Timestamp(..) = value.data_type()
-                    && *types.entry(value.clone()).or_insert_with(|| own.clone()) != own
-                {
-                    return Ok(TreeNodeRecursion::Stop);
-                }
-                Ok(TreeNodeRecursion::Continue)
-            })
+        any_expression(node, |part| match part {
+            Expr::Literal(value, _) if let own @ DataType::Timestamp(..) = value.data_type() => {
+                *types.entry(value.clone()).or_insert_with(|| own.clone()) != own
+            }
+            _ => false,
         })
-    });
-    match walk? {
-        TreeNodeRecursion::Stop => Ok(Transformed::no(plan)),
-        _ => share(plan),
+    };
+    match any_node(&plan, has_lookalikes) {
+        true => Ok(Transformed::no(plan)),
+        false => share(plan),
     }
 }

@@ -11,10 +11,12 @@ use datafusion::functions::math;
 use datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ident, lit,
 };
+use itertools::Itertools;
 
 use super::Rewritten;
 use crate::semantics::kernel::{Kernel, map_values};
 use crate::semantics::risk::Risk;
+use crate::semantics::trees::any_part;
 use crate::semantics::{map_named, with_columns_below};
 
 /// Bytes that ascend as the first argument does, given whether that descends and has NULL first.
@@ -52,9 +54,8 @@ pub(in crate::semantics) fn with_flat_keys(mut node: LogicalPlan) -> Rewritten {
         for key in &mut sort.expr {
             if key.expr.get_type(sort.input.schema())?.is_nested() {
                 let value = std::mem::take(&mut key.expr);
-                *key = SORT_KEY
-                    .call([value, lit(!key.asc), lit(key.nulls_first)])
-                    .sort(true, false);
+                let bytes = SORT_KEY.call([value, lit(!key.asc), lit(key.nulls_first)]);
+                *key = bytes.sort(true, false);
                 changed = true;
             }
         }
@@ -75,12 +76,10 @@ pub(in crate::semantics) fn with_known_order(node: LogicalPlan) -> Rewritten {
     if let LogicalPlan::Sort(sort) = &node {
         all.extend(sort.expr.iter().map(|key| &key.expr));
     }
-    let mut keys = Vec::new();
-    for key in all {
-        if !keys.contains(key) && key.exists(|part| Ok(has_unknown_range(part)))? {
-            keys.push(key.clone());
-        }
-    }
+    let unknown = all
+        .into_iter()
+        .filter(|key| any_part(*key, has_unknown_range));
+    let keys: Vec<_> = unknown.unique().cloned().collect();
     if keys.is_empty() {
         return Ok(Transformed::no(node));
     }
@@ -93,11 +92,8 @@ pub(in crate::semantics) fn with_known_order(node: LogicalPlan) -> Rewritten {
     };
     let node = map_named(node, |expr| expr.transform_down(as_column))?.data;
     let columns = keys.into_iter().enumerate();
-    with_columns_below(
-        node,
-        columns.map(|(place, key)| key.alias(name(place))).collect(),
-    )
-    .map(Transformed::yes)
+    let columns = columns.map(|(place, key)| key.alias(name(place)));
+    with_columns_below(node, columns.collect()).map(Transformed::yes)
 }
 
 fn keys_of(call: &Expr) -> Vec<&Expr> {

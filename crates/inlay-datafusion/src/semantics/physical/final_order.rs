@@ -3,8 +3,6 @@
 //! DataFusion holds to an ORDER BY only up to the sort. For a projection or a filter above it, such
 //! as the one that shows instants in the session's zone, it deals the batches out among threads.
 
-use datafusion::config::ConfigOptions;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -16,24 +14,7 @@ use super::properties::AnyOrderExec;
 use crate::Result;
 
 /// Runs last, when the sorts of subqueries are in sight again.
-#[derive(Debug)]
-pub(super) struct KeepFinalOrder;
-
-impl PhysicalOptimizerRule for KeepFinalOrder {
-    fn name(&self) -> &str {
-        "inlay_keep_final_order"
-    }
-
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        undealt(plan)
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-}
-
-fn undealt(node: Plan) -> Result<Plan> {
+pub(super) fn undealt(node: Plan) -> Result<Plan> {
     if let Some(dealer) = node.downcast_ref::<RepartitionExec>() {
         let input = dealer.input();
         let breaks_order = matches!(dealer.partitioning(), Partitioning::RoundRobinBatch(_))

@@ -11,7 +11,6 @@ use datafusion::common::{Statistics, internal_err};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::EquivalenceProperties;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
@@ -27,14 +26,20 @@ use super::Rule;
 use super::properties::AnyOrderExec;
 use crate::Result;
 use crate::node::{Plan, node_methods};
+use crate::semantics::trees::any_part;
 
 /// The first rule. It holds the others, to run them on each such subquery.
-#[derive(Debug)]
 pub(super) struct Seal(pub(super) Vec<Rule>);
 
 /// Puts those subqueries back, once the others have run.
-#[derive(Debug)]
-pub(super) struct Unseal;
+pub(super) fn unseal(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    // The nodes above were planned without its order, and must not find it as they run.
+    let unsealed = plan.transform_down(|node| match node.downcast_ref::<SealedExec>() {
+        Some(sealed) => Ok(Transformed::yes(AnyOrderExec::over(sealed.plan.clone()))),
+        None => Ok(Transformed::no(node)),
+    });
+    Ok(unsealed?.data)
+}
 
 /// Where a node stands in the query that is being optimised.
 #[derive(Clone, Copy)]
@@ -47,6 +52,13 @@ enum Place {
 }
 
 impl Seal {
+    pub(super) fn apply(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        match any_part(&plan, cuts_rows) {
+            true => self.within(plan, Place::Top, config),
+            false => Ok(plan),
+        }
+    }
+
     fn within(&self, node: Plan, place: Place, config: &ConfigOptions) -> Result<Plan> {
         let is_limit = node.is::<GlobalLimitExec>();
         let is_sort = node.is::<SortExec>();
@@ -60,7 +72,7 @@ impl Seal {
                 return self.within(Arc::new(limit), place, config);
             }
             Place::Top | Place::Limited if is_sort => Place::Inside,
-            _ if is_limit || is_sort && node.fetch().is_some() => return self.sealed(node, config),
+            _ if cuts_rows(&node) => return self.sealed(node, config),
             _ => Place::Inside,
         };
         let each = |child| self.within(child, below, config).map(Transformed::yes);
@@ -84,43 +96,9 @@ impl Seal {
     }
 }
 
-impl PhysicalOptimizerRule for Seal {
-    fn name(&self) -> &str {
-        "inlay_seal_limits"
-    }
-
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let limits = |node: &Plan| {
-            Ok(node.is::<GlobalLimitExec>() || node.is::<SortExec>() && node.fetch().is_some())
-        };
-        match plan.exists(limits)? {
-            true => self.within(plan, Place::Top, config),
-            false => Ok(plan),
-        }
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-}
-
-impl PhysicalOptimizerRule for Unseal {
-    fn name(&self) -> &str {
-        "inlay_unseal_limits"
-    }
-
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        // The nodes above were planned without its order, and must not find it as they run.
-        let unsealed = plan.transform_down(|node| match node.downcast_ref::<SealedExec>() {
-            Some(sealed) => Ok(Transformed::yes(AnyOrderExec::over(sealed.plan.clone()))),
-            None => Ok(Transformed::no(node)),
-        });
-        Ok(unsealed?.data)
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+/// Whether a node is a limit or a top k.
+fn cuts_rows(node: &Plan) -> bool {
+    node.is::<GlobalLimitExec>() || node.is::<SortExec>() && node.fetch().is_some()
 }
 
 /// Stands for an optimised plan in one partition, and tells nothing of its order.

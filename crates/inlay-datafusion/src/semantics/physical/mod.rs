@@ -14,28 +14,33 @@ mod operators;
 pub(crate) mod properties;
 mod pushdown;
 
-use std::sync::Arc;
+use datafusion::config::ConfigOptions;
 
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-
+use super::rules::{PhysicalRule as Rule, physical_rule};
+use crate::Result;
 use crate::node::Plan;
 
-type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+/// Runs one of DataFusion's rules on a plan, or on the parts of it that the rule gets right.
+type Guard = fn(&Rule, Plan, &ConfigOptions) -> Result<Plan>;
 
 /// The session's rules, with ours around them, among them and in the place of some.
 pub(super) fn guarded(rules: &[Rule]) -> Vec<Rule> {
-    let each = rules.iter().flat_map(|rule| -> Vec<Rule> {
+    let each = rules.iter().flat_map(|rule| {
+        let guard = |name, guard: Guard| {
+            let rule = rule.clone();
+            physical_rule(name, move |plan, config| guard(&rule, plan, config))
+        };
         match rule.name() {
-            "FilterPushdown" => vec![Arc::new(pushdown::OwnFilters(rule.clone()))],
+            "FilterPushdown" => vec![guard("inlay_push_down_filters", pushdown::own_filters)],
             "FilterPushdown(Post)" => vec![
-                Arc::new(operators::WholeRanges),
-                Arc::new(pushdown::RuntimeFilters),
+                physical_rule("inlay_whole_ranges", operators::whole_ranges),
+                physical_rule("inlay_runtime_filters", pushdown::runtime_filters),
             ],
-            "EnsureRequirements" => vec![
-                Arc::new(properties::ForgetFalseProperties),
-                Arc::new(properties::ValidSorts(rule.clone())),
+            name @ "EnsureRequirements" => vec![
+                physical_rule("inlay_forget_false_properties", properties::forget_false),
+                guard(name, properties::valid_sorts),
             ],
-            "ProjectionPushdown" => vec![Arc::new(operators::SafeProjections(rule.clone()))],
+            name @ "ProjectionPushdown" => vec![guard(name, operators::safe_projections)],
             // These cut off rows that a window above still needs (datafusion#26773), and the first
             // panics on NaN (datafusion#26445).
             "LimitAggregation" | "LimitPushPastWindows" => Vec::new(),
@@ -43,8 +48,13 @@ pub(super) fn guarded(rules: &[Rule]) -> Vec<Rule> {
         }
     });
     let rules: Vec<_> = each.collect();
-    let seal: Rule = Arc::new(limits::Seal(rules.clone()));
-    let unseal: Rule = Arc::new(limits::Unseal);
-    let keep_order: Rule = Arc::new(final_order::KeepFinalOrder);
+    let seal = limits::Seal(rules.clone());
+    let seal = physical_rule("inlay_seal_limits", move |plan, config| {
+        seal.apply(plan, config)
+    });
+    let unseal = physical_rule("inlay_unseal_limits", limits::unseal);
+    let keep_order = physical_rule("inlay_keep_final_order", |plan, _| {
+        final_order::undealt(plan)
+    });
     [vec![seal], rules, vec![unseal, keep_order]].concat()
 }

@@ -20,63 +20,35 @@ use crate::Result;
 ///
 /// The rule is also undone if it makes the plan forget why a sort was not needed, such as that a
 /// column is constant.
-#[derive(Debug)]
-pub(super) struct SafeProjections(pub(super) Rule);
-
-impl PhysicalOptimizerRule for SafeProjections {
-    fn name(&self) -> &str {
-        self.0.name()
+pub(super) fn safe_projections(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let has_condition = |join: &SortMergeJoinExec| join.filter().is_some();
+    if plan.exists(|node| Ok(node.downcast_ref().is_some_and(has_condition)))? {
+        return Ok(plan);
     }
-
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let has_condition = |join: &SortMergeJoinExec| join.filter().is_some();
-        if plan.exists(|node| Ok(node.downcast_ref().is_some_and(has_condition)))? {
-            return Ok(plan);
-        }
-        let narrow = self.0.optimize(plan.clone(), config)?;
-        Ok(SanityCheckPlan::new()
-            .optimize(narrow, config)
-            .unwrap_or(plan))
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+    let narrow = rule.optimize(plan.clone(), config)?;
+    let checked = SanityCheckPlan::new().optimize(narrow, config);
+    Ok(checked.unwrap_or(plan))
 }
 
 /// A streaming window ends the RANGE frame of a NULL key at the end of a batch, if the frame ends
 /// before its row (datafusion#25860). Such a window reads each partition whole instead.
-#[derive(Debug)]
-pub(super) struct WholeRanges;
-
-impl PhysicalOptimizerRule for WholeRanges {
-    fn name(&self) -> &str {
-        "inlay_whole_ranges"
-    }
-
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let ends_early = |call: &Arc<dyn WindowExpr>| {
-            let frame = call.get_window_frame();
-            frame.units == WindowFrameUnits::Range
-                && matches!(frame.end_bound, WindowFrameBound::Preceding(_))
-        };
-        let whole = plan.transform_up(|node| match node.downcast_ref::<BoundedWindowAggExec>() {
-            Some(window)
-                if window.input_order_mode == InputOrderMode::Sorted
-                    && window.window_expr().iter().any(ends_early) =>
-            {
-                let (calls, input) = (window.window_expr().to_vec(), window.input().clone());
-                let is_split = input.output_partitioning().partition_count() > 1;
-                Ok(Transformed::yes(
-                    Arc::new(WindowAggExec::try_new(calls, input, is_split)?) as Plan,
-                ))
-            }
-            _ => Ok(Transformed::no(node)),
-        });
-        Ok(whole?.data)
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+pub(super) fn whole_ranges(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    let ends_early = |call: &Arc<dyn WindowExpr>| {
+        let frame = call.get_window_frame();
+        frame.units == WindowFrameUnits::Range
+            && matches!(frame.end_bound, WindowFrameBound::Preceding(_))
+    };
+    let whole = plan.transform_up(|node| match node.downcast_ref::<BoundedWindowAggExec>() {
+        Some(window)
+            if window.input_order_mode == InputOrderMode::Sorted
+                && window.window_expr().iter().any(ends_early) =>
+        {
+            let (calls, input) = (window.window_expr().to_vec(), window.input().clone());
+            let is_split = input.output_partitioning().partition_count() > 1;
+            let whole = WindowAggExec::try_new(calls, input, is_split)?;
+            Ok(Transformed::yes(Arc::new(whole) as Plan))
+        }
+        _ => Ok(Transformed::no(node)),
+    });
+    Ok(whole?.data)
 }

@@ -33,80 +33,47 @@ use datafusion::physical_plan::{
 use super::Rule;
 use crate::Result;
 use crate::node::{Plan, node_methods};
+use crate::semantics::trees::replace_parts;
 
 /// Runs before sorts are placed.
-#[derive(Debug)]
-pub(super) struct ForgetFalseProperties;
-
-impl PhysicalOptimizerRule for ForgetFalseProperties {
-    fn name(&self) -> &str {
-        "inlay_forget_false_properties"
-    }
-
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let forgotten = plan.transform_up(|node| {
-            let children = node.children().into_iter().enumerate();
-            let children = children.map(|(side, child)| match spoils_input(&node, side) {
-                true => AnyOrderExec::over(child.clone()),
-                false => child.clone(),
-            });
-            let node = replace_children_if_necessary(node.clone(), children.collect())?;
-            Ok(Transformed::yes(match claims_false_order(&node)? {
-                true => AnyOrderExec::over(node),
-                false => node,
-            }))
+pub(super) fn forget_false(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    let forgotten = plan.transform_up(|node| {
+        let children = node.children().into_iter().enumerate();
+        let children = children.map(|(side, child)| match spoils_input(&node, side) {
+            true => AnyOrderExec::over(child.clone()),
+            false => child.clone(),
         });
-        Ok(forgotten?.data)
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+        let node = replace_children_if_necessary(node.clone(), children.collect())?;
+        Ok(Transformed::yes(match claims_false_order(&node)? {
+            true => AnyOrderExec::over(node),
+            false => node,
+        }))
+    });
+    Ok(forgotten?.data)
 }
 
 /// DataFusion's rule that places sorts. It moves one below a join and drops it if its key is constant
 /// there, which the join then forgets. It also swaps a key for one that a filter or a projection makes equal
 /// to it, and then does not know that for the same order. Such a plan is made again, with no sort moved
 /// below any of these.
-#[derive(Debug)]
-pub(super) struct ValidSorts(pub(super) Rule);
-
-impl PhysicalOptimizerRule for ValidSorts {
-    fn name(&self) -> &str {
-        self.0.name()
+pub(super) fn valid_sorts(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let sorted = rule.optimize(plan.clone(), config)?;
+    if let Ok(valid) = SanityCheckPlan::new().optimize(sorted, config) {
+        return Ok(valid);
     }
-
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let sorted = self.0.optimize(plan.clone(), config)?;
-        SanityCheckPlan::new()
-            .optimize(sorted, config)
-            .or_else(|_| {
-                let fenced = plan.transform_up(|node| {
-                    match join_type(&node).is_some()
-                        || node.is::<FilterExec>()
-                        || node.is::<ProjectionExec>()
-                    {
-                        true => Ok(Transformed::yes(AnyOrderExec::over(node))),
-                        false => Ok(Transformed::no(node)),
-                    }
-                });
-                self.0.optimize(fenced?.data, config)
-            })
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+    let fenced = replace_parts(plan, |node| {
+        let needs_fence =
+            join_type(node).is_some() || node.is::<FilterExec>() || node.is::<ProjectionExec>();
+        needs_fence.then(|| AnyOrderExec::over(node.clone()))
+    });
+    rule.optimize(fenced?.data, config)
 }
 
 fn join_type(node: &Plan) -> Option<JoinType> {
-    let hash = node.downcast_ref().map(HashJoinExec::join_type).copied();
-    let nested = node
-        .downcast_ref()
-        .map(NestedLoopJoinExec::join_type)
-        .copied();
-    hash.or(nested)
-        .or(node.downcast_ref().map(SortMergeJoinExec::join_type))
+    let hash = node.downcast_ref().map(HashJoinExec::join_type);
+    let nested = node.downcast_ref().map(NestedLoopJoinExec::join_type);
+    let merge = node.downcast_ref().map(SortMergeJoinExec::join_type);
+    hash.or(nested).copied().or(merge)
 }
 
 /// Whether a node puts NULL into the columns of an input, and yet passes on what it knew of them.
@@ -147,18 +114,11 @@ fn claims_false_order(node: &Plan) -> Result<bool> {
     }
     // A running `min` or `max` is taken for sorted, with its first NULLs at the wrong end.
     let is_extreme = |call: &Arc<dyn WindowExpr>| {
-        let plain = call
-            .as_any()
-            .downcast_ref()
-            .map(PlainAggregateWindowExpr::get_aggregate_expr);
-        let sliding = call
-            .as_any()
-            .downcast_ref()
-            .map(SlidingAggregateWindowExpr::get_aggregate_expr);
-        !call.order_by().is_empty()
-            && plain
-                .or(sliding)
-                .is_some_and(|call| ["min", "max"].contains(&call.fun().name()))
+        let any = call.as_any();
+        let plain = (any.downcast_ref()).map(PlainAggregateWindowExpr::get_aggregate_expr);
+        let sliding = (any.downcast_ref()).map(SlidingAggregateWindowExpr::get_aggregate_expr);
+        let name = plain.or(sliding).map(|call| call.fun().name());
+        !call.order_by().is_empty() && matches!(name, Some("min" | "max"))
     };
     let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
     let calls = bounded.or(node.downcast_ref().map(WindowAggExec::window_expr));

@@ -5,14 +5,12 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::config::ConfigOptions;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{CastExpr, Column};
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
@@ -28,78 +26,48 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
+use itertools::Itertools;
 
 use super::properties::AnyOrderExec;
 use super::{Plan, Rule};
 use crate::Result;
+use crate::semantics::trees::replace_parts;
 
 type Expression = Arc<dyn PhysicalExpr>;
 
 /// Runs DataFusion's rule for the filters of the query, but only on one that stands directly on its
 /// scan. The logical optimiser has put there all that can go there.
-#[derive(Debug)]
-pub(super) struct OwnFilters(pub(super) Rule);
-
-impl PhysicalOptimizerRule for OwnFilters {
-    fn name(&self) -> &str {
-        "inlay_push_down_filters"
-    }
-
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let pushed = plan.transform_down(|node| match node.downcast_ref::<FilterExec>() {
-            Some(filter) if is_scan(filter.input()) => {
-                let pushed = self.0.optimize(node, config)?;
-                Ok(Transformed::new(pushed, true, TreeNodeRecursion::Jump))
-            }
-            _ => Ok(Transformed::no(node)),
-        });
-        Ok(pushed?.data)
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+pub(super) fn own_filters(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let pushed = plan.transform_down(|node| match node.downcast_ref::<FilterExec>() {
+        Some(filter) if is_scan(filter.input()) => {
+            let pushed = rule.optimize(node, config)?;
+            Ok(Transformed::new(pushed, true, TreeNodeRecursion::Jump))
+        }
+        _ => Ok(Transformed::no(node)),
+    });
+    Ok(pushed?.data)
 }
 
 /// Whether a node is a leaf, perhaps with columns computed from its own.
 fn is_scan(node: &Plan) -> bool {
     let schema = node.schema();
-    let is_first = |(place, field): (usize, &FieldRef)| {
-        schema
-            .index_of(field.name())
-            .is_ok_and(|first| first == place)
-    };
+    let mut names = schema.fields().iter().map(|field| field.name());
     match node.downcast_ref::<ProjectionExec>() {
-        Some(projection) => {
-            is_scan(projection.input()) && schema.fields().iter().enumerate().all(is_first)
-        }
+        Some(projection) => is_scan(projection.input()) && names.all_unique(),
         None => node.children().is_empty(),
     }
 }
 
 /// Connects the scans to the filters that are only known as the query runs: the keys of a join's
 /// smaller side, the worst row of a top k so far, and the least or greatest value so far.
-#[derive(Debug)]
-pub(super) struct RuntimeFilters;
-
-impl PhysicalOptimizerRule for RuntimeFilters {
-    fn name(&self) -> &str {
-        "inlay_runtime_filters"
-    }
-
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let connected = plan.transform_down(|node| match node.is::<RecursiveQueryExec>() {
-            // Its scans would keep the filters of the round before.
-            true => Ok(Transformed::new(node, false, TreeNodeRecursion::Jump)),
-            false if has_sound_filter(&node) => connect(node, config).map(Transformed::yes),
-            false => Ok(Transformed::no(node)),
-        });
-        Ok(connected?.data)
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+pub(super) fn runtime_filters(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let connected = plan.transform_down(|node| match node.is::<RecursiveQueryExec>() {
+        // Its scans would keep the filters of the round before.
+        true => Ok(Transformed::new(node, false, TreeNodeRecursion::Jump)),
+        false if has_sound_filter(&node) => connect(node, config).map(Transformed::yes),
+        false => Ok(Transformed::no(node)),
+    });
+    Ok(connected?.data)
 }
 
 fn has_sound_filter(node: &Plan) -> bool {
@@ -196,12 +164,7 @@ fn over_child(filter: &Expression, node: &Plan, side: usize) -> Result<Option<Ex
     if !collect_columns(filter).iter().all(|c| origin(c).is_some()) {
         return Ok(None);
     }
-    let moved = filter.clone().transform_up(|part| {
-        Ok(match part.downcast_ref().and_then(origin) {
-            Some(below) => Transformed::yes(below),
-            None => Transformed::no(part),
-        })
-    });
+    let moved = replace_parts(filter.clone(), |part| origin(part.downcast_ref()?));
     Ok(Some(moved?.data))
 }
 

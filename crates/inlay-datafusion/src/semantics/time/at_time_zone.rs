@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, Values, cast, lit};
@@ -18,6 +18,8 @@ use super::walk::Site;
 use super::zone::{TIMESTAMP, Zone, has_offset, holds, label};
 use crate::Result;
 use crate::error::unsupported;
+use crate::semantics::coercion::values_with_fields;
+use crate::semantics::trees::{any_expression, any_node};
 
 const WRITTEN_AS_SUCH: &str = "at time zone";
 
@@ -58,11 +60,8 @@ fn zone_of_nanoseconds(of: &DataType) -> Option<&str> {
 
 /// These functions give instants, but until a zone is set their type does not say so.
 fn is_instant(value: &Expr, site: Site<'_>) -> bool {
-    let gives_instant = |name: &str| {
-        ["now", "from_unixtime", "to_timestamp"]
-            .iter()
-            .any(|own| name.starts_with(own))
-    };
+    const INSTANTS: [&str; 3] = ["now", "from_unixtime", "to_timestamp"];
+    let gives_instant = |name: &str| INSTANTS.iter().any(|own| name.starts_with(own));
     let within = |part: &Expr| is_instant(part, site);
     matches!(site.type_of(value), Some(DataType::Timestamp(..)))
         && match value {
@@ -114,22 +113,13 @@ pub(crate) fn mark_written_in(expr: Expr) -> Result<Expr> {
 
 /// The same for any plan. Those of a plain `ctx.sql` have columns that know their place in the text.
 pub(super) fn mark_probable(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let (mut has_cast, mut has_text) = (false, false);
-    plan.apply_with_subqueries(|node| {
-        node.apply_expressions(|expr| {
-            expr.apply(|part| {
-                has_cast |= matches!(part, Expr::Cast(cast) if zone_of(cast).is_some());
-                has_text |= part
-                    .try_as_col()
-                    .is_some_and(|c| c.spans().first().is_some());
-                Ok(TreeNodeRecursion::Continue)
-            })
-        })
-    })?;
-    match has_cast {
-        true => mark_casts(plan, has_text),
-        false => Ok(plan),
+    let is_cast = |part: &Expr| matches!(part, Expr::Cast(cast) if zone_of(cast).is_some());
+    if !any_node(&plan, |node| any_expression(node, is_cast)) {
+        return Ok(plan);
     }
+    let is_text = |part: &Expr| matches!(part, Expr::Column(c) if c.spans().first().is_some());
+    let has_text = any_node(&plan, |node| any_expression(node, is_text));
+    mark_casts(plan, has_text)
 }
 
 fn mark_casts(plan: LogicalPlan, is_sql: bool) -> Result<LogicalPlan> {
@@ -141,11 +131,8 @@ fn mark_casts(plan: LogicalPlan, is_sql: bool) -> Result<LogicalPlan> {
 
 /// SQL without a column leaves no trace, but it does not give a ready timestamp either.
 fn mark_cast(mut expr: Expr, is_sql: bool) -> Result<Transformed<Expr>> {
-    let is_ready = |value: &Expr| {
-        value
-            .as_literal()
-            .is_some_and(|value| value.data_type().is_temporal())
-    };
+    let is_ready =
+        |value: &Expr| matches!(value, Expr::Literal(value, _) if value.data_type().is_temporal());
     let changed = match &mut expr {
         Expr::Cast(cast)
             if zone_of(cast).is_some()
@@ -193,20 +180,18 @@ fn mark_planner_casts(plan: LogicalPlan) -> Result<LogicalPlan> {
             query.recursive_term = Arc::new(term.map_expressions(mark)?.data);
             Ok(Transformed::yes(LogicalPlan::RecursiveQuery(query)))
         }
-        LogicalPlan::Values(Values { schema, mut values }) => {
+        LogicalPlan::Values(mut rows) => {
+            let Values { schema, values } = &mut rows;
             for (index, field) in schema.fields().iter().enumerate() {
                 if let Some(zone) = zone_of_nanoseconds(field.data_type())
                     && is_common_type(zone, values.iter().map(|row| &row[index]))
                 {
-                    for row in &mut values {
+                    for row in values.iter_mut() {
                         row[index] = mark(row[index].clone())?.data;
                     }
                 }
             }
-            Ok(Transformed::yes(LogicalPlan::Values(Values {
-                schema,
-                values,
-            })))
+            Ok(Transformed::yes(LogicalPlan::Values(rows)))
         }
         _ => Ok(Transformed::no(node)),
     });
@@ -219,9 +204,7 @@ fn is_common_type<'a>(zone: &str, cells: impl Iterator<Item = &'a Expr>) -> bool
         Expr::Cast(cast) if zone_of(cast).is_some() => &cast.expr,
         other => other,
     });
-    let types: Vec<_> = written
-        .flat_map(|cell| cell.get_type(&DFSchema::empty()))
-        .collect();
+    let types = types_of(written);
     types.iter().any(|of| *of != types[0]) && types.iter().any(|of| label(of) == Some(zone))
 }
 
@@ -230,15 +213,14 @@ pub(super) fn retype_values(node: LogicalPlan) -> Result<Transformed<LogicalPlan
     let LogicalPlan::Values(Values { schema, mut values }) = node else {
         return Ok(Transformed::no(node));
     };
-    let (nothing, mut fields) = (DFSchema::empty(), schema.fields().to_vec());
+    let mut fields = schema.fields().to_vec();
     for (index, field) in fields.iter_mut().enumerate() {
         let is_nanos = |of: &DataType| matches!(of, DataType::Timestamp(TimeUnit::Nanosecond, _));
         if !holds(field.data_type(), &is_nanos) {
             continue;
         }
         let cells = values.iter().map(|row| &row[index]);
-        let types = cells.filter(|cell| !is_null(cell));
-        let types: Vec<_> = types.flat_map(|cell| cell.get_type(&nothing)).collect();
+        let types = types_of(cells.filter(|cell| !is_null(cell)));
         let Some(new) = types.iter().find(|of| *of != field.data_type()) else {
             continue;
         };
@@ -256,16 +238,12 @@ pub(super) fn retype_values(node: LogicalPlan) -> Result<Transformed<LogicalPlan
             row[index] = implicit_cast(cell, new.clone());
         }
     }
-    let changed = fields[..] != schema.fields()[..];
-    let schema = match changed {
-        true => Arc::new(DFSchema::from_unqualified_fields(
-            fields.into(),
-            Default::default(),
-        )?),
-        false => schema,
-    };
-    let node = LogicalPlan::Values(Values { schema, values });
-    Ok(Transformed::new_transformed(node, changed))
+    values_with_fields(Values { schema, values }, fields)
+}
+
+fn types_of<'a>(cells: impl Iterator<Item = &'a Expr>) -> Vec<DataType> {
+    let nothing = DFSchema::empty();
+    cells.flat_map(|cell| cell.get_type(&nothing)).collect()
 }
 
 fn is_null(cell: &Expr) -> bool {

@@ -59,10 +59,8 @@ pub(super) fn truncate(unit: &str, values: &ArrayRef, zone: Option<Zone>) -> Res
         }
     };
     let rate = rate(values.data_type());
-    let (step, monday) = (
-        (nanos / (SECOND_NANOS / rate)).max(1),
-        4 * DAY_SECONDS * rate,
-    );
+    let step = (nanos / (SECOND_NANOS / rate)).max(1);
+    let monday = 4 * DAY_SECONDS * rate;
     let floor = |clock: i64| match months {
         0 => clock.checked_sub(clock.checked_sub(monday)?.rem_euclid(step)),
         _ => {

@@ -14,6 +14,7 @@ use super::spans::{INTERVAL, is_span, is_time_of_day, lengths};
 use super::zone::TIMESTAMP;
 use crate::Result;
 use crate::semantics::map_named;
+use crate::semantics::trees::any_part;
 
 /// A span or a time of day becomes its length, since DataFusion has no frames for those
 /// (datafusion#24515, #24916). A date becomes a timestamp if a frame reaches over part of a day.
@@ -22,15 +23,12 @@ pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Window(window) = &node else {
         return Ok(Transformed::no(node));
     };
-    let mut has_times = false;
-    for call in &window.window_expr {
-        has_times |= call.exists(|part| {
-            Ok(
-                matches!(part, Expr::WindowFunction(call) if offsets(&mut call.params.clone())
-                .any(|offset| !is_whole(&lit(offset.clone()), &|nanos| nanos == 0))),
-            )
-        })?;
-    }
+    let has_time = |offset: &mut ScalarValue| !is_whole(&lit(offset.clone()), &|nanos| nanos == 0);
+    let reaches_times = |part: &Expr| match part {
+        Expr::WindowFunction(call) => offsets(&mut call.params.clone()).any(has_time),
+        _ => false,
+    };
+    let has_times = (window.window_expr.iter()).any(|call| any_part(call, reaches_times));
     let schema = window.input.schema().clone();
     let in_call = |mut part: Expr| {
         let Expr::WindowFunction(call) = &mut part else {

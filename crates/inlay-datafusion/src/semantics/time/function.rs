@@ -82,13 +82,10 @@ impl TimeKernel {
     /// The function with a type for its result. Only the casts, `Parse` and `Field` need one.
     pub(super) fn returning(self, result: &DataType) -> ScalarUDF {
         let is_needed = matches!(self, Self::Cast | Self::TryCast | Self::Parse | Self::Field);
+        let result = if is_needed { result } else { &DataType::Null };
         ScalarUDF::from(Function {
             kernel: self,
-            result: if is_needed {
-                result.clone()
-            } else {
-                DataType::Null
-            },
+            result: result.clone(),
             signature: Signature::variadic_any(Volatility::Immutable),
         })
     }
@@ -96,13 +93,10 @@ impl TimeKernel {
 
 /// One of this folder's functions, by its name and the type of its result.
 pub(crate) fn function_named(name: &str, result: &DataType) -> Option<ScalarUDF> {
-    let kernel = NAMES.iter().find(|(_, own)| *own == name);
-    let kernel = kernel.map(|(kernel, _)| kernel.returning(result));
-    kernel.or_else(|| {
-        format::functions()
-            .into_iter()
-            .find(|own| own.name() == name)
-    })
+    match NAMES.iter().find(|(_, own)| *own == name) {
+        Some((kernel, _)) => Some(kernel.returning(result)),
+        None => (format::functions().into_iter()).find(|own| own.name() == name),
+    }
 }
 
 /// Whether a function is a cast of its first argument, in the zone that is its second.

@@ -13,24 +13,17 @@ use datafusion::functions_aggregate::min_max::min_udaf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Aggregate, Distinct, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Subquery, Window,
-    when,
+    Aggregate, Distinct, Expr, ExprSchemable, LogicalPlan, Projection, Subquery, Window, when,
 };
 
 use super::function::TimeKernel;
 use super::spans::{INTERVAL, PACKED};
 use crate::Result;
-use crate::semantics::coercion::with_columns;
+use crate::semantics::coercion::{is_comparison, with_columns};
 
 pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
     let changed = match &mut expr {
-        Expr::BinaryExpr(binary)
-            if matches!(
-                binary.op,
-                Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
-            ) =>
-        {
+        Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
             measure([&mut *binary.left, &mut *binary.right], schema)
         }
         Expr::Between(range) => measure(
@@ -152,11 +145,8 @@ fn grouped(input: &Arc<LogicalPlan>, keys: &[Expr], calls: &[Expr]) -> Result<Op
         && let Some((input, sets)) = with_alike_members(input, sets)?
     {
         let calls = with_packed_extremes(calls, input.schema());
-        return Ok(Some(LogicalPlan::Aggregate(Aggregate::try_new(
-            input,
-            vec![sets],
-            calls,
-        )?)));
+        let groups = Aggregate::try_new(input, vec![sets], calls)?;
+        return Ok(Some(LogicalPlan::Aggregate(groups)));
     }
     let mut new_calls = with_packed_extremes(calls, input.schema());
     let mut new_keys = keys.to_vec();
@@ -212,10 +202,8 @@ fn with_packed_extremes(calls: &[Expr], schema: &DFSchema) -> Vec<Expr> {
         let (qualifier, name) = old.qualified_name();
         Some(new.alias_qualified(qualifier, name))
     };
-    let calls = calls.iter();
-    calls
-        .map(|call| packed(call).unwrap_or_else(|| call.clone()))
-        .collect()
+    let packed_or_same = |call: &Expr| packed(call).unwrap_or_else(|| call.clone());
+    calls.iter().map(packed_or_same).collect()
 }
 
 /// The columns of `wanted`, from a plan in which some of them are packed.

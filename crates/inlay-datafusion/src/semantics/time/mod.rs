@@ -3,14 +3,14 @@
 //! A `TIMESTAMPTZ` keeps the label UTC throughout a plan, so filters reach the scans as they are.
 //! Each operation that needs a wall clock is given the session's zone as an argument.
 //!
-//! Before DataFusion's type coercion, [`ChooseTypes`] applies:
+//! Before DataFusion's type coercion, [`choose_types`] applies:
 //!
 //! - [`arithmetic`]: the types of sums and differences. It also serves the SQL planner.
 //! - [`at_time_zone`]: `AT TIME ZONE`, which DataFusion plans as a cast.
 //! - [`arguments`]: calls whose arguments would be coerced to nanoseconds, which end in 2262.
 //! - [`frames`]: the keys of `RANGE` frames.
 //!
-//! After it, when every cast is explicit, [`ChooseKernels`] applies:
+//! After it, when every cast is explicit, [`choose_kernels`] applies:
 //!
 //! - [`operations`]: casts, sums and calls that depend on the zone, or that Arrow gets wrong.
 //! - [`lengths`]: comparing, sorting and grouping intervals by their length.
@@ -51,15 +51,16 @@ use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+
+use self::walk::{Site, walk};
+use crate::Result;
 
 pub(crate) use self::at_time_zone::{mark_written, mark_written_in};
 pub(crate) use self::function::{function_named, is_cast_in_zone};
 pub(crate) use self::operations::shown_in_zone;
-use self::walk::{Site, walk};
+pub(super) use self::zone::cast;
 pub(crate) use self::zone::{Zone, without_offsets};
-use crate::Result;
 
 /// Adds the planner of sums and differences to a session, and replaces some of its functions.
 /// A function that is not DataFusion's own stays.
@@ -71,33 +72,15 @@ pub(crate) fn install(builder: &mut SessionStateBuilder) {
 }
 
 /// Gives expressions their right types. It must run before every rule that adds a cast.
-#[derive(Debug)]
-pub(crate) struct ChooseTypes;
-
-impl AnalyzerRule for ChooseTypes {
-    fn name(&self) -> &str {
-        "inlay_time_types"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
-        let of_node = |node| at_time_zone::retype_values(node)?.transform_data(frames::in_node);
-        let plan = at_time_zone::mark_probable(plan)?;
-        walk(plan, options, choose_type, &of_node)
-    }
+pub(super) fn choose_types(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+    let of_node = |node| at_time_zone::retype_values(node)?.transform_data(frames::in_node);
+    let plan = at_time_zone::mark_probable(plan)?;
+    walk(plan, options, choose_type, &of_node)
 }
 
 /// Replaces operations, and keeps their types. It must run after DataFusion's type coercion.
-#[derive(Debug)]
-pub(crate) struct ChooseKernels;
-
-impl AnalyzerRule for ChooseKernels {
-    fn name(&self) -> &str {
-        "inlay_time_kernels"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
-        walk(plan, options, choose_kernel, &lengths::in_node)
-    }
+pub(super) fn choose_kernels(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+    walk(plan, options, choose_kernel, &lengths::in_node)
 }
 
 /// Applies both rules, and DataFusion's coercion between them, to an expression without columns.

@@ -48,11 +48,8 @@ pub(super) fn replacement(expr: &Expr, site: Site<'_>) -> Option<Expr> {
 /// A query whose instants are labelled with a zone, and so are printed in it.
 pub(crate) fn shown_in_zone(query: LogicalPlan, zone: &Zone) -> Result<LogicalPlan> {
     // Which timestamps are instants is only known once the plan is analysed.
-    let has_timestamps = |field: &FieldRef| {
-        holds(field.data_type(), &|of| {
-            matches!(of, DataType::Timestamp(..))
-        })
-    };
+    let is_timestamp = |of: &DataType| matches!(of, DataType::Timestamp(..));
+    let has_timestamps = |field: &FieldRef| holds(field.data_type(), &is_timestamp);
     let schema = query.schema().clone();
     if !schema.fields().iter().any(has_timestamps) {
         return Ok(query);
@@ -111,10 +108,9 @@ fn date_of_text(kernel: TimeKernel, text: &Expr) -> Option<Expr> {
 }
 
 fn truncated(value: &Expr, unit: TimeUnit) -> Expr {
-    let unit = if unit == TimeUnit::Second {
-        "second"
-    } else {
-        "millisecond"
+    let unit = match unit {
+        TimeUnit::Second => "second",
+        _ => "millisecond",
     };
     TimeKernel::Truncate.call(vec![lit(unit), value.clone()])
 }
@@ -122,13 +118,12 @@ fn truncated(value: &Expr, unit: TimeUnit) -> Expr {
 /// The session's zone, if a conversion may depend on it.
 fn zone_between<'a>(from: &DataType, to: &DataType, site: Site<'a>) -> Option<&'a Zone> {
     let may_cross = crosses_zones(from, to) || from.is_nested() && from != to;
-    site.zone.filter(
-        |zone| match from.is_string() && matches!(to, DataType::Timestamp(_, None)) {
-            // The text may have an offset.
-            true => !is_utc(zone.name()),
-            false => may_cross && (zone.matters_to(from) || zone.matters_to(to)),
-        },
-    )
+    let is_text_to_clock = from.is_string() && matches!(to, DataType::Timestamp(_, None));
+    site.zone.filter(|zone| match is_text_to_clock {
+        // The text may have an offset.
+        true => !is_utc(zone.name()),
+        false => may_cross && (zone.matters_to(from) || zone.matters_to(to)),
+    })
 }
 
 /// The zone whose calendar holds for an instant, unless both it and the label are UTC.
@@ -160,11 +155,8 @@ fn in_date_function(
     let of = site.type_of(value)?;
     let in_zone = |value: Expr, to: &DataType| {
         let zone = zone_between(&site.type_of(&value)?, to, site)?;
-        Some(
-            TimeKernel::Cast
-                .returning(to)
-                .call(vec![value, zone.literal()]),
-        )
+        let cast = TimeKernel::Cast.returning(to);
+        Some(cast.call(vec![value, zone.literal()]))
     };
     let with_value = |new: Expr| call.func.call([before, &[new]].concat());
     let seconds = DataType::Timestamp(TimeUnit::Second, Some(UTC.into()));
@@ -185,9 +177,8 @@ fn in_date_function(
         }
         ("to_unixtime", DataType::Timestamp(..)) => {
             let whole = truncated(value, TimeUnit::Second);
-            Some(with_value(
-                in_zone(whole.clone(), &seconds).unwrap_or(whole),
-            ))
+            let instant = in_zone(whole.clone(), &seconds).unwrap_or(whole);
+            Some(with_value(instant))
         }
         ("to_unixtime", DataType::Date32) => in_zone(value.clone(), &seconds).map(with_value),
         ("to_date", text) if text.is_string() => date_of_text(TimeKernel::Cast, value),

@@ -45,10 +45,8 @@ impl TableFunctionImpl for Series {
         let zone = Zone::of_session(args.session().config_options())?;
         let values: Option<Vec<_>> = args.exprs().iter().map(Expr::as_literal).collect();
         let values: Vec<_> = values.into_iter().flatten().cloned().collect();
-        match (
-            self.first.create_table_provider_with_args(args),
-            &values[..],
-        ) {
+        let first = self.first.create_table_provider_with_args(args);
+        match (first, &values[..]) {
             (Err(_), [start, end, step])
                 if matches!(
                     start.data_type(),

@@ -102,11 +102,8 @@ impl Zone {
                 let instants = cast_with_options(values, &instants, &options)?;
                 let texts = cast(values, &DataType::Utf8View)?;
                 let offsets = BooleanArray::from_unary(texts.as_string_view(), has_offset);
-                zip(
-                    &offsets,
-                    &self.cast(&instants, to, safe)?,
-                    &cast(&instants, to)?,
-                )?
+                let in_zone = self.cast(&instants, to, safe)?;
+                zip(&offsets, &in_zone, &cast(&instants, to)?)?
             }
             _ if !crosses_zones(from, to) => values.clone(),
             (_, text) if text.is_string() => cast(values, &self.relabel(from))?,
@@ -226,7 +223,7 @@ pub(super) fn rate(of: &DataType) -> i64 {
 }
 
 /// A cast that fails rather than gives NULL.
-pub(super) fn cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+pub(in crate::semantics) fn cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     let options = CastOptions {
         safe: false,
         ..CastOptions::default()
