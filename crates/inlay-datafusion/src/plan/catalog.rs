@@ -55,9 +55,8 @@ impl CatalogProvider for InlayCatalog {
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
         // A failure is kept for the request of a table, which can report it.
         let transaction = self.begin().map_err(Arc::new);
-        if transaction
-            .as_ref()
-            .is_ok_and(|transaction| matches!(transaction.has_namespace(name), Ok(false)))
+        if let Ok(transaction) = &transaction
+            && let Ok(false) = transaction.has_namespace(name)
         {
             return None;
         }
@@ -100,30 +99,23 @@ impl Namespace {
         Ok(match self.kind(name)? {
             None => None,
             Some(Kind::Table) => {
-                let mut table = IcebergTable::new(
-                    transaction.table(&full_name).await.lift()?.current(),
-                    transaction.clone(),
-                )?;
+                let version = transaction.table(&full_name).await.lift()?.current();
+                let mut table = IcebergTable::new(version, transaction.clone())?;
                 table.is_unpinned = true;
                 Some(Arc::new(table))
             }
             Some(Kind::View) => {
                 let state = (self.catalog.state)()
                     .ok_or_else(|| exec_datafusion_err!("the session has ended"))?;
-                Some(
-                    Planner::new(state, transaction.clone())
-                        .unpinned()
-                        .view(&full_name)
-                        .await?,
-                )
+                let planner = Planner::new(state, transaction.clone()).unpinned();
+                Some(planner.view(&full_name).await?)
             }
         })
     }
 
     fn kind(&self, name: &str) -> Result<Option<Kind>> {
-        self.transaction()?
-            .kind(&Name::new(&self.name, name))
-            .lift()
+        let name = Name::new(&self.name, name);
+        self.transaction()?.kind(&name).lift()
     }
 }
 
@@ -156,12 +148,9 @@ impl SchemaProvider for Namespace {
     }
 
     async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
-        Ok(self.kind(name)?.map(|kind| {
-            if kind == Kind::View {
-                TableType::View
-            } else {
-                TableType::Base
-            }
+        Ok(self.kind(name)?.map(|kind| match kind {
+            Kind::View => TableType::View,
+            Kind::Table => TableType::Base,
         }))
     }
 

@@ -15,14 +15,14 @@ use super::binder::Binder;
 use super::create::follow;
 use super::insert::is_default;
 use super::mentions::Mentions;
-use super::scope::{Relation, Scope, find};
+use super::scope::{Relation, Scope, find, find_by};
 use crate::Result;
 use crate::error::Lift;
 use crate::scan::provider::IcebergTable;
+use crate::semantics::risk::only_if;
 use crate::semantics::store::store;
 use crate::syntax::ast::{Action, Change, Clause, Path, When};
-use crate::write::lower::Write;
-use crate::write::lower::{self, RowChange, Target};
+use crate::write::lower::{self, RowChange, Target, Write};
 
 /// What the expressions of one kind of clause can refer to.
 struct Visible<'a> {
@@ -46,10 +46,8 @@ impl Planner {
         change: Change,
     ) -> Result<Write> {
         let mut table = self.target(name).await?;
-        let (mut binder, root) = (
-            Binder::new(self, mentions(&change).of(&with)).await,
-            Scope::default(),
-        );
+        let mut binder = Binder::new(self, mentions(&change).of(&with)).await;
+        let root = Scope::default();
         let outer = binder.with_before_write(&mut with, &root)?;
         let mut of_source = Visible {
             scope: Scope::within(&outer),
@@ -61,24 +59,12 @@ impl Planner {
         let mut source_columns = Vec::new();
         if let Some(source) = &source {
             of_source.schema = (**source.schema()).clone();
-            let is_hidden = |name: &String| {
-                of_source
-                    .scope
-                    .relations
-                    .iter()
-                    .any(|relation| relation.hidden.contains(name))
-            };
-            source_columns = source
-                .schema()
-                .columns()
-                .into_iter()
-                .filter(|column| !is_hidden(&column.name))
-                .collect();
-            if change.evolve_schema
-                && self
-                    .evolve(&table, source, &change.clauses, is_hidden)
-                    .await?
-            {
+            let relations = &of_source.scope.relations;
+            let is_hidden = |name: &String| relations.iter().any(|of| of.hidden.contains(name));
+            source_columns = source.schema().columns();
+            source_columns.retain(|column| !is_hidden(&column.name));
+            let clauses = &change.clauses;
+            if change.evolve_schema && self.evolve(&table, source, clauses, is_hidden).await? {
                 table = self.target(name).await?;
             }
         }
@@ -112,14 +98,12 @@ impl Planner {
             .condition
             .map(|condition| binder.value(condition, &of_both.scope, &of_both.schema))
             .transpose()?;
-        let (sides, mut clauses) = (
-            Sides {
-                target,
-                relation,
-                source_columns,
-            },
-            Vec::new(),
-        );
+        let sides = Sides {
+            target,
+            relation,
+            source_columns,
+        };
+        let mut clauses = Vec::new();
         for clause in change.clauses {
             let visible = match clause.when {
                 When::Matched => &of_both,
@@ -177,11 +161,9 @@ impl Planner {
             .collect();
         new_fields(&offered, schema.as_struct(), None, &mut changes)?;
         let evolved = !changes.is_empty();
-        for change in changes {
-            self.transaction
-                .alter(table.version.table().name(), Alteration::Column(change))
-                .await
-                .lift()?;
+        let name = table.version.table().name();
+        for change in changes.into_iter().map(Alteration::Column) {
+            self.transaction.alter(name, change).await.lift()?;
         }
         Ok(evolved)
     }
@@ -195,14 +177,9 @@ fn new_fields(
     changes: &mut Vec<ColumnChange>,
 ) -> Result<()> {
     for field in offered {
-        let namesake = find(
-            &Ident::new(field.name()),
-            there.fields().iter().map(|known| known.name.as_str()),
-        )?;
-        match (
-            namesake.and_then(|name| there.field_by_name(name)),
-            field.data_type(),
-        ) {
+        let name = Ident::new(field.name());
+        let namesake = find_by(&name, there.fields(), |known| &known.name)?;
+        match (namesake, field.data_type()) {
             (None, _) => changes.push(ColumnChange::Add {
                 parent,
                 field: (**field).clone(),
@@ -220,21 +197,18 @@ fn new_fields(
 }
 
 fn mentions(change: &Change) -> Mentions {
-    let start = Mentions::default()
+    let mut mentions = Mentions::default()
         .of(&change.sources)
         .of(&change.condition);
-    change
-        .clauses
-        .iter()
-        .fold(start, |mentions, clause| match &clause.action {
-            Action::Update(values) => values
-                .iter()
-                .fold(mentions.of(&clause.condition), |mentions, (_, value)| {
-                    mentions.of(value)
-                }),
-            Action::Insert(_, values) => mentions.of(&clause.condition).of(values),
-            _ => mentions.of(&clause.condition),
-        })
+    for clause in &change.clauses {
+        mentions = mentions.of(&clause.condition);
+        match &clause.action {
+            Action::Update(values) => mentions = mentions.of_assigned(values),
+            Action::Insert(_, values) => mentions = mentions.of(values),
+            _ => {}
+        }
+    }
+    mentions
 }
 
 /// The new value of a column or a field: all of it, or some of its fields.
@@ -259,10 +233,9 @@ impl Sides {
             Action::InsertAll => lower::Action::Insert(self.all_by_name()?),
             Action::Update(values) => lower::Action::Update(self.assign(values, value, true)?),
             Action::Insert(columns, values) => {
-                let wanted = if columns.is_empty() {
-                    self.fields().len()
-                } else {
-                    columns.len()
+                let wanted = match columns.len() {
+                    0 => self.fields().len(),
+                    listed => listed,
                 };
                 if wanted != values.len() {
                     return plan_err!("INSERT has {wanted} columns, but {} values", values.len());
@@ -301,16 +274,8 @@ impl Sides {
     /// `SET *` and `INSERT *`.
     fn all_by_name(&self) -> Result<BTreeMap<usize, Expr>> {
         let columns = self.fields().iter().enumerate().map(|(i, field)| {
-            let name = find(
-                &Ident::new(field.name()),
-                self.source_columns
-                    .iter()
-                    .map(|column| column.name.as_str()),
-            )?;
-            let column = self
-                .source_columns
-                .iter()
-                .find(|column| Some(column.name.as_str()) == name);
+            let name = Ident::new(field.name());
+            let column = find_by(&name, &self.source_columns, |column| &column.name)?;
             let missing = || {
                 plan_datafusion_err!(
                     "* needs each column of the target, but the source has no column {}",
@@ -334,10 +299,8 @@ impl Sides {
             let qualified = (1..path.len().min(4))
                 .rev()
                 .filter(|&length| self.relation.answers_to(&path[..length]));
-            let steps = match qualified
-                .map(|length| follow(&path[length..], self.fields()))
-                .find(Result::is_ok)
-            {
+            let mut followed = qualified.map(|length| follow(&path[length..], self.fields()));
+            let steps = match followed.find(Result::is_ok) {
                 Some(steps) => steps?,
                 None => follow(&path, self.fields())?,
             };
@@ -346,11 +309,8 @@ impl Sides {
                 return plan_err!("INSERT takes whole columns, not the field {name}");
             }
             let steps: Vec<_> = steps.iter().map(|(index, _)| *index).collect();
-            if !put(
-                &mut columns,
-                &steps,
-                self.value_or_default(value, &steps, plan)?,
-            ) {
+            let value = self.value_or_default(value, &steps, plan)?;
+            if !put(&mut columns, &steps, value) {
                 return plan_err!("{name} is assigned twice");
             }
         }
@@ -382,8 +342,9 @@ impl Assigned {
         match (self, field.data_type()) {
             (Self::Fields(mut assigned), DataType::Struct(children)) => {
                 let pairs = children.iter().enumerate().flat_map(|(i, child)| {
-                    let kept =
-                        when_not_null(old.clone(), get_field(old.clone(), child.name().as_str()));
+                    // A field of a NULL struct is NULL, whatever its array holds at that place.
+                    let field = get_field(old.clone(), child.name().as_str());
+                    let kept = only_if(old.clone().is_not_null(), field);
                     let value = assigned
                         .remove(&i)
                         .map_or(kept.clone(), |new| store(new.into_expr(kept, child), child));
@@ -395,13 +356,4 @@ impl Assigned {
             (Self::Fields(_), _) => old,
         }
     }
-}
-
-/// A field of a NULL struct is NULL, whatever its array holds at that place.
-fn when_not_null(parent: Expr, field: Expr) -> Expr {
-    Expr::Case(datafusion::logical_expr::Case::new(
-        None,
-        vec![(Box::new(parent.is_not_null()), Box::new(field))],
-        None,
-    ))
 }

@@ -59,18 +59,14 @@ impl<'a> Context<'a> {
     }
 
     fn planner(&self) -> SqlToRel<'_, Self> {
-        SqlToRel::new_with_options(
-            self,
-            ParserOptions::from(&self.options().sql_parser).with_collect_spans(true),
-        )
+        let options = ParserOptions::from(&self.options().sql_parser);
+        SqlToRel::new_with_options(self, options.with_collect_spans(true))
     }
 
     pub(super) fn plan_query(&self, query: Box<ast::Query>) -> Result<LogicalPlan> {
         let (query, mut outer) = (ast::Statement::Query(query), self.outer.clone());
-        self.marked(
-            self.planner()
-                .sql_statement_to_plan_with_context(query, &mut outer)?,
-        )
+        let plan = (self.planner()).sql_statement_to_plan_with_context(query, &mut outer)?;
+        self.marked(plan)
     }
 
     pub(super) fn plan_statement(&self, statement: Statement) -> Result<LogicalPlan> {
@@ -139,15 +135,14 @@ impl ContextProvider for Context<'_> {
             Ok(constant)
         });
         let args = args.collect::<Result<Vec<_>>>()?;
-        Ok(provider_as_source(
-            function.create_table_provider_with_args(TableFunctionArgs::new(&args, self.state))?,
-        ))
+        let args = TableFunctionArgs::new(&args, self.state);
+        let table = function.create_table_provider_with_args(args)?;
+        Ok(provider_as_source(table))
     }
 
     fn create_cte_work_table(&self, name: &str, schema: SchemaRef) -> Result<Arc<dyn TableSource>> {
-        Ok(provider_as_source(Arc::new(CteWorkTable::new(
-            name, schema,
-        ))))
+        let table = CteWorkTable::new(name, schema);
+        Ok(provider_as_source(Arc::new(table)))
     }
 
     fn get_file_type(&self, extension: &str) -> Result<Arc<dyn FileType>> {
@@ -195,10 +190,8 @@ impl ContextProvider for Context<'_> {
         } else {
             VarType::UserDefined
         };
-        self.state
-            .execution_props()
-            .get_var_provider(kind)?
-            .get_type(names)
+        let variables = self.state.execution_props().get_var_provider(kind)?;
+        variables.get_type(names)
     }
 
     fn options(&self) -> &ConfigOptions {

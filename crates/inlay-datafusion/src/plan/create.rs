@@ -1,18 +1,19 @@
 //! CREATE TABLE, with and without a query.
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
-use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query};
-use inlay_iceberg::{PartitionBy, Table, TableDefinition, Warnings};
+use inlay_iceberg::{PartitionBy, SortBy, Table, TableDefinition, Warnings};
 use inlay_text::spelling;
+use itertools::Itertools;
 
 use super::Planner;
 use super::scope::find;
 use crate::Result;
 use crate::error::Lift;
 use crate::scan::provider::IcebergTable;
+use crate::semantics::trees::any_part;
 use crate::semantics::types::{field, map_children, optional};
 use crate::syntax::ast::{CreateTable, Existing, Term};
 use crate::syntax::operation::Operation;
@@ -39,31 +40,21 @@ impl Planner {
             }
             columns = table.columns.iter().map(field).collect::<Result<_>>()?;
         }
-        let partitioning = table
-            .partitioning
-            .iter()
+        let terms = table.partitioning.iter();
+        let partitioning = terms
             .map(|term| partition_by(term, &columns))
-            .collect::<Result<_>>()?;
+            .try_collect()?;
         let definition = TableDefinition {
             columns,
             partitioning,
             properties: table.properties,
         };
-        match (self.transaction.kind(&name).lift()?, table.existing) {
-            (Some(_), Existing::Keep) => Ok(None),
-            (Some(_), Existing::Replace) => self
-                .transaction
-                .replace_table(&name, definition)
-                .await
-                .lift()
-                .map(Some),
-            _ => self
-                .transaction
-                .create_table(&name, definition)
-                .await
-                .lift()
-                .map(Some),
-        }
+        let created = match (self.transaction.kind(&name).lift()?, table.existing) {
+            (Some(_), Existing::Keep) => return Ok(None),
+            (Some(_), Existing::Replace) => self.transaction.replace_table(&name, definition).await,
+            _ => self.transaction.create_table(&name, definition).await,
+        };
+        created.lift().map(Some)
     }
 
     /// The query is planned first, so it reads a table that it replaces as that table was.
@@ -79,27 +70,17 @@ impl Planner {
             return plan_err!("the table has {declared} columns, but its query gives {found}");
         }
         let mut columns = self.columns_of(&rows)?;
-        if declared == 0 && reads_untyped_column(&rows)? {
+        if declared == 0 && any_part(&rows, scans_untyped_column) {
             let warnings = self.transaction.warehouse().warnings();
             columns = columns.iter().map(|of| typed(of, warnings)).collect();
         }
         let Some(table) = self.create_table(name, table, columns).await? else {
             return Ok(None);
         };
-        let values = rows
-            .schema()
-            .columns()
-            .into_iter()
-            .map(Expr::Column)
-            .enumerate()
-            .collect();
-        Write::insert(
-            Operation::CreateTable,
-            IcebergTable::new(table.current(), self.transaction.clone())?,
-            rows,
-            values,
-        )
-        .map(Some)
+        let table = IcebergTable::new(table.current(), self.transaction.clone())?;
+        let columns = rows.schema().columns().into_iter();
+        let values = columns.map(Expr::Column).enumerate().collect();
+        Write::insert(Operation::CreateTable, table, rows, values).map(Some)
     }
 
     /// The columns that a table made from a query has.
@@ -117,11 +98,9 @@ impl Planner {
 }
 
 /// pandas stores a column that it never filled without a type.
-fn reads_untyped_column(query: &LogicalPlan) -> Result<bool> {
-    query.exists(|node| {
-        Ok(matches!(node, LogicalPlan::TableScan(scan)
-            if scan.source.schema().flattened_fields().iter().any(|of| of.data_type().is_null())))
-    })
+fn scans_untyped_column(node: &LogicalPlan) -> bool {
+    matches!(node, LogicalPlan::TableScan(scan)
+        if scan.source.schema().flattened_fields().iter().any(|of| of.data_type().is_null()))
 }
 
 /// Makes text of what has no type, as for an empty column of a CSV file.
@@ -155,32 +134,36 @@ pub(crate) fn follow<'a>(
                 }
                 nearest => nearest,
             };
-            position::at(
-                plan_datafusion_err!(
-                    "there is no column {}{advice}",
-                    ObjectName::from(path.to_vec())
-                ),
-                part.span,
-            )
+            let written = ObjectName::from(path.to_vec());
+            let error = plan_datafusion_err!("there is no column {written}{advice}");
+            position::at(error, part.span)
         })?;
         found.push((index, field));
-        fields = if let DataType::Struct(children) = field.data_type() {
-            children
-        } else {
-            &NO_FIELDS
+        fields = match field.data_type() {
+            DataType::Struct(children) => children,
+            _ => &NO_FIELDS,
         };
     }
     Ok(found)
 }
 
 pub(crate) fn partition_by(term: &Term, columns: &Fields) -> Result<PartitionBy> {
-    let names: Vec<_> = follow(&term.column, columns)?
-        .iter()
-        .map(|(_, field)| field.name().as_str())
-        .collect();
+    let path = follow(&term.column, columns)?;
     Ok(PartitionBy {
-        column: names.join("."),
+        column: path.iter().map(|(_, field)| field.name()).join("."),
         transform: term.transform,
         name: term.name.clone().map(|name| name.value),
     })
+}
+
+/// Each key comes with whether it descends, and whether nulls come first.
+pub(crate) fn sort_order(keys: Vec<(Term, bool, bool)>, columns: &Fields) -> Result<Vec<SortBy>> {
+    let keys = keys.into_iter().map(|(term, descending, nulls_first)| {
+        Ok(SortBy {
+            term: partition_by(&term, columns)?,
+            descending,
+            nulls_first,
+        })
+    });
+    keys.collect()
 }

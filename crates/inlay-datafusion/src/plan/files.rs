@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use datafusion::common::{ScalarValue, plan_err};
+use datafusion::common::plan_err;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Ident, ObjectName};
@@ -70,14 +70,10 @@ impl Planner {
                 (None, value) => paths.push(value),
             }
         }
-        match paths
-            .iter()
-            .map(ScalarValue::try_as_str)
-            .collect::<Vec<_>>()[..]
-        {
-            [Some(Some(path))] => {
-                self.file(path, Options::of_reading(&options)?.with_format(format))
-                    .await
+        match &paths[..] {
+            [path] if let Some(Some(path)) = path.try_as_str() => {
+                let options = Options::of_reading(&options)?.with_format(format);
+                self.file(path, options).await
             }
             _ => {
                 plan_err!("{function} takes one path or glob, and options such as delimiter => ';'")
@@ -106,17 +102,14 @@ impl Planner {
             columns: listed.iter().map(|&place| fields[place].clone()).collect(),
             is_listed: !columns.is_empty(),
         };
-        let Opened {
-            table: file,
-            places,
-        } = self
-            .open(path, Options::of_reading(options)?, Some(target))
-            .await?;
-        let rows = LogicalPlanBuilder::scan("file", provider_as_source(file), None)?.build()?;
+        let options = Options::of_reading(options)?;
+        let file = self.open(path, options, Some(target)).await?;
+        let rows =
+            LogicalPlanBuilder::scan("file", provider_as_source(file.table), None)?.build()?;
         let found = rows.schema().columns();
         let values = listed
             .into_iter()
-            .zip(places)
+            .zip(file.places)
             .filter_map(|(column, place)| Some((column, Expr::Column(found[place?].clone()))));
         let values: BTreeMap<_, _> = values.collect();
         Write::insert(Operation::Copy, table, rows, values)

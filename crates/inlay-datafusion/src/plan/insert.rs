@@ -6,9 +6,10 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{DFSchema, plan_err};
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Values, binary_expr, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, Values, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, SetExpr, With};
 use iceberg::spec::{PartitionField, Transform};
+use itertools::Itertools;
 
 use super::Planner;
 use super::binder::Binder;
@@ -35,11 +36,7 @@ impl Planner {
         let mut mentions = Mentions::default().of(&with).of(&rows);
         match &overwrite {
             Overwrite::Where(condition) => mentions = mentions.of(condition),
-            Overwrite::Static(values) => {
-                mentions = values
-                    .iter()
-                    .fold(mentions, |mentions, (_, value)| mentions.of(value))
-            }
+            Overwrite::Static(values) => mentions = mentions.of_assigned(values),
             Overwrite::Nothing | Overwrite::Dynamic => {}
         }
         let (mut binder, root) = (Binder::new(self, mentions).await, Scope::default());
@@ -51,18 +48,15 @@ impl Planner {
         let mut values = BTreeMap::new();
         if let Overwrite::Static(fixed) = &overwrite {
             for (column, value) in fixed.iter().cloned() {
-                let (index, value) = (
-                    index(&column)?,
-                    binder.value(value, &scope, &DFSchema::empty())?,
-                );
-                let (metadata, id) = (
-                    table.version.table().metadata(),
-                    table.version.schema().as_struct().fields()[index].id,
-                );
+                let index = index(&column)?;
+                let value = binder.value(value, &scope, &DFSchema::empty())?;
+                let metadata = table.version.table().metadata();
+                let id = table.version.schema().as_struct().fields()[index].id;
                 let is_it = |field: &PartitionField| {
                     (field.source_id, field.transform) == (id, Transform::Identity)
                 };
-                if !metadata.default_partition_spec().fields().iter().any(is_it) {
+                let spec = metadata.default_partition_spec();
+                if !spec.fields().iter().any(is_it) {
                     return plan_err!(
                         "the table is not partitioned by {column} itself; use INSERT INTO ... REPLACE WHERE"
                     );
@@ -121,11 +115,8 @@ impl Planner {
 
 /// Spelled so that, once the constant is folded, only a term that bounds can answer is left.
 fn equal_or_both_null(column: Expr, constant: Expr) -> Expr {
-    let equal = constant.clone().is_not_null().and(binary_expr(
-        column.clone(),
-        Operator::Eq,
-        constant.clone(),
-    ));
+    let equal = column.clone().eq(constant.clone());
+    let equal = constant.clone().is_not_null().and(equal);
     equal.or(constant.is_null().and(column.is_null()))
 }
 
@@ -143,14 +134,8 @@ fn plan_rows(
     let check = |found: usize| match columns.len() {
         wanted if wanted == found => Ok(()),
         wanted => {
-            let names: Vec<_> = columns
-                .iter()
-                .map(|column| column.name().as_str())
-                .collect();
-            plan_err!(
-                "INSERT needs {wanted} values in a row ({}), but gets {found}",
-                names.join(", ")
-            )
+            let names = columns.iter().map(|column| column.name()).join(", ");
+            plan_err!("INSERT needs {wanted} values in a row ({names}), but gets {found}")
         }
     };
     let is_plain = query.with.is_none()
@@ -168,14 +153,11 @@ fn plan_rows(
     for row in rows {
         check(row.content.len())?;
         let cells = row.content.into_iter().zip(places).map(|(cell, &place)| {
-            Ok(store(
-                if is_default(&cell) {
-                    table.default_of(&[place])?
-                } else {
-                    binder.context.plan_expr(cell, &nothing)?
-                },
-                table.columns.field(place),
-            ))
+            let value = match is_default(&cell) {
+                true => table.default_of(&[place])?,
+                false => binder.context.plan_expr(cell, &nothing)?,
+            };
+            Ok(store(value, table.columns.field(place)))
         });
         values.push(cells.collect::<Result<_>>()?);
     }

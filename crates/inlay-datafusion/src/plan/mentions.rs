@@ -99,6 +99,11 @@ impl Mentions {
         self
     }
 
+    /// Adds those of the values in a list of assignments.
+    pub(super) fn of_assigned<T>(self, assignments: &[(T, Expr)]) -> Self {
+        (assignments.iter()).fold(self, |mentions, (_, value)| mentions.of(value))
+    }
+
     /// Whether it certainly means a table of a WITH, so that the catalog need not be asked.
     fn is_of_with(&self, mention: &Mention) -> bool {
         let mut defined =
@@ -115,10 +120,8 @@ impl Visitor for Mentions {
 
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Infallible> {
         let tables = query.with.iter().flat_map(|with| &with.cte_tables);
-        self.withs.push((
-            tables.map(|table| table.alias.name.value.clone()).collect(),
-            0,
-        ));
+        let names = tables.map(|table| table.alias.name.value.clone());
+        self.withs.push((names.collect(), 0));
         ControlFlow::Continue(())
     }
 

@@ -59,10 +59,8 @@ pub(crate) struct Planner {
 impl Planner {
     pub(crate) fn new(state: SessionState, transaction: Transaction) -> Self {
         let defaults = &state.config_options().catalog;
-        let (catalog, namespace) = (
-            defaults.default_catalog.clone(),
-            defaults.default_schema.clone(),
-        );
+        let catalog = defaults.default_catalog.clone();
+        let namespace = defaults.default_schema.clone();
         Self {
             state: Arc::new(state),
             transaction,
@@ -97,14 +95,9 @@ impl Planner {
 
     /// Evaluates an expression that refers to no row. It may hold subqueries.
     pub(crate) async fn constant(&self, value: ast::Expr) -> Result<ScalarValue> {
-        let plan = self
-            .query(syntax::select(None, Some(value), Vec::new())?)
-            .await?;
-        let rows = collect(
-            self.state.create_physical_plan(&plan).await?,
-            self.state.task_ctx(),
-        )
-        .await?;
+        let plan = self.query(syntax::select(Some(value), Vec::new())?).await?;
+        let plan = self.state.create_physical_plan(&plan).await?;
+        let rows = collect(plan, self.state.task_ctx()).await?;
         match rows.iter().find(|batch| batch.num_rows() > 0) {
             Some(batch) => ScalarValue::try_from_array(batch.column(0), 0),
             None => plan_err!("an expression has no value"),
@@ -139,7 +132,7 @@ impl Planner {
     pub(crate) fn copied(source: CopyToSource) -> Result<Box<Query>> {
         Ok(match source {
             CopyToSource::Query(query) => query,
-            CopyToSource::Relation(name) => syntax::all_of(&mentions::table_named(name))?,
+            CopyToSource::Relation(name) => syntax::all_of(mentions::table_named(name))?,
         })
     }
 
@@ -148,10 +141,8 @@ impl Planner {
         let mut query = Self::copied(copy.source)?;
         let mut binder = Binder::new(self, Mentions::default().of(&query)).await;
         binder.query(&mut query, &Scope::default())?;
-        (copy.source, copy.target) = (
-            CopyToSource::Query(query),
-            crate::files::url_of(&copy.target)?.into(),
-        );
+        copy.source = CopyToSource::Query(query);
+        copy.target = crate::files::url_of(&copy.target)?.into();
         self.bind_parameters(binder.context.plan_statement(DataFusion::CopyTo(copy))?)
     }
 
@@ -161,25 +152,19 @@ impl Planner {
         options: ExplainStatementOptions,
         plan: LogicalPlan,
     ) -> Result<LogicalPlan> {
-        let stand_in = ast::Statement::Query(syntax::select(
-            None,
-            Some(ast::Expr::value(ast::Value::Null)),
-            Vec::new(),
-        )?);
+        let null = ast::Expr::value(ast::Value::Null);
+        let stand_in = ast::Statement::Query(syntax::select(Some(null), Vec::new())?);
         let statement = Box::new(DataFusion::Statement(Box::new(stand_in)));
         let context = context::Context::new(&self.state);
-        Ok(
-            match context
-                .plan_statement(DataFusion::Explain(ExplainStatement { options, statement }))?
-            {
-                LogicalPlan::Explain(mut explain) => {
-                    explain.stringified_plans.clear();
-                    explain.plan = Arc::new(plan);
-                    LogicalPlan::Explain(explain)
-                }
-                analyze => analyze.with_new_exprs(Vec::new(), vec![plan])?,
-            },
-        )
+        let statement = DataFusion::Explain(ExplainStatement { options, statement });
+        Ok(match context.plan_statement(statement)? {
+            LogicalPlan::Explain(mut explain) => {
+                explain.stringified_plans.clear();
+                explain.plan = Arc::new(plan);
+                LogicalPlan::Explain(explain)
+            }
+            analyze => analyze.with_new_exprs(Vec::new(), vec![plan])?,
+        })
     }
 
     pub(crate) fn bind_parameters(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -191,10 +176,7 @@ impl Planner {
 
     /// The types of a plan's columns are only final once they are coerced.
     pub(crate) fn analysed(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
-        self.state.analyzer().execute_and_check(
-            plan.clone(),
-            self.state.config_options(),
-            |_, _| {},
-        )
+        let (analyzer, options) = (self.state.analyzer(), self.state.config_options());
+        analyzer.execute_and_check(plan.clone(), options, |_, _| {})
     }
 }

@@ -3,11 +3,14 @@
 //! A name is first asked for as it is written. Only if there is none is a schema listed, to find it in
 //! another letter case, since a list is slow in a REST catalog and takes a right of its own.
 
+use std::sync::Arc;
+
+use datafusion::catalog::SchemaProvider;
 use datafusion::catalog::information_schema::INFORMATION_SCHEMA;
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Spanned};
-use inlay_iceberg::METADATA_TABLES;
 use inlay_iceberg::catalog::{Kind, Name};
+use inlay_iceberg::{METADATA_TABLES, Table};
 use inlay_text::spelling;
 
 use super::Planner;
@@ -67,8 +70,22 @@ enum Case {
 }
 
 impl Planner {
+    /// The name of Inlay's catalog.
+    pub(crate) fn own_catalog(&self) -> &str {
+        self.transaction.warehouse().name()
+    }
+
     pub(super) fn is_ours(&self, catalog: &str) -> bool {
-        catalog == self.transaction.warehouse().name()
+        catalog == self.own_catalog()
+    }
+
+    /// A schema of one of the session's other catalogs.
+    pub(super) fn foreign_schema(
+        &self,
+        catalog: &str,
+        name: &str,
+    ) -> Option<Arc<dyn SchemaProvider>> {
+        self.state.catalog_list().catalog(catalog)?.schema(name)
     }
 
     /// The catalog and the schema that up to two parts stand for.
@@ -105,21 +122,20 @@ impl Planner {
         let (catalog, schema) = self.schema(&parts(name)?)?;
         let exists = match self.is_ours(&catalog) {
             true => self.transaction.has_namespace(&schema).lift()?,
-            false => self
-                .state
-                .catalog_list()
-                .catalog(&catalog)
-                .and_then(|found| found.schema(&schema))
-                .is_some(),
+            false => self.foreign_schema(&catalog, &schema).is_some(),
         };
         if exists {
-            Ok((catalog, schema))
-        } else {
-            let known = self.transaction.namespaces(false).unwrap_or_default();
-            let nearest = spelling::nearest_or_nothing(&schema, known.iter().map(String::as_str));
-            plan_err!("there is no schema {name}{nearest}")
-                .map_err(|error| position::at(error, name.span()))
+            return Ok((catalog, schema));
         }
+        let error =
+            plan_datafusion_err!("there is no schema {name}{}", self.nearest_schema(&schema));
+        Err(position::at(error, name.span()))
+    }
+
+    /// The question "; did you mean NAME?" if a schema is spelled almost like this, else nothing.
+    fn nearest_schema(&self, written: &str) -> String {
+        let known = self.transaction.namespaces(false).unwrap_or_default();
+        spelling::nearest_or_nothing(written, known.iter().map(String::as_str))
     }
 
     /// The schema that a name stands for, unless it is in another catalog. It need not exist.
@@ -135,10 +151,7 @@ impl Planner {
 
     pub(crate) fn name(&self, name: &ObjectName) -> Result<Name> {
         self.own_name(name)?.ok_or_else(|| {
-            plan_datafusion_err!(
-                "{name} is not in the catalog {}",
-                self.transaction.warehouse().name()
-            )
+            plan_datafusion_err!("{name} is not in the catalog {}", self.own_catalog())
         })
     }
 
@@ -151,11 +164,14 @@ impl Planner {
         }
     }
 
+    /// The table that a name stands for, which must exist.
+    pub(crate) async fn known_table(&self, written: &ObjectName) -> Result<Table> {
+        let name = self.known_name(written, Kind::Table)?;
+        self.transaction.table(&name).await.lift()
+    }
+
     pub(super) fn missing<T>(&self, name: &Name, kind: Kind, written: &ObjectName) -> Result<T> {
-        let Name {
-            namespace,
-            name: own,
-        } = name;
+        let (namespace, own) = (&name.namespace, &name.name);
         let error = if unless_forbidden(self.transaction.has_namespace(namespace))? != Some(false) {
             let known = self.transaction.list(namespace).unwrap_or_default();
             plan_datafusion_err!(
@@ -172,8 +188,7 @@ impl Planner {
                 METADATA_TABLES.join(", ")
             )
         } else {
-            let known = self.transaction.namespaces(false).unwrap_or_default();
-            let nearest = spelling::nearest_or_nothing(namespace, known.iter().map(String::as_str));
+            let nearest = self.nearest_schema(namespace);
             plan_datafusion_err!(
                 "there is no schema {namespace}, and so no {kind} {written}{nearest}"
             )
@@ -256,12 +271,9 @@ impl Planner {
                 .split_at_checked(prefix.len())
                 .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
         };
-        let suffix = match (
-            METADATA_TABLES
-                .into_iter()
-                .find(|known| known.eq_ignore_ascii_case(suffix)),
-            after("branch_").or(after("tag_")),
-        ) {
+        let mut known = METADATA_TABLES.into_iter();
+        let metadata = known.find(|known| known.eq_ignore_ascii_case(suffix));
+        let suffix = match (metadata, after("branch_").or(after("tag_"))) {
             (Some(metadata), _) => Suffix::Metadata(metadata),
             (_, Some((_, reference))) => Suffix::Ref(reference.to_owned()),
             _ => return Ok(None),

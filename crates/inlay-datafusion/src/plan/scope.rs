@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use datafusion::arrow::datatypes::Fields;
 use datafusion::common::plan_err;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, NamedWindowDefinition};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, NamedWindowDefinition, ObjectName};
 
 use crate::Result;
 use crate::semantics::ctes::Definition;
@@ -32,9 +33,28 @@ pub(crate) fn find<'a>(
     }
 }
 
+/// The same among things that have names.
+pub(crate) fn find_by<'a, T>(
+    written: &Ident,
+    items: &'a [T],
+    name_of: fn(&T) -> &str,
+) -> Result<Option<&'a T>> {
+    let name = find(written, items.iter().map(name_of))?;
+    Ok(items.iter().find(|item| Some(name_of(item)) == name))
+}
+
+pub(super) fn names_of(fields: &Fields) -> Vec<String> {
+    fields.iter().map(|field| field.name().clone()).collect()
+}
+
 /// An identifier that DataFusion leaves as it is.
 pub(super) fn exact(name: &str) -> Ident {
     Ident::with_quote('"', name)
+}
+
+/// A dotted name that DataFusion leaves as it is.
+pub(super) fn exact_name(parts: &[String]) -> ObjectName {
+    Vec::from_iter(parts.iter().map(|part| exact(part))).into()
 }
 
 /// A table, a subquery or a function in a FROM clause.
@@ -98,6 +118,13 @@ impl Relation {
         }
     }
 
+    pub(super) fn unnamed(columns: Vec<String>) -> Self {
+        Self {
+            columns,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn is_absorbed(&self, column: &str) -> bool {
         matches!(self.shared.get(column), Some(SharedKey::Absorbed))
     }
@@ -138,10 +165,8 @@ impl Relation {
     }
 
     pub(super) fn column(&self, written: &Ident) -> Result<Option<&str>> {
-        find(
-            written,
-            self.columns.iter().chain(&self.hidden).map(String::as_str),
-        )
+        let names = self.columns.iter().chain(&self.hidden);
+        find(written, names.map(String::as_str))
     }
 }
 
@@ -222,11 +247,10 @@ impl<'a> Scope<'a> {
                 _ => {}
             }
         }
-        Ok(
-            found.map(|(relation, column)| match relation.shared.get(column) {
-                Some(SharedKey::Shown { value, .. }) => Meaning::Key(value.clone()),
-                _ => Meaning::Column(1, vec![exact(column)]),
-            }),
-        )
+        let meaning = |(relation, column): (&Relation, &str)| match relation.shared.get(column) {
+            Some(SharedKey::Shown { value, .. }) => Meaning::Key(value.clone()),
+            _ => Meaning::Column(1, vec![exact(column)]),
+        };
+        Ok(found.map(meaning))
     }
 }

@@ -61,12 +61,7 @@ impl Planner {
             Some((table, _, Some(Suffix::Ref(branch)))) => {
                 at_ref(&self.transaction.table(&table).await.lift()?, &branch)?
             }
-            _ => self
-                .transaction
-                .table(&self.known_name(name, Kind::Table)?)
-                .await
-                .lift()?
-                .current(),
+            _ => self.known_table(name).await?.current(),
         };
         version.branch().lift()?;
         IcebergTable::new(version, self.transaction.clone())
@@ -75,10 +70,8 @@ impl Planner {
     pub(super) async fn find(&self, mention: &Mention, hidden_columns: bool) -> Result<Found> {
         let (written, version) = (&mention.name, mention.version.as_ref());
         if let Some(arguments) = &mention.arguments {
-            return match READERS
-                .iter()
-                .find(|(own, _)| written.to_string().eq_ignore_ascii_case(own))
-            {
+            let is_called = |own: &str| written.to_string().eq_ignore_ascii_case(own);
+            return match READERS.iter().find(|(own, _)| is_called(own)) {
                 Some(_) if version.is_some() => unsupported("AS OF on a file"),
                 Some((function, format)) => self.read_file(function, *format, arguments).await,
                 None => self.iceberg_scan(arguments, version, hidden_columns).await,
@@ -106,7 +99,7 @@ impl Planner {
             None if version.is_some() => {
                 return plan_err!(
                     "there is no table {written} in the catalog {}",
-                    self.transaction.warehouse().name()
+                    self.own_catalog()
                 );
             }
             None => return self.foreign(&parts).await,
@@ -121,8 +114,7 @@ impl Planner {
                 );
             }
             (Some(Suffix::Ref(reference)), None) => at_ref(&table, reference)?,
-            (_, Some(version)) => table.at(&self.selector(&table, version).await?).lift()?,
-            (_, None) => table.current(),
+            _ => self.as_of(&table, version).await?,
         };
         let provider: Arc<dyn TableProvider> = if let Some(Suffix::Metadata(which)) = suffix {
             full_name.push(which.to_owned());
@@ -168,10 +160,7 @@ impl Planner {
             );
         };
         let table = self.transaction.warehouse().table_at(place).await.lift()?;
-        let at = match version {
-            Some(version) => table.at(&self.selector(&table, version).await?).lift()?,
-            None => table.current(),
-        };
+        let at = self.as_of(&table, version).await?;
         Ok(Found {
             provider: Arc::new(self.scanned(at, hidden_columns)?),
             name: vec![table.name().name.clone()],
@@ -180,38 +169,34 @@ impl Planner {
     }
 
     pub(super) fn full_name(&self, name: Name) -> Vec<String> {
-        vec![
-            self.transaction.warehouse().name().to_owned(),
-            name.namespace,
-            name.name,
-        ]
+        vec![self.own_catalog().to_owned(), name.namespace, name.name]
     }
 
-    async fn selector(&self, table: &Table, version: &TableVersion) -> Result<Selector> {
-        match version {
+    /// The version that an AS OF gives, or without one the current one.
+    async fn as_of(&self, table: &Table, version: Option<&TableVersion>) -> Result<Version> {
+        let selector = match version {
+            None => return Ok(table.current()),
             // The parser uses this form for VERSION AS OF.
-            TableVersion::ForSystemTimeAsOf(version) => self.version(table, version.clone()).await,
-            TableVersion::TimestampAsOf(time) => {
-                let zone = Zone::of_session(self.state.config_options())?;
-                Ok(Selector::Time(millis(
-                    &self.constant(time.clone()).await?,
-                    zone.as_ref(),
-                )?))
+            Some(TableVersion::ForSystemTimeAsOf(version)) => {
+                self.version(table, version.clone()).await?
             }
-            other => unsupported(format!("{other} (use VERSION AS OF or TIMESTAMP AS OF)")),
-        }
+            Some(TableVersion::TimestampAsOf(time)) => {
+                let zone = Zone::of_session(self.state.config_options())?;
+                Selector::Time(millis(&self.constant(time.clone()).await?, zone.as_ref())?)
+            }
+            Some(other) => {
+                return unsupported(format!("{other} (use VERSION AS OF or TIMESTAMP AS OF)"));
+            }
+        };
+        table.at(&selector).lift()
     }
 
     /// The snapshot id, or the branch or tag, that an expression gives.
     pub(crate) async fn version(&self, table: &Table, version: ast::Expr) -> Result<Selector> {
         let value = self.constant(version).await?;
-        match (
-            value.try_as_str().flatten(),
-            value
-                .data_type()
-                .is_integer()
-                .then(|| value.cast_to(&DataType::Int64)),
-        ) {
+        let is_integer = value.data_type().is_integer();
+        let id = is_integer.then(|| value.cast_to(&DataType::Int64));
+        match (value.try_as_str().flatten(), id) {
             (Some(name), _) if table.refs().contains_key(name) => {
                 Ok(Selector::Ref(name.to_owned()))
             }
@@ -238,17 +223,10 @@ impl Planner {
         } else if self.is_ours(&catalog) {
             return self.missing(&Name::new(schema, &last.value), Kind::Table, &written);
         } else {
-            self.state
-                .catalog_list()
-                .catalog(&catalog)
-                .and_then(|found| found.schema(&schema))
+            self.foreign_schema(&catalog, &schema)
         };
-        let missing = || {
-            plan_datafusion_err!(
-                "there is no table {}",
-                TableReference::full(&*catalog, &*schema, &*last.value)
-            )
-        };
+        let full_name = TableReference::full(&*catalog, &*schema, &*last.value);
+        let missing = || plan_datafusion_err!("there is no table {full_name}");
         let tables = tables.ok_or_else(missing)?;
         let name = spell(last, &tables.table_names())?;
         let provider = tables.table(&name).await?.ok_or_else(missing)?;
@@ -273,10 +251,8 @@ impl Planner {
             state: Arc::new(move || Some((*state).clone())),
         };
         catalogs.register_catalog(pinned.warehouse.name().to_owned(), Arc::new(pinned));
-        Arc::new(
-            InformationSchemaProvider::new(Arc::new(catalogs))
-                .with_table_functions(self.state.table_functions().clone()),
-        )
+        let schema = InformationSchemaProvider::new(Arc::new(catalogs));
+        Arc::new(schema.with_table_functions(self.state.table_functions().clone()))
     }
 
     /// A planner for the text of a view that was made in `namespace`.
@@ -284,14 +260,10 @@ impl Planner {
         if self.views.contains(name) || self.views.len() >= 32 {
             return plan_err!("the view {name} refers to itself, or to over 32 levels of views");
         }
-        let (catalog, views) = (
-            self.transaction.warehouse().name().to_owned(),
-            [&self.views[..], std::slice::from_ref(name)].concat(),
-        );
         Ok(Self {
-            catalog,
+            catalog: self.own_catalog().to_owned(),
             namespace,
-            views,
+            views: [&self.views[..], std::slice::from_ref(name)].concat(),
             parameters: None,
             ..self.clone()
         })
@@ -300,18 +272,12 @@ impl Planner {
     pub(crate) async fn view(&self, name: &Name) -> Result<Arc<dyn TableProvider>> {
         let view = self.transaction.view(name).await.lift()?;
         let sql = view.sql().lift()?;
-        let Statement::Query(query) = syntax::parse(
-            sql,
-            self.state.config_options().sql_parser.recursion_limit.get(),
-        )?
-        else {
+        let depth = self.state.config_options().sql_parser.recursion_limit.get();
+        let Statement::Query(query) = syntax::parse(sql, depth)? else {
             return plan_err!("the text of the view {name} is not a query");
         };
-        let plan = self
-            .within_view(name, view.namespace())?
-            .query(query)
-            .await
-            .map_err(position::elsewhere)?;
+        let planner = self.within_view(name, view.namespace())?;
+        let plan = planner.query(query).await.map_err(position::elsewhere)?;
         // A table under `SELECT *` may have gained or reordered columns since.
         let (stored, now) = (view.schema().as_struct().fields(), plan.schema().columns());
         let columns = stored.iter().enumerate().map(|(place, field)| {
@@ -341,26 +307,15 @@ impl Planner {
 }
 
 fn at_ref(table: &Table, written: &str) -> Result<Version> {
-    table
-        .at(&Selector::Ref(spell(
-            &Ident::new(written),
-            table.refs().keys(),
-        )?))
-        .lift()
+    let name = spell(&Ident::new(written), table.refs().keys())?;
+    table.at(&Selector::Ref(name)).lift()
 }
 
 /// A point in time as Iceberg counts it. One without a zone is in the session's.
 pub(crate) fn millis(time: &ScalarValue, zone: Option<&Zone>) -> Result<i64> {
-    let (from, to) = (
-        time.data_type(),
-        DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into())),
-    );
-    let micros = convert_in(
-        zone,
-        &time.to_array()?,
-        &Field::new("", from, true),
-        &Field::new("", to, true),
-    )?;
+    let instant = DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into()));
+    let [from, to] = [time.data_type(), instant].map(|of| Field::new("", of, true));
+    let micros = convert_in(zone, &time.to_array()?, &from, &to)?;
     match ScalarValue::try_from_array(&micros, 0)? {
         ScalarValue::TimestampMicrosecond(Some(micros), _) => Ok(micros.div_euclid(1000)),
         _ => plan_err!("a point in time cannot be NULL"),

@@ -6,15 +6,15 @@ use iceberg::spec::{NestedFieldRef, Schema, Transform, Type};
 use inlay_iceberg::catalog::Name;
 use inlay_iceberg::types::{Form, arrow_schema};
 use inlay_iceberg::{
-    Alteration, ColumnChange, PartitionBy, PartitionChange, Position, RefChange, SortBy, Table,
+    Alteration, ColumnChange, PartitionBy, PartitionChange, Position, RefChange, Table,
 };
 use inlay_text::spelling;
 
 use crate::Result;
 use crate::error::Lift;
 use crate::plan::Planner;
-use crate::plan::create::partition_by;
-use crate::plan::scope::find;
+use crate::plan::create::{partition_by, sort_order};
+use crate::plan::scope::find_by;
 use crate::semantics::types::{column_type, field};
 use crate::syntax::ast::{Alter, Existing, Place, Term};
 use crate::syntax::position;
@@ -40,16 +40,12 @@ pub(super) async fn alter(planner: &Planner, name: &Name, change: Alter) -> Resu
 fn new_name(planner: &Planner, old: &Name, to: &ObjectName) -> Result<Name> {
     let mut parts = to.0.clone();
     if parts.len() == 1 {
-        let schema = [planner.transaction.warehouse().name(), &old.namespace];
-        parts.splice(
-            ..0,
-            ObjectName::from(schema.map(|part| Ident::with_quote('"', part)).to_vec()).0,
-        );
+        let schema =
+            [planner.own_catalog(), &old.namespace].map(|part| Ident::with_quote('"', part));
+        parts.splice(..0, ObjectName::from(schema.to_vec()).0);
     }
-    let (name, written) = (
-        planner.name(&ObjectName(parts))?,
-        to.0.last().and_then(|last| last.as_ident()),
-    );
+    let name = planner.name(&ObjectName(parts))?;
+    let written = to.0.last().and_then(|last| last.as_ident());
     Ok(written
         .filter(|_| name == *old)
         .map_or(name, |written| Name::new(&old.namespace, &written.value)))
@@ -63,14 +59,10 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
     let id = |path: &[Ident]| {
         let missing = || {
             let written = ObjectName::from(path.to_vec());
-            let nearest = spelling::nearest_or_nothing(
-                &written.to_string(),
-                columns.fields().iter().map(|field| field.name().as_str()),
-            );
-            position::at(
-                plan_datafusion_err!("{} has no column {written}{nearest}", table.name()),
-                written.span(),
-            )
+            let known = columns.fields().iter().map(|field| field.name().as_str());
+            let nearest = spelling::nearest_or_nothing(&written.to_string(), known);
+            let error = plan_datafusion_err!("{} has no column {written}{nearest}", table.name());
+            position::at(error, written.span())
         };
         Result::<_>::Ok(lookup(schema, path)?.ok_or_else(missing)?.id)
     };
@@ -83,10 +75,12 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
     Ok(Some(match change {
         Alter::AddColumn {
             column,
-            if_not_exists: true,
-            ..
-        } if lookup(schema, &column.path)?.is_some() => return Ok(None),
-        Alter::AddColumn { column, place, .. } => {
+            place,
+            if_not_exists,
+        } => {
+            if if_not_exists && lookup(schema, &column.path)?.is_some() {
+                return Ok(None);
+            }
             let parent = Some(&column.path[..column.path.len() - 1])
                 .filter(|parent| !parent.is_empty())
                 .map(id)
@@ -100,11 +94,12 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
                 position,
             })
         }
-        Alter::DropColumn {
-            path,
-            if_exists: true,
-        } if lookup(schema, &path)?.is_none() => return Ok(None),
-        Alter::DropColumn { path, .. } => Alteration::Column(ColumnChange::Drop(id(&path)?)),
+        Alter::DropColumn { path, if_exists } => {
+            if if_exists && lookup(schema, &path)?.is_none() {
+                return Ok(None);
+            }
+            Alteration::Column(ColumnChange::Drop(id(&path)?))
+        }
         Alter::RenameColumn(path, to) => {
             Alteration::Column(ColumnChange::Rename(id(&path)?, to.value))
         }
@@ -123,30 +118,16 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
                 transform: Transform::Identity,
                 name: None,
             };
-            let drop = drop.map(|old| {
-                term(&old).or_else(|error| {
-                    if old.transform == Transform::Identity {
-                        Ok(by_name(&old))
-                    } else {
-                        Err(error)
-                    }
-                })
+            let drop = drop.map(|old| match term(&old) {
+                Err(_) if old.transform == Transform::Identity => Ok(by_name(&old)),
+                found => found,
             });
             Alteration::Partitioning(PartitionChange {
                 drop: drop.transpose()?,
                 add: add.as_ref().map(term).transpose()?,
             })
         }
-        Alter::OrderBy(keys) => {
-            let keys = keys.into_iter().map(|(key, descending, nulls_first)| {
-                Ok(SortBy {
-                    term: term(&key)?,
-                    descending,
-                    nulls_first,
-                })
-            });
-            Alteration::SortOrder(keys.collect::<Result<_>>()?)
-        }
+        Alter::OrderBy(keys) => Alteration::SortOrder(sort_order(keys, columns.fields())?),
         Alter::SetProperties(properties) => Alteration::SetProperties(properties),
         Alter::UnsetProperties {
             mut keys,
@@ -155,17 +136,16 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
             keys.retain(|key| !if_exists || table.metadata().properties().contains_key(key));
             Alteration::UnsetProperties(keys)
         }
-        Alter::CreateRef {
-            name,
-            existing: Existing::Keep,
-            ..
-        } if table.refs().contains_key(&name) => return Ok(None),
+
         Alter::CreateRef {
             kind,
             name,
             existing,
             version,
         } => {
+            if existing == Existing::Keep && table.refs().contains_key(&name) {
+                return Ok(None);
+            }
             let mut snapshot_id = None;
             if let Some(version) = version {
                 let version = table.at(&planner.version(table, *version).await?).lift()?;
@@ -194,12 +174,7 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
 pub(super) fn lookup(schema: &Schema, path: &[Ident]) -> Result<Option<NestedFieldRef>> {
     let (mut fields, mut found) = (schema.as_struct().fields().to_vec(), None);
     for part in path {
-        let name = find(part, fields.iter().map(|field| field.name.as_str()))?;
-        let Some(field) = fields
-            .iter()
-            .find(|field| Some(field.name.as_str()) == name)
-            .cloned()
-        else {
+        let Some(field) = find_by(part, &fields, |field| &field.name)?.cloned() else {
             return Ok(None);
         };
         fields = match &*field.field_type {

@@ -1,13 +1,12 @@
 //! CREATE, DROP and ALTER.
 
-use std::collections::HashSet;
-
 use datafusion::arrow::datatypes::Fields;
 use datafusion::catalog::information_schema::INFORMATION_SCHEMA;
 use datafusion::common::plan_err;
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query};
 use inlay_iceberg::ViewDefinition;
 use inlay_iceberg::catalog::Kind;
+use itertools::Itertools;
 
 use super::alter::alter;
 use super::index;
@@ -35,6 +34,10 @@ pub(super) fn is_ours(planner: &Planner, definition: &Definition) -> Result<bool
 pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<&'static str> {
     let transaction = &planner.transaction;
     let schema = |name| Result::<_>::Ok(planner.own_schema(name)?.unwrap_or_default());
+    let name_of = |name: &ObjectName, kind, if_exists| match if_exists {
+        true => planner.name(name),
+        false => planner.known_name(name, kind),
+    };
     match definition {
         Definition::CreateSchema {
             name,
@@ -90,21 +93,16 @@ pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<
             if_exists,
             purge,
         } => {
-            let name = if if_exists {
-                planner.name(&name)?
-            } else {
-                planner.known_name(&name, kind)?
-            };
+            let name = name_of(&name, kind, if_exists)?;
             if !if_exists || transaction.kind(&name).lift()?.is_some() {
                 match purge {
                     true => transaction.purge(&name).await.lift()?,
                     false => transaction.drop(&name, kind).await.lift()?,
                 }
             }
-            Ok(if kind == Kind::View {
-                "DROP VIEW"
-            } else {
-                "DROP TABLE"
+            Ok(match kind {
+                Kind::View => "DROP VIEW",
+                Kind::Table => "DROP TABLE",
             })
         }
         Definition::Alter {
@@ -113,11 +111,7 @@ pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<
             if_exists,
             changes,
         } => {
-            let name = if if_exists {
-                planner.name(&name)?
-            } else {
-                planner.known_name(&name, kind)?
-            };
+            let name = name_of(&name, kind, if_exists)?;
             match transaction.kind(&name).lift()? {
                 None => {}
                 Some(found) if found != kind => {
@@ -129,10 +123,9 @@ pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<
                     }
                 }
             }
-            Ok(if kind == Kind::View {
-                "ALTER VIEW"
-            } else {
-                "ALTER TABLE"
+            Ok(match kind {
+                Kind::View => "ALTER VIEW",
+                Kind::Table => "ALTER TABLE",
             })
         }
     }
@@ -154,10 +147,8 @@ async fn create_view(
     let namespace = planner
         .own_schema(&ObjectName(Vec::new()))?
         .unwrap_or_else(|| name.namespace.clone());
-    let plan = planner
-        .within_view(&name, namespace.clone())?
-        .query(query)
-        .await?;
+    let within_view = planner.within_view(&name, namespace.clone())?;
+    let plan = within_view.query(query).await?;
     if !plan.get_parameter_names()?.is_empty() {
         return plan_err!("a view cannot have parameters");
     }
@@ -170,25 +161,16 @@ async fn create_view(
                 columns.len()
             );
         }
-        let list = names.iter().map(|name| syntax::quoted(&name.value));
-        let own: HashSet<_> = columns
-            .iter()
-            .map(|column| column.name())
-            .filter(|name| syntax::quoted(name) == **name)
-            .collect();
+        let mut list = names.iter().map(|name| syntax::quoted(&name.value));
+        let own = || columns.iter().map(|column| column.name());
         // By name where that is possible, since the columns of a `*` can move.
-        sql = if own.len() == columns.len() {
-            let items: Vec<_> = columns
-                .iter()
+        sql = if own().all_unique() && own().all(|name| syntax::quoted(name) == *name) {
+            let mut items = own()
                 .zip(list)
-                .map(|(column, name)| format!("\"{}\" AS {name}", column.name()))
-                .collect();
+                .map(|(column, name)| format!("\"{column}\" AS {name}"));
             format!("SELECT {} FROM (\n{sql}\n) AS v", items.join(", "))
         } else {
-            format!(
-                "SELECT * FROM (\n{sql}\n) AS v ({})",
-                list.collect::<Vec<_>>().join(", ")
-            )
+            format!("SELECT * FROM (\n{sql}\n) AS v ({})", list.join(", "))
         };
         columns = columns
             .iter()

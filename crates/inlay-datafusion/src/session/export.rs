@@ -43,10 +43,8 @@ pub(super) async fn plan(
         true => UsedFolder::of(state, &mut copy).await?,
         false => None,
     };
-    Ok((
-        without_null_keys(planner.copy(copy).await?)?,
-        Writer::DataFusion(folder),
-    ))
+    let plan = without_null_keys(planner.copy(copy).await?)?;
+    Ok((plan, Writer::DataFusion(folder)))
 }
 
 /// DataFusion would put a row whose key is NULL into the folder of zero, or of the empty string.
@@ -83,21 +81,16 @@ pub(super) async fn export(
     let ((plan, writer), state) = (plan(planner, copy, options, true).await?, &planner.state);
     let plan = state.create_physical_plan(&plan).await?;
     let (rows, files) = match writer {
-        Writer::Own(export) => (
-            export
-                .run(state, execute_stream(plan, state.task_ctx())?)
-                .await?,
-            1,
-        ),
+        Writer::Own(export) => {
+            let rows = execute_stream(plan, state.task_ctx())?;
+            (export.run(state, rows).await?, 1)
+        }
         Writer::DataFusion(folder) => {
             let counts = UsedFolder::take_in(folder, collect(plan, state.task_ctx()).await).await?;
-            (
-                counts
-                    .iter()
-                    .flat_map(|batch| batch.column(0).as_primitive::<UInt64Type>().values())
-                    .sum(),
-                0,
-            )
+            let counts = counts
+                .iter()
+                .map(|batch| batch.column(0).as_primitive::<UInt64Type>());
+            (counts.flat_map(|counts| counts.values()).sum(), 0)
         }
     };
     Ok(WriteReport {

@@ -6,13 +6,14 @@ use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
 use inlay_iceberg::{Index, IndexStatus, Table};
+use itertools::Itertools;
 
 use super::alter::lookup;
 use crate::Result;
 use crate::error::Lift;
 use crate::memory::Part;
 use crate::plan::Planner;
-use crate::plan::scope::find;
+use crate::plan::scope::find_by;
 use crate::syntax::quoted;
 
 pub(super) async fn create(
@@ -22,26 +23,22 @@ pub(super) async fn create(
     columns: &[Ident],
     if_not_exists: bool,
 ) -> Result<()> {
-    let table = load(planner, table).await?;
+    let table = planner.known_table(table).await?;
     let (mut names, mut ids) = (Vec::new(), Vec::new());
     for column in columns {
-        let field = lookup(
-            table.metadata().current_schema(),
-            std::slice::from_ref(column),
-        )?
-        .ok_or_else(|| plan_datafusion_err!("{} has no column {column}", table.name()))?;
+        let schema = table.metadata().current_schema();
+        let field = lookup(schema, std::slice::from_ref(column))?
+            .ok_or_else(|| plan_datafusion_err!("{} has no column {column}", table.name()))?;
         names.push(field.name.clone());
         ids.push(field.id);
     }
-    planner
-        .transaction
-        .limit_index_memory(Part::Index.share(&planner.state.task_ctx()));
+    let transaction = &planner.transaction;
+    transaction.limit_index_memory(Part::Index.share(&planner.state.task_ctx()));
     let name = name.unwrap_or_else(|| Ident::new(format!("{}_idx", names.join("_"))));
     match named(&table, &name)? {
         Some(_) if if_not_exists => Ok(()),
         Some(old) => plan_err!("{} already has an index {}", table.name(), old.name),
-        None => (planner
-            .transaction
+        None => (transaction
             .create_index(table.name(), &name.value, ids)
             .await)
             .lift(),
@@ -54,7 +51,7 @@ pub(super) async fn drop(
     name: &Ident,
     if_exists: bool,
 ) -> Result<()> {
-    let table = load(planner, table).await?;
+    let table = planner.known_table(table).await?;
     match named(&table, name)? {
         Some(index) => planner
             .transaction
@@ -70,7 +67,7 @@ pub(super) async fn drop(
 }
 
 pub(super) async fn show(planner: &Planner, table: &ObjectName) -> Result<RecordBatch> {
-    let table = load(planner, table).await?;
+    let table = planner.known_table(table).await?;
     let (indexes, mut statuses) = (table.indexes(), Vec::new());
     for index in &indexes {
         statuses.push(table.current().index_status(index).await.lift()?);
@@ -101,27 +98,9 @@ pub(super) fn columns(table: &Table, index: &Index) -> String {
             .name_by_field_id(*id)
             .map_or("(dropped)".into(), quoted)
     };
-    index
-        .field_ids
-        .iter()
-        .map(name)
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
-async fn load(planner: &Planner, table: &ObjectName) -> Result<Table> {
-    planner
-        .transaction
-        .table(&planner.known_name(table, inlay_iceberg::catalog::Kind::Table)?)
-        .await
-        .lift()
+    index.field_ids.iter().map(name).join(", ")
 }
 
 fn named(table: &Table, name: &Ident) -> Result<Option<Index>> {
-    let indexes = table.indexes();
-    let found = find(name, indexes.iter().map(|index| index.name.as_str()))?;
-    Ok(indexes
-        .iter()
-        .find(|index| Some(index.name.as_str()) == found)
-        .cloned())
+    Ok(find_by(name, &table.indexes(), |index| &index.name)?.cloned())
 }

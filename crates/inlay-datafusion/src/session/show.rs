@@ -1,6 +1,5 @@
 //! SHOW and DESCRIBE.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
@@ -10,6 +9,7 @@ use iceberg::spec::{NullOrder, SortDirection, Transform};
 use inlay_iceberg::Table;
 use inlay_iceberg::catalog::{Kind, Name};
 use inlay_iceberg::types::{Form, arrow_schema};
+use itertools::Itertools;
 
 use super::{index, procedures};
 use crate::Result;
@@ -22,14 +22,10 @@ use crate::syntax::quoted;
 pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
     let transaction = &planner.transaction;
     match what {
-        Show::Schemas => rows(
-            ["schema_name"],
-            transaction
-                .namespaces(true)
-                .lift()?
-                .into_iter()
-                .map(|name| [name]),
-        ),
+        Show::Schemas => {
+            let names = transaction.namespaces(true).lift()?;
+            rows(["schema_name"], names.into_iter().map(|name| [name]))
+        }
         Show::Procedures => rows(["procedure_name", "parameters"], procedures::signatures()),
         Show::Tables(only, schema) => {
             let schema = schema.unwrap_or(ObjectName(Vec::new()));
@@ -37,43 +33,31 @@ pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
             let elsewhere = || {
                 plan_datafusion_err!(
                     "SHOW lists the catalog {}; see information_schema for others",
-                    transaction.warehouse().name()
+                    planner.own_catalog()
                 )
             };
             let schema = planner.own_schema(&schema)?.ok_or_else(elsewhere)?;
-            let listed = transaction
-                .list(&schema)
-                .lift()?
-                .into_iter()
-                .filter(|(_, kind)| only.is_none_or(|only| only == *kind));
+            let mut listed = transaction.list(&schema).lift()?;
+            listed.retain(|_, kind| only.is_none_or(|only| only == *kind));
+            let row = |(name, kind): (String, Kind)| [schema.clone(), name, kind.to_string()];
             rows(
                 ["schema_name", "table_name", "kind"],
-                listed.map(|(name, kind)| [schema.clone(), name, kind.to_string()]),
+                listed.into_iter().map(row),
             )
         }
         Show::Columns(query) => {
             let plan = planner.analysed(&planner.query(query).await?)?;
             let columns = plan.schema().fields().iter();
             let columns = columns.map(|field| {
-                [
-                    field.name().clone(),
-                    sql_type(field),
-                    if field.is_nullable() { "YES" } else { "NO" }.into(),
-                ]
+                let is_nullable = if field.is_nullable() { "YES" } else { "NO" };
+                [field.name().clone(), sql_type(field), is_nullable.into()]
             });
             rows(["column_name", "data_type", "is_nullable"], columns)
         }
         Show::Properties(name) => {
-            let table = transaction
-                .table(&planner.known_name(&name, Kind::Table)?)
-                .await
-                .lift()?;
-            rows(
-                ["key", "value"],
-                properties(&table)
-                    .into_iter()
-                    .map(|(key, value)| [key.clone(), value.clone()]),
-            )
+            let table = planner.known_table(&name).await?;
+            let pairs = properties(&table).map(|(key, value)| [key.clone(), value.clone()]);
+            rows(["key", "value"], pairs)
         }
         Show::Indexes(name) => index::show(planner, &name).await,
         Show::Create(name) => {
@@ -96,21 +80,15 @@ fn rows<const N: usize>(
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Result<RecordBatch> {
     let rows: Vec<_> = rows.into_iter().collect();
-    let column = |i: usize| {
-        Arc::new(StringArray::from_iter_values(
-            rows.iter().map(|row| &row[i]),
-        )) as ArrayRef
-    };
-    Ok(RecordBatch::try_from_iter(
-        names
-            .into_iter()
-            .enumerate()
-            .map(|(i, name)| (name, column(i))),
-    )?)
+    let columns = names.into_iter().enumerate().map(|(i, name)| {
+        let values = StringArray::from_iter_values(rows.iter().map(|row| &row[i]));
+        (name, Arc::new(values) as ArrayRef)
+    });
+    Ok(RecordBatch::try_from_iter(columns)?)
 }
 
-fn properties(table: &Table) -> BTreeMap<&String, &String> {
-    table.metadata().properties().iter().collect()
+fn properties(table: &Table) -> impl Iterator<Item = (&String, &String)> {
+    table.metadata().properties().iter().sorted()
 }
 
 fn full(name: &Name) -> String {
@@ -125,27 +103,18 @@ fn string(text: &str) -> String {
 fn create_table(table: &Table) -> Result<String> {
     let (metadata, schema) = (table.metadata(), table.metadata().current_schema());
     let arrow = arrow_schema(schema, Form::Queried).lift()?;
-    let columns = arrow
-        .fields()
-        .iter()
-        .zip(schema.as_struct().fields())
-        .map(|(field, iceberg)| {
-            let required = if iceberg.required { " NOT NULL" } else { "" };
-            let comment = iceberg
-                .doc
-                .as_deref()
-                .map(|doc| format!(" COMMENT {}", string(doc)))
-                .unwrap_or_default();
-            format!(
-                "  {} {}{required}{comment}",
-                quoted(field.name()),
-                sql_type(field)
-            )
-        });
+    let name = full(table.name());
+    let columns = arrow.fields().iter().zip(schema.as_struct().fields());
+    let mut columns = columns.map(|(field, iceberg)| {
+        let required = if iceberg.required { " NOT NULL" } else { "" };
+        let comment = (iceberg.doc.as_deref())
+            .map_or(String::new(), |doc| format!(" COMMENT {}", string(doc)));
+        let (name, of_type) = (quoted(field.name()), sql_type(field));
+        format!("  {name} {of_type}{required}{comment}")
+    });
+    let columns = columns.join(",\n");
     let mut lines = vec![format!(
-        "CREATE TABLE {} (\n{}\n)\nUSING iceberg",
-        full(table.name()),
-        columns.collect::<Vec<_>>().join(",\n")
+        "CREATE TABLE {name} (\n{columns}\n)\nUSING iceberg"
     )];
 
     let term = |source_id, transform| {
@@ -154,7 +123,7 @@ fn create_table(table: &Table) -> Result<String> {
         let column = if is_top_level {
             quoted(name)
         } else {
-            name.split('.').map(quoted).collect::<Vec<_>>().join(".")
+            name.split('.').map(quoted).join(".")
         };
         match transform {
             Transform::Identity => column,
@@ -163,23 +132,18 @@ fn create_table(table: &Table) -> Result<String> {
             other => format!("{other}s({column})"),
         }
     };
-    let fields = metadata
-        .default_partition_spec()
-        .fields()
-        .iter()
-        .filter(|field| field.transform != Transform::Void);
-    let fields: Vec<_> = fields
+    let fields = (metadata.default_partition_spec().fields().iter())
+        .filter(|field| field.transform != Transform::Void)
         .map(|field| term(field.source_id, field.transform))
-        .collect();
-    lines.extend((!fields.is_empty()).then(|| format!("PARTITIONED BY ({})", fields.join(", "))));
-    let pairs: Vec<_> = properties(table)
-        .into_iter()
+        .join(", ");
+    lines.extend((!fields.is_empty()).then(|| format!("PARTITIONED BY ({fields})")));
+    let pairs = properties(table)
         .filter(|(key, _)| !inlay_iceberg::is_record(key))
         .map(|(key, value)| format!("  {} = {}", string(key), string(value)))
-        .collect();
-    lines.extend((!pairs.is_empty()).then(|| format!("TBLPROPERTIES (\n{}\n)", pairs.join(",\n"))));
+        .join(",\n");
+    lines.extend((!pairs.is_empty()).then(|| format!("TBLPROPERTIES (\n{pairs}\n)")));
 
-    let keys = metadata.default_sort_order().fields.iter().map(|key| {
+    let mut keys = metadata.default_sort_order().fields.iter().map(|key| {
         let order = match (key.direction, key.null_order) {
             (SortDirection::Ascending, NullOrder::First) => "",
             (SortDirection::Ascending, NullOrder::Last) => " NULLS LAST",
@@ -188,7 +152,7 @@ fn create_table(table: &Table) -> Result<String> {
         };
         format!("{}{order}", term(key.source_id, key.transform))
     });
-    let (name, keys) = (full(table.name()), keys.collect::<Vec<_>>().join(", "));
+    let keys = keys.join(", ");
     let mut statements = vec![lines.join("\n")];
     if !keys.is_empty() {
         statements.push(format!("ALTER TABLE {name} WRITE ORDERED BY {keys}"));

@@ -6,16 +6,13 @@ use inlay_iceberg::RefKind;
 use inlay_iceberg::catalog::Kind;
 
 use super::ast::{Alter, Definition, Place, Term};
-use super::definitions::{column, create, named_term, term};
+use super::definitions::{column, create, named_term, table_or_view, term};
 use super::words::{Parsed, Words};
 use crate::Result;
 use crate::error::unsupported;
 
 pub(super) fn alter(parser: &mut Parser<'_>) -> Result<Option<Definition>> {
-    let Some(kind) = [Kind::Table, Kind::View]
-        .into_iter()
-        .find(|kind| parser.takes(&format!("ALTER {kind}")))
-    else {
+    let Some(kind) = table_or_view(parser, "ALTER") else {
         return Ok(None);
     };
     let (if_exists, name) = (parser.takes("IF EXISTS"), parser.name()?);
@@ -50,9 +47,8 @@ fn reference(parser: &mut Parser<'_>) -> Result<Option<Alter>> {
         if let Some(existing) = create(parser, &kind.to_string())? {
             let name = parser.parse_identifier()?.value;
             let version = parser
-                .takes("AS OF VERSION")
-                .then(|| parser.parse_expr().map(Box::new))
-                .transpose()?;
+                .after("AS OF VERSION", Parser::parse_expr)?
+                .map(Box::new);
             if parser.sees("RETAIN") || parser.sees("WITH SNAPSHOT RETENTION") {
                 return unsupported(format!("a retention time for a {kind}"));
             }
@@ -112,11 +108,8 @@ fn layout(parser: &mut Parser<'_>) -> Parsed<Option<Alter>> {
 pub(super) fn sort_key(parser: &mut Parser<'_>) -> Parsed<(Term, bool, bool)> {
     let term = term(parser)?;
     let descending = !parser.takes("ASC") && parser.takes("DESC");
-    Ok((
-        term,
-        descending,
-        parser.takes("NULLS FIRST") || !parser.takes("NULLS LAST") && !descending,
-    ))
+    let nulls_first = parser.takes("NULLS FIRST") || !parser.takes("NULLS LAST") && !descending;
+    Ok((term, descending, nulls_first))
 }
 
 fn columns(parser: &mut Parser<'_>) -> Result<Vec<Alter>> {
@@ -147,21 +140,20 @@ fn columns(parser: &mut Parser<'_>) -> Result<Vec<Alter>> {
         Ok(vec![Alter::RenameColumn(path, parser.parse_identifier()?)])
     } else if verb("ALTER") {
         let path = parser.path()?;
-        Ok(vec![
-            if parser.takes("TYPE") || parser.takes("SET DATA TYPE") {
-                Alter::SetType(path, parser.parse_data_type()?)
-            } else if parser.takes("DROP NOT NULL") {
-                Alter::DropNotNull(path)
-            } else if parser.takes("COMMENT") {
-                Alter::Comment(path, parser.string()?)
-            } else if let Some(place) = place(parser)? {
-                Alter::Move(path, place)
-            } else if parser.sees("SET NOT NULL") {
-                return unsupported("SET NOT NULL, which older rows may break,");
-            } else {
-                parser.wanted("TYPE, DROP NOT NULL, COMMENT, FIRST or AFTER")?
-            },
-        ])
+        let change = if parser.takes_any(&["TYPE", "SET DATA TYPE"]) {
+            Alter::SetType(path, parser.parse_data_type()?)
+        } else if parser.takes("DROP NOT NULL") {
+            Alter::DropNotNull(path)
+        } else if parser.takes("COMMENT") {
+            Alter::Comment(path, parser.string()?)
+        } else if let Some(place) = place(parser)? {
+            Alter::Move(path, place)
+        } else if parser.sees("SET NOT NULL") {
+            return unsupported("SET NOT NULL, which older rows may break,");
+        } else {
+            parser.wanted("TYPE, DROP NOT NULL, COMMENT, FIRST or AFTER")?
+        };
+        Ok(vec![change])
     } else {
         Ok(
             parser
@@ -175,10 +167,8 @@ fn several(
     parser: &mut Parser<'_>,
     item: impl Fn(&mut Parser<'_>) -> Result<Alter>,
 ) -> Result<Vec<Alter>> {
-    let (in_parentheses, mut items) = (parser.consume_token(&Token::LParen), Vec::new());
-    while items.is_empty() || parser.consume_token(&Token::Comma) {
-        items.push(item(parser)?);
-    }
+    let in_parentheses = parser.consume_token(&Token::LParen);
+    let items = parser.items(item)?;
     if in_parentheses {
         parser.expect_token(&Token::RParen)?;
     }
@@ -189,8 +179,6 @@ fn place(parser: &mut Parser<'_>) -> Parsed<Option<Place>> {
     if parser.takes("FIRST") {
         return Ok(Some(Place::First));
     }
-    parser
-        .takes("AFTER")
-        .then(|| parser.parse_identifier().map(Place::After))
-        .transpose()
+    let sibling = parser.after("AFTER", Parser::parse_identifier)?;
+    Ok(sibling.map(Place::After))
 }

@@ -25,15 +25,9 @@ pub(super) fn copy(outer: &mut DFParser<'_>) -> Result<Statement> {
 
 /// `None` if the statement has DataFusion's own clauses.
 fn own(parser: &mut Parser<'_>) -> Parsed<Option<Statement>> {
-    let is_datafusions = |parser: &Parser<'_>| {
-        ["STORED", "PARTITIONED", "OPTIONS"]
-            .iter()
-            .any(|word| parser.sees(word))
-    };
-    let source = if parser.consume_token(&Token::LParen) {
-        let query = parser.parse_query()?;
-        parser.expect_token(&Token::RParen)?;
-        CopyToSource::Query(query)
+    const DATAFUSIONS: &[&str] = &["STORED", "PARTITIONED", "OPTIONS"];
+    let source = if parser.peek_token_ref().token == Token::LParen {
+        CopyToSource::Query(parser.parse_parenthesized(Parser::parse_query)?)
     } else {
         let table = parser.name()?;
         let has_columns = parser.peek_token_ref().token == Token::LParen;
@@ -56,12 +50,12 @@ fn own(parser: &mut Parser<'_>) -> Parsed<Option<Statement>> {
         }
         CopyToSource::Relation(table)
     };
-    if is_datafusions(parser) {
+    if parser.sees_any(DATAFUSIONS).is_some() {
         return Ok(None);
     }
     parser.needs("TO")?;
     let target = parser.parse_literal_string()?;
-    if is_datafusions(parser) {
+    if parser.sees_any(DATAFUSIONS).is_some() {
         return Ok(None);
     }
     let copy = CopyToStatement {

@@ -17,17 +17,13 @@ use crate::Result;
 use crate::error::unsupported;
 
 pub(super) fn definition(parser: &mut Parser<'_>, sql: &str) -> Result<Option<Statement>> {
-    let mut schema = |verb| {
-        ["SCHEMA", "NAMESPACE", "DATABASE"]
-            .iter()
-            .any(|noun| parser.takes(&format!("{verb} {noun}")))
-    };
-    let definition = if schema("CREATE") {
+    let definition = if parser.takes_any(&["CREATE SCHEMA", "CREATE NAMESPACE", "CREATE DATABASE"])
+    {
         Definition::CreateSchema {
             if_not_exists: parser.takes("IF NOT EXISTS"),
             name: parser.name()?,
         }
-    } else if schema("DROP") {
+    } else if parser.takes_any(&["DROP SCHEMA", "DROP NAMESPACE", "DROP DATABASE"]) {
         let definition = Definition::DropSchema {
             if_exists: parser.takes("IF EXISTS"),
             name: parser.name()?,
@@ -73,10 +69,7 @@ pub(super) fn definition(parser: &mut Parser<'_>, sql: &str) -> Result<Option<St
             name: parser.parse_identifier()?,
             table: parser.needs("ON").and_then(|()| parser.name())?,
         }
-    } else if let Some(kind) = [Kind::Table, Kind::View]
-        .into_iter()
-        .find(|kind| parser.takes(&format!("DROP {kind}")))
-    {
+    } else if let Some(kind) = table_or_view(parser, "DROP") {
         Definition::Drop {
             kind,
             if_exists: parser.takes("IF EXISTS"),
@@ -86,13 +79,16 @@ pub(super) fn definition(parser: &mut Parser<'_>, sql: &str) -> Result<Option<St
     } else {
         return Ok(None);
     };
-    match ["PURGE", "CASCADE"]
-        .into_iter()
-        .find(|word| parser.sees(word))
-    {
+    match parser.sees_any(&["PURGE", "CASCADE"]) {
         Some(word) => unsupported(format!("DROP with {word}")),
         None => Ok(Some(Statement::Define(definition))),
     }
+}
+
+/// Takes the verb and `TABLE` or `VIEW`, if they come next.
+pub(super) fn table_or_view(parser: &mut Parser<'_>, verb: &str) -> Option<Kind> {
+    let mut kinds = [Kind::Table, Kind::View].into_iter();
+    kinds.find(|kind| parser.takes(&format!("{verb} {kind}")))
 }
 
 /// Takes `CREATE [OR REPLACE] noun [IF NOT EXISTS]`, if that comes next.
@@ -118,9 +114,7 @@ fn create_table(parser: &mut Parser<'_>, existing: Existing) -> Result<Statement
         properties: HashMap::new(),
     };
     if parser.consume_token(&Token::LParen) {
-        while table.columns.is_empty() || parser.consume_token(&Token::Comma) {
-            table.columns.push(column(parser)?);
-        }
+        table.columns = parser.items(column)?;
         parser.expect_token(&Token::RParen)?;
     }
     if parser.takes("USING") && !parser.takes("ICEBERG") {
@@ -136,9 +130,7 @@ fn create_table(parser: &mut Parser<'_>, existing: Existing) -> Result<Statement
             table.properties.extend(parser.properties()?);
         } else if parser.takes("COMMENT") {
             table.properties.insert("comment".into(), parser.string()?);
-        } else if let Some(clause) = ["LOCATION", "CLUSTERED BY", "WITH", "LIKE"]
-            .into_iter()
-            .find(|words| parser.sees(words))
+        } else if let Some(clause) = parser.sees_any(&["LOCATION", "CLUSTERED BY", "WITH", "LIKE"])
         {
             return unsupported(format!("{clause} in CREATE TABLE"));
         } else if parser.takes("AS") {
@@ -157,10 +149,7 @@ fn create_table(parser: &mut Parser<'_>, existing: Existing) -> Result<Statement
 }
 
 pub(super) fn column(parser: &mut Parser<'_>) -> Result<ColumnDefinition> {
-    let refuse = |parser: &Parser<'_>, clauses: &[&str]| match clauses
-        .iter()
-        .find(|words| parser.sees(words))
-    {
+    let refuse = |parser: &Parser<'_>, clauses: &[&str]| match parser.sees_any(clauses) {
         Some(clause) => unsupported(format!("{clause} in a table's definition")),
         None => Ok(()),
     };
@@ -206,13 +195,8 @@ pub(super) fn column(parser: &mut Parser<'_>) -> Result<ColumnDefinition> {
 
 pub(super) fn named_term(parser: &mut Parser<'_>) -> Parsed<Term> {
     let term = term(parser)?;
-    Ok(Term {
-        name: parser
-            .takes("AS")
-            .then(|| parser.parse_identifier())
-            .transpose()?,
-        ..term
-    })
+    let name = parser.after("AS", Parser::parse_identifier)?;
+    Ok(Term { name, ..term })
 }
 
 pub(super) fn term(parser: &mut Parser<'_>) -> Parsed<Term> {

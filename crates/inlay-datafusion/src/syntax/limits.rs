@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::keywords::Keyword as K;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::position;
+use super::words::is_blank;
 use crate::Result;
 
 const MOST_BYTES: usize = 32 << 20;
@@ -77,42 +78,32 @@ impl Level {
 /// Refuses what is too deep, and groups the long unions.
 pub(super) fn check_depth(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
     let (mut outer, mut level, mut groups) = (Vec::<Level>::new(), Level::default(), Vec::new());
-    let keyword = |token: &Token| {
-        if let Token::Word(word) = token {
-            word.keyword
-        } else {
-            K::NoKeyword
-        }
+    let keyword = |token: &Token| match token {
+        Token::Word(word) => word.keyword,
+        _ => K::NoKeyword,
     };
     let mut solid = tokens
         .iter()
         .enumerate()
-        .filter(|(_, token)| !matches!(token.token, Token::Whitespace(_)))
+        .filter(|(_, token)| !is_blank(token))
         .peekable();
     let mut before = &Token::EOF;
     while let Some((at, token)) = solid.next() {
-        let word = match (
-            keyword(&token.token),
-            std::mem::replace(&mut before, &token.token),
-        ) {
+        let previous = std::mem::replace(&mut before, &token.token);
+        let word = match (keyword(&token.token), previous) {
             (_, Token::Period) => K::NoKeyword,
-            (K::FROM, before) if keyword(before) == K::DISTINCT => K::NoKeyword,
+            (K::FROM, _) if keyword(previous) == K::DISTINCT => K::NoKeyword,
             (K::END, _) if !level.is_case => K::NoKeyword,
             (word, _) => word,
         };
+        let next = solid.peek().map(|(_, next)| keyword(&next.token));
         match (&token.token, word) {
             (Token::LParen | Token::LBracket | Token::LBrace, _) | (_, K::CASE) => {
                 level.operators += usize::from(token.token == Token::LBracket);
                 outer.push(std::mem::take(&mut level));
                 level.is_case = word == K::CASE;
             }
-            (_, K::NOT) => {
-                level.operators += usize::from(
-                    solid
-                        .peek()
-                        .is_some_and(|(_, next)| keyword(&next.token) == K::NOT),
-                )
-            }
+            (_, K::NOT) => level.operators += usize::from(next == Some(K::NOT)),
             (Token::RParen | Token::RBracket | Token::RBrace, _) | (_, K::END)
                 if let Some(parent) = outer.pop() =>
             {
@@ -157,10 +148,8 @@ pub(super) fn check_depth(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpa
                 level.end_operand();
             }
             (_, word @ (K::FROM | K::WITH)) => {
-                level.lists_relations |= word == K::FROM
-                    || solid
-                        .peek()
-                        .is_some_and(|(_, next)| keyword(&next.token) != K::TIME);
+                level.lists_relations |=
+                    word == K::FROM || next.is_some_and(|next| next != K::TIME);
             }
             (_, K::SELECT | K::VALUES | K::WHERE | K::GROUP | K::ORDER | K::SET | K::HAVING) => {
                 level.lists_relations = false;
@@ -223,10 +212,8 @@ pub(super) fn check_depth(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpa
         return Ok(tokens);
     }
     groups.sort_by_key(|(at, _)| *at);
-    let (mut groups, mut grouped) = (
-        groups.into_iter().peekable(),
-        Vec::with_capacity(tokens.len()),
-    );
+    let mut groups = groups.into_iter().peekable();
+    let mut grouped = Vec::with_capacity(tokens.len());
     for (at, token) in tokens.into_iter().enumerate() {
         while let Some((_, parenthesis)) = groups.next_if(|(place, _)| *place == at) {
             grouped.push(TokenWithSpan::new(parenthesis, token.span));

@@ -26,6 +26,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use self::ast::Statement;
 use self::dialect::InlayDialect;
+use self::words::is_blank;
 use crate::Result;
 
 pub use self::keywords::KEYWORDS;
@@ -43,7 +44,7 @@ pub(crate) fn parse(sql: &str, recursion_limit: usize) -> Result<Statement> {
 pub(crate) fn tokens(sql: &str) -> Vec<TokenWithSpan> {
     let mut tokens = Vec::new();
     drop(Tokenizer::new(&InlayDialect, sql).tokenize_with_location_into_buf(&mut tokens));
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    tokens.retain(|token| !is_blank(token));
     tokens
 }
 

@@ -75,16 +75,11 @@ pub(crate) fn of_syntax(error: DataFusionError, sql: &str) -> DataFusionError {
     // The text is the only place where the parser keeps the position.
     let split = text.rsplit_once(" at Line: ").and_then(|(text, place)| {
         let (line, column) = place.split_once(", Column: ")?;
-        Some((
-            text,
-            Location::new(line.parse().ok()?, column.parse().ok()?),
-        ))
+        let start = Location::new(line.parse().ok()?, column.parse().ok()?);
+        Some((text, start))
     });
-    let Some((text, start)) = split.or(tokens
-        .last()
-        .filter(|_| text.ends_with("EOF"))
-        .map(|last| (text.as_str(), last.span.end)))
-    else {
+    let last = tokens.last().filter(|_| text.ends_with("EOF"));
+    let Some((text, start)) = split.or(last.map(|last| (text.as_str(), last.span.end))) else {
         return error;
     };
     let before = tokens.partition_point(|token| token.span.start <= start);
@@ -94,11 +89,8 @@ pub(crate) fn of_syntax(error: DataFusionError, sql: &str) -> DataFusionError {
                 && word.value.len() > 3
                 && !KEYWORDS.contains(&word.value.to_uppercase().as_str()) =>
         {
-            Some((
-                nearest_or_nothing(&word.value, KEYWORDS.iter().copied()),
-                token.span,
-            ))
-            .filter(|(question, _)| !question.is_empty())
+            let question = nearest_or_nothing(&word.value, KEYWORDS.iter().copied());
+            (!question.is_empty()).then_some((question, token.span))
         }
         _ => None,
     };
@@ -116,13 +108,9 @@ pub(crate) fn of_syntax(error: DataFusionError, sql: &str) -> DataFusionError {
         .last()
         .map(|token| token.span)
         .filter(|span| span.start == start);
-    let (question, span) = suspect.unwrap_or((
-        String::new(),
-        found.unwrap_or(tokenizer::Span::new(start, start)),
-    ));
+    let found = found.unwrap_or(tokenizer::Span::new(start, start));
+    let (question, span) = suspect.unwrap_or((String::new(), found));
     let text = text.replace("found: EOF", "found the end of the statement");
-    at(
-        ParserError::ParserError(format!("{text}{question}")).into(),
-        span,
-    )
+    let error = ParserError::ParserError(format!("{text}{question}"));
+    at(error.into(), span)
 }

@@ -79,18 +79,15 @@ pub(super) fn not_exists(parser: &mut Parser<'_>) -> Option<Parsed<Expr>> {
     if !parser.sees("NOT EXISTS") || !parser.takes("NOT") {
         return None;
     }
-    Some(
-        parser
-            .parse_subexpr(value(Precedence::UnaryNot))
-            .map(|operand| match operand {
-                Expr::Exists { subquery, negated } => Expr::Exists {
-                    subquery,
-                    negated: !negated,
-                },
-                other => Expr::UnaryOp {
-                    op: UnaryOperator::Not,
-                    expr: Box::new(other),
-                },
-            }),
-    )
+    let operand = parser.parse_subexpr(value(Precedence::UnaryNot));
+    Some(operand.map(|operand| match operand {
+        Expr::Exists { subquery, negated } => Expr::Exists {
+            subquery,
+            negated: !negated,
+        },
+        other => Expr::UnaryOp {
+            op: UnaryOperator::Not,
+            expr: Box::new(other),
+        },
+    }))
 }

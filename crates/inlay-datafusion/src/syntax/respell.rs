@@ -4,7 +4,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
-use super::words::{Parsed, is_word};
+use super::words::{Parsed, is_blank, is_word};
 
 /// Applies each respelling below.
 pub(super) fn all(tokens: Vec<TokenWithSpan>) -> Parsed<Vec<TokenWithSpan>> {
@@ -42,7 +42,7 @@ fn materialized(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     }
     let (mut out, mut open) = (Vec::<TokenWithSpan>::new(), Vec::new());
     let mut tokens = (tokens.into_iter())
-        .filter(|token| !matches!(token.token, Token::Whitespace(_)))
+        .filter(|token| !is_blank(token))
         .peekable();
     while let Some(mut token) = tokens.next() {
         let follows = |words: &[&str]| {
@@ -74,6 +74,8 @@ fn materialized(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
 /// sqlparser takes no clause after a FROM that has no SELECT, so such a query gets `SELECT *`.
 fn bare_from(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let is_any = |token: &Token, words: &[&str]| words.iter().any(|word| is_word(token, word));
+    let first = tokens.iter().find(|token| !is_blank(token));
+    let is_create = first.is_some_and(|first| is_word(&first.token, "CREATE"));
     // For each open parenthesis, the FROM that begins a query and has met no SELECT yet.
     let (mut open, mut bare, mut before) = (vec![None], Vec::new(), [&Token::EOF; 2]);
     for (at, token) in tokens.iter().map(|token| &token.token).enumerate() {
@@ -94,11 +96,7 @@ fn bare_from(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
             (_, Some(from)) if is_word(token, "FROM") => {
                 let is_after =
                     |words: [&str; 2]| is_word(before[0], words[0]) && is_word(before[1], words[1]);
-                let defines = is_word(before[1], "AS")
-                    && tokens
-                        .iter()
-                        .find(|first| !matches!(first.token, Token::Whitespace(_)))
-                        .is_some_and(|first| is_word(&first.token, "CREATE"));
+                let defines = is_word(before[1], "AS") && is_create;
                 if begins_query() || is_after(["UNION", "ALL"]) || defines {
                     bare.extend(from.replace(at));
                 }
@@ -117,20 +115,15 @@ fn bare_from(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         return tokens;
     }
     bare.sort_unstable();
-    let spelled = tokens.into_iter().enumerate().flat_map(|(at, token)| {
-        let (span, select) = (
-            token.span,
-            bare.binary_search(&at)
-                .is_ok()
-                .then(|| [Token::make_keyword("SELECT"), Token::Mul]),
-        );
-        select
-            .into_iter()
-            .flatten()
-            .map(move |word| TokenWithSpan::new(word, span))
-            .chain([token])
-    });
-    spelled.collect()
+    let mut spelled = Vec::with_capacity(tokens.len());
+    for (at, token) in tokens.into_iter().enumerate() {
+        if bare.binary_search(&at).is_ok() {
+            let select = [Token::make_keyword("SELECT"), Token::Mul];
+            spelled.extend(select.map(|word| TokenWithSpan::new(word, token.span)));
+        }
+        spelled.push(token);
+    }
+    spelled
 }
 
 /// sqlparser reads only two spellings of a version with a free expression. All spellings of a
@@ -143,7 +136,7 @@ fn versions(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
             .iter()
             .enumerate()
             .rev()
-            .filter(|(_, token)| !matches!(token.token, Token::Whitespace(_)));
+            .filter(|(_, token)| !is_blank(token));
         if is_word(&token.token, "OF")
             && before
                 .next()
@@ -151,13 +144,12 @@ fn versions(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
             && let Some((start, kind)) = before.next()
         {
             let is = |words: [&str; 2]| words.iter().any(|word| is_word(&kind.token, word));
-            let words: &[&str] = match (
-                is(["VERSION", "SYSTEM_VERSION"]),
-                is(["TIMESTAMP", "SYSTEM_TIME"]),
-            ) {
-                (true, _) => &["FOR", "SYSTEM_TIME", "AS"],
-                (_, true) => &["TIMESTAMP", "AS"],
-                _ => &[],
+            let words: &[&str] = if is(["VERSION", "SYSTEM_VERSION"]) {
+                &["FOR", "SYSTEM_TIME", "AS"]
+            } else if is(["TIMESTAMP", "SYSTEM_TIME"]) {
+                &["TIMESTAMP", "AS"]
+            } else {
+                &[]
             };
             if !words.is_empty() {
                 let span = kind.span;
@@ -166,11 +158,9 @@ fn versions(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                     .filter(|(_, word)| is_word(&word.token, "FOR"))
                     .map_or(start, |(at, _)| at);
                 out.truncate(start);
-                out.extend(
-                    words
-                        .iter()
-                        .map(|word| TokenWithSpan::new(Token::make_keyword(word), span)),
-                );
+                for word in words {
+                    out.push(TokenWithSpan::new(Token::make_keyword(word), span));
+                }
             }
         }
         out.push(token);

@@ -25,10 +25,8 @@ pub(super) fn statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement
         if outer.parser.sees("EXPLAIN") {
             return unsupported("EXPLAIN of an EXPLAIN");
         }
-        return Ok(Statement::Explain(
-            options,
-            Box::new(statement(outer, sql)?),
-        ));
+        let explained = Box::new(statement(outer, sql)?);
+        return Ok(Statement::Explain(options, explained));
     }
     if outer.parser.takes("COPY") {
         return copy::copy(outer);
@@ -50,14 +48,10 @@ pub(super) fn statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement
     if let Some(show) = show(parser)? {
         return Ok(Statement::Show(show));
     }
-    for words in ["CREATE UNIQUE INDEX", "SAVEPOINT"] {
-        if parser.sees(words) {
-            return unsupported(words);
-        }
+    if let Some(words) = parser.sees_any(&["CREATE UNIQUE INDEX", "SAVEPOINT"]) {
+        return unsupported(words);
     }
-    let is_setting = ["SET", "RESET", "SHOW"]
-        .iter()
-        .any(|word| parser.sees(word));
+    let is_setting = parser.sees_any(&["SET", "RESET", "SHOW"]).is_some();
     Ok(match outer.parse_statement()? {
         DataFusion::Statement(statement) => match *statement {
             ast::Statement::Query(query) => Statement::Query(query),
@@ -92,10 +86,8 @@ fn with_before_write(parser: &mut Parser<'_>) -> Parsed<With> {
     parser.needs("WITH")?;
     let recursive = parser.takes("RECURSIVE");
     let cte_tables = parser.items(Parser::parse_cte)?;
-    if !["INSERT", "UPDATE", "DELETE", "MERGE"]
-        .iter()
-        .any(|verb| parser.sees(verb))
-    {
+    let verb = parser.sees_any(&["INSERT", "UPDATE", "DELETE", "MERGE"]);
+    if verb.is_none() {
         return parser.wanted("a write");
     }
     Ok(With {
@@ -106,11 +98,12 @@ fn with_before_write(parser: &mut Parser<'_>) -> Parsed<With> {
 }
 
 fn control(parser: &mut Parser<'_>, sql: &str) -> Parsed<Option<Statement>> {
-    let mut takes = |word: &str| {
-        ["TRANSACTION", "WORK"]
-            .iter()
-            .any(|noun| parser.takes(&format!("{word} {noun}")))
-            || parser.takes(word)
+    let mut takes = |verb: &str| {
+        parser.takes_any(&[
+            &format!("{verb} TRANSACTION"),
+            &format!("{verb} WORK"),
+            verb,
+        ])
     };
     Ok(Some(if takes("BEGIN") || takes("START TRANSACTION") {
         Statement::Begin
@@ -119,14 +112,12 @@ fn control(parser: &mut Parser<'_>, sql: &str) -> Parsed<Option<Statement>> {
     } else if takes("ROLLBACK") {
         Statement::Rollback
     } else if parser.takes("USE") {
-        let _ = parser.takes("SCHEMA") || parser.takes("NAMESPACE") || parser.takes("DATABASE");
+        parser.takes_any(&["SCHEMA", "NAMESPACE", "DATABASE"]);
         Statement::Use(parser.name()?)
     } else if parser.takes("ASSERT") {
         let condition = Box::new(parser.parse_expr()?);
-        Statement::Assert {
-            condition,
-            message: parser.takes("AS").then(|| parser.string()).transpose()?,
-        }
+        let message = parser.after("AS", Parser::string)?;
+        Statement::Assert { condition, message }
     } else if parser.takes("CALL") {
         let procedure = parser.name()?;
         let none = parser.consume_tokens(&[Token::LParen, Token::RParen]);
@@ -139,47 +130,33 @@ fn control(parser: &mut Parser<'_>, sql: &str) -> Parsed<Option<Statement>> {
             },
         }
     } else if parser.takes("OPTIMIZE") {
-        let _ = parser.takes("TABLE");
-        let (table, mut cursor) = (parser.name()?, Cursor::new(sql));
-        let written = |parser: &mut Parser<'_>| {
-            let start = cursor.seek(parser.peek_token_ref().span.start);
-            parser.parse_expr().map(|_| {
-                sql[start
-                    ..cursor.seek(
-                        parser
-                            .peek_token_ref()
-                            .span
-                            .start
-                            .max(parser.get_current_token().span.end),
-                    )]
-                    .to_owned()
-            })
-        };
-        let condition = parser
-            .takes("WHERE")
-            .then_some(&mut *parser)
-            .map(written)
-            .transpose()?;
-        let text = |name, value: String| {
-            (
-                Some(Ident::new(name)),
-                Expr::value(ast::Value::SingleQuotedString(value)),
-            )
-        };
-        let condition = condition.map(|condition| text("where", condition));
-        Statement::Call {
-            procedure: ["system", "rewrite_data_files"]
-                .map(Ident::new)
-                .to_vec()
-                .into(),
-            arguments: [text("table", table.to_string())]
-                .into_iter()
-                .chain(condition)
-                .collect(),
-        }
+        optimize(parser, sql)?
     } else {
         return Ok(None);
     }))
+}
+
+/// What follows OPTIMIZE, as the call of a procedure that it stands for.
+fn optimize(parser: &mut Parser<'_>, sql: &str) -> Parsed<Statement> {
+    let argument = |name, value| {
+        let value = Expr::value(ast::Value::SingleQuotedString(value));
+        (Some(Ident::new(name)), value)
+    };
+    parser.takes("TABLE");
+    let mut arguments = vec![argument("table", parser.name()?.to_string())];
+    if parser.takes("WHERE") {
+        let mut cursor = Cursor::new(sql);
+        let start = cursor.seek(parser.peek_token_ref().span.start);
+        parser.parse_expr()?;
+        let next = parser.peek_token_ref().span.start;
+        let end = cursor.seek(next.max(parser.get_current_token().span.end));
+        arguments.push(argument("where", sql[start..end].to_owned()));
+    }
+    let procedure = ["system", "rewrite_data_files"].map(Ident::new).to_vec();
+    Ok(Statement::Call {
+        procedure: procedure.into(),
+        arguments,
+    })
 }
 
 fn argument(parser: &mut Parser<'_>) -> Parsed<(Option<Ident>, Expr)> {
@@ -197,66 +174,53 @@ fn show(parser: &mut Parser<'_>) -> Parsed<Option<Show>> {
             .then(|| parser.name())
             .transpose()
     };
-    let mut takes_any = |choices: &[&str]| choices.iter().any(|words| parser.takes(words));
-    Ok(Some(
-        if takes_any(&["SHOW SCHEMAS", "SHOW NAMESPACES", "SHOW DATABASES"]) {
-            Show::Schemas
-        } else if takes_any(&["SHOW CREATE TABLE", "SHOW CREATE VIEW"]) {
-            Show::Create(parser.name()?)
-        } else if takes_any(&[
-            "DESCRIBE TABLE",
-            "DESCRIBE",
-            "DESC",
-            "SHOW COLUMNS FROM",
-            "SHOW COLUMNS IN",
-        ]) {
-            let is_query = ["SELECT", "WITH", "VALUES"]
-                .iter()
-                .any(|word| parser.sees(word));
-            Show::Columns(if is_query {
-                parser.parse_query()?
-            } else {
-                all_of(&parser.parse_table_factor()?)?
-            })
-        } else if takes_any(&["SHOW INDEXES", "SHOW INDEX"]) {
-            if !parser.takes("IN") && !parser.takes("ON") {
-                parser.needs("FROM")?;
-            }
-            Show::Indexes(parser.name()?)
-        } else if parser.takes("SHOW PROCEDURES") {
-            Show::Procedures
-        } else if parser.takes("SHOW TABLES") {
-            Show::Tables(None, schema(parser)?)
-        } else if parser.takes("SHOW VIEWS") {
-            Show::Tables(Some(Kind::View), schema(parser)?)
-        } else if parser.takes("SHOW TBLPROPERTIES") {
-            Show::Properties(parser.name()?)
-        } else {
-            return Ok(None);
-        },
-    ))
+    let show = if parser.takes_any(&["SHOW SCHEMAS", "SHOW NAMESPACES", "SHOW DATABASES"]) {
+        Show::Schemas
+    } else if parser.takes_any(&["SHOW CREATE TABLE", "SHOW CREATE VIEW"]) {
+        Show::Create(parser.name()?)
+    } else if parser.takes_any(&[
+        "DESCRIBE TABLE",
+        "DESCRIBE",
+        "DESC",
+        "SHOW COLUMNS FROM",
+        "SHOW COLUMNS IN",
+    ]) {
+        Show::Columns(match parser.sees_any(&["SELECT", "WITH", "VALUES"]) {
+            Some(_) => parser.parse_query()?,
+            None => all_of(parser.parse_table_factor()?)?,
+        })
+    } else if parser.takes_any(&["SHOW INDEXES", "SHOW INDEX"]) {
+        if !parser.takes("IN") && !parser.takes("ON") {
+            parser.needs("FROM")?;
+        }
+        Show::Indexes(parser.name()?)
+    } else if parser.takes("SHOW PROCEDURES") {
+        Show::Procedures
+    } else if parser.takes("SHOW TABLES") {
+        Show::Tables(None, schema(parser)?)
+    } else if parser.takes("SHOW VIEWS") {
+        Show::Tables(Some(Kind::View), schema(parser)?)
+    } else if parser.takes("SHOW TBLPROPERTIES") {
+        Show::Properties(parser.name()?)
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(show))
 }
 
 /// `SELECT * FROM` a relation.
-pub(crate) fn all_of(relation: &TableFactor) -> Parsed<Box<Query>> {
-    let from = TableWithJoins {
-        relation: relation.clone(),
-        joins: Vec::new(),
-    };
-    select(None, None, vec![from])
+pub(crate) fn all_of(relation: TableFactor) -> Parsed<Box<Query>> {
+    let joins = Vec::new();
+    select(None, vec![TableWithJoins { relation, joins }])
 }
 
 /// A SELECT of one value, or else of `*`.
-pub(crate) fn select(
-    with: Option<With>,
-    value: Option<Expr>,
-    from: Vec<TableWithJoins>,
-) -> Parsed<Box<Query>> {
+pub(crate) fn select(value: Option<Expr>, from: Vec<TableWithJoins>) -> Parsed<Box<Query>> {
     // The parser fills in the two dozen clauses that are absent.
     let mut query = Parser::new(&InlayDialect)
         .try_with_sql("SELECT *")?
         .parse_query()?;
-    query.with = with;
+
     if let SetExpr::Select(select) = &mut *query.body {
         select.from = from;
         if let Some(value) = value {
@@ -285,11 +249,7 @@ pub(crate) fn name_in(text: &str) -> Parsed<ObjectName> {
 
 pub(crate) fn columns_in(text: &str) -> Result<Vec<ColumnDefinition>> {
     whole(text, |parser| {
-        let mut columns = vec![definitions::column(parser)];
-        while columns.last().is_some_and(Result::is_ok) && parser.consume_token(&Token::Comma) {
-            columns.push(definitions::column(parser));
-        }
-        columns.into_iter().collect::<Result<_>>().map_err(|cause| {
+        parser.items(definitions::column).map_err(|cause| {
             ParserError::ParserError(format!("in '{text}': {}", error_message(&cause)))
         })
     })
@@ -302,7 +262,7 @@ pub(crate) fn sort_keys_in(text: &str) -> Parsed<Vec<(Term, bool, bool)>> {
 
 /// `SELECT * FROM table WHERE condition`
 pub(crate) fn rows_where(table: &str, condition: &str) -> Parsed<Box<Query>> {
-    let mut query = all_of(&whole(table, |parser| parser.parse_table_factor())?)?;
+    let mut query = all_of(whole(table, |parser| parser.parse_table_factor())?)?;
     if let SetExpr::Select(select) = &mut *query.body {
         select.selection = Some(whole(condition, |parser| parser.parse_expr())?);
     }

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
+use datafusion::sql::sqlparser::ast::ObjectName;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use itertools::Itertools;
 
 use super::ast::Path;
 
@@ -14,18 +15,35 @@ pub(super) fn is_word(token: &Token, text: &str) -> bool {
     matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(text))
 }
 
+/// Whether it is white space or a comment.
+pub(super) fn is_blank(token: &TokenWithSpan) -> bool {
+    matches!(token.token, Token::Whitespace(_))
+}
+
 pub(super) trait Words: Sized {
     /// Whether the next words are these, which are separated by spaces.
     fn sees(&self, words: &str) -> bool;
     /// Takes these words if they come next.
     fn takes(&mut self, words: &str) -> bool;
+    /// The first of these phrases that comes next.
+    fn sees_any<'p>(&self, phrases: &[&'p str]) -> Option<&'p str> {
+        phrases.iter().copied().find(|words| self.sees(words))
+    }
+    /// Takes the first of these phrases that comes next.
+    fn takes_any(&mut self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|words| self.takes(words))
+    }
+    /// Parses what follows these words, if they come next.
+    fn after<T>(&mut self, words: &str, parse: fn(&mut Self) -> Parsed<T>) -> Parsed<Option<T>> {
+        self.takes(words).then(|| parse(self)).transpose()
+    }
     fn needs(&mut self, words: &str) -> Parsed<()>;
     fn wanted<T>(&self, what: &str) -> Parsed<T>;
     fn path(&mut self) -> Parsed<Path>;
     /// Items between parentheses, with commas between them.
     fn list<T>(&mut self, item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>>;
     /// Items with commas between them.
-    fn items<T>(&mut self, item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>>;
+    fn items<T, E>(&mut self, item: impl FnMut(&mut Self) -> Result<T, E>) -> Result<Vec<T>, E>;
     fn string(&mut self) -> Parsed<String>;
 
     fn name(&mut self) -> Parsed<ObjectName> {
@@ -33,12 +51,7 @@ pub(super) trait Words: Sized {
     }
 
     fn property_key(&mut self) -> Parsed<String> {
-        Ok(self
-            .path()?
-            .into_iter()
-            .map(|part: Ident| part.value)
-            .collect::<Vec<_>>()
-            .join("."))
+        Ok(self.path()?.into_iter().map(|part| part.value).join("."))
     }
 
     fn properties(&mut self) -> Parsed<HashMap<String, String>>;
@@ -61,13 +74,8 @@ impl Words for Parser<'_> {
     }
 
     fn needs(&mut self, words: &str) -> Parsed<()> {
-        words.split(' ').try_for_each(|word| {
-            if self.takes(word) {
-                Ok(())
-            } else {
-                self.wanted(word)
-            }
-        })
+        let missing = words.split(' ').find(|word| !self.takes(word));
+        missing.map_or(Ok(()), |word| self.wanted(word))
     }
 
     fn wanted<T>(&self, what: &str) -> Parsed<T> {
@@ -82,14 +90,14 @@ impl Words for Parser<'_> {
         Ok(parts)
     }
 
-    fn list<T>(&mut self, item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
-        self.expect_token(&Token::LParen)?;
-        let items = self.items(item)?;
-        self.expect_token(&Token::RParen)?;
-        Ok(items)
+    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        self.parse_parenthesized(|parser| parser.items(&mut item))
     }
 
-    fn items<T>(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+    fn items<T, E>(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> Result<T, E>,
+    ) -> Result<Vec<T>, E> {
         let mut items = vec![item(self)?];
         while self.consume_token(&Token::Comma) {
             items.push(item(self)?);

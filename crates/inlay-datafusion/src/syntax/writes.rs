@@ -18,38 +18,30 @@ pub(super) fn write(parser: &mut Parser<'_>, with: Option<With>) -> Result<Optio
         let (table, alias) = target(parser)?;
         parser.needs("SET")?;
         let action = Action::Update(assignments(parser)?);
-        (
-            table,
-            filtered(parser, Operation::Update, alias, "FROM", action)?,
-        )
+        let change = filtered(parser, Operation::Update, alias, "FROM", action)?;
+        (table, change)
     } else if parser.takes("DELETE") {
         parser.needs("FROM")?;
         let (table, alias) = target(parser)?;
-        (
-            table,
-            filtered(parser, Operation::Delete, alias, "USING", Action::Delete)?,
-        )
+        let change = filtered(parser, Operation::Delete, alias, "USING", Action::Delete)?;
+        (table, change)
     } else if parser.takes("TRUNCATE TABLE") || parser.takes("TRUNCATE") {
-        (
-            parser.name()?,
-            WriteKind::Change(Box::new(one_clause(Operation::Truncate, Action::Delete))),
-        )
+        let change = one_clause(Operation::Truncate, Action::Delete);
+        (parser.name()?, WriteKind::Change(Box::new(change)))
     } else if parser.takes("MERGE") {
         merge(parser)?
     } else {
         return Ok(None);
     };
-    for clause in [
+    if let Some(clause) = parser.sees_any(&[
         "LIMIT",
         "ORDER BY",
         "RETURNING",
         "OUTPUT",
         "ON CONFLICT",
         "ON DUPLICATE KEY",
-    ] {
-        if parser.sees(clause) {
-            return unsupported(format!("{clause} in a write"));
-        }
+    ]) {
+        return unsupported(format!("{clause} in a write"));
     }
     Ok(Some(Write { with, table, kind }))
 }
@@ -86,14 +78,12 @@ fn insert(parser: &mut Parser<'_>) -> Result<(ObjectName, WriteKind)> {
     if matches!(overwrite, Overwrite::Nothing) && parser.takes("REPLACE WHERE") {
         overwrite = Overwrite::Where(Box::new(parser.parse_expr()?));
     }
-    Ok((
-        table,
-        WriteKind::Insert {
-            columns,
-            overwrite,
-            rows: parser.parse_query()?,
-        },
-    ))
+    let insert = WriteKind::Insert {
+        columns,
+        overwrite,
+        rows: parser.parse_query()?,
+    };
+    Ok((table, insert))
 }
 
 fn target(parser: &mut Parser<'_>) -> Result<(ObjectName, Option<Ident>)> {
@@ -115,13 +105,9 @@ fn target(parser: &mut Parser<'_>) -> Result<(ObjectName, Option<Ident>)> {
         );
     }
     let is_alias = matches!(parser.peek_token_ref().token, Token::Word(_))
-        && !FOLLOWING.iter().any(|word| parser.sees(word));
-    Ok((
-        table,
-        (parser.takes("AS") || is_alias)
-            .then(|| parser.parse_identifier())
-            .transpose()?,
-    ))
+        && parser.sees_any(&FOLLOWING).is_none();
+    let alias = (parser.takes("AS") || is_alias).then(|| parser.parse_identifier());
+    Ok((table, alias.transpose()?))
 }
 
 fn assignments(parser: &mut Parser<'_>) -> Parsed<Vec<(Path, Expr)>> {
@@ -156,18 +142,11 @@ fn filtered(
     others: &str,
     action: Action,
 ) -> Parsed<WriteKind> {
-    let sources = if parser.takes(others) {
-        parser.items(Parser::parse_table_and_joins)?
-    } else {
-        Vec::new()
-    };
-    let condition = parser
-        .takes("WHERE")
-        .then(|| parser.parse_expr())
-        .transpose()?;
+    let sources = parser.after(others, |parser| parser.items(Parser::parse_table_and_joins))?;
+    let condition = parser.after("WHERE", Parser::parse_expr)?;
     Ok(WriteKind::Change(Box::new(Change {
         alias,
-        sources,
+        sources: sources.unwrap_or_default(),
         condition,
         ..one_clause(operation, action)
     })))
@@ -186,27 +165,23 @@ fn merge(parser: &mut Parser<'_>) -> Result<(ObjectName, WriteKind)> {
     let (condition, mut clauses) = (Some(parser.parse_expr()?), Vec::<Clause>::new());
     while clauses.is_empty() || parser.sees("WHEN") {
         let next = clause(parser)?;
-        if clauses
-            .iter()
-            .any(|earlier| earlier.when == next.when && earlier.condition.is_none())
-        {
+        let hides_it = |earlier: &Clause| earlier.when == next.when && earlier.condition.is_none();
+        if clauses.iter().any(hides_it) {
             return plan_err!(
                 "a WHEN clause can never apply, since an earlier one of its kind has no condition"
             );
         }
         clauses.push(next);
     }
-    Ok((
-        table,
-        WriteKind::Change(Box::new(Change {
-            operation: Operation::Merge,
-            alias,
-            sources,
-            condition,
-            clauses,
-            evolve_schema,
-        })),
-    ))
+    let change = Change {
+        operation: Operation::Merge,
+        alias,
+        sources,
+        condition,
+        clauses,
+        evolve_schema,
+    };
+    Ok((table, WriteKind::Change(Box::new(change))))
 }
 
 fn clause(parser: &mut Parser<'_>) -> Parsed<Clause> {
@@ -218,10 +193,7 @@ fn clause(parser: &mut Parser<'_>) -> Parsed<Clause> {
     } else {
         parser.needs("MATCHED").map(|()| When::Matched)?
     };
-    let condition = parser
-        .takes("AND")
-        .then(|| parser.parse_expr())
-        .transpose()?;
+    let condition = parser.after("AND", Parser::parse_expr)?;
     parser.needs("THEN")?;
     let action = if when == When::NotMatched {
         parser.needs("INSERT")?;

@@ -1,23 +1,14 @@
 //! The names within expressions.
 
-use std::ops::ControlFlow;
-
-use datafusion::common::DataFusionError;
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, CastKind, DataType, ExactNumberInfo, Expr, Function, Ident, Query, Subscript,
-    Value, ValueWithSpan, VisitMut, VisitorMut,
+    AccessExpr, CastKind, DataType, ExactNumberInfo, Expr, Function, Ident, Subscript, Value,
+    VisitMut,
 };
 
+use super::walk::{Step, try_outside_subqueries};
 use super::{Binder, ignored, quantified, windows};
 use crate::Result;
 use crate::plan::scope::{Meaning, Scope, exact, find};
-
-struct Walk<'b, 'a, 's> {
-    binder: &'b mut Binder<'a>,
-    scope: &'s Scope<'s>,
-    /// How deep the walk is in subqueries, which are bound as a whole when it reaches them.
-    depth: usize,
-}
 
 impl Binder<'_> {
     /// Binds all expressions in a part of a statement.
@@ -26,28 +17,22 @@ impl Binder<'_> {
         part: &mut impl VisitMut,
         scope: &Scope<'_>,
     ) -> Result<()> {
-        part.visit(&mut Walk {
-            binder: self,
-            scope,
-            depth: 0,
+        try_outside_subqueries(part, &mut |step| match step {
+            Step::Enter(expr) => self.expression(expr, scope),
+            Step::Subquery(query) => self.query(query, scope).map(drop),
+            Step::Leave(_) => Ok(()),
         })
-        .break_value()
-        .map_or(Ok(()), Err)
     }
 
     fn field(&self, written: &Ident) -> Ident {
-        let found = find(written, self.fields.iter().map(String::as_str))
-            .ok()
-            .flatten();
-        exact(found.unwrap_or(&written.value))
+        let found = find(written, self.fields.iter().map(String::as_str));
+        exact(found.ok().flatten().unwrap_or(&written.value))
     }
-}
 
-impl Walk<'_, '_, '_> {
     /// A column and the fields within it.
-    fn path(&self, parts: &[Ident]) -> Result<Option<Expr>> {
-        let fields = |used: usize| parts[used..].iter().map(|part| self.binder.field(part));
-        Ok(self.scope.column(parts)?.map(|meaning| match meaning {
+    fn path(&self, parts: &[Ident], scope: &Scope<'_>) -> Result<Option<Expr>> {
+        let fields = |used: usize| parts[used..].iter().map(|part| self.field(part));
+        Ok(scope.column(parts)?.map(|meaning| match meaning {
             Meaning::Column(used, mut spelled) => {
                 spelled.extend(fields(used));
                 match <[Ident; 1]>::try_from(spelled) {
@@ -63,32 +48,32 @@ impl Walk<'_, '_, '_> {
         }))
     }
 
-    fn bind(&mut self, expr: &mut Expr) -> Result<()> {
-        ignored::in_expression(expr, &self.binder.context)?;
+    fn expression(&mut self, expr: &mut Expr, scope: &Scope<'_>) -> Result<()> {
+        ignored::in_expression(expr, &self.context)?;
         match expr {
             Expr::Identifier(name) => {
-                if let Some(bound) = self.path(std::slice::from_ref(name))? {
+                if let Some(bound) = self.path(std::slice::from_ref(name), scope)? {
                     *expr = bound;
                 }
             }
             Expr::CompoundIdentifier(parts) => {
-                if let Some(bound) = self.path(parts)? {
+                if let Some(bound) = self.path(parts, scope)? {
                     *expr = bound;
                 }
             }
-            Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
+            Expr::CompoundFieldAccess { root, access_chain } => {
+                self.access(root, access_chain, scope)?
+            }
             Expr::Function(Function {
                 over: Some(window), ..
-            }) => windows::spell_out(window, &self.scope.windows)?,
-            Expr::AnyOp { .. } | Expr::AllOp { .. } => {
-                quantified::over_list(expr, &self.binder.context)?
-            }
-            Expr::AtTimeZone { .. } => self.binder.context.has_at_time_zone = true,
+            }) => windows::spell_out(window, &scope.windows)?,
+            Expr::AnyOp { .. } | Expr::AllOp { .. } => quantified::over_list(expr, &self.context)?,
+            Expr::AtTimeZone { .. } => self.context.has_at_time_zone = true,
             // With an exponent, a number is approximate in SQL. As a decimal it might not even fit.
-            Expr::Value(ValueWithSpan {
-                value: Value::Number(digits, _),
-                ..
-            }) if digits.contains(['e', 'E']) => {
+            Expr::Value(number)
+                if let Value::Number(digits, _) = &number.value
+                    && digits.contains(['e', 'E']) =>
+            {
                 let text = Box::new(Expr::value(Value::SingleQuotedString(digits.clone())));
                 let data_type = DataType::Double(ExactNumberInfo::None);
                 *expr = Expr::Cast {
@@ -105,17 +90,20 @@ impl Walk<'_, '_, '_> {
     }
 
     /// In `t.list[1].field`, the parser takes only `t` for the root.
-    fn access(&self, root: &mut Expr, chain: &mut Vec<AccessExpr>) -> Result<()> {
+    fn access(
+        &self,
+        root: &mut Expr,
+        chain: &mut Vec<AccessExpr>,
+        scope: &Scope<'_>,
+    ) -> Result<()> {
         let name = |step: &AccessExpr| match step {
             AccessExpr::Dot(Expr::Identifier(name)) => Some(name.clone()),
             _ => None,
         };
         if let Expr::Identifier(first) = root {
-            let parts: Vec<_> = [first.clone()]
-                .into_iter()
-                .chain(chain.iter().map_while(name))
-                .collect();
-            match self.path(&parts)? {
+            let mut parts = vec![first.clone()];
+            parts.extend(chain.iter().map_while(name));
+            match self.path(&parts, scope)? {
                 Some(Expr::Identifier(spelled)) => *first = spelled,
                 Some(Expr::CompoundIdentifier(mut spelled)) => {
                     *first = spelled.remove(0);
@@ -131,12 +119,10 @@ impl Walk<'_, '_, '_> {
         }
         // After a subscript, DataFusion takes a field only as `['name']`.
         let names_column = matches!(root, Expr::Identifier(_));
-        for step in chain
-            .iter_mut()
-            .skip_while(|step| names_column && name(step).is_some())
-        {
+        let steps = chain.iter_mut();
+        for step in steps.skip_while(|step| names_column && name(step).is_some()) {
             if let Some(field) = name(step) {
-                *step = subscript(self.binder.field(&field));
+                *step = subscript(self.field(&field));
             }
         }
         Ok(())
@@ -146,28 +132,4 @@ impl Walk<'_, '_, '_> {
 fn subscript(field: Ident) -> AccessExpr {
     let index = Expr::value(Value::SingleQuotedString(field.value));
     AccessExpr::Subscript(Subscript::Index { index })
-}
-
-impl VisitorMut for Walk<'_, '_, '_> {
-    type Break = DataFusionError;
-
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
-        self.depth += 1;
-        match (self.depth == 1).then(|| self.binder.query(query, self.scope)) {
-            Some(Err(error)) => ControlFlow::Break(error),
-            _ => ControlFlow::Continue(()),
-        }
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<DataFusionError> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<DataFusionError> {
-        match (self.depth == 0).then(|| self.bind(expr)) {
-            Some(Err(error)) => ControlFlow::Break(error),
-            _ => ControlFlow::Continue(()),
-        }
-    }
 }

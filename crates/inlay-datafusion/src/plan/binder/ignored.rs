@@ -25,10 +25,8 @@ pub(super) fn in_query(query: &Query) -> Result<()> {
 }
 
 pub(super) fn in_set_operation(operator: SetOperator, quantifier: SetQuantifier) -> Result<()> {
-    refuse([(
-        operator != SetOperator::Union && quantifier == SetQuantifier::All,
-        &format!("{operator} ALL"),
-    )])
+    let is_ignored = operator != SetOperator::Union && quantifier == SetQuantifier::All;
+    refuse([(is_ignored, &format!("{operator} ALL"))])
 }
 
 pub(super) fn in_select(select: &Select) -> Result<()> {

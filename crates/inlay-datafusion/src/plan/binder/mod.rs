@@ -35,6 +35,7 @@ use super::scope::{Relation, Scope, exact};
 use super::tables::Found;
 use crate::Result;
 use crate::error::unsupported;
+use crate::plan::scope::names_of;
 use crate::semantics::ctes::Definition;
 
 pub(super) struct Binder<'a> {
@@ -48,43 +49,31 @@ pub(super) struct Binder<'a> {
 
 impl<'a> Binder<'a> {
     pub(super) async fn new(planner: &'a Planner, mentions: Mentions) -> Self {
-        let Mentions {
-            tables,
-            hidden_columns,
-            fields,
-            ..
-        } = mentions;
         let mut binder = Self {
             context: Context::new(&planner.state),
             tables: HashMap::new(),
-            hidden_columns,
-            fields,
+            hidden_columns: mentions.hidden_columns,
+            fields: mentions.fields,
         };
-        for (key, mention) in tables
-            .into_iter()
-            .filter(|(_, mention)| !mention.is_foreign(&planner.state))
-        {
-            let found = planner.find(&mention, hidden_columns).await;
-            found
-                .iter()
-                .for_each(|found| binder.learn_fields(&found.provider.schema()));
+        for (key, mention) in mentions.tables {
+            if mention.is_foreign(&planner.state) {
+                continue;
+            }
+            let found = planner.find(&mention, mentions.hidden_columns).await;
+            if let Ok(found) = &found {
+                binder.learn_fields(&found.provider.schema());
+            }
             binder.tables.insert(key, found.map_err(Arc::new));
         }
         binder
     }
 
     pub(super) fn learn_fields(&mut self, schema: &Schema) {
-        let nested = schema
-            .fields()
-            .iter()
-            .filter(|field| field.data_type().is_nested());
-        let nested = Schema::new(nested.cloned().collect::<Vec<_>>());
-        self.fields.extend(
-            nested
-                .flattened_fields()
-                .iter()
-                .map(|field| field.name().clone()),
-        );
+        let fields = schema.fields().iter();
+        let nested = fields.filter(|field| field.data_type().is_nested());
+        for field in Schema::new(Vec::from_iter(nested.cloned())).flattened_fields() {
+            self.fields.insert(field.name().clone());
+        }
     }
 
     /// Binds a query, and returns the names of its columns. One without a name has an empty one.
@@ -115,9 +104,7 @@ impl<'a> Binder<'a> {
         }
         // Only planning tells what these make of the columns. If that fails, it may yet work in its place.
         Ok(match self.context.plan_query(Box::new(query.clone())) {
-            Ok(plan) => (plan.schema().fields().iter())
-                .map(|field| field.name().clone())
-                .collect(),
+            Ok(plan) => names_of(plan.schema().fields()),
             Err(_) => columns,
         })
     }
@@ -128,20 +115,17 @@ impl<'a> Binder<'a> {
         outer: &'s Scope<'s>,
     ) -> Result<Scope<'s>> {
         let mut scope = Scope::within(outer);
-        let Some(With {
-            recursive,
-            cte_tables,
-            ..
-        }) = with
-        else {
+        let Some(with) = with else {
             return Ok(scope);
         };
-        for cte in cte_tables {
+        for cte in &mut with.cte_tables {
             // See `respell::materialized`.
             let is_materialized = cte.closing_paren_token.0.span == Span::empty();
             let definition = Some(Definition::new(is_materialized));
             let mut own = Scope::within(&scope);
-            if *recursive && let SetExpr::SetOperation { left, .. } = &*cte.query.body {
+            if with.recursive
+                && let SetExpr::SetOperation { left, .. } = &*cte.query.body
+            {
                 let (columns, _) = self.body(&mut left.clone(), &scope, false)?;
                 own.ctes.push(aliased(&mut cte.alias, columns));
             }
@@ -211,19 +195,13 @@ impl<'a> Binder<'a> {
 /// The relation that an alias makes of these columns.
 fn aliased(alias: &mut TableAlias, columns: Vec<String>) -> Relation {
     alias.name = exact(&alias.name.value);
-    alias
-        .columns
-        .iter_mut()
-        .for_each(|column| column.name = exact(&column.name.value));
-    let renamed: Vec<_> = alias
-        .columns
-        .iter()
-        .map(|column| column.name.value.clone())
-        .collect();
-    Relation::called(
-        &alias.name.value,
-        if renamed.is_empty() { columns } else { renamed },
-    )
+    let mut renamed = Vec::new();
+    for column in &mut alias.columns {
+        column.name = exact(&column.name.value);
+        renamed.push(column.name.value.clone());
+    }
+    let columns = if renamed.is_empty() { columns } else { renamed };
+    Relation::called(&alias.name.value, columns)
 }
 
 fn call(function: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {

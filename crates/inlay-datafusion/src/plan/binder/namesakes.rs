@@ -4,17 +4,15 @@
 //! name. So it takes `sum(CAST(a AS INT))` for `sum(a)`, or refuses the two together.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
-use std::ops::ControlFlow;
 
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::sqlparser::ast::{
     CastKind, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, Ident,
-    OrderBy, OrderByKind, Select, SelectItem, visit_expressions_mut,
+    OrderBy, OrderByKind, Select, SelectItem,
 };
 
 use super::call;
-use super::walk::{Step, outside_subqueries};
+use super::walk::{Step, outside_subqueries, with_parts_changed};
 use crate::plan::context::{APART, Context};
 use crate::plan::scope::exact;
 
@@ -27,8 +25,10 @@ pub(super) fn among_calls(select: &mut Select, order: Option<&mut OrderBy>, cont
             || name != "grouping" && context.get_aggregate_meta(&name).is_some()
     };
     let mut spellings = HashMap::new();
-    let mut visit = |step, expr: &mut Expr| {
-        if step == Step::Leave && matches!(expr, Expr::Function(call) if makes_column(call)) {
+    let mut visit = |step: Step<'_>| {
+        if let Step::Leave(expr) = step
+            && matches!(expr, Expr::Function(call) if makes_column(call))
+        {
             set_call_apart(expr, spellings.entry(name_of(expr)).or_default());
         }
     };
@@ -44,10 +44,8 @@ fn set_call_apart(expr: &mut Expr, known: &mut Vec<String>) {
     let spelling = spelling_of(expr);
     let place = (known.iter().position(|other| *other == spelling)).unwrap_or(known.len());
     known.extend((place == known.len()).then_some(spelling));
-    if let Expr::Function(Function {
-        args: FunctionArguments::List(list),
-        ..
-    }) = expr
+    if let Expr::Function(call) = expr
+        && let FunctionArguments::List(list) = &mut call.args
         && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(first)), ..] = &mut list.args[..]
     {
         set_apart(first, place);
@@ -87,10 +85,11 @@ pub(super) fn among_keys(select: &mut Select, order: Option<&mut OrderBy>) {
     }
     // That number for each expression that the walk is in, as it was written.
     let mut open = Vec::new();
-    let mut visit = |step, expr: &mut Expr| match step {
-        Step::Enter if matches!(expr, Expr::Nested(_)) => open.push(0),
-        Step::Enter => open.push(places.get(&spelling_of(expr)).copied().unwrap_or(0)),
-        Step::Leave => set_apart(expr, open.pop().unwrap_or(0)),
+    let mut visit = |step: Step<'_>| match step {
+        Step::Enter(Expr::Nested(_)) => open.push(0),
+        Step::Enter(expr) => open.push(places.get(&spelling_of(expr)).copied().unwrap_or(0)),
+        Step::Leave(expr) => set_apart(expr, open.pop().unwrap_or(0)),
+        Step::Subquery(_) => {}
     };
     outside_subqueries(&mut select.projection, &mut visit);
     outside_subqueries(&mut select.group_by, &mut visit);
@@ -147,10 +146,7 @@ fn spelling_of(mut expr: &Expr) -> String {
         expr = inner;
     }
     text_of(expr, |part| match part {
-        Expr::Cast {
-            kind: kind @ CastKind::DoubleColon,
-            ..
-        } => *kind = CastKind::Cast,
+        Expr::Cast { kind, .. } if *kind == CastKind::DoubleColon => *kind = CastKind::Cast,
         Expr::Nested(inner) if !matches!(**inner, Expr::BinaryOp { .. }) => {
             *part = (**inner).clone()
         }
@@ -159,13 +155,11 @@ fn spelling_of(mut expr: &Expr) -> String {
 }
 
 fn text_of(expr: &Expr, reduce: impl Fn(&mut Expr)) -> String {
-    let mut expr = expr.clone();
-    let ControlFlow::<Infallible>::Continue(()) = visit_expressions_mut(&mut expr, |part| {
+    let reduced = with_parts_changed(expr, |part| {
         reduce(part);
         if let Expr::Function(call) = part {
             call.name = vec![Ident::new(call.name.to_string().to_lowercase())].into();
         }
-        ControlFlow::Continue(())
     });
-    expr.to_string()
+    reduced.to_string()
 }

@@ -1,14 +1,12 @@
 //! The keys of an ORDER BY whose names mean one thing in the select list, and another in its tables.
 
-use std::convert::Infallible;
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, ExcludeSelectItem, Expr, OrderBy, OrderByKind, Query, SelectItem, SetExpr,
-    TableFactor, TableWithJoins, visit_expressions, visit_expressions_mut,
+    AccessExpr, ExcludeSelectItem, Expr, Ident, OrderBy, OrderByKind, Query, SelectItem, SetExpr,
+    TableFactor,
 };
 
 use super::select::aliases_in;
+use super::walk::{any_part, with_parts_changed};
 use crate::plan::scope::{Scope, exact};
 use crate::{Result, syntax};
 
@@ -48,25 +46,19 @@ pub(super) fn with_hidden_keys(query: &mut Query) -> Result<()> {
         return Ok(());
     };
     let (aliases, mut hidden) = (aliases_in(&select.projection), Vec::new());
+    let is_alias = |name: &Ident| aliases.contains(&name.value);
     let is_shadowed = |part: &Expr| match part {
-        Expr::CompoundIdentifier(parts)
-            if parts[1..].iter().any(|name| aliases.contains(&name.value)) =>
-        {
-            ControlFlow::Break(())
-        }
-        _ => ControlFlow::Continue(()),
+        Expr::CompoundIdentifier(parts) => parts[1..].iter().any(is_alias),
+        _ => false,
     };
     let is_selected = |key: &Expr, items: &[SelectItem]| {
         items.iter().any(|item| matches!(item, SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) if expr == key))
     };
-    let names_alias = |part: &Expr| match part {
-        Expr::Identifier(name) if aliases.contains(&name.value) => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    };
+    let names_alias = |part: &Expr| matches!(part, Expr::Identifier(name) if is_alias(name));
     for key in keys.iter_mut().filter(|_| select.distinct.is_none()) {
-        let names = with_whole_names(key.expr.clone());
-        if visit_expressions(&names, is_shadowed).is_break()
-            && visit_expressions(&names, names_alias).is_continue()
+        let names = with_whole_names(&key.expr);
+        if any_part(&names, is_shadowed)
+            && !any_part(&names, names_alias)
             && !is_selected(&key.expr, &select.projection)
         {
             let alias = exact(&format!("__inlay_order_{}", hidden.len()));
@@ -86,8 +78,7 @@ pub(super) fn with_hidden_keys(query: &mut Query) -> Result<()> {
         alias: None,
         sample: None,
     };
-    let joins = Vec::new();
-    *query = *syntax::select(None, None, vec![TableWithJoins { relation, joins }])?;
+    *query = *syntax::all_of(relation)?;
     if let SetExpr::Select(select) = &mut *query.body
         && let [SelectItem::Wildcard(options)] = &mut select.projection[..]
     {
@@ -97,8 +88,8 @@ pub(super) fn with_hidden_keys(query: &mut Query) -> Result<()> {
 }
 
 /// Makes one name of the `t.l` in `t.l[1]`, which the parser takes for two.
-fn with_whole_names(mut key: Expr) -> Expr {
-    let ControlFlow::<Infallible>::Continue(()) = visit_expressions_mut(&mut key, |part| {
+fn with_whole_names(key: &Expr) -> Expr {
+    with_parts_changed(key, |part| {
         if let Expr::CompoundFieldAccess { root, access_chain } = part
             && let Expr::Identifier(first) = &**root
         {
@@ -111,7 +102,5 @@ fn with_whole_names(mut key: Expr) -> Expr {
                 **root = Expr::CompoundIdentifier(parts);
             }
         }
-        ControlFlow::Continue(())
-    });
-    key
+    })
 }

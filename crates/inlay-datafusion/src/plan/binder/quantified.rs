@@ -3,14 +3,11 @@
 //! DataFusion's `ANY` is false where a NULL in the list leaves the answer unknown. All but its
 //! `= ANY` evaluate their operands more than once.
 
-use std::ops::ControlFlow;
-
 use datafusion::logical_expr::Volatility;
 use datafusion::logical_expr::planner::ContextProvider;
-use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, UnaryOperator, Value, visit_expressions,
-};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value};
 
+use super::walk::any_part;
 use crate::Result;
 use crate::error::unsupported;
 
@@ -30,17 +27,11 @@ pub(super) fn over_list(expr: &mut Expr, context: &dyn ContextProvider) -> Resul
 }
 
 fn is_volatile(expr: &Expr, context: &dyn ContextProvider) -> bool {
-    let found = visit_expressions(expr, |part| match part {
-        Expr::Function(call)
-            if (context.get_function_meta(&call.name.to_string().to_lowercase())).is_some_and(
-                |function| function.signature().volatility == Volatility::Volatile,
-            ) =>
-        {
-            ControlFlow::Break(())
-        }
-        _ => ControlFlow::Continue(()),
-    });
-    found.is_break()
+    any_part(expr, |part| {
+        matches!(part, Expr::Function(call)
+            if context.get_function_meta(&call.name.to_string().to_lowercase())
+                .is_some_and(|function| function.signature().volatility == Volatility::Volatile))
+    })
 }
 
 /// Writes `x = ANY (list)` as `NOT x <> ALL (list)`, which DataFusion gets right.

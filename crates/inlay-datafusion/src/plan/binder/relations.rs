@@ -3,14 +3,13 @@
 use datafusion::common::{DataFusionError, TableReference, internal_datafusion_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::sql::sqlparser::ast::{
-    Ident, ObjectName, ObjectNamePart, Spanned, TableAlias, TableFactor, TableVersion,
-    TableWithJoins,
+    ObjectName, ObjectNamePart, Spanned, TableAlias, TableFactor, TableVersion, TableWithJoins,
 };
 
 use super::{Binder, aliased, using};
 use crate::Result;
 use crate::plan::mentions::Mention;
-use crate::plan::scope::{Relation, Scope, exact};
+use crate::plan::scope::{Relation, Scope, exact, exact_name, names_of};
 use crate::scan::provider::IcebergTable;
 use crate::semantics::ctes::Definition;
 use crate::syntax::{self, position};
@@ -59,7 +58,7 @@ impl Binder<'_> {
         {
             *factor = TableFactor::Derived {
                 lateral: false,
-                subquery: syntax::select(None, None, vec![(**table_with_joins).clone()])?,
+                subquery: syntax::select(None, vec![(**table_with_joins).clone()])?,
                 alias: alias.take(),
                 sample: None,
             };
@@ -90,13 +89,7 @@ impl Binder<'_> {
                     ..Scope::default()
                 };
                 let columns = self.query(subquery, if *lateral { scope } else { &outer })?;
-                (
-                    Relation {
-                        columns,
-                        ..Relation::default()
-                    },
-                    alias,
-                )
+                (Relation::unnamed(columns), alias)
             }
             TableFactor::NestedJoin {
                 table_with_joins,
@@ -107,41 +100,22 @@ impl Binder<'_> {
                 if alias.is_none() {
                     return Ok(());
                 }
-                let columns = scope
-                    .relations
-                    .drain(before..)
-                    .flat_map(|relation| relation.columns)
-                    .collect();
-                (
-                    Relation {
-                        columns,
-                        ..Relation::default()
-                    },
-                    alias,
-                )
+                let joined = scope.relations.drain(before..);
+                let columns = joined.flat_map(|relation| relation.columns).collect();
+                (Relation::unnamed(columns), alias)
             }
             other => {
                 self.expressions(other, scope)?;
                 // Only planning a function tells its columns. If that fails, it fails again later.
-                let plan = self.context.plan_query(syntax::all_of(other)?);
-                let columns = plan
-                    .iter()
-                    .flat_map(|plan| plan.schema().fields())
-                    .map(|field| field.name().clone())
-                    .collect();
+                let plan = self.context.plan_query(syntax::all_of(other.clone())?);
+                let columns = plan.map_or(Vec::new(), |plan| names_of(plan.schema().fields()));
                 let (TableFactor::Table { alias, .. }
                 | TableFactor::Function { alias, .. }
                 | TableFactor::UNNEST { alias, .. }) = other
                 else {
                     return Ok(());
                 };
-                (
-                    Relation {
-                        columns,
-                        ..Relation::default()
-                    },
-                    alias,
-                )
+                (Relation::unnamed(columns), alias)
             }
         };
         if needs_name && relation.qualifier.is_empty() {
@@ -185,31 +159,16 @@ impl Binder<'_> {
         } else {
             vec![key.trim().to_owned()]
         };
-        *name = ObjectName::from(
-            written
-                .iter()
-                .map(|part| exact(part))
-                .collect::<Vec<Ident>>(),
-        );
-        self.context.tables.insert(
-            reference(&written),
-            provider_as_source(found.provider.clone()),
-        );
+        *name = exact_name(&written);
+        let source = provider_as_source(found.provider.clone());
+        self.context.tables.insert(reference(&written), source);
         if !found.is_plain {
             alias.get_or_insert(alias_of(found.name.last().map_or("", String::as_str)));
             *version = None;
         }
-        let mut columns: Vec<_> = found
-            .provider
-            .schema()
-            .fields()
-            .iter()
-            .map(|field| field.name().clone())
-            .collect();
-        let own = found
-            .provider
-            .downcast_ref::<IcebergTable>()
-            .map_or(columns.len(), |table| table.columns.fields().len());
+        let mut columns = names_of(found.provider.schema().fields());
+        let table = found.provider.downcast_ref::<IcebergTable>();
+        let own = table.map_or(columns.len(), |table| table.columns.fields().len());
         Ok(Relation {
             name: found.name,
             qualifier: written,

@@ -11,7 +11,7 @@ use super::{Binder, ignored, star, unnest, windows};
 use crate::Result;
 use crate::error::unsupported;
 use crate::plan::names::parts;
-use crate::plan::scope::{Relation, Scope, exact, find};
+use crate::plan::scope::{Relation, Scope, exact, exact_name, find};
 
 impl Binder<'_> {
     pub(super) fn select(
@@ -35,10 +35,8 @@ impl Binder<'_> {
             }
         }
         // WHERE and the select list cannot see the list's own names, so there these hide nothing.
-        let (mut items, mut selection) = (
-            std::mem::take(&mut select.projection),
-            select.selection.take(),
-        );
+        let mut items = std::mem::take(&mut select.projection);
+        let mut selection = select.selection.take();
         for item in &mut items {
             let name = match item {
                 SelectItem::UnnamedExpr(expr) => column_name(expr).cloned(),
@@ -89,17 +87,9 @@ pub(super) fn aliases_in(items: &[SelectItem]) -> HashSet<String> {
 /// `1 AS a, t.a` have.
 fn name_repeats(items: &mut [SelectItem], scope: &Scope<'_>) {
     let mut aliases = aliases_in(items);
-    if items
-        .iter()
-        .any(|item| matches!(item, SelectItem::Wildcard(_)))
-    {
-        aliases.extend(
-            scope
-                .relations
-                .iter()
-                .flat_map(star::replaced_keys)
-                .map(|(name, _)| name.clone()),
-        );
+    if (items.iter()).any(|item| matches!(item, SelectItem::Wildcard(_))) {
+        let keys = scope.relations.iter().flat_map(star::replaced_keys);
+        aliases.extend(keys.map(|(name, _)| name.clone()));
     }
     let mut seen = HashMap::new();
     for item in items {
@@ -140,14 +130,7 @@ fn expand(
     use SelectItemQualifiedWildcardKind::ObjectName as Of;
     let leaves_out =
         |relation: &Relation| !relation.hidden.is_empty() || !relation.shared.is_empty();
-    let qualifier = |relation: &Relation| {
-        Of(relation
-            .qualifier
-            .iter()
-            .map(|part| exact(part))
-            .collect::<Vec<_>>()
-            .into())
-    };
+    let qualifier = |relation: &Relation| Of(exact_name(&relation.qualifier));
     match item {
         // DataFusion cannot leave out a name that two tables have, so each table gets a `*` of its own.
         SelectItem::Wildcard(options)
@@ -164,11 +147,10 @@ fn expand(
                 items.push(SelectItem::QualifiedWildcard(qualifier(relation), options));
             }
         }
-        SelectItem::Wildcard(options) => items.push(SelectItem::Wildcard(star::bind(
-            options,
-            &scope.relations,
-            columns,
-        )?)),
+        SelectItem::Wildcard(options) => {
+            let options = star::bind(options, &scope.relations, columns)?;
+            items.push(SelectItem::Wildcard(options));
+        }
         SelectItem::QualifiedWildcard(Of(name), options) => {
             items.push(match scope.relation(&parts(&name)?) {
                 Some(relation) => SelectItem::QualifiedWildcard(

@@ -27,28 +27,17 @@ pub(super) fn bind(
         }
         left_out.push(name);
     }
-    for replaced in options
-        .opt_replace
-        .iter_mut()
-        .flat_map(|replace| &mut replace.items)
-    {
+    let replaced = options.opt_replace.iter_mut();
+    for replaced in replaced.flat_map(|replace| &mut replace.items) {
         replaced.column_name = spell(&replaced.column_name)?;
     }
     let is_left_out = |column: &String| {
-        left_out.iter().any(|name| {
-            name.0
-                .last()
-                .and_then(ObjectNamePart::as_ident)
-                .is_some_and(|last| last.value == *column)
-        })
+        let mut names = left_out.iter().filter_map(|name| name.0.last()?.as_ident());
+        names.any(|name| name.value == *column)
     };
     columns.extend(all().filter(|column| !is_left_out(column)).cloned());
-    left_out.extend(
-        relations
-            .iter()
-            .flat_map(|relation| &relation.hidden)
-            .map(|hidden| ObjectName::from(vec![exact(hidden)])),
-    );
+    let hidden = relations.iter().flat_map(|relation| &relation.hidden);
+    left_out.extend(hidden.map(|name| ObjectName::from(exact(name))));
     options.opt_exclude = (!left_out.is_empty()).then_some(ExcludeSelectItem::Multiple(left_out));
     Ok(options)
 }
@@ -82,10 +71,7 @@ pub(super) fn for_each_table(
             .filter(|item| column(relation, &named(item)).is_some())
             .cloned()
             .collect();
-        let absorbed = relation
-            .columns
-            .iter()
-            .filter(|name| relation.is_absorbed(name));
+        let absorbed = (relation.columns.iter()).filter(|name| relation.is_absorbed(name));
         left_out.extend(absorbed.cloned());
         for (name, value) in replaced_keys(relation) {
             if (items.iter()).all(|item| column(relation, &named(item)).as_ref() != Some(name)) {
@@ -109,10 +95,7 @@ pub(super) fn for_each_table(
 /// The shared keys that stand in the place of a column which does not have their values.
 pub(super) fn replaced_keys(relation: &Relation) -> impl Iterator<Item = (&String, &Expr)> {
     (relation.columns.iter()).filter_map(|name| match relation.shared.get(name)? {
-        SharedKey::Shown {
-            value,
-            is_own: false,
-        } => Some((name, &**value)),
+        SharedKey::Shown { value, is_own } if !is_own => Some((name, &**value)),
         _ => None,
     })
 }
@@ -125,10 +108,8 @@ fn take_excluded(options: &mut WildcardAdditionalOptions) -> Vec<ObjectName> {
         None => Vec::new(),
     };
     if let Some(except) = options.opt_except.take() {
-        let all = [except.first_element]
-            .into_iter()
-            .chain(except.additional_elements);
-        names.extend(all.map(|name| ObjectName::from(vec![name])));
+        names.push(except.first_element.into());
+        names.extend(except.additional_elements.into_iter().map(ObjectName::from));
     }
     names
 }

@@ -53,15 +53,15 @@ fn unnest_and_names(
     scope: &Scope<'_>,
 ) -> (Option<Expr>, HashSet<String>) {
     let (mut first, mut names, mut depth) = (None, HashSet::new(), 0);
-    outside_subqueries(items, |step, expr| {
-        let path = match (step, &*expr) {
-            (Step::Enter, _) if is_unnest(expr) => {
+    outside_subqueries(items, |step| {
+        let path = match step {
+            Step::Enter(expr) if is_unnest(expr) => {
                 first.get_or_insert_with(|| expr.clone());
                 return depth += 1;
             }
-            (Step::Leave, _) if is_unnest(expr) => return depth -= 1,
-            (Step::Enter, Expr::Identifier(name)) if depth == 0 => std::slice::from_ref(name),
-            (Step::Enter, Expr::CompoundIdentifier(path)) if depth == 0 => path,
+            Step::Leave(expr) if is_unnest(expr) => return depth -= 1,
+            Step::Enter(Expr::Identifier(name)) if depth == 0 => std::slice::from_ref(name),
+            Step::Enter(Expr::CompoundIdentifier(path)) if depth == 0 => path,
             _ => return,
         };
         if let Ok(Some(Meaning::Column(_, mut spelled))) = scope.column(path) {

@@ -5,8 +5,8 @@
 
 use datafusion::common::plan_err;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArguments, Ident, JoinConstraint,
-    JoinOperator, ObjectName, TableFactor, TableWithJoins, Value,
+    BinaryOperator, Expr, FunctionArg, FunctionArguments, Ident, JoinConstraint, JoinOperator,
+    ObjectName, TableFactor, TableWithJoins, Value,
 };
 
 use super::call;
@@ -153,10 +153,8 @@ fn share(
 
 /// One call for a whole chain of joins, since DataFusion copies the first argument of each.
 fn coalesce(mut first: Expr, next: Expr) -> Expr {
-    if let Expr::Function(Function {
-        args: FunctionArguments::List(list),
-        ..
-    }) = &mut first
+    if let Expr::Function(call) = &mut first
+        && let FunctionArguments::List(list) = &mut call.args
     {
         list.args.push(FunctionArg::Unnamed(next.into()));
         return first;

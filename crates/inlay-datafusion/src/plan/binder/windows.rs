@@ -54,16 +54,12 @@ fn complete(window: &mut WindowSpec, definitions: &[NamedWindowDefinition]) -> R
             return complete(window, &definitions[..place]);
         }
     };
+    let repeats_order = !window.order_by.is_empty() && !base.order_by.is_empty();
+    let repeats_frame = window.window_frame.is_some() && base.window_frame.is_some();
     let repeats = [
         (!window.partition_by.is_empty(), "PARTITION BY"),
-        (
-            !window.order_by.is_empty() && !base.order_by.is_empty(),
-            "ORDER BY",
-        ),
-        (
-            window.window_frame.is_some() && base.window_frame.is_some(),
-            "frame",
-        ),
+        (repeats_order, "ORDER BY"),
+        (repeats_frame, "frame"),
     ];
     if let Some((_, part)) = repeats.into_iter().find(|(repeats, _)| *repeats) {
         return plan_err!("a window that builds on {name} cannot have a {part} of its own");

@@ -1,5 +1,6 @@
 //! The parts of a write that no query has.
 
+use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue, TableReference, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
@@ -9,7 +10,7 @@ use super::Binder;
 use crate::plan::Planner;
 use crate::plan::insert::is_default;
 use crate::plan::mentions::table_named;
-use crate::plan::scope::{Relation, Scope};
+use crate::plan::scope::{Relation, Scope, names_of};
 use crate::scan::provider::IcebergTable;
 use crate::write::lower::Target;
 use crate::{Result, syntax};
@@ -23,23 +24,16 @@ impl Binder<'_> {
     ) -> Result<Scope<'s>> {
         let scope = self.with(with.as_mut(), root)?;
         let mut planned = Vec::new();
-        for name in with
-            .iter()
-            .flat_map(|with| &with.cte_tables)
-            .map(|cte| &cte.alias.name)
-        {
-            let from = TableWithJoins {
-                relation: table_named(vec![name.clone()].into()),
-                joins: Vec::new(),
-            };
-            let plan = self
-                .context
-                .plan_query(syntax::select(with.clone(), None, vec![from])?)?;
+        for cte in with.iter().flat_map(|with| &with.cte_tables) {
+            let name = &cte.alias.name;
+            let mut query = syntax::all_of(table_named(name.clone().into()))?;
+            query.with.clone_from(with);
+            let plan = self.context.plan_query(query)?;
             planned.push((TableReference::bare(&*name.value).to_string(), plan));
         }
-        planned
-            .into_iter()
-            .for_each(|(name, plan)| self.context.outer.insert_cte(name, plan));
+        for (name, plan) in planned {
+            self.context.outer.insert_cte(name, plan);
+        }
         Ok(scope)
     }
 
@@ -51,20 +45,14 @@ impl Binder<'_> {
         alias: Option<Ident>,
     ) -> Result<(Target, Relation)> {
         self.learn_fields(&table.columns);
-        let (own, name) = (
-            table.columns.fields().len(),
-            table.version.table().name().clone(),
-        );
+        let own = table.columns.fields().len();
+        let name = table.version.table().name().clone();
         let table = if self.hidden_columns {
             table.with_hidden_columns()
         } else {
             table
         };
-        let mut columns: Vec<_> = datafusion::catalog::TableProvider::schema(&table)
-            .fields()
-            .iter()
-            .map(|field| field.name().clone())
-            .collect();
+        let mut columns = names_of(table.schema().fields());
         let hidden = columns.split_off(own);
         let (relation, reference) = match alias {
             Some(alias) => (
@@ -72,25 +60,17 @@ impl Binder<'_> {
                 TableReference::bare(alias.value),
             ),
             None => {
-                let (reference, qualifier) = (
-                    TableReference::partial(&*name.namespace, &*name.name),
-                    vec![name.namespace.clone(), name.name.clone()],
-                );
-                (
-                    Relation {
-                        name: planner.full_name(name),
-                        qualifier,
-                        columns,
-                        ..Relation::default()
-                    },
-                    reference,
-                )
+                let reference = TableReference::partial(&*name.namespace, &*name.name);
+                let relation = Relation {
+                    qualifier: vec![name.namespace.clone(), name.name.clone()],
+                    name: planner.full_name(name),
+                    ..Relation::unnamed(columns)
+                };
+                (relation, reference)
             }
         };
-        Ok((
-            Target::new(table, reference)?,
-            Relation { hidden, ..relation },
-        ))
+        let relation = Relation { hidden, ..relation };
+        Ok((Target::new(table, reference)?, relation))
     }
 
     /// Plans the tables of a FROM or a USING, with all their columns.
@@ -100,11 +80,8 @@ impl Binder<'_> {
         scope: &mut Scope<'_>,
     ) -> Result<LogicalPlan> {
         self.from(&mut from, scope)?;
-        let plan = match self.context.plan_query(syntax::select(
-            None,
-            Some(ast::Expr::value(ast::Value::Null)),
-            from,
-        )?)? {
+        let query = syntax::select(Some(ast::Expr::value(ast::Value::Null)), from)?;
+        let plan = match self.context.plan_query(query)? {
             LogicalPlan::Projection(projection) => (*projection.input).clone(),
             other => other,
         };
@@ -131,22 +108,20 @@ impl Binder<'_> {
         if is_default(&value) {
             return Ok(lit(ScalarValue::Null));
         }
-        let value = self
-            .context
-            .plan_expr(value, schema)?
-            .transform_up(|expr| match expr {
-                // DataFusion leaves a name that both sides have for a later step, which may see only one.
-                Expr::Column(column) => Ok(Transformed::yes(Expr::from(
-                    schema.qualified_field_from_column(&column)?,
-                ))),
-                Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::Unnest(_) => {
-                    plan_err!(
-                        "{} is only allowed in a subquery here",
-                        expr.human_display()
-                    )
-                }
-                other => Ok(Transformed::no(other)),
-            });
+        let planned = self.context.plan_expr(value, schema)?;
+        let value = planned.transform_up(|expr| match expr {
+            // DataFusion leaves a name that both sides have for a later step, which may see only one.
+            Expr::Column(column) => Ok(Transformed::yes(Expr::from(
+                schema.qualified_field_from_column(&column)?,
+            ))),
+            Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::Unnest(_) => {
+                plan_err!(
+                    "{} is only allowed in a subquery here",
+                    expr.human_display()
+                )
+            }
+            other => Ok(Transformed::no(other)),
+        });
         Ok(value?.data)
     }
 }

@@ -10,16 +10,10 @@ use crate::Result;
 use crate::error::Lift;
 
 pub(super) async fn register_table(of: Arguments<'_>) -> Result<RecordBatch> {
-    let (name, place) = (
-        of.new_name()?,
-        of.required("metadata_file", Arguments::text)?,
-    );
-    let table = of
-        .planner
-        .transaction
-        .register_table(&name, place)
-        .await
-        .lift()?;
+    let name = of.new_name()?;
+    let place = of.required("metadata_file", Arguments::text)?;
+    let transaction = &of.planner.transaction;
+    let table = transaction.register_table(&name, place).await.lift()?;
     let head = table.metadata().current_snapshot();
     let total = |key: &str| head?.summary().additional_properties.get(key)?.parse().ok();
     numbers([
@@ -39,12 +33,8 @@ pub(super) async fn add_files(of: Arguments<'_>) -> Result<RecordBatch> {
         partitions: of.map("partition_filter")?,
         refuses_former: of.flag("check_duplicate_files")? != Some(false),
     };
-    let files = of
-        .planner
-        .transaction
-        .add_files(&of.name()?, &adoption)
-        .await
-        .lift()?;
+    let (transaction, name) = (&of.planner.transaction, of.name()?);
+    let files = transaction.add_files(&name, &adoption).await.lift()?;
     let partitions: HashSet<_> = files.iter().map(|file| file.data.partition()).collect();
     counts([
         ("added_files_count", files.len() as u64),

@@ -6,12 +6,11 @@ use datafusion::arrow::array::AsArray;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, ScalarValue, plan_datafusion_err, plan_err};
-use datafusion::sql::sqlparser::ast::{Expr, Ident};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName};
 use inlay_iceberg::Table;
 use inlay_iceberg::catalog::{Kind, Name};
 
 use super::Procedure;
-use crate::error::Lift;
 use crate::plan::{Planner, millis};
 use crate::semantics::time::Zone;
 use crate::{Result, syntax};
@@ -30,10 +29,8 @@ impl<'a> Arguments<'a> {
         given: Vec<(Option<Ident>, Expr)>,
     ) -> Result<Self> {
         let parameters = [procedure.required, procedure.optional].concat();
-        let (usage, mut values) = (
-            format!("{}({})", procedure.name, parameters.join(", ")),
-            HashMap::new(),
-        );
+        let usage = format!("{}({})", procedure.name, parameters.join(", "));
+        let mut values = HashMap::new();
         for (place, (name, value)) in given.into_iter().enumerate() {
             let parameter = match &name {
                 None => parameters.get(place),
@@ -59,11 +56,8 @@ impl<'a> Arguments<'a> {
             usage,
             values,
         };
-        match procedure
-            .required
-            .iter()
-            .find(|name| !arguments.values.contains_key(*name))
-        {
+        let mut required = procedure.required.iter();
+        match required.find(|name| !arguments.values.contains_key(*name)) {
             Some(name) => Err(arguments.missing(name)),
             None => Ok(arguments),
         }
@@ -105,12 +99,8 @@ impl<'a> Arguments<'a> {
     pub(super) fn number(&self, name: &str) -> Result<Option<i64>> {
         self.get(name, "a whole number", |value| {
             let is_whole = value.data_type().is_integer() || value.data_type().is_string();
-            value
-                .cast_to(&DataType::Int64)
-                .ok()
-                .filter(|_| is_whole)?
-                .try_into()
-                .ok()
+            let number = value.cast_to(&DataType::Int64).ok().filter(|_| is_whole)?;
+            number.try_into().ok()
         })
     }
 
@@ -139,21 +129,21 @@ impl<'a> Arguments<'a> {
         Ok(map?.unwrap_or_default())
     }
 
-    /// The name in the argument `table`. There need be no such table.
+    fn written_name(&self) -> Result<ObjectName> {
+        Ok(syntax::name_in(self.required("table", Self::text)?)?)
+    }
+
+    /// The name in the argument `table`, which must exist.
     pub(super) fn name(&self) -> Result<Name> {
-        self.planner.known_name(
-            &syntax::name_in(self.required("table", Self::text)?)?,
-            Kind::Table,
-        )
+        self.planner.known_name(&self.written_name()?, Kind::Table)
     }
 
     /// That of a table that need not exist.
     pub(super) fn new_name(&self) -> Result<Name> {
-        self.planner
-            .name(&syntax::name_in(self.required("table", Self::text)?)?)
+        self.planner.name(&self.written_name()?)
     }
 
     pub(super) async fn table(&self) -> Result<Table> {
-        self.planner.transaction.table(&self.name()?).await.lift()
+        self.planner.known_table(&self.written_name()?).await
     }
 }

@@ -11,8 +11,10 @@ use inlay_iceberg::{CompactionOptions, FileFilter, SortBy, Table};
 use super::{Arguments, counts};
 use crate::compaction::{Totals, compact};
 use crate::error::{Lift, unsupported};
-use crate::plan::create::partition_by;
+use crate::plan::create::sort_order;
 use crate::scan::provider::IcebergTable;
+use crate::semantics::correlation::has_subquery;
+use crate::semantics::trees::any_part;
 use crate::{Result, syntax};
 
 pub(super) async fn rewrite_data_files(of: Arguments<'_>) -> Result<RecordBatch> {
@@ -63,16 +65,7 @@ fn order(of: &Arguments<'_>, table: &Table) -> Result<Option<Vec<SortBy>>> {
         return unsupported("a Z-order");
     }
     let columns = arrow_schema(table.metadata().current_schema(), Form::Queried).lift()?;
-    let keys = syntax::sort_keys_in(keys)?
-        .into_iter()
-        .map(|(term, descending, nulls_first)| {
-            Ok(SortBy {
-                term: partition_by(&term, columns.fields())?,
-                descending,
-                nulls_first,
-            })
-        });
-    keys.collect::<Result<_>>().map(Some)
+    sort_order(syntax::sort_keys_in(keys)?, columns.fields()).map(Some)
 }
 
 /// The terms of `where` as a scan gets them, or `None` if no row can meet it.
@@ -80,30 +73,18 @@ async fn filters(of: &Arguments<'_>) -> Result<Option<Vec<Expr>>> {
     let Some(condition) = of.text("where")? else {
         return Ok(Some(Vec::new()));
     };
-    let plan = of
-        .planner
-        .query(syntax::rows_where(
-            of.required("table", Arguments::text)?,
-            condition,
-        )?)
-        .await?;
-    let is_subquery = |node: &Expr| {
-        Ok(matches!(
-            node,
-            Expr::Exists(_)
-                | Expr::InSubquery(_)
-                | Expr::ScalarSubquery(_)
-                | Expr::SetComparison(_)
-        ))
+    let query = syntax::rows_where(of.required("table", Arguments::text)?, condition)?;
+    let plan = of.planner.query(query).await?;
+    let any_filter = |test: fn(&Expr) -> bool| {
+        any_part(
+            &plan,
+            |node| matches!(node, LogicalPlan::Filter(filter) if test(&filter.predicate)),
+        )
     };
-    if plan.exists(|node| {
-        Ok(matches!(node, LogicalPlan::Filter(filter) if filter.predicate.exists(is_subquery)?))
-    })? {
+    if any_filter(has_subquery) {
         return unsupported("a subquery in the where of rewrite_data_files");
     }
-    if plan.exists(|node| {
-        Ok(matches!(node, LogicalPlan::Filter(filter) if filter.predicate.is_volatile()))
-    })? {
+    if any_filter(Expr::is_volatile) {
         return plan_err!("where must give the same answer each time");
     }
     let mut filters = None;

@@ -10,29 +10,22 @@ use crate::Result;
 use crate::error::Lift;
 
 pub(super) async fn fast_forward(of: Arguments<'_>) -> Result<RecordBatch> {
-    let (branch, to) = (
-        of.required("branch", Arguments::text)?,
-        of.required("to", Arguments::text)?,
-    );
+    let branch = of.required("branch", Arguments::text)?;
+    let to = of.required("to", Arguments::text)?;
     let change = RefChange::FastForward(branch.to_owned(), to.to_owned());
     let [before, after] = (heads(&of, branch, change).await?)
         .map(|head| Arc::new(Int64Array::from(vec![head])) as ArrayRef);
+    let branch: ArrayRef = Arc::new(StringArray::from(vec![branch]));
     Ok(RecordBatch::try_from_iter([
-        (
-            "branch_updated",
-            Arc::new(StringArray::from(vec![branch])) as ArrayRef,
-        ),
+        ("branch_updated", branch),
         ("previous_ref", before),
         ("updated_ref", after),
     ])?)
 }
 
 pub(super) async fn rollback_to_snapshot(of: Arguments<'_>) -> Result<RecordBatch> {
-    move_main(
-        &of,
-        RefChange::RollBack(of.required("snapshot_id", Arguments::number)?),
-    )
-    .await
+    let snapshot = of.required("snapshot_id", Arguments::number)?;
+    move_main(&of, RefChange::RollBack(snapshot)).await
 }
 
 pub(super) async fn rollback_to_timestamp(of: Arguments<'_>) -> Result<RecordBatch> {
@@ -44,11 +37,8 @@ pub(super) async fn rollback_to_timestamp(of: Arguments<'_>) -> Result<RecordBat
 }
 
 pub(super) async fn set_current_snapshot(of: Arguments<'_>) -> Result<RecordBatch> {
-    move_main(
-        &of,
-        RefChange::SetCurrent(of.required("snapshot_id", Arguments::number)?),
-    )
-    .await
+    let snapshot = of.required("snapshot_id", Arguments::number)?;
+    move_main(&of, RefChange::SetCurrent(snapshot)).await
 }
 
 async fn move_main(of: &Arguments<'_>, change: RefChange) -> Result<RecordBatch> {

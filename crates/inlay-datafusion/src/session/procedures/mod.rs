@@ -77,7 +77,7 @@ pub(super) async fn call(
 ) -> Result<RecordBatch> {
     let parts = procedure.0.iter().filter_map(|part| part.as_ident());
     let parts: Vec<_> = parts.map(|part| part.value.to_lowercase()).collect();
-    let own = planner.transaction.warehouse().name().to_lowercase();
+    let own = planner.own_catalog().to_lowercase();
     let name = match &parts[..] {
         [system, name] if system == "system" => name.as_str(),
         [catalog, system, name] if system == "system" && *catalog == own => name.as_str(),

@@ -44,10 +44,8 @@ pub(super) async fn remove_orphan_files(of: Arguments<'_>) -> Result<RecordBatch
         .elapsed()
         .unwrap_or_default()
         .as_millis() as i64;
-    let (older_than, dry_run) = (
-        of.time("older_than")?.unwrap_or(now - 3 * DAY_MS),
-        of.flag("dry_run")? == Some(true),
-    );
+    let older_than = of.time("older_than")?.unwrap_or(now - 3 * DAY_MS);
+    let dry_run = of.flag("dry_run")? == Some(true);
     if older_than > now - DAY_MS && !dry_run && of.flag("allow_recent")? != Some(true) {
         return plan_err!(
             "older_than is less than a day ago, so the files of a write that is still running could go; \

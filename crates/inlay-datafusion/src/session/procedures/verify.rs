@@ -11,26 +11,16 @@ const FAULTS_SHOWN: usize = 20;
 
 pub(super) async fn verify_table(of: Arguments<'_>) -> Result<RecordBatch> {
     let table = of.table().await?;
-    let found = table
-        .verify(of.planner.state.config().target_partitions())
-        .await
-        .lift()?;
+    let threads = of.planner.state.config().target_partitions();
+    let found = table.verify(threads).await.lift()?;
     if !found.faults.is_empty() {
-        let mut lines: Vec<_> = found
-            .faults
-            .iter()
-            .take(FAULTS_SHOWN)
-            .map(Error::to_string)
-            .collect();
+        let shown = found.faults.iter().take(FAULTS_SHOWN);
+        let mut lines: Vec<_> = shown.map(Error::to_string).collect();
         let more = found.faults.len() - lines.len();
         lines.extend((more > 0).then(|| format!("and {more} more files")));
         let cause = format!("the table has faults:\n{}", lines.join("\n"));
-        return Err(Error::at(
-            &table.name().to_string(),
-            found.faults[0].why(),
-            cause,
-        ))
-        .lift();
+        let error = Error::at(&table.name().to_string(), found.faults[0].why(), cause);
+        return Err(error).lift();
     }
     counts([
         ("data_files", found.data_files),
