@@ -18,10 +18,8 @@ pub(crate) fn excerpt(
 ) -> Option<String> {
     let (before, rest) = sql.split_at_checked(place.start)?;
     let number = (first_line + before.matches('\n').count()).to_string();
-    let (before, rest) = (
-        before.rsplit('\n').next()?,
-        rest.lines().next().unwrap_or_default(),
-    );
+    let before = before.rsplit('\n').next()?;
+    let rest = rest.lines().next().unwrap_or_default();
     let (marked, after) = rest.split_at_checked(place.len().min(rest.len()))?;
     let start = before
         .char_indices()

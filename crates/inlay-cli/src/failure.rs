@@ -30,26 +30,22 @@ enum Exit {
 
 impl Failure {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self {
-            exit: Exit::Failed,
-            message: message.into(),
-            excerpt: None,
-        }
+        Self::with_exit(Exit::Failed, message)
     }
 
     /// The command line names something that cannot be used. Nothing has run.
     pub(crate) fn usage(message: impl Into<String>) -> Self {
-        Self {
-            exit: Exit::Usage,
-            message: message.into(),
-            excerpt: None,
-        }
+        Self::with_exit(Exit::Usage, message)
     }
 
     pub(crate) fn interrupted() -> Self {
+        Self::with_exit(Exit::Interrupted, "interrupted")
+    }
+
+    fn with_exit(exit: Exit, message: impl Into<String>) -> Self {
         Self {
-            exit: Exit::Interrupted,
-            message: "interrupted".to_owned(),
+            exit,
+            message: message.into(),
             excerpt: None,
         }
     }
@@ -88,11 +84,7 @@ impl From<DataFusionError> for Failure {
             ErrorKind::Unknown => Exit::OutcomeUnknown,
             _ => Exit::Failed,
         };
-        Self {
-            exit,
-            message: error_message(&error),
-            excerpt: None,
-        }
+        Self::with_exit(exit, error_message(&error))
     }
 }
 

@@ -56,11 +56,8 @@ impl Watch {
             while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
                 let mut screen = screen();
                 if screen.last_output.unwrap_or(started).max(started).elapsed() > QUIET {
-                    draw(
-                        screen.bar.get_or_insert_with(ProgressBar::new_spinner),
-                        progress.bytes(),
-                        started,
-                    );
+                    let bar = screen.bar.get_or_insert_with(ProgressBar::new_spinner);
+                    draw(bar, progress.bytes(), started);
                 }
             }
         });

@@ -223,10 +223,8 @@ impl WorkerChannel for Client {
         if let Some(deliveries) = &self.deliveries {
             deliveries.all_done().await;
         }
-        let (partitions, blame) = (
-            self.inner.execute_task(headers, request, metrics, context),
-            blame(&self.url),
-        );
+        let partitions = self.inner.execute_task(headers, request, metrics, context);
+        let blame = blame(&self.url);
         let partitions = partitions.await.map_err(&blame)?.into_iter();
         Ok(partitions
             .map(|rows| rows.map_err(blame.clone()).boxed())

@@ -104,10 +104,8 @@ impl WorkersExec {
                     .find(|label| label.name() == DISTRIBUTED_DATAFUSION_TASK_ID_LABEL);
                 let seat =
                     task.and_then(|task| self.seats.get(task.value().parse::<usize>().ok()?));
-                let (value, share) = (
-                    metric.value(),
-                    seat.map(|url| shares.entry(name(url)).or_default()),
-                );
+                let value = metric.value();
+                let share = seat.map(|url| shares.entry(name(url)).or_default());
                 match (value.name(), share) {
                     ("bytes_transferred", _) => shuffled += value.as_usize(),
                     ("bytes_scanned", Some(share)) => share.bytes_scanned += value.as_usize(),
@@ -133,20 +131,14 @@ impl DisplayAs for WorkersExec {
             return Ok(());
         };
         write!(f, ", bytes_shuffled={shuffled}")?;
-        shares.into_iter().try_for_each(
-            |(
-                worker,
-                Share {
-                    bytes_scanned,
-                    files_written,
-                },
-            )| {
-                write!(
-                    f,
-                    ", {worker}=[bytes_scanned={bytes_scanned}, files_written={files_written}]"
-                )
-            },
-        )
+        for (worker, share) in shares {
+            let (bytes, files) = (share.bytes_scanned, share.files_written);
+            write!(
+                f,
+                ", {worker}=[bytes_scanned={bytes}, files_written={files}]"
+            )?;
+        }
+        Ok(())
     }
 }
 
@@ -181,9 +173,7 @@ impl ExecutionPlan for WorkersExec {
     fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let rows = stream::once(self.clone().start()).try_flatten();
         let end = stream::once(self.clone().finish()).filter_map(async |end| end.err().map(Err));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            rows.chain(end),
-        )))
+        let all = RecordBatchStreamAdapter::new(self.schema(), rows.chain(end));
+        Ok(Box::pin(all))
     }
 }

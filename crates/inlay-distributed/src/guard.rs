@@ -58,10 +58,8 @@ impl ExecutionPlan for Guarded {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self(replace_children_if_necessary(
-            self.0.clone(),
-            children,
-        )?)))
+        let node = replace_children_if_necessary(self.0.clone(), children)?;
+        Ok(Arc::new(Self(node)))
     }
 
     fn apply_expressions(

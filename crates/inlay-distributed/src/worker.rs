@@ -118,17 +118,12 @@ impl Worker {
 
     /// Runs tasks, and returns only if it can no longer listen.
     pub async fn serve(self) -> Result<()> {
-        let Self {
-            tasks,
-            authorization,
-            address,
-            ..
-        } = self;
-        let session = move |task| std::future::ready(tasks.session(task));
+        let address = self.address;
+        let session = move |task| std::future::ready(self.tasks.session(task));
         let engine = datafusion_distributed::Worker::from_session_builder(session)
             .with_runtime_env(self.runtime)
             .with_version(VERSION);
-        let admit = move |request| admit(request, authorization.as_ref());
+        let admit = move |request| admit(request, self.authorization.as_ref());
         Server::builder()
             .http2_keepalive_interval(Some(PING_EVERY))
             .http2_keepalive_timeout(Some(PING_TIMEOUT))

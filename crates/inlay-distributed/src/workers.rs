@@ -105,16 +105,10 @@ impl Cluster for Coordinator {
         if let Some(obstacle) = obstacle(&plan, state.config())? {
             return Ok(Placement::Here(obstacle));
         }
-        let (
-            Workers {
-                urls,
-                channels,
-                statements,
-            },
-            tasks,
-        ) = (&self.0, self.tasks());
+        let (urls, channels) = (&self.0.urls, &self.0.channels);
+        let tasks = self.tasks();
         // Task n of each stage is on the same worker. The first does some work alone, so they take turns.
-        let first = statements.fetch_add(1, Ordering::Relaxed) % urls.len();
+        let first = self.0.statements.fetch_add(1, Ordering::Relaxed) % urls.len();
         let seats: Vec<_> = urls
             .iter()
             .cycle()
@@ -160,14 +154,11 @@ impl Cluster for Coordinator {
 /// The engine would move the limit of a coalescing node above a broadcast, where each task keeps other rows.
 fn with_limits_apart(plan: Plan) -> Result<Plan> {
     let apart = plan.transform_up(|node| {
-        Ok(
-            match node.fetch().filter(|_| node.is::<CoalescePartitionsExec>()) {
-                Some(rows) => {
-                    Transformed::yes(Arc::new(GlobalLimitExec::new(node, 0, Some(rows))) as _)
-                }
-                None => Transformed::no(node),
-            },
-        )
+        let limit = node.fetch().filter(|_| node.is::<CoalescePartitionsExec>());
+        Ok(match limit {
+            Some(_) => Transformed::yes(Arc::new(GlobalLimitExec::new(node, 0, limit)) as _),
+            None => Transformed::no(node),
+        })
     });
     Ok(apart?.data)
 }

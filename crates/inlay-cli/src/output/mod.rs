@@ -71,6 +71,10 @@ impl Format {
         format!("{self:?}").to_lowercase()
     }
 
+    pub(crate) fn names() -> Vec<String> {
+        Vec::from_iter(Self::value_variants().iter().map(|format| format.name()))
+    }
+
     fn layout(self) -> Box<dyn Layout> {
         match self {
             Self::Table => Box::new(Boxed::new(style::width())),

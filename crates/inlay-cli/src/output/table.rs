@@ -52,12 +52,8 @@ impl Boxed {
     }
 
     fn widest(&self, column: usize) -> usize {
-        self.waiting
-            .iter()
-            .map(|row| width_of(&row[column]))
-            .max()
-            .unwrap_or(0)
-            .max(1)
+        let widths = self.waiting.iter().map(|row| width_of(&row[column]));
+        widths.max().unwrap_or(0).max(1)
     }
 
     /// Takes columns from both ends while they fit, and shares out the room that is left.
@@ -66,18 +62,13 @@ impl Boxed {
         let wanted: Vec<_> = (0..count)
             .map(|i| self.widest(i).max(width_of(&self.names[i])))
             .collect();
-        let least = |i: usize| {
-            wanted[i].min(if self.kinds[i].1 {
-                LEAST_TEXT
-            } else {
-                self.widest(i).max(LEAST_TEXT)
-            })
+        let least = |i: usize| match self.kinds[i].1 {
+            true => wanted[i].min(LEAST_TEXT),
+            false => wanted[i].min(self.widest(i).max(LEAST_TEXT)),
         };
         let mut left = self.room.saturating_sub(1);
         let mut shown: Vec<_> = (0..count).map(|i| (Some(i), least(i))).collect();
-        let needs = |shown: &[(Option<usize>, usize)]| {
-            shown.iter().map(|(_, width)| width + FRAME).sum::<usize>()
-        };
+
         if needs(&shown) > left && count > 1 {
             let mut kept = (1..count).take_while(|kept| {
                 needs(&shown[..kept.div_ceil(2)]) + needs(&shown[count - kept / 2..]) + 1 + FRAME
@@ -104,21 +95,12 @@ impl Boxed {
 
     /// Returns whether any column grew.
     fn widen(&mut self) -> bool {
-        let mut left = self.room.saturating_sub(
-            1 + self
-                .shown
-                .iter()
-                .map(|(_, width)| width + FRAME)
-                .sum::<usize>(),
-        );
+        let mut left = self.room.saturating_sub(1 + needs(&self.shown));
         let before = left;
         for place in 0..self.shown.len() {
-            let more = self.shown[place]
-                .0
-                .map_or(0, |column| {
-                    self.widest(column).saturating_sub(self.shown[place].1)
-                })
-                .min(left);
+            let (column, width) = self.shown[place];
+            let wanted = column.map_or(0, |column| self.widest(column));
+            let more = wanted.saturating_sub(width).min(left);
             (self.shown[place].1, left) = (self.shown[place].1 + more, left - more);
         }
         left < before
@@ -169,6 +151,11 @@ impl Boxed {
 /// `comfy_table` counts in 16 bits.
 const WIDEST: usize = 60_000;
 
+/// The width that these columns take, each with its frame.
+fn needs(shown: &[(Option<usize>, usize)]) -> usize {
+    shown.iter().map(|(_, width)| width + FRAME).sum()
+}
+
 fn width_of(text: &str) -> usize {
     text.split('\n')
         .map(UnicodeWidthStr::width)
@@ -180,10 +167,8 @@ impl Layout for Boxed {
     fn begin(&mut self, schema: &Schema, _out: &mut String) {
         for field in schema.fields() {
             self.names.push(printable(field.name()));
-            self.kinds.push((
-                field.data_type().is_numeric(),
-                !field.data_type().is_primitive(),
-            ));
+            let of = field.data_type();
+            self.kinds.push((of.is_numeric(), !of.is_primitive()));
         }
     }
 
@@ -210,11 +195,7 @@ impl Layout for Boxed {
     }
 
     fn left_out(&self) -> usize {
-        self.names.len()
-            - self
-                .shown
-                .iter()
-                .filter(|(column, _)| column.is_some())
-                .count()
+        let shown = self.shown.iter().filter(|(column, _)| column.is_some());
+        self.names.len() - shown.count()
     }
 }

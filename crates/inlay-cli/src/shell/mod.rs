@@ -110,12 +110,8 @@ impl Shell {
             }
             Ok(())
         };
-        interrupt::or_ctrl_c_between_commits(
-            &self.warehouse,
-            || self.state.set(State::Interrupted),
-            all,
-        )
-        .await
+        let stop = || self.state.set(State::Interrupted);
+        interrupt::or_ctrl_c_between_commits(&self.warehouse, stop, all).await
     }
 
     pub(crate) async fn run_script(&self, script: &Script) -> Result<(), Failure> {
@@ -141,9 +137,8 @@ impl Shell {
     }
 
     async fn run_statement(&self, step: &Step<'_>) -> Result<(), Failure> {
-        let (started, failed) = (Instant::now(), |error| {
-            Failure::of_statement(error, step.text, step.line)
-        });
+        let started = Instant::now();
+        let failed = |error| Failure::of_statement(error, step.text, step.line);
         match self.session.run(step.text).await.map_err(failed)? {
             Outcome::Rows(stream) => {
                 if let Some(rows) = output::print(stream, self.format.get()).await? {
@@ -158,12 +153,8 @@ impl Shell {
 
     /// Prints the result of a command.
     pub(crate) async fn print(&self, batches: Vec<RecordBatch>) -> Result<(), Failure> {
-        let rows = self
-            .session
-            .context()
-            .read_batches(batches)?
-            .execute_stream()
-            .await?;
+        let frame = self.session.context().read_batches(batches)?;
+        let rows = frame.execute_stream().await?;
         output::print(rows, self.format.get()).await.map(drop)
     }
 }

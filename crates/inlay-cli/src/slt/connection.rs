@@ -10,7 +10,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::prelude::SessionConfig;
 use futures::TryStreamExt;
-use inlay_datafusion::{Outcome, Session, Warehouse};
+use inlay_datafusion::{Outcome, Session, Warehouse, display_rows};
 use sqllogictest::{AsyncDB, ColumnType, DBOutput, MakeConnection};
 
 use crate::failure::Failure;
@@ -52,11 +52,9 @@ impl Connector {
         if self.workers.is_given() {
             self.workers.attach(&session)?;
             let state = session.context().state_ref();
-            state
-                .write()
-                .config_mut()
-                .options_mut()
-                .set("inlay.distribute", "always")?;
+            let mut state = state.write();
+            let options = state.config_mut().options_mut();
+            options.set("inlay.distribute", "always")?;
         }
         Ok(Connection {
             session,
@@ -115,11 +113,7 @@ async fn collect(mut stream: SendableRecordBatchStream) -> Result<DBOutput<TypeL
         .collect();
     let mut rows = Vec::new();
     while let Some(batch) = stream.try_next().await? {
-        rows.extend(
-            inlay_datafusion::display_rows(&batch)?
-                .into_iter()
-                .flat_map(result_lines),
-        );
+        rows.extend(display_rows(&batch)?.into_iter().flat_map(result_lines));
     }
     Ok(DBOutput::Rows { types, rows })
 }

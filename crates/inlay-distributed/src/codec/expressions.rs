@@ -95,13 +95,11 @@ impl Whole {
         Ok(match (self.function, self.value) {
             (Some(name), _) => {
                 let function = match self.is_own {
-                    true => Arc::new(
-                        OwnFunction {
-                            column: self.column,
-                        }
-                        .open(&name, &field)
-                        .ok_or_else(|| lacks("function"))?,
-                    ),
+                    true => {
+                        let column = self.column;
+                        let function = OwnFunction { column }.open(&name, &field);
+                        Arc::new(function.ok_or_else(|| lacks("function"))?)
+                    }
                     false => context.udf(&name)?,
                 };
                 let options = context.session_config().options().clone();
@@ -118,16 +116,13 @@ impl Whole {
                     Some(list) => ScalarValue::List(Arc::new(list.clone())),
                     None => ScalarValue::try_from_array(row.column(0), 0)?,
                 };
-                Arc::new(Literal::new_with_metadata(
-                    value,
-                    Some(FieldMetadata::from(&*field)),
-                ))
+                let metadata = FieldMetadata::from(&*field);
+                Arc::new(Literal::new_with_metadata(value, Some(metadata)))
             }
-            _ => Arc::new(CastExpr::new_with_target_field(
-                inputs.pop().ok_or_else(|| lacks("input"))?,
-                field,
-                None,
-            )),
+            _ => {
+                let input = inputs.pop().ok_or_else(|| lacks("input"))?;
+                Arc::new(CastExpr::new_with_target_field(input, field, None))
+            }
         })
     }
 }
@@ -197,12 +192,8 @@ impl PhysicalProtoConverterExtension for Converter {
         let Some(id) = node.expr_id else {
             return Ok(expression);
         };
-        let first = self
-            .shared
-            .borrow_mut()
-            .entry(id)
-            .or_insert_with(|| expression.clone())
-            .clone();
+        let mut shared = self.shared.borrow_mut();
+        let first = shared.entry(id).or_insert(expression.clone()).clone();
         match Arc::ptr_eq(&first, &expression) {
             true => Ok(expression),
             false => first.with_new_children(expression.children().into_iter().cloned().collect()),

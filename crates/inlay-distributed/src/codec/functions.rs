@@ -53,12 +53,8 @@ pub(super) fn in_functions(node: &Plan, worker: &TaskContext) -> Result<Option<S
             .then(|| function.name().to_owned())
     };
     if let Some(aggregates) = node.downcast_ref::<AggregateExec>() {
-        strangers.extend(
-            aggregates
-                .aggr_expr()
-                .iter()
-                .filter_map(|call| aggregate(call)),
-        );
+        let calls = aggregates.aggr_expr().iter();
+        strangers.extend(calls.filter_map(|call| aggregate(call)));
     }
     strangers.extend(windows(node).iter().filter_map(|call| {
         let call = call.as_any();

@@ -54,12 +54,8 @@ fn encode(plan: Plan, task: Option<usize>) -> Result<Bytes> {
 }
 
 fn decode(bytes: &[u8], stores: &Stores, context: &TaskContext) -> Result<Plan> {
-    physical_plan_from_bytes_with_proto_converter(
-        bytes,
-        context,
-        &Nodes::On(stores.clone()),
-        &Converter::default(),
-    )
+    let nodes = Nodes::On(stores.clone());
+    physical_plan_from_bytes_with_proto_converter(bytes, context, &nodes, &Converter::default())
 }
 
 impl PhysicalExtensionCodec for Seals {

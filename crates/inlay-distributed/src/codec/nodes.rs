@@ -71,10 +71,8 @@ impl PhysicalExtensionCodec for Nodes {
         let Self::On(stores) = self else {
             return internal_err!("only a worker opens a plan");
         };
-        let (columns, within) = (
-            Arc::new(Schema::try_from(columns)?),
-            PhysicalPlanDecodeContext::new(context, self),
-        );
+        let columns = Arc::new(Schema::try_from(columns)?);
+        let within = PhysicalPlanDecodeContext::new(context, self);
         let expressions = node
             .expressions
             .iter()

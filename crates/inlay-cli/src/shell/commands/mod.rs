@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::concat_batches;
 use inlay_datafusion::{Session, display_rows};
 
 use crate::failure::Failure;
@@ -15,7 +16,7 @@ use crate::shell::Shell;
 use crate::status;
 
 /// The names of each command, its argument, and what it does.
-pub(crate) const COMMANDS: [(&[&str], &str, &str); 9] = [
+const COMMANDS: [(&[&str], &str, &str); 9] = [
     (&[".help", "\\?"], "", "Show this list"),
     (
         &[".tables", "\\dt"],
@@ -55,7 +56,13 @@ pub(crate) const COMMANDS: [(&[&str], &str, &str); 9] = [
     (&[".read", "\\i"], "FILE", "Run a script"),
 ];
 
-pub(crate) const QUIT: [&str; 3] = [".quit", ".exit", "\\q"];
+const QUIT: [&str; 3] = [".quit", ".exit", "\\q"];
+
+/// Every name of every command.
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    let names = COMMANDS.iter().flat_map(|(names, ..)| *names);
+    names.copied().chain(QUIT)
+}
 
 pub(crate) async fn run(shell: &Shell, line: &str) -> Result<(), Failure> {
     let line = line.trim_end_matches([';', ' ']);
@@ -68,8 +75,7 @@ pub(crate) async fn run(shell: &Shell, line: &str) -> Result<(), Failure> {
     }
     let Some((names, usage, _)) = COMMANDS.iter().find(|(names, ..)| names.contains(&written))
     else {
-        let all = COMMANDS.iter().flat_map(|(names, ..)| *names).chain(&QUIT);
-        let near = all
+        let near = names()
             .map(|name| (strsim::osa_distance(written, name), name))
             .filter(|(distance, _)| *distance < 3 && written.len() > 3);
         let advice = near
@@ -86,48 +92,28 @@ pub(crate) async fn run(shell: &Shell, line: &str) -> Result<(), Failure> {
     match (names[0], argument) {
         (".help", "") => output::write(&help()).map(drop),
         (".tables" | "\\d", "") => shell.print(vec![tables(session).await?]).await,
-        (".tables", schema) => {
-            shell
-                .print(query(session, &format!("SHOW TABLES IN {}", name(schema)?)).await?)
-                .await
-        }
-        ("\\d", table) => {
-            shell
-                .print(query(session, &format!("DESCRIBE {}", name(table)?)).await?)
-                .await
-        }
+        (".tables", schema) => show(shell, &format!("SHOW TABLES IN {}", name(schema)?)).await,
+        ("\\d", table) => show(shell, &format!("DESCRIBE {}", name(table)?)).await,
         (".schema", table) => schema(session, table).await,
         (".history" | ".pages" | ".read", "") => Err(wrong()),
         (".history", table) => {
             // Otherwise an absent table would pass for an absent schema.
             query(session, &format!("DESCRIBE {}", name(table)?)).await?;
-            shell
-                .print(query(session, &history(name(table)?)).await?)
-                .await
+            show(shell, &history(name(table)?)).await
         }
         (".pages", table) => pages::draw(session, name(table)?).await,
         (".mode", "") => output::write(&format!("{}\n", shell.format.get().name())).map(drop),
         (".mode", format) => {
-            let known = || {
-                Format::value_variants()
-                    .iter()
-                    .map(|format| format.name())
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            };
             let found = Format::from_str(format, true).map_err(|_| {
-                Failure::new(format!(
-                    "there is no format {format}; there are {}",
-                    known()
-                ))
+                let known = Format::names().join(", ");
+                Failure::new(format!("there is no format {format}; there are {known}"))
             });
             found.map(|format| shell.format.set(format))
         }
         (".timer", switch @ ("on" | "off" | "")) => {
-            status::show_times(if switch.is_empty() {
-                !status::shows_times()
-            } else {
-                switch == "on"
+            status::show_times(match switch {
+                "" => !status::shows_times(),
+                _ => switch == "on",
             });
             Ok(())
         }
@@ -177,6 +163,10 @@ pub(crate) fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
+async fn show(shell: &Shell, sql: &str) -> Result<(), Failure> {
+    shell.print(query(shell.session(), sql).await?).await
+}
+
 /// At least one batch.
 async fn query(session: &Session, sql: &str) -> Result<Vec<RecordBatch>, Failure> {
     let frame = session.sql(sql).await?;
@@ -191,11 +181,8 @@ async fn query(session: &Session, sql: &str) -> Result<Vec<RecordBatch>, Failure
 
 pub(crate) async fn texts(session: &Session, sql: &str) -> Result<Vec<Vec<String>>, Failure> {
     let batches = query(session, sql).await?;
-    Ok(batches
-        .iter()
-        .map(display_rows)
-        .collect::<Result<Vec<_>, _>>()?
-        .concat())
+    let rows: Result<Vec<_>, _> = batches.iter().map(display_rows).collect();
+    Ok(rows?.concat())
 }
 
 /// The schema, the name and the kind of each.
@@ -207,10 +194,7 @@ pub(crate) async fn tables(session: &Session) -> Result<RecordBatch, Failure> {
     let first = batches
         .first()
         .ok_or_else(|| Failure::new("the catalog has no schema"))?;
-    Ok(datafusion::arrow::compute::concat_batches(
-        first.schema_ref(),
-        &batches,
-    )?)
+    Ok(concat_batches(first.schema_ref(), &batches)?)
 }
 
 async fn schema(session: &Session, table: &str) -> Result<(), Failure> {
@@ -222,10 +206,8 @@ async fn schema(session: &Session, table: &str) -> Result<(), Failure> {
         table => vec![name(table)?.to_owned()],
     };
     for name in names {
-        let statements = texts(session, &format!("SHOW CREATE TABLE {name}"))
-            .await?
-            .concat()
-            .concat();
+        let rows = texts(session, &format!("SHOW CREATE TABLE {name}")).await?;
+        let statements = rows.concat().concat();
         output::write(&format!("{};\n", crate::style::printable(&statements)))?;
     }
     Ok(())

@@ -106,10 +106,8 @@ fn picture(file: &[Page], width: usize, style: Style) -> String {
             .chunks(per_cell)
             .map(|some| cell(count(some), some.len(), style))
             .collect();
-        let (name, gap) = (
-            label(pages),
-            " ".repeat(longest.div_ceil(per_cell) - pages.len().div_ceil(per_cell)),
-        );
+        let name = label(pages);
+        let gap = " ".repeat(longest.div_ceil(per_cell) - pages.len().div_ceil(per_cell));
         out += &format!(
             "{}{name} {cells}{gap} {}/{}\n",
             " ".repeat(margin - name.width()),

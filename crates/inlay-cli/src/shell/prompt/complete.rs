@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use clap::ValueEnum;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use inlay_datafusion::{KEYWORDS, Session, display_rows};
 use rustyline::completion::Pair;
@@ -12,7 +11,7 @@ use super::words::{Kind, is_in_word, pieces};
 use crate::failure::Failure;
 use crate::output::Format;
 use crate::shell::Shell;
-use crate::shell::commands::{self, COMMANDS, QUIT, quoted, texts};
+use crate::shell::commands::{self, quoted, texts};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -74,28 +73,13 @@ impl Names {
         };
         let (typed, found) = match (path, before.split_once(' ')) {
             (Some(path), _) => files(path),
-            (_, Some((".mode", typed))) => (
-                typed,
-                Format::value_variants()
-                    .iter()
-                    .map(|format| format.name())
-                    .collect(),
-            ),
-            (_, None) if before.starts_with(['.', '\\']) => (
-                before,
-                COMMANDS
-                    .iter()
-                    .flat_map(|(names, ..)| *names)
-                    .chain(&QUIT)
-                    .map(ToString::to_string)
-                    .collect(),
-            ),
+            (_, Some((".mode", typed))) => (typed, Format::names()),
+            (_, None) if before.starts_with(['.', '\\']) => {
+                (before, commands::names().map(str::to_owned).collect())
+            }
             // A tab at the start of a line indents it.
-            _ if before.contains('\n')
-                && before
-                    .rsplit('\n')
-                    .next()
-                    .is_some_and(|start| start.trim().is_empty()) =>
+            _ if let Some((_, start)) = before.rsplit_once('\n')
+                && start.trim().is_empty() =>
             {
                 ("", vec!["  ".to_owned()])
             }
@@ -106,28 +90,16 @@ impl Names {
                 let found = tokio::task::block_in_place(|| {
                     tokio::runtime::Handle::current().block_on(look_up)
                 });
-                (
-                    &before[start..],
-                    found.ok().and_then(Result::ok).unwrap_or_default(),
-                )
+                let found = found.ok().and_then(Result::ok);
+                (&before[start..], found.unwrap_or_default())
             }
         };
-        let fits = |name: &String| {
-            name.trim_start_matches('"')
-                .to_lowercase()
-                .starts_with(&typed.to_lowercase())
-        };
-        let found: BTreeSet<_> = found.into_iter().filter(fits).collect();
-        Ok((
-            position - typed.len(),
-            found
-                .into_iter()
-                .map(|name| Pair {
-                    display: name.clone(),
-                    replacement: name,
-                })
-                .collect(),
-        ))
+        let found: BTreeSet<_> = found.into_iter().filter(|name| fits(name, typed)).collect();
+        let pairs = found.into_iter().map(|name| Pair {
+            display: name.clone(),
+            replacement: name,
+        });
+        Ok((position - typed.len(), pairs.collect()))
     }
 
     async fn of_sql(&self, line: &str, start: usize, typed: &str) -> Result<Vec<String>, Failure> {
@@ -148,29 +120,16 @@ impl Names {
                 .is_some_and(|last| words.iter().any(|word| word.eq_ignore_ascii_case(last)))
         };
         if is_after(&["CALL"]) {
-            let names = texts(&self.session, "SHOW PROCEDURES")
-                .await?
-                .into_iter()
-                .map(|row| format!("{}(", row[0]));
-            return Ok(names
-                .map(|name| {
-                    if qualifiers.is_empty() {
-                        name
-                    } else {
-                        name.replace("system.", "")
-                    }
-                })
-                .collect());
+            let procedures = texts(&self.session, "SHOW PROCEDURES").await?;
+            let calls = procedures.iter().map(|row| match qualifiers.is_empty() {
+                true => format!("{}(", row[0]),
+                false => format!("{}(", row[0].replace("system.", "")),
+            });
+            return Ok(calls.collect());
         }
-        let (tables, current) = (
-            display_rows(&commands::tables(&self.session).await?)?,
-            self.users
-                .copied_config()
-                .options()
-                .catalog
-                .default_schema
-                .clone(),
-        );
+        let tables = display_rows(&commands::tables(&self.session).await?)?;
+        let config = self.users.copied_config();
+        let current = &config.options().catalog.default_schema;
         let names_in = |schema: &str| -> Vec<_> {
             tables
                 .iter()
@@ -190,7 +149,7 @@ impl Names {
             || before == ["\\", "d"]
         {
             return Ok(match qualifiers[..] {
-                [] => names_in(&current)
+                [] => names_in(current)
                     .into_iter()
                     .chain(schemas.map(|schema| schema + "."))
                     .collect(),
@@ -201,10 +160,9 @@ impl Names {
         let (all, mut found): (Vec<_>, _) = (solid(line).collect(), Vec::new());
         for row in &tables {
             let is_it = |at: &usize| {
-                let schema = if let [.., schema, "."] = all[..*at] {
-                    schema
-                } else {
-                    &current
+                let schema = match all[..*at] {
+                    [.., schema, "."] => schema,
+                    _ => current,
                 };
                 all[*at].eq_ignore_ascii_case(&row[1]) && schema.eq_ignore_ascii_case(&row[0])
             };
@@ -218,34 +176,19 @@ impl Names {
                 })
             };
             if (0..all.len()).filter(is_it).any(answers) {
-                let columns = texts(
-                    &self.session,
-                    &format!("DESCRIBE {}.{}", quoted(&row[0]), quoted(&row[1])),
-                )
-                .await;
-                found.extend(
-                    columns
-                        .unwrap_or_default()
-                        .iter()
-                        .map(|column| spelled(&column[0])),
-                );
+                let describe = format!("DESCRIBE {}.{}", quoted(&row[0]), quoted(&row[1]));
+                let columns = texts(&self.session, &describe).await.unwrap_or_default();
+                found.extend(columns.iter().map(|column| spelled(&column[0])));
             }
         }
         // A column of the statement's tables is far likelier than a keyword or a function.
-        let has_column = found.iter().any(|name| {
-            name.trim_start_matches('"')
-                .to_lowercase()
-                .starts_with(&typed.to_lowercase())
-        });
+        let has_column = found.iter().any(|name| fits(name, typed));
         if qualifiers.is_empty() && !typed.is_empty() {
             let is_lower = typed.chars().any(char::is_lowercase);
             let keywords = KEYWORDS.iter().filter(|_| !has_column || !is_lower);
-            found.extend(keywords.map(|word| {
-                if is_lower {
-                    word.to_lowercase()
-                } else {
-                    (*word).to_owned()
-                }
+            found.extend(keywords.map(|word| match is_lower {
+                true => word.to_lowercase(),
+                false => (*word).to_owned(),
             }));
             let state = self.users.state();
             let functions = state
@@ -253,14 +196,18 @@ impl Names {
                 .keys()
                 .chain(state.aggregate_functions().keys())
                 .chain(state.window_functions().keys());
-            found.extend(
-                functions
-                    .filter(|_| is_lower && !has_column && !before.is_empty())
-                    .map(|name| format!("{name}(")),
-            );
+            if is_lower && !has_column && !before.is_empty() {
+                found.extend(functions.map(|name| format!("{name}(")));
+            }
         }
         Ok(found)
     }
+}
+
+/// Whether a name starts with what has been typed, in any case.
+fn fits(name: &str, typed: &str) -> bool {
+    let name = name.trim_start_matches('"').to_lowercase();
+    name.starts_with(&typed.to_lowercase())
 }
 
 fn spelled(name: &str) -> String {
@@ -275,17 +222,11 @@ fn spelled(name: &str) -> String {
 /// The last part of a path, and the names in its folder.
 fn files(path: &str) -> (&str, Vec<String>) {
     let (folder, typed) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
-    let entries = std::fs::read_dir(if folder.is_empty() { "." } else { folder })
-        .into_iter()
-        .flatten()
-        .flatten();
-    let names = entries.filter_map(|entry| {
-        Some(entry.file_name().into_string().ok()? + if entry.path().is_dir() { "/" } else { "" })
+    let entries = std::fs::read_dir(if folder.is_empty() { "." } else { folder });
+    let names = entries.into_iter().flatten().flatten().filter_map(|entry| {
+        let slash = if entry.path().is_dir() { "/" } else { "" };
+        Some(entry.file_name().into_string().ok()? + slash)
     });
-    (
-        typed,
-        names
-            .filter(|name| typed.starts_with('.') || !name.starts_with('.'))
-            .collect(),
-    )
+    let shown = names.filter(|name| typed.starts_with('.') || !name.starts_with('.'));
+    (typed, shown.collect())
 }

@@ -38,36 +38,16 @@ pub(crate) async fn run(shell: &Shell) -> Result<(), Failure> {
         env!("CARGO_PKG_VERSION")
     ));
     while !shell.has_quit() {
-        let (is_open, has_failed) = (
-            shell.session().in_transaction().await,
-            shell.session().has_failed().await,
-        );
-        let mark = if has_failed {
-            "!"
-        } else if is_open {
-            "*"
-        } else {
-            ""
+        let session = shell.session();
+        let is_open = session.in_transaction().await;
+        let (mark, colour) = match session.has_failed().await {
+            true => ("!", Colour::Red),
+            false if is_open => ("*", Colour::Yellow),
+            false => ("", Colour::Green),
         };
-        let options = shell
-            .session()
-            .context()
-            .copied_config()
-            .options()
-            .catalog
-            .clone();
-        let prompt = format!(
-            "{}:{}{mark}> ",
-            options.default_catalog,
-            printable(&options.default_schema)
-        );
-        let colour = if has_failed {
-            Colour::Red
-        } else if is_open {
-            Colour::Yellow
-        } else {
-            Colour::Green
-        };
+        let options = session.context().copied_config().options().catalog.clone();
+        let schema = printable(&options.default_schema);
+        let prompt = format!("{}:{schema}{mark}> ", options.default_catalog);
         let text = match editor.readline(&(&prompt, style.paint(colour, &prompt))) {
             Ok(text) => bare_command(&text).map_or(text, str::to_owned),
             Err(ReadlineError::Interrupted) => continue,
