@@ -1,7 +1,10 @@
 use std::error::Error as StdError;
 use std::io;
 
-use io::ErrorKind::{IsADirectory, NotADirectory, NotFound, PermissionDenied, ReadOnlyFilesystem};
+use io::ErrorKind::{
+    InvalidData, IsADirectory, NotADirectory, NotFound, PermissionDenied, ReadOnlyFilesystem,
+    UnexpectedEof,
+};
 use object_store::Error as Store;
 use parquet::errors::ParquetError;
 use serde::{Deserialize, Serialize};
@@ -21,13 +24,13 @@ pub enum ErrorCause {
     Data,
     /// Another writer got in the way. Run the transaction again.
     Conflict,
-    /// Storage, the catalog or a worker did not answer, failed or is full. It may work later.
+    /// Storage, the catalog or a worker did not answer or failed, or a disk is full. It may work later.
     Outage,
     /// One of those refused. Correct the credentials, the rights or the address.
     Access,
     /// A file of a table is missing or corrupt. Restore it, or roll the table back.
     Damage,
-    /// The memory limit, or the room for spilling, is too small. Raise it, or do less at once.
+    /// The memory limit is too small. Raise it, or do less at once.
     Memory,
     /// Code that the embedding program supplied failed with an error of its own.
     External,
@@ -40,6 +43,8 @@ impl ErrorCause {
     pub fn of_storage(error: &(dyn StdError + 'static)) -> Option<Self> {
         let is_refusal = |error: &(dyn StdError + 'static)| match error.downcast_ref::<io::Error>()
         {
+            // A decoder reports bad bytes in this way.
+            Some(disk) if [InvalidData, UnexpectedEof].contains(&disk.kind()) => None,
             Some(disk) => Some(
                 [
                     IsADirectory,
@@ -108,6 +113,12 @@ pub enum Error {
     Internal(Cause),
 }
 
+/// An [`Error::Invalid`], with the arguments of `format!`.
+macro_rules! invalid {
+    ($($text:tt)*) => { $crate::Error::Invalid(format!($($text)*)) };
+}
+pub(crate) use invalid;
+
 /// A fault of a file that trying again will not mend.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -138,6 +149,10 @@ impl Error {
     /// Whether the catalog refused because the user lacks a right.
     pub fn is_forbidden(&self) -> bool {
         matches!(self, Self::Catalog(_, cause) if cause.is::<Forbidden>())
+    }
+
+    pub(crate) fn internal(cause: impl Into<Cause>) -> Self {
+        Self::Internal(cause.into())
     }
 
     /// The file is not there, or is damaged.

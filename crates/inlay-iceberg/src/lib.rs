@@ -5,7 +5,21 @@
 //!
 //! A [`Warehouse`] begins a [`Transaction`], which pins the catalog and loads [`Table`]s. A
 //! [`Version`] of a table lists its [`LiveFile`]s. A [`Writer`] makes new files and splices old
-//! ones, the transaction takes these [`FileChanges`], and its commit applies them all at once.
+//! ones. Each is a [`FileChange`], and the transaction's commit applies them all at once.
+//!
+//! Each module imports only from those on the lines below it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `maintenance`, `relocation`, `inspect`, `verify` | Compaction and clean-up; moved warehouses; metadata tables; checks |
+//! | `alter`, `adopt` | Changes of definitions; other writers' tables and files |
+//! | `transaction` | Staged changes, conflicts, manifests, and the commit |
+//! | `warehouse`, `write`, `index` | Opens a catalog; writes data files; the row index |
+//! | `change` | What happened to each file, and to its rows |
+//! | `deletes`, `read`, `view` | Reads and writes delete files; reads data files; views |
+//! | `table` | Metadata, versions, and the listing of their files |
+//! | `catalog` | SQLite, PostgreSQL and REST |
+//! | `storage` | The local disk and object stores |
 
 mod adopt;
 mod alter;
@@ -15,6 +29,7 @@ mod deletes;
 mod error;
 mod index;
 mod inspect;
+mod json;
 mod maintenance;
 pub mod partition;
 mod read;
@@ -34,13 +49,14 @@ mod write;
 
 pub use adopt::{Adoption, hive};
 pub use alter::{Alteration, ColumnChange, PartitionChange, Position, RefChange, RefKind, SortBy};
-pub use change::{Compacted, FileChange, FileChanges, Rewritten, RowMapping};
+pub use change::{CompactedGroup, CompactionReport, FileChange, FileChanges, RowMapping};
 pub use deletes::DeletedRows;
 pub use error::{Error, ErrorCause, Result};
 pub use index::{Found, Index, IndexStatus};
 pub use inspect::METADATA_TABLES;
 pub use maintenance::{
-    Compaction, CompactionOptions, Expired, Group, GroupWriter, PortableGroup, PortableRewritten,
+    Compaction, CompactionOptions, Expired, Group, GroupWriter, PortableCompactedGroup,
+    PortableGroup,
 };
 pub use read::{FileReader, write_default};
 pub use relocation::Relocated;

@@ -46,7 +46,7 @@ impl Background {
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<JoinHandle<T>> {
         let running = self.0.clone().try_read_owned();
-        let runtime = Handle::try_current().map_err(|cause| Error::Internal(cause.into()))?;
+        let runtime = Handle::try_current().map_err(Error::internal)?;
         Ok(runtime.spawn(async move {
             let _running = running;
             work.await
@@ -94,5 +94,5 @@ pub(crate) fn wait_for<T: Send + 'static>(
 ) -> Result<T> {
     let (sender, receiver) = mpsc::channel();
     catalog_runtime()?.spawn(async move { sender.send(work.await) });
-    (receiver.recv()).map_err(|cause| Error::Internal(cause.into()))?
+    (receiver.recv()).map_err(Error::internal)?
 }

@@ -9,6 +9,7 @@ use iceberg::spec::{
 };
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
+use crate::error::invalid;
 use crate::{Error, Result};
 
 /// The zone of every `timestamptz` column.
@@ -163,14 +164,11 @@ impl FieldIds {
             .iter()
             .find(|field| !seen.insert(field.name().to_lowercase()))
         {
-            return Err(Error::Invalid(format!(
-                "there are two columns named {}",
-                twice.name()
-            )));
+            return Err(invalid!("there are two columns named {}", twice.name()));
         }
         if fields.is_empty() || seen.contains("") {
-            return Err(Error::Invalid(
-                "a table or a struct needs columns, and each needs a name".into(),
+            return Err(invalid!(
+                "a table or a struct needs columns, and each needs a name"
             ));
         }
         (fields.iter())
@@ -308,7 +306,7 @@ pub fn primitive_type(data_type: &DataType) -> Option<PrimitiveType> {
 
 fn no_type(field: &Field) -> Error {
     let (name, data_type) = (field.name(), field.data_type());
-    Error::Invalid(format!(
+    invalid!(
         "Iceberg has no type for column {name}, which is {data_type}; cast it to one that it has"
-    ))
+    )
 }

@@ -13,8 +13,9 @@ use arrow::datatypes::{
 };
 use iceberg::spec::{PrimitiveLiteral, PrimitiveType};
 
+use crate::Result;
+use crate::error::invalid;
 use crate::types::arrow_type;
-use crate::{Error, Result};
 
 /// An array of values of one type. Those from before a promotion of the type are widened.
 pub fn to_array<'a>(
@@ -92,9 +93,7 @@ pub fn from_array(
             }
         }
         other => {
-            return Err(Error::Invalid(format!(
-                "{other} is not the Arrow type of {of_type}"
-            )));
+            return Err(invalid!("{other} is not the Arrow type of {of_type}"));
         }
     }))
 }

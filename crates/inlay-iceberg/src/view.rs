@@ -12,8 +12,9 @@ use iceberg::spec::{
 use uuid::Uuid;
 
 use crate::catalog::{Name, Pointer};
+use crate::json::unzipped;
 use crate::storage::Io;
-use crate::table::metadata::{check_depth, unzipped};
+use crate::table::metadata::check_depth;
 use crate::types::FieldIds;
 use crate::{Error, Result};
 
@@ -77,7 +78,7 @@ impl View {
         let version = ViewVersion::builder()
             .with_schema_id(schema.schema_id())
             .with_timestamp_ms(chrono::Utc::now().timestamp_millis())
-            .with_representations(representations.map_err(|cause| Error::Internal(cause.into()))?)
+            .with_representations(representations.map_err(Error::internal)?)
             .with_default_namespace(match is_for_service {
                 true => NamespaceIdent::from_strs(view.namespace.split('.'))?,
                 false => NamespaceIdent::new(view.namespace),

@@ -34,7 +34,7 @@
 //! let files = reader.settle(vec![survey])?;
 //! let block = files.blocks(0)?.next_block()?.ok_or("no rows")?;
 //! let batch = files.batch(0, &block, &[0, 1], files.schema())?;
-//! assert_eq!(display_rows(&batch)?, [["tea", "1204.50"]]);
+//! assert_eq!(display_rows(&batch)?, [["tea", "1204.5"]]);
 //! # Ok(())
 //! # }
 //! ```

@@ -10,7 +10,9 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{StreamExt, TryStreamExt};
 use inlay_iceberg::storage::{Io, Ledger};
-use inlay_iceberg::{Group, PortableGroup, PortableRewritten, PortableTable, Rewritten, Table};
+use inlay_iceberg::{
+    CompactedGroup, Group, PortableCompactedGroup, PortableGroup, PortableTable, Table,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -30,7 +32,7 @@ pub(super) struct Rewriter {
     pub(super) at_once: usize,
 }
 
-/// Gives a reply for each group: its number and a [`PortableRewritten`].
+/// Gives a reply for each group: its number and a [`PortableCompactedGroup`].
 #[derive(Debug)]
 pub(crate) struct RewriteGroupsExec {
     table: Table,
@@ -65,7 +67,11 @@ impl Rewriter {
         }
     }
 
-    pub(super) async fn rewrite(&self, group: &Group, ledger: Arc<Ledger>) -> Result<Rewritten> {
+    pub(super) async fn rewrite(
+        &self,
+        group: &Group,
+        ledger: Arc<Ledger>,
+    ) -> Result<CompactedGroup> {
         let (context, (schema, rows)) = (&self.context, group.read().lift()?);
         let memory =
             MemoryConsumer::new("the row groups of new files").register(context.memory_pool());
@@ -155,7 +161,8 @@ impl ExecutionPlan for RewriteGroupsExec {
             let rewriter = rewriter.clone();
             async move {
                 let ledger = Ledger::new(group.table().io().clone());
-                let done = PortableRewritten::new(rewriter.rewrite(&group, ledger.clone()).await?);
+                let done =
+                    PortableCompactedGroup::new(rewriter.rewrite(&group, ledger.clone()).await?);
                 reply::to_row(&(number, done)).inspect(|_| ledger.hand_over())
             }
         };

@@ -11,8 +11,8 @@ use futures::{StreamExt, TryStreamExt};
 use iceberg::spec::DataFile;
 use inlay_iceberg::storage::Ledger;
 use inlay_iceberg::{
-    Compacted, Compaction, CompactionOptions, FileFilter, Group, PortableRewritten, Rewritten,
-    Warehouse,
+    CompactedGroup, Compaction, CompactionOptions, CompactionReport, FileFilter, Group,
+    PortableCompactedGroup, Warehouse,
 };
 
 use self::groups::{RewriteGroupsExec, Rewriter};
@@ -92,7 +92,7 @@ pub(crate) async fn compact(
 
 impl Compactor<'_> {
     /// Returns what each of its commits did.
-    async fn pass(&self, compaction: &Compaction) -> Result<Vec<Compacted>> {
+    async fn pass(&self, compaction: &Compaction) -> Result<Vec<CompactionReport>> {
         let at_once = if self.options.commits_each_group {
             1
         } else {
@@ -129,7 +129,7 @@ impl Compactor<'_> {
         &self,
         groups: &[Group],
         ledger: &Ledger,
-    ) -> Result<Option<Vec<Rewritten>>> {
+    ) -> Result<Option<Vec<CompactedGroup>>> {
         let work = groups.iter().map(Group::bytes).collect();
         let Some(workers) = Workers::of(self.state.config())
             .filter(|workers| workers.are_worth(work) && workers.may_write(self.warehouse))
@@ -145,7 +145,7 @@ impl Compactor<'_> {
         let Some(plan) = workers.take(plan, &workers.state(self.state)).await? else {
             return Ok(None);
         };
-        let new_files: fn(&(usize, PortableRewritten)) -> Vec<&DataFile> =
+        let new_files: fn(&(usize, PortableCompactedGroup)) -> Vec<&DataFile> =
             |(_, done)| done.outputs.iter().map(|new| &new.data).collect();
         let context = self.state.task_ctx();
         let replies = reply::collect(plan, context, groups.len(), ledger, new_files).await?;

@@ -2,6 +2,9 @@
 //!
 //! They run at the same time, and a hash join cannot spill. So each part that can spill does so at
 //! its share, before it could leave the join short.
+//!
+//! - [`Part`] names each of them, and gives its share.
+//! - [`spill`] keeps batches in a temporary file, and [`streams`] puts batches back into a plan.
 
 pub(crate) mod spill;
 pub(crate) mod streams;
@@ -22,11 +25,12 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt, stream};
 use inlay_iceberg::values::size_of;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use self::streams::Batches;
 use crate::Result;
 
+/// Something that holds rows during a write.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Part {
     /// The source rows of one join, with their hash table. The join copies them once.
@@ -179,12 +183,6 @@ struct Capped {
     used: Mutex<HashMap<usize, usize>>,
 }
 
-impl Capped {
-    fn used(&self) -> MutexGuard<'_, HashMap<usize, usize>> {
-        self.used.lock()
-    }
-}
-
 impl MemoryPool for Capped {
     fn name(&self) -> &str {
         self.pool.name()
@@ -200,16 +198,24 @@ impl MemoryPool for Capped {
 
     fn grow(&self, reservation: &MemoryReservation, more: usize) {
         self.pool.grow(reservation, more);
-        *self.used().entry(reservation.consumer().id()).or_default() += more;
+        *self
+            .used
+            .lock()
+            .entry(reservation.consumer().id())
+            .or_default() += more;
     }
 
     fn shrink(&self, reservation: &MemoryReservation, less: usize) {
         self.pool.shrink(reservation, less);
-        *self.used().entry(reservation.consumer().id()).or_default() -= less;
+        *self
+            .used
+            .lock()
+            .entry(reservation.consumer().id())
+            .or_default() -= less;
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, more: usize) -> Result<()> {
-        let (consumer, mut all) = (reservation.consumer(), self.used());
+        let (consumer, mut all) = (reservation.consumer(), self.used.lock());
         let used = all.entry(consumer.id()).or_default();
         if *used > 0 && *used + more > self.limit >> u8::from(consumer.can_spill()) {
             return resources_err!("the memory limit is too low for {}", consumer.name());

@@ -1,14 +1,13 @@
 //! Batches in a temporary file of the session.
 
-use std::io::BufWriter;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::buffer::Buffer;
-use datafusion::arrow::ipc::reader::StreamDecoder;
-use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::common::internal_datafusion_err;
 use datafusion::execution::{SpillFile, TaskContext};
-use futures::{StreamExt, TryStreamExt};
+use datafusion::physical_plan::SpillManager;
+use datafusion::physical_plan::metrics::SpillMetrics;
+use futures::StreamExt;
 use inlay_iceberg::ErrorCause;
 
 use super::streams::Batches;
@@ -20,6 +19,7 @@ use crate::task::blocking;
 /// The file is removed when this and its readers are dropped.
 #[derive(Clone)]
 pub(crate) struct Spill {
+    manager: SpillManager,
     file: Arc<dyn SpillFile>,
     pub(crate) batches: usize,
 }
@@ -27,18 +27,18 @@ pub(crate) struct Spill {
 impl Spill {
     /// There must be a batch. They come back in this order, under an [`anonymous`] schema.
     pub(crate) async fn write(batches: Vec<RecordBatch>, context: &TaskContext) -> Result<Self> {
-        let file =
-            (context.runtime_env().disk_manager).create_tmp_file("holding a write's rows")?;
+        let (schema, count) = (anonymous(batches[0].schema_ref()), batches.len());
+        let metrics = SpillMetrics::new(&Default::default(), 0);
+        let manager = SpillManager::new(context.runtime_env(), metrics, schema);
         blocking(move || {
-            let out = BufWriter::with_capacity(1 << 18, file.open_writer()?);
-            let mut writer = StreamWriter::try_new(out, &anonymous(batches[0].schema_ref()))?;
-            let count = batches.len();
+            let mut file = manager.create_in_progress_file("holding a write's rows")?;
             for batch in batches {
-                writer.write(&compact(&batch)?)?;
+                file.append_batch(&compact(&batch)?)?;
             }
-            let out = writer.into_inner()?.into_inner();
-            out.map_err(|failed| failed.into_error())?.finish()?;
+            let file =
+                (file.finish()?).ok_or_else(|| internal_datafusion_err!("a spill is empty"))?;
             Ok(Self {
+                manager,
                 file,
                 batches: count,
             })
@@ -47,22 +47,11 @@ impl Spill {
     }
 
     pub(crate) fn read(self) -> Result<Batches> {
-        let (bytes, mut decoder) = (self.file.read_stream()?, StreamDecoder::new());
-        let batches = bytes.map(move |bytes| {
-            let (mut bytes, mut batches) = (Buffer::from(bytes?), Vec::new());
-            while !bytes.is_empty() {
-                batches.extend(decoder.decode(&mut bytes)?.map(Ok));
-            }
-            Result::<_>::Ok(futures::stream::iter(batches))
-        });
-        let Self {
-            file,
-            batches: count,
-        } = self;
+        let batches = (self.manager).read_spill_as_stream_unbuffered(self.file.clone(), None)?;
         let too_soon = futures::stream::once(async move {
-            let text = format!("the temporary file {:?} was cut short", file.path());
+            let text = format!("the temporary file {:?} was cut short", self.file.path());
             Err(failure(ErrorCause::Outage, text))
         });
-        Ok(batches.try_flatten().chain(too_soon).take(count).boxed())
+        Ok(batches.chain(too_soon).take(self.batches).boxed())
     }
 }

@@ -1,3 +1,5 @@
+//! The node that reads a table's data files.
+
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -31,7 +33,7 @@ use datafusion::physical_plan::{
 use futures::StreamExt;
 use inlay_iceberg::{Error, Listing};
 
-use super::keys::Narrowed;
+use super::keys::IndexHits;
 use super::predicate::prunes_soundly;
 use super::provider::{FILE, IcebergTable};
 use super::reader::Readers;
@@ -62,7 +64,7 @@ impl IcebergScanExec {
         state: &dyn Session,
         table: &IcebergTable,
         listing: Listing,
-        narrowed: Option<Narrowed>,
+        hits: Option<IndexHits>,
         output: &Schema,
         implied: &[Expr],
         limit: Option<usize>,
@@ -71,21 +73,19 @@ impl IcebergScanExec {
         let readers = Readers::new(version.table().clone(), version.schema().clone(), progress)?;
         let columns =
             readers.columns(output.fields().iter().any(|f| is_position(table, f.name())))?;
-        readers.progress.expect(
-            listing
-                .files
-                .iter()
-                .map(|file| file.data.file_size_in_bytes())
-                .sum(),
-        );
+        readers
+            .progress
+            .expect(listing.files.iter().map(|file| file.size()).sum());
         let (each, mut all) = statistics(table, &listing.files, output);
         all.column_statistics
             .resize_with(columns.table_schema().fields().len(), Default::default);
-        let positions = |file: usize| narrowed.as_ref()?.positions[file].as_deref();
-        if narrowed.is_some() {
-            let rows = listing.files.iter().enumerate().map(|(i, file)| {
-                positions(i).map_or(file.data.record_count() as usize, <[u64]>::len)
-            });
+        let positions = |file: usize| hits.as_ref()?.positions[file].as_deref();
+        if hits.is_some() {
+            let rows = listing
+                .files
+                .iter()
+                .enumerate()
+                .map(|(i, file)| positions(i).map_or(file.rows() as usize, <[u64]>::len));
             all = fewer_rows(all, rows.sum());
         }
         let files: Vec<_> = (listing.files.iter().zip(each).enumerate())
@@ -126,9 +126,7 @@ impl IcebergScanExec {
             .with_limit(limit);
         let in_full = (listing.files.iter().enumerate())
             .filter(|(i, _)| table.target.is_some() || positions(*i).is_none());
-        let work = in_full
-            .map(|(_, file)| file.data.file_size_in_bytes())
-            .collect();
+        let work = in_full.map(|(_, file)| file.size()).collect();
 
         let (scanned, pruned) = (listing.files.len(), listing.files_pruned as usize);
         let pruning = ExecutionPlanMetricsSet::new();
@@ -146,7 +144,7 @@ impl IcebergScanExec {
             .map_or("none".to_owned(), |snapshot| {
                 snapshot.snapshot_id().to_string()
             });
-        let index = narrowed.map(|narrowed| format!(", index={}", narrowed.index));
+        let index = hits.map(|hits| format!(", index={}", hits.index));
         let title = format!(
             "table={}{}, files={scanned} of {}, snapshot={snapshot}",
             table.version.table().name(),

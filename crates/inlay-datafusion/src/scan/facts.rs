@@ -8,7 +8,7 @@ use iceberg::spec::{
 use inlay_iceberg::partition::{source_range, value_of};
 use inlay_iceberg::{LiveFile, Table};
 
-/// Anything that is absent is unknown.
+/// Bounds and counts that hold for all rows of a file or a manifest. Anything that is absent is unknown.
 #[derive(Debug, Default)]
 pub(super) struct Facts {
     pub(super) min: Option<PrimitiveLiteral>,
@@ -18,14 +18,14 @@ pub(super) struct Facts {
     pub(super) buckets: Vec<(Transform, RangeInclusive<i32>)>,
 }
 
-/// A primitive column.
+/// A primitive column, which may be the source of partition fields.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Source<'a> {
+pub(super) struct SourceColumn<'a> {
     pub(super) id: i32,
     pub(super) of_type: &'a PrimitiveType,
 }
 
-impl Source<'_> {
+impl SourceColumn<'_> {
     fn is_float(&self) -> bool {
         matches!(self.of_type, PrimitiveType::Float | PrimitiveType::Double)
     }

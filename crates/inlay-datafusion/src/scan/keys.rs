@@ -38,21 +38,22 @@ pub(crate) struct Keys {
 
 /// What an index said about the files of a listing.
 #[derive(Debug)]
-pub(super) struct Narrowed {
+pub(super) struct IndexHits {
     pub(super) index: String,
+    /// For each file, the positions of the wanted rows, or `None` if the index does not cover it.
     pub(super) positions: Found,
 }
 
 impl IcebergTable {
     /// Asks the first index that is worth it, and takes the files without a hit out of the listing.
-    pub(super) async fn narrow(
+    pub(super) async fn narrow_by_index(
         &self,
         filters: &[Expr],
         listing: &mut Listing,
-    ) -> Result<Option<Narrowed>> {
+    ) -> Result<Option<IndexHits>> {
         let mut indexes = self.version.table().indexes();
         indexes.sort_by_key(|index| std::cmp::Reverse(index.field_ids.len()));
-        let rows: u64 = listing.files.iter().map(|f| f.data.record_count()).sum();
+        let rows: u64 = listing.files.iter().map(|f| f.rows()).sum();
         for index in indexes {
             let is_few = |keys: &Vec<Vec<ArrayRef>>| {
                 let count: u64 = keys.iter().map(|batch| batch[0].len() as u64).sum();
@@ -72,7 +73,7 @@ impl IcebergTable {
                 listing.files.retain(|_| wanted.next() == Some(true));
                 listing.files_pruned += (before - listing.files.len()) as u64;
                 positions.retain(is_wanted);
-                return Ok(Some(Narrowed {
+                return Ok(Some(IndexHits {
                     index: index.name,
                     positions,
                 }));

@@ -1,11 +1,14 @@
-//! Reading a table.
+//! Reads a table.
 //!
-//! [`provider::IcebergTable`] is one version of a table. Its scan asks [`prune`] which manifests
-//! and files to open, and [`exec::IcebergScanExec`] reads those through DataFusion's Parquet source,
-//! which prunes row groups and pages. [`reader`] and [`adapter`] make that source, which matches
-//! columns by name, match them by field id. [`keys`] asks a row index for the rows to read, and
-//! [`deletes`] takes out those that the delete files of other engines remove. [`source`] puts the
-//! Parquet source together, and [`portable`] sends a scan to workers.
+//! - [`provider::IcebergTable`] is one version of a table, as DataFusion's `TableProvider`. Start at its `scan`.
+//! - [`prune`] rules out manifests and files by their [`facts`], with the conditions of [`predicate`].
+//! - [`keys`] asks a row index which rows of the remaining files are wanted.
+//! - [`exec::IcebergScanExec`] reads those through DataFusion's Parquet [`source`], which prunes row groups and pages.
+//! - [`reader`] and [`adapter`] make that source, which matches columns by name, match them by field id.
+//! - [`deletes`] takes out the rows that position deletes, equality deletes and deletion vectors remove.
+//! - [`target`] is what the scan of a write's target shares with that write.
+//! - [`statistics`] and [`counts`] let metadata size a scan, and answer a `count(*)`.
+//! - [`portable`] sends a scan to workers.
 
 mod adapter;
 pub(crate) mod counts;

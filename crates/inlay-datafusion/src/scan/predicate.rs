@@ -185,7 +185,7 @@ fn truncated_range(truncated: &Expr, op: Operator, bound: &Expr) -> Option<Expr>
 /// A condition that holds for every row in which `condition` is false or NULL.
 ///
 /// A file that this rules out has only rows that match. `None` if no such condition is known.
-pub(crate) fn unless(condition: &Expr) -> Option<Expr> {
+pub(crate) fn complement(condition: &Expr) -> Option<Expr> {
     let is_value = |expr: &Expr| matches!(expr, Expr::Literal(value, _) if !value.is_null());
     // Such an expression is NULL only if its column is.
     fn column_of(expr: &Expr) -> Option<Expr> {
@@ -215,17 +215,17 @@ pub(crate) fn unless(condition: &Expr) -> Option<Expr> {
             left,
             op: Operator::And,
             right,
-        }) => Some(unless(left)?.or(unless(right)?)),
+        }) => Some(complement(left)?.or(complement(right)?)),
         Expr::BinaryExpr(BinaryExpr {
             left,
             op: Operator::Or,
             right,
-        }) => [unless(left), unless(right)]
+        }) => [complement(left), complement(right)]
             .into_iter()
             .flatten()
             .reduce(Expr::and),
         Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_value(left) && !is_value(right) => {
-            unless(&binary_expr(*right.clone(), op.swap()?, *left.clone()))
+            complement(&binary_expr(*right.clone(), op.swap()?, *left.clone()))
         }
         Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_value(right) => {
             use Operator::{Eq, Gt, GtEq, IsNotDistinctFrom, Lt, LtEq, NotEq};

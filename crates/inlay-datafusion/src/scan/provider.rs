@@ -1,3 +1,5 @@
+//! A version of a table as DataFusion sees it, and the planning of its scans.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -22,7 +24,7 @@ use inlay_iceberg::{
 
 use super::deletes::ApplyDeletesExec;
 use super::exec::IcebergScanExec;
-use super::predicate::{unless, without_date_trunc};
+use super::predicate::{complement, without_date_trunc};
 use super::prune::Pruner;
 use super::target::{FILE_ID, ROW, TargetFiles};
 use crate::Result;
@@ -90,6 +92,7 @@ impl IcebergTable {
         }
     }
 
+    /// This table for a scan that wants every row of each file that it does not prune.
     pub(super) fn for_whole_files(&self) -> Self {
         Self {
             whole_files: true,
@@ -116,6 +119,7 @@ impl IcebergTable {
         Arc::ptr_eq(&self.schema, &other.schema)
     }
 
+    /// The Inlay table behind the source of a scan, if it is one.
     pub(crate) fn of(source: &Arc<dyn TableSource>) -> Option<&Self> {
         source
             .downcast_ref::<DefaultTableSource>()?
@@ -212,7 +216,7 @@ impl IcebergTable {
         filters: &[Expr],
         condition: &Expr,
     ) -> Result<bool> {
-        let Some(others) = unless(condition).and_then(|others| self.pruner(state, &[others]))
+        let Some(others) = complement(condition).and_then(|others| self.pruner(state, &[others]))
         else {
             return Ok(false);
         };
@@ -254,13 +258,14 @@ impl IcebergTable {
         Ok(lit(value.transpose()?.unwrap_or(ScalarValue::Null)))
     }
 
-    /// Takes the files that the write needs no rows of out of the listing.
+    /// Takes those files out of the listing that a write need not read: the ones of a spec that it
+    /// skips, and the ones that a DELETE drops whole.
     fn set_aside(&self, state: &dyn Session, target: &TargetFiles, listing: &mut Listing) {
         listing
             .files
             .retain(|file| Some(file.spec_id) != target.skip_spec);
         if let Some(pruner) = target
-            .kept_rows
+            .keep_condition
             .get()
             .and_then(|kept| self.pruner(state, std::slice::from_ref(kept)))
         {
@@ -335,9 +340,9 @@ impl TableProvider for IcebergTable {
             self.set_aside(state, target, &mut listing);
         }
         // Anything that narrows a file makes its count of rows an estimate.
-        let (narrowed, implied) = match self.whole_files {
+        let (hits, implied) = match self.whole_files {
             true => (None, Vec::new()),
-            false => (self.narrow(filters, &mut listing).await?, implied),
+            false => (self.narrow_by_index(filters, &mut listing).await?, implied),
         };
         let output = match projection {
             Some(columns) => self.schema.project(columns)?,
@@ -349,12 +354,11 @@ impl TableProvider for IcebergTable {
             .map(|(i, file)| (self.id_of(i, file), file.clone()))
             .collect();
         if with_deletes.is_empty() {
-            let scan =
-                IcebergScanExec::new(state, self, listing, narrowed, &output, &implied, limit);
+            let scan = IcebergScanExec::new(state, self, listing, hits, &output, &implied, limit);
             return Ok(Arc::new(scan?));
         }
         let placed = with_fields(&output, PLACE);
-        let scan = IcebergScanExec::new(state, self, listing, narrowed, &placed, &implied, None)?;
+        let scan = IcebergScanExec::new(state, self, listing, hits, &placed, &implied, None)?;
         let live =
             ApplyDeletesExec::new(Arc::new(scan), self.version.table().clone(), with_deletes);
         let columns = output.fields().iter().enumerate().map(|(i, field)| {

@@ -17,7 +17,7 @@ use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicate
 use iceberg::spec::{ManifestFile, PrimitiveLiteral, Schema};
 use inlay_iceberg::{FileFilter, LiveFile, Version, partition, types, values};
 
-use super::facts::{Facts, Source};
+use super::facts::{Facts, SourceColumn};
 use super::predicate::prunes_soundly;
 
 /// A filter on a table's columns, as a test of metadata.
@@ -60,8 +60,9 @@ impl Pruner {
 
 impl FileFilter for Pruner {
     fn manifests(&self, manifests: &[ManifestFile]) -> Vec<bool> {
-        let facts =
-            |source: Source<'_>, i: usize| source.in_manifest(self.version.table(), &manifests[i]);
+        let facts = |source: SourceColumn<'_>, i: usize| {
+            source.in_manifest(self.version.table(), &manifests[i])
+        };
         self.keep(&Containers {
             schema: self.version.schema(),
             count: manifests.len(),
@@ -71,9 +72,10 @@ impl FileFilter for Pruner {
     }
 
     fn files(&self, files: &[Arc<LiveFile>]) -> Vec<bool> {
-        let facts = |source: Source<'_>, i: usize| source.in_file(self.version.table(), &files[i]);
+        let facts =
+            |source: SourceColumn<'_>, i: usize| source.in_file(self.version.table(), &files[i]);
         let rows = Arc::new(UInt64Array::from_iter_values(
-            files.iter().map(|file| file.data.record_count()),
+            files.iter().map(|file| file.rows()),
         ));
         self.keep(&Containers {
             schema: self.version.schema(),
@@ -89,13 +91,13 @@ struct Containers<'a> {
     schema: &'a Schema,
     count: usize,
     rows: Option<ArrayRef>,
-    facts: &'a dyn Fn(Source<'_>, usize) -> Facts,
+    facts: &'a dyn Fn(SourceColumn<'_>, usize) -> Facts,
 }
 
 impl Containers<'_> {
-    fn facts(&self, column: &Column) -> Option<(Source<'_>, Vec<Facts>)> {
+    fn facts(&self, column: &Column) -> Option<(SourceColumn<'_>, Vec<Facts>)> {
         let field = self.schema.as_struct().field_by_name(&column.name)?;
-        let source = Source {
+        let source = SourceColumn {
             id: field.id,
             of_type: field.field_type.as_primitive_type()?,
         };
@@ -107,7 +109,7 @@ impl Containers<'_> {
 }
 
 pub(super) fn bounds(
-    source: Source<'_>,
+    source: SourceColumn<'_>,
     facts: &[Facts],
     of: fn(&Facts) -> Option<&PrimitiveLiteral>,
 ) -> Option<ArrayRef> {

@@ -25,6 +25,7 @@ use super::adapter::Adapters;
 use super::source::file_of;
 use crate::Progress;
 
+/// Opens the files of one scan for DataFusion's Parquet source.
 #[derive(Debug, Clone)]
 pub(super) struct Readers {
     pub(super) table: Arc<Table>,

@@ -84,7 +84,7 @@ pub(super) fn entry(file: &Arc<LiveFile>, id: u32) -> PartitionedFile {
         ScalarValue::Utf8View(Some(file.location().into())),
         id.into(),
     ];
-    PartitionedFile::new(file.location(), file.data.file_size_in_bytes())
+    PartitionedFile::new(file.location(), file.size())
         .with_partition_values(place)
         .with_extension(file.clone())
 }

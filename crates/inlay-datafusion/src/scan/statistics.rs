@@ -9,7 +9,7 @@ use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use iceberg::spec::PrimitiveLiteral;
 use inlay_iceberg::LiveFile;
 
-use super::facts::{Facts, Source};
+use super::facts::{Facts, SourceColumn};
 use super::provider::IcebergTable;
 use super::prune::bounds;
 
@@ -30,11 +30,8 @@ pub(super) fn statistics(
     let of_rows = |rows: u64| {
         Statistics::new_unknown(&table.columns).with_num_rows(Precision::Exact(rows as usize))
     };
-    let rows = files.iter().map(|file| file.data.record_count()).sum();
-    let mut each: Vec<_> = files
-        .iter()
-        .map(|file| of_rows(file.data.record_count()))
-        .collect();
+    let rows = files.iter().map(|file| file.rows()).sum();
+    let mut each: Vec<_> = files.iter().map(|file| of_rows(file.rows())).collect();
     let mut all = of_rows(rows);
     let columns = table
         .columns
@@ -48,7 +45,7 @@ pub(super) fn statistics(
         let Some(of_type) = iceberg.field_type.as_primitive_type() else {
             continue;
         };
-        let source = Source {
+        let source = SourceColumn {
             id: iceberg.id,
             of_type,
         };

@@ -1,20 +1,23 @@
+//! What the scan of a write's target shares with that write.
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use datafusion::common::internal_datafusion_err;
 use datafusion::logical_expr::Expr;
 use inlay_iceberg::LiveFile;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::keys::Keys;
 use crate::Result;
 
-/// The number of a row's file: that in [`TargetFiles`], if the scan is of a write's target.
+/// The column with the id of a row's file. In the scan of a write's target, [`TargetFiles`] gives the ids.
 pub(crate) const FILE_ID: &str = "__inlay_file";
-/// A row's position in that file.
+/// The column with a row's position in its file.
 pub(crate) const ROW: &str = "__inlay_row";
 
-/// What one run of a write and the scan of its target tell each other.
+/// The write says here which files it needs, and the scan notes those that it found, each under an id.
+/// A change then names its file by that id.
 #[derive(Debug, Default)]
 pub(crate) struct TargetFiles {
     /// Conditions that each row which the write changes is known to meet.
@@ -24,7 +27,7 @@ pub(crate) struct TargetFiles {
     /// The files of this partition spec are not scanned.
     pub(super) skip_spec: Option<i32>,
     /// Holds for each row that a DELETE keeps. A file that has no such row is dropped unread.
-    pub(crate) kept_rows: OnceLock<Expr>,
+    pub(crate) keep_condition: OnceLock<Expr>,
     found: Arc<Mutex<ScannedFiles>>,
 }
 
@@ -36,6 +39,7 @@ struct ScannedFiles {
 }
 
 impl TargetFiles {
+    /// For a scan that leaves out the files of one partition spec.
     pub(crate) fn without_spec(spec_id: i32) -> Self {
         Self {
             skip_spec: Some(spec_id),
@@ -43,16 +47,16 @@ impl TargetFiles {
         }
     }
 
-    /// The files that a worker is to edit, under the numbers that the coordinator gave them.
+    /// The files that a worker is to edit, under the ids that the coordinator gave them.
     pub(crate) fn of(scanned: BTreeMap<u32, Arc<LiveFile>>) -> Self {
         let files = Self::default();
-        files.found().scanned = scanned;
+        files.found.lock().scanned = scanned;
         files
     }
 
-    /// All that were scanned, by their numbers.
+    /// All that were scanned, by their ids.
     pub(crate) fn scanned(&self) -> BTreeMap<u32, Arc<LiveFile>> {
-        self.found().scanned.clone()
+        self.found.lock().scanned.clone()
     }
 
     /// Returns a copy whose scan is pruned by the source's keys. File ids are shared with `self`,
@@ -62,17 +66,14 @@ impl TargetFiles {
             conditions,
             keys,
             skip_spec: self.skip_spec,
-            kept_rows: OnceLock::new(),
+            keep_condition: OnceLock::new(),
             found: self.found.clone(),
         }
     }
 
-    fn found(&self) -> MutexGuard<'_, ScannedFiles> {
-        self.found.lock()
-    }
-
+    /// Returns the id of a file, which gets one the first time that it is scanned.
     pub(super) fn id_of(&self, file: &Arc<LiveFile>) -> u32 {
-        let ScannedFiles { scanned, ids, .. } = &mut *self.found();
+        let ScannedFiles { scanned, ids, .. } = &mut *self.found.lock();
         *ids.entry(file.location().to_owned()).or_insert_with(|| {
             let id = scanned.len() as u32;
             scanned.insert(id, file.clone());
@@ -81,7 +82,8 @@ impl TargetFiles {
     }
 
     pub(crate) fn get(&self, id: u32) -> Result<Arc<LiveFile>> {
-        self.found()
+        self.found
+            .lock()
             .scanned
             .get(&id)
             .cloned()
@@ -89,11 +91,11 @@ impl TargetFiles {
     }
 
     pub(super) fn set_dropped(&self, files: Vec<Arc<LiveFile>>) {
-        self.found().dropped = files;
+        self.found.lock().dropped = files;
     }
 
     /// The files in which a DELETE keeps no row.
     pub(crate) fn dropped(&self) -> Vec<Arc<LiveFile>> {
-        self.found().dropped.clone()
+        self.found.lock().dropped.clone()
     }
 }

@@ -15,6 +15,7 @@ use super::Adoption;
 use super::fit::Fit;
 use super::hive::{self, Folder, folder_of};
 use crate::catalog::Name;
+use crate::error::invalid;
 use crate::partition::{Partitioner, value_of};
 use crate::read::{has_field_ids, rows_in};
 use crate::storage::{StoredFile, location};
@@ -49,9 +50,9 @@ impl Transaction {
                 && folder != own
                 && let Some(file) = new.0.iter().find(|file| location::is_within(file, &folder))
             {
-                return Err(Error::Invalid(format!(
+                return Err(invalid!(
                     "{file} is in the folder of {other}, whose clean-up could delete it; copy the rows with INSERT ... SELECT"
-                )));
+                ));
             }
         }
         Ok(())
@@ -68,18 +69,15 @@ impl Transaction {
         let new = Arc::new(Locations(new.collect()));
         self.record_read(&table.current(), Some(new.clone()));
         if let Some(file) = table.current().files(Some(&*new)).await?.files.first() {
-            return Err(Error::Invalid(format!(
-                "{} is already a file of {name}",
-                file.location()
-            )));
+            return Err(invalid!("{} is already a file of {name}", file.location()));
         }
         if adoption.refuses_former
             && let Some(file) = table.former_file(&new.0).await?
         {
-            return Err(Error::Invalid(format!(
+            return Err(invalid!(
                 "{file} was added to {name} before, and its rows may still be there in the file that replaced it; \
                  if they are not, add check_duplicate_files => false"
-            )));
+            ));
         }
         self.check_not_in_others(&table, &new).await?;
 

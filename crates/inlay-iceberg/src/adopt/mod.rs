@@ -11,9 +11,10 @@ mod source;
 pub(crate) use self::record::AddedFiles;
 pub use self::source::Adoption;
 use crate::catalog::{Kind, Name, Pointer};
+use crate::error::invalid;
 use crate::storage::{is_same_file, local_path, location};
 use crate::table::metadata;
-use crate::{Error, Result, Table, Transaction, Warehouse};
+use crate::{Result, Table, Transaction, Warehouse};
 
 impl Warehouse {
     /// Opens a table without the catalog, by its metadata file or by its folder.
@@ -36,9 +37,7 @@ impl Transaction {
             ..self.warehouse().table_at(place).await?
         };
         // This fails for a table that was moved, since its metadata still names the old place.
-        table
-            .manifests(table.metadata.current_snapshot().map(|head| &**head))
-            .await?;
+        table.manifests(table.metadata.current_snapshot()).await?;
         let folder = |file: &str| location::normal(location::split(file).0);
         // A copy of a table's folder still writes to the original's.
         let next = table.new_location("metadata", "next");
@@ -50,9 +49,9 @@ impl Transaction {
             .collect();
         for (other, pointer) in self.tables_near(name).await? {
             if pointer.is_ok_and(|at| own.contains(&folder(&at.location))) && other != *name {
-                return Err(Error::Invalid(format!(
+                return Err(invalid!(
                     "that table is already in the catalog as {other}, and under two names each would clean up files that the other needs"
-                )));
+                ));
             }
         }
         table.check_is_no_copy().await?;
@@ -74,10 +73,10 @@ impl Table {
         {
             return Ok(());
         }
-        Err(Error::Invalid(format!(
+        Err(invalid!(
             "this is a copy of the table in {}, whose files it still names and would delete; \
              register that folder, or copy the rows out of iceberg_scan",
             self.metadata.location()
-        )))
+        ))
     }
 }

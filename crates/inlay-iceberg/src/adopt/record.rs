@@ -5,19 +5,16 @@
 //! that were ever added, in a file of its own.
 
 use std::collections::{BTreeSet, HashSet};
-use std::io::Write;
 
 use bytes::Bytes;
-use flate2::write::GzEncoder;
 use iceberg::TableUpdate;
 use iceberg::spec::{Operation, Snapshot};
 use serde::{Deserialize, Serialize};
 
 use crate::storage::{Io, Ledger, location};
 use crate::table::manifests::live_count;
-use crate::table::metadata::unzipped;
 use crate::table::{ADDED_FILES, REDEFINED, mapping};
-use crate::{Error, Result, Table};
+use crate::{Error, Result, Table, json};
 
 const VERSION: u32 = 1;
 
@@ -31,11 +28,7 @@ pub(crate) struct AddedFiles {
 impl AddedFiles {
     /// One that is lost counts as empty.
     pub(crate) async fn load(io: &Io, file: &str) -> Result<Self> {
-        let load = async {
-            let bytes = io.storage().read(file).await?;
-            let text = unzipped(&bytes).map_err(|cause| Error::lost(file, cause))?;
-            serde_json::from_slice(&text).map_err(|cause| Error::lost(file, cause))
-        };
+        let load = async { Ok(json::parse(file, &io.storage().read(file).await?)?.1) };
         match load.await.or_else(Error::unless_lost::<Self>)? {
             later if later.version > VERSION => {
                 Err(Error::damaged(file, "a later version of Inlay wrote it"))
@@ -45,23 +38,14 @@ impl AddedFiles {
     }
 
     pub(crate) fn into_bytes(self) -> Result<Bytes> {
-        let write = || {
-            let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::fast());
-            gzip.write_all(&serde_json::to_vec(&Self {
-                version: VERSION,
-                ..self
-            })?)?;
-            gzip.finish()
-        };
-        Ok(write()
-            .map_err(|cause| Error::Internal(cause.into()))?
-            .into())
+        let version = VERSION;
+        json::zipped(&json::to_text(&Self { version, ..self })?)
     }
 }
 
 impl Table {
     async fn added_files(&self) -> Result<AddedFiles> {
-        match self.metadata.properties().get(ADDED_FILES) {
+        match self.property(ADDED_FILES) {
             Some(file) => AddedFiles::load(&self.io, file).await,
             None => Ok(AddedFiles::default()),
         }

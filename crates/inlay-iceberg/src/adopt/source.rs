@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use glob::{MatchOptions, Pattern};
 
 use super::hive::{self, folder_of};
+use crate::Result;
+use crate::error::invalid;
 use crate::storage::{Io, StoredFile, location};
-use crate::{Error, Result};
 
 /// Which files to add.
 #[derive(Debug, Clone)]
@@ -26,7 +27,7 @@ impl Adoption {
         let (mut files, mut pattern) = (io.storage().list(&root).await?, None);
         if let Some(wildcard) = root.find(['*', '?', '[']).filter(|_| files.is_empty()) {
             let folder = location::split(&root[..wildcard]).0;
-            let invalid = |cause| Error::Invalid(format!("{} is not a glob: {cause}", self.source));
+            let invalid = |cause| invalid!("{} is not a glob: {cause}", self.source);
             pattern = Some(Pattern::new(&root[folder.len()..]).map_err(invalid)?);
             root = folder.to_owned();
             files = io.storage().list(&root).await?;
@@ -57,10 +58,7 @@ impl Adoption {
         };
         let files: Vec<_> = files.into_iter().map(with_path).filter(is_wanted).collect();
         if files.is_empty() {
-            return Err(Error::Invalid(format!(
-                "there is no file to add at {}",
-                self.source
-            )));
+            return Err(invalid!("there is no file to add at {}", self.source));
         }
         Ok(files)
     }

@@ -10,8 +10,8 @@ use iceberg::spec::{
     StructType, Transform, Type,
 };
 
-use crate::table::LAST_ADDED;
-use crate::table::column_of_property;
+use crate::error::invalid;
+use crate::table::{LAST_ADDED, column_of_property};
 use crate::types::{FieldIds, can_promote};
 use crate::{Error, Result, Table, append_only};
 
@@ -79,10 +79,7 @@ impl ColumnChange {
                     None => add(&mut fields)?,
                     Some(parent) => change(&mut fields, parent, |field| {
                         let Type::Struct(children) = &*field.field_type else {
-                            return Err(Error::Invalid(format!(
-                                "{} is not a struct",
-                                name(parent)
-                            )));
+                            return Err(invalid!("{} is not a struct", name(parent)));
                         };
                         let mut children = children.fields().to_vec();
                         add(&mut children)?;
@@ -96,10 +93,10 @@ impl ColumnChange {
             }
             Self::Drop(id) => among_siblings(&mut fields, id, &|siblings, at| {
                 if siblings.len() == 1 {
-                    return Err(Error::Invalid(format!(
+                    return Err(invalid!(
                         "{} cannot be dropped, since it is the only column",
                         name(id)
-                    )));
+                    ));
                 }
                 siblings.remove(at);
                 Ok(())
@@ -153,11 +150,8 @@ fn check_name(siblings: &Fields, name: &str, id: i32) -> Result<()> {
         .iter()
         .find(|other| other.id != id && other.name.to_lowercase() == name.to_lowercase())
     {
-        Some(other) => Err(Error::Invalid(format!(
-            "there is already a column named {}",
-            other.name
-        ))),
-        None if name.is_empty() => Err(Error::Invalid("a column needs a name".into())),
+        Some(other) => Err(invalid!("there is already a column named {}", other.name)),
+        None if name.is_empty() => Err(invalid!("a column needs a name")),
         None => Ok(()),
     }
 }
@@ -172,10 +166,10 @@ fn place(siblings: &mut Fields, field: NestedFieldRef, position: Option<Position
             .map(|at| at + 1),
     };
     let at = at.ok_or_else(|| {
-        Error::Invalid(format!(
+        invalid!(
             "{} can only go after another field of the same struct",
             field.name
-        ))
+        )
     })?;
     siblings.insert(at, field);
     Ok(())
@@ -205,9 +199,9 @@ fn widen(field: &mut NestedField, name: &str, to: &Type) -> Result<()> {
         _ => "the safe changes are INT to BIGINT, FLOAT to DOUBLE, and more digits in a DECIMAL"
             .to_owned(),
     };
-    Err(Error::Invalid(format!(
+    Err(invalid!(
         "the type of {name} cannot change like that: {valid}"
-    )))
+    ))
 }
 
 /// Changes a field in place. It may also be the element of a list, or the value of a map.
@@ -233,8 +227,8 @@ fn among_siblings(
         id,
         &|siblings, at, in_struct| match in_struct {
             true => edit(siblings, at),
-            false => Err(Error::Invalid(
-                "the element of a list or a map cannot be dropped, renamed or moved".into(),
+            false => Err(invalid!(
+                "the element of a list or a map cannot be dropped, renamed or moved"
             )),
         },
     )
@@ -263,7 +257,7 @@ fn visit(fields: &mut Fields, in_struct: bool, id: i32, edit: Edit<'_>) -> Resul
             Type::List(list) => Type::List(ListType::new(within(&list.element_field, edit)?)),
             Type::Map(map) => {
                 let key = within(&map.key_field, &|_, _, _| {
-                    Err(Error::Invalid("the key of a map cannot change".into()))
+                    Err(invalid!("the key of a map cannot change"))
                 })?;
                 Type::Map(MapType::new(key, within(&map.value_field, edit)?))
             }
@@ -283,11 +277,7 @@ async fn check_still_there(table: &Table, new: &Schema) -> Result<()> {
             .name_by_field_id(id)
             .filter(|_| new.field_by_id(id).is_none())
     };
-    let refuse = |name, why| {
-        Err(Error::Invalid(format!(
-            "{name} cannot be dropped, since {why}"
-        )))
-    };
+    let refuse = |name, why| Err(invalid!("{name} cannot be dropped, since {why}"));
     if let Some(name) = metadata
         .default_sort_order()
         .fields
@@ -301,10 +291,10 @@ async fn check_still_there(table: &Table, new: &Schema) -> Result<()> {
     }
     for index in table.indexes() {
         if let Some(name) = index.field_ids.into_iter().find_map(dropped) {
-            return Err(Error::Invalid(format!(
+            return Err(invalid!(
                 "{name} cannot be dropped, since the index {} has it; use DROP INDEX first",
                 index.name
-            )));
+            ));
         }
     }
     for spec in metadata.partition_specs_iter() {

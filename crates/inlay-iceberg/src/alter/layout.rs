@@ -3,8 +3,9 @@
 use iceberg::TableUpdate;
 use iceberg::spec::{FormatVersion, NullOrder, SortDirection, SortField, SortOrder, Transform};
 
+use crate::error::invalid;
 use crate::table::{LAST_ADDED, spec_of};
-use crate::{Error, PartitionBy, Result, Table};
+use crate::{PartitionBy, Result, Table};
 
 /// Drops a partition field, adds one, or puts one in another's place.
 #[derive(Debug, Clone)]
@@ -48,10 +49,10 @@ impl PartitionChange {
                 } else {
                     names.join(", ")
                 };
-                Error::Invalid(format!(
+                invalid!(
                     "{} has no such partition field; it has {known}",
                     table.name()
-                ))
+                )
             })?;
             // Format 1 knows a field by its place, so a dropped one stays, without values.
             if metadata.format_version() == FormatVersion::V1 {
@@ -73,10 +74,7 @@ impl PartitionChange {
                 .iter()
                 .any(|field| (field.source_id, field.transform) == (new.source_id, new.transform))
             {
-                return Err(Error::Invalid(format!(
-                    "{} is already partitioned that way",
-                    table.name()
-                )));
+                return Err(invalid!("{} is already partitioned that way", table.name()));
             }
             fields.insert(at, new);
         }

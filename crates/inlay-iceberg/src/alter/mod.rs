@@ -9,12 +9,14 @@ use std::collections::HashMap;
 
 use iceberg::TableUpdate;
 
+use crate::catalog::Name;
+use crate::error::invalid;
+use crate::table::take_format;
+use crate::{FileChanges, Isolation, MAIN, Result, Settings, Table, Transaction};
+
 pub use self::columns::{ColumnChange, Position};
 pub use self::layout::{PartitionChange, SortBy};
 pub use self::refs::{RefChange, RefKind};
-use crate::catalog::Name;
-use crate::table::take_format;
-use crate::{Error, FileChanges, Isolation, MAIN, Result, Settings, Table, Transaction};
 
 /// What ALTER TABLE, or a procedure, does to a table.
 #[derive(Debug, Clone)]
@@ -69,7 +71,7 @@ impl Transaction {
                     .iter()
                     .find(|key| !table.metadata().properties().contains_key(*key))
                 {
-                    return Err(Error::Invalid(format!("{name} has no property {key}")));
+                    return Err(invalid!("{name} has no property {key}"));
                 }
                 vec![TableUpdate::RemoveProperties { removals }]
             }
@@ -92,9 +94,7 @@ impl Transaction {
         if table.pending.contains_key(MAIN) || specs.all(|spec| table.has_sources(spec.spec_id())) {
             return Ok(());
         }
-        let manifests = table
-            .manifests(version.snapshot().map(|head| &**head))
-            .await?;
+        let manifests = table.manifests(version.snapshot()).await?;
         if (manifests.iter()).all(|one| table.has_sources(one.partition_spec_id)) {
             return Ok(());
         }

@@ -3,8 +3,9 @@
 use iceberg::TableUpdate;
 use iceberg::spec::{SnapshotReference, SnapshotRetention, SortOrder, UnboundPartitionSpec};
 
+use crate::error::invalid;
 use crate::table::{LAST_ADDED, REDEFINED, branch_at};
-use crate::{Error, MAIN, Result, Table, append_only};
+use crate::{MAIN, Result, Table, append_only};
 
 /// Whether a reference moves with writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,9 +44,9 @@ impl RefChange {
     pub(super) async fn updates(self, table: &Table) -> Result<Vec<TableUpdate>> {
         let of = table.name();
         if !table.pending.is_empty() {
-            return Err(Error::Invalid(format!(
+            return Err(invalid!(
                 "the rows that this transaction changed in {of} are in no snapshot yet; commit before changing a branch or a tag"
-            )));
+            ));
         }
         let current = table.metadata().current_snapshot_id();
         let descends = |head, from| {
@@ -61,28 +62,25 @@ impl RefChange {
                 replace,
             } => {
                 if name.is_empty() || name == MAIN && kind == RefKind::Tag {
-                    return Err(Error::Invalid(format!("a {kind} cannot be named '{name}'")));
+                    return Err(invalid!("a {kind} cannot be named '{name}'"));
                 }
                 if table.refs.contains_key(&name) && !replace {
-                    return Err(Error::Invalid(format!(
-                        "{of} already has a branch or tag '{name}'"
-                    )));
+                    return Err(invalid!("{of} already has a branch or tag '{name}'"));
                 }
-                let none =
-                    || Error::Invalid(format!("{of} has no snapshot for a {kind} to point to"));
+                let none = || invalid!("{of} has no snapshot for a {kind} to point to");
                 (name, kind, snapshot_id.or(current).ok_or_else(none)?)
             }
             Self::Drop(name, _) if name == MAIN => {
-                return Err(Error::Invalid("the main branch cannot be dropped".into()));
+                return Err(invalid!("the main branch cannot be dropped"));
             }
             Self::Drop(ref_name, kind) => {
                 check_kind(&ref_name, table.find_ref(&ref_name)?, kind)?;
                 return Ok(vec![TableUpdate::RemoveSnapshotRef { ref_name }]);
             }
             Self::RollBack(id) if table.find_snapshot(id).map(|_| !descends(current, id))? => {
-                return Err(Error::Invalid(format!(
+                return Err(invalid!(
                     "snapshot {id} is not an ancestor of the current one of {of}; set_current_snapshot goes to any snapshot"
-                )));
+                ));
             }
             Self::RollBack(id) | Self::SetCurrent(id) => (MAIN.to_owned(), RefKind::Branch, id),
             Self::FastForward(branch, to) => {
@@ -92,9 +90,9 @@ impl RefChange {
                     .get(&branch)
                     .is_some_and(|old| !descends(Some(head), old.snapshot_id))
                 {
-                    return Err(Error::Invalid(format!(
+                    return Err(invalid!(
                         "cannot fast-forward '{branch}' of {of} to '{to}': '{branch}' has commits that '{to}' lacks"
-                    )));
+                    ));
                 }
                 (branch, RefKind::Branch, head)
             }
@@ -207,9 +205,7 @@ fn only_appends(table: &Table, from: i64, to: i64) -> bool {
 fn check_kind(name: &str, reference: &SnapshotReference, kind: RefKind) -> Result<()> {
     match RefKind::of(reference) {
         found if found == kind => Ok(()),
-        found => Err(Error::Invalid(format!(
-            "'{name}' is a {found}, not a {kind}"
-        ))),
+        found => Err(invalid!("'{name}' is a {found}, not a {kind}")),
     }
 }
 

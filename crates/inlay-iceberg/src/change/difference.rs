@@ -14,7 +14,7 @@ use crate::{LiveFile, Result, Table};
 pub(crate) async fn difference(was: &Table, is: &Table, branch: &str) -> Result<FileDelta> {
     let manifests = async |table: &Table| {
         let head = table.metadata.snapshot_for_ref(branch);
-        table.manifests(head.map(|head| &**head)).await
+        table.manifests(head).await
     };
     let (before, after) = (manifests(was).await?, manifests(is).await?);
     let path: fn(&ManifestFile) -> &str = |manifest| &manifest.manifest_path;

@@ -4,12 +4,12 @@
 //!   A commit derives all else from that list: the snapshot's label, the checks for conflicts,
 //!   the manifests and the next layer of each index.
 //! - [`RowMapping`] says which rows a splice deleted, assigned and changed.
-//! - [`Rewrite`] is a compaction, whose list is worked out anew for each try at its commit.
+//! - [`StagedCompaction`] is a compaction, whose list is worked out anew for each try at its commit.
 //! - [`difference`] finds the changes of other writers, by comparing two snapshots.
 
 pub(crate) mod bitmap;
+mod compaction;
 mod difference;
-mod rewrite;
 mod rows;
 
 use std::collections::{BTreeSet, HashMap};
@@ -18,9 +18,9 @@ use std::sync::Arc;
 use iceberg::spec::Operation;
 use inlay_parquet::Tally;
 
+pub(crate) use self::compaction::StagedCompaction;
+pub use self::compaction::{CompactedGroup, CompactionReport};
 pub(crate) use self::difference::difference;
-pub(crate) use self::rewrite::Rewrite;
-pub use self::rewrite::{Compacted, Rewritten};
 pub use self::rows::RowMapping;
 pub(crate) use self::rows::positions_before;
 use crate::LiveFile;
@@ -31,7 +31,7 @@ use crate::table::FileDelta;
 pub enum FileChange {
     /// A data file enters the table.
     Added(Arc<LiveFile>),
-    /// A file leaves the table, with all its rows.
+    /// A data file leaves the table with all its rows, or a delete file that no longer applies does.
     Dropped(Arc<LiveFile>),
     /// A data file is replaced by an edited copy.
     Spliced {
@@ -43,10 +43,13 @@ pub enum FileChange {
         rows: Arc<RowMapping>,
     },
     /// A data file stays, and a delete file enters the table that hides some of its rows.
+    ///
+    /// Only a compaction makes one, as it commits. For a statement to stage one, `Version::files` must
+    /// apply it to later statements, and [`FileChanges::then`] must drop it once its data file goes.
     Masked {
         /// The data file.
         data: Arc<LiveFile>,
-        /// The delete file, which is about no other.
+        /// The delete file. It applies to `data` only.
         deletes: Arc<LiveFile>,
     },
 }
@@ -69,7 +72,7 @@ pub(crate) enum Purpose {
     #[default]
     Rows,
     /// To have the same rows in other files.
-    Compaction(Arc<Rewrite>),
+    Compaction(Arc<StagedCompaction>),
     /// To have the same files in a new snapshot, with these manifests written again.
     Regrouping(BTreeSet<String>),
 }
@@ -103,7 +106,7 @@ impl FileChange {
         }
     }
 
-    /// This change and a later one, which removes the file that this added, as one or as none.
+    /// Combines this change with a later one that removes the file it added. `None` if they cancel out.
     fn then(self, later: Self) -> Option<Self> {
         match later {
             Self::Spliced {

@@ -48,7 +48,7 @@ impl Table {
             let deleted: Vec<_> = reads.try_collect().await?;
             // A set is merged with the others only if that costs less than asking it about each row.
             let (small, large): (Vec<_>, Vec<_>) =
-                (deleted.iter()).partition(|keys| keys.len() as u64 <= file.data.record_count());
+                (deleted.iter()).partition(|keys| keys.len() as u64 <= file.rows());
             let merged: HashSet<&[u8]> = small
                 .iter()
                 .flat_map(|keys| keys.iter())

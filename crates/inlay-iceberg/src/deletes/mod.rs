@@ -1,9 +1,14 @@
-//! The delete files that other engines write. Inlay reads them and folds them into splices.
-//! It writes one only as the [`mask`] of a compaction that another writer overtook.
+//! Delete files, which hide rows of data files that stay in the table.
 //!
-//! [`scope`] finds the delete files that apply to a data file. [`positions`], [`vector`] and
-//! [`equality`] each turn one kind into positions, so nothing else knows the difference.
-//! [`spent`] finds those that a commit can drop.
+//! Inlay reads all three kinds. A scan filters by them, and a splice leaves their rows out for good.
+//!
+//! - [`Table::deleted_rows`] gives one bitmap for a data file, so nothing else tells the kinds apart.
+//!   [`positions`], [`vector`] and [`equality`] each read one kind for it.
+//! - [`mask`] writes a position delete file, which is committed as a `FileChange::Masked`. Only a
+//!   compaction needs one. Nothing writes a deletion vector, since `Table::check_writable` refuses format 3.
+//! - [`spent`] finds the delete files that a commit can drop.
+//!
+//! Which delete files apply to a data file is settled as files are listed, by `DeleteIndex`.
 
 mod equality;
 mod mask;
@@ -38,6 +43,11 @@ impl DeletedRows {
 }
 
 impl Table {
+    /// The number of a data file's rows that no delete file removes.
+    pub async fn live_rows(&self, file: &Arc<LiveFile>) -> Result<u64> {
+        Ok(file.rows() - self.deleted_rows(file).await?.count())
+    }
+
     /// Reads the delete files that were listed with a data file.
     pub async fn deleted_rows(&self, file: &Arc<LiveFile>) -> Result<Arc<DeletedRows>> {
         if !file.has_deletes() {
@@ -61,7 +71,7 @@ impl Table {
                 }
             }
             rows |= self.equality_deletes(file, by_value).await?;
-            rows.remove_range(file.data.record_count()..);
+            rows.remove_range(file.rows()..);
             Ok((rows.serialized_size(), DeletedRows(rows)))
         };
         self.io.cached(&key.join("\n"), load).await

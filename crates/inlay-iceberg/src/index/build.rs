@@ -50,7 +50,7 @@ impl<'a> Builder<'a> {
     pub(super) async fn layer(&self, key: &Key, wanted: Vec<Wanted>) -> Result<Layer> {
         let source = |(file, positions): &Wanted| Source {
             location: file.location().to_owned(),
-            rows: file.data.record_count(),
+            rows: file.rows(),
             whole: positions.is_none(),
         };
         let files: Vec<_> = wanted.iter().map(source).collect();

@@ -7,9 +7,10 @@ use arrow::datatypes::{DataType, Decimal128Type, Fields, Int64Type};
 use iceberg::spec::{PrimitiveType, Schema};
 use twox_hash::XxHash64;
 
+use crate::Result;
+use crate::error::invalid;
 use crate::table::INDEX_PREFIX;
 use crate::types::{Form, arrow_schema};
-use crate::{Error, Result};
 
 /// Among a billion keys, one search in a thousand then also finds the row of another key.
 const HASH_BITS: u32 = 40;
@@ -34,15 +35,13 @@ impl Key {
             let at = all
                 .iter()
                 .position(|field| field.id == *id)
-                .ok_or_else(|| {
-                    Error::Invalid("the key of an index takes only top-level columns".into())
-                })?;
+                .ok_or_else(|| invalid!("the key of an index takes only top-level columns"))?;
             let (name, of_type) = (&all[at].name, &all[at].field_type);
             let kind = match of_type.as_primitive_type() {
                 None | Some(PrimitiveType::Float | PrimitiveType::Double) => {
-                    return Err(Error::Invalid(format!(
+                    return Err(invalid!(
                         "{name} cannot be in an index, which takes no floating-point or nested type"
-                    )));
+                    ));
                 }
                 Some(PrimitiveType::Int | PrimitiveType::Long) => "integer".to_owned(),
                 Some(PrimitiveType::Decimal { scale, .. }) => format!("decimal{scale}"),
@@ -53,7 +52,7 @@ impl Key {
             columns.push(stored.fields()[at].clone());
         }
         if columns.is_empty() {
-            return Err(Error::Invalid("an index needs a column".into()));
+            return Err(invalid!("an index needs a column"));
         }
         Ok(Self {
             field_ids: field_ids.to_vec(),

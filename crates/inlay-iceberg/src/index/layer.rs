@@ -1,19 +1,16 @@
 //! One step in the history of an index, as it is stored.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
 use super::VERSION;
 use super::moves::Move;
 use super::run::Run;
 use crate::storage::Io;
-use crate::{Error, Result};
+use crate::{Error, Result, json};
 
 /// What opening a layer costs, and what naming a file in it does, in entries.
 const LAYER_WEIGHT: u64 = 4096;
@@ -55,15 +52,8 @@ struct Stored<T> {
 impl Layer {
     pub(crate) async fn load(io: &Io, location: &str) -> Result<Arc<Self>> {
         io.cached(location, async {
-            let (bytes, mut text) = (io.storage().read(location).await?, Vec::new());
-            // Reading to the end is what verifies the checksum.
-            (GzDecoder::new(&*bytes).read_to_end(&mut text))
-                .map_err(|cause| Error::lost(location, cause))?;
-            match serde_json::from_slice(&text).map_err(|cause| Error::lost(location, cause))? {
-                Stored {
-                    version: VERSION,
-                    layer,
-                } => Ok((2 * text.len(), layer)),
+            match json::parse(location, &io.storage().read(location).await?)? {
+                (size, Stored { version, layer }) if version == VERSION => Ok((2 * size, layer)),
                 _ => Err(Error::lost(location, "a later version of Inlay wrote it")),
             }
         })
@@ -71,18 +61,8 @@ impl Layer {
     }
 
     pub(crate) fn to_bytes(&self) -> Result<Bytes> {
-        let stored = Stored {
-            version: VERSION,
-            layer: self,
-        };
-        let write = || {
-            let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::fast());
-            gzip.write_all(&serde_json::to_vec(&stored)?)?;
-            gzip.finish()
-        };
-        Ok(write()
-            .map_err(|cause| Error::Internal(cause.into()))?
-            .into())
+        let (version, layer) = (VERSION, self);
+        json::zipped(&json::to_text(&Stored { version, layer })?)
     }
 
     /// The layer as others refer to it. Its weight is about what merging it would cost.

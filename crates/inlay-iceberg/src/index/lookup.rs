@@ -103,7 +103,7 @@ impl Version {
         let covered = || files.iter().filter(|file| coverage.has(file));
         let runs = layers.iter().flat_map(|layer| &layer.runs);
         Ok(IndexStatus {
-            keys: covered().map(|file| file.data.record_count()).sum(),
+            keys: covered().map(|file| file.rows()).sum(),
             bytes: runs.map(|run| run.size).sum(),
             files_covered: covered().count() as u64,
             files: files.len() as u64,

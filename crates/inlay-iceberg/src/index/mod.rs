@@ -59,8 +59,7 @@ impl Index {
     /// The value of the table property that defines an index on these columns.
     pub(crate) fn definition(field_ids: Vec<i32>) -> Result<String> {
         let version = VERSION;
-        serde_json::to_string(&Property { version, field_ids })
-            .map_err(|e| Error::Internal(e.into()))
+        serde_json::to_string(&Property { version, field_ids }).map_err(Error::internal)
     }
 
     pub(crate) fn fits(&self, table: &Table) -> bool {

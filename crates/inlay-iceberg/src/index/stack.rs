@@ -98,7 +98,7 @@ impl<'a> Coverage<'a> {
     }
 
     pub(super) fn has(&self, file: &LiveFile) -> bool {
-        self.0.get(file.location()) == Some(&file.data.record_count())
+        self.0.get(file.location()) == Some(&file.rows())
     }
 
     pub(super) fn locations(&self) -> impl Iterator<Item = &'a str> {

@@ -3,364 +3,219 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, BooleanArray, StringArray};
+use DataContentType::{Data, EqualityDeletes as ByValue, PositionDeletes as ByPosition};
+use arrow::array::{BinaryArray, Int32Array, Int64Array, StringArray, StructArray};
 use iceberg::spec::{DataContentType, DataFile, Datum, ManifestContentType, ManifestFile, Type};
+use itertools::Itertools;
 
-use super::{Columns, ints, lists, longs, maps, named, record, texts, times};
+use super::{Columns, lists, maps};
 use crate::partition::{path_to, promoted, value_of};
 use crate::{LiveFile, Result, Table, Version, values};
 
 type Counts = fn(&DataFile) -> &HashMap<i32, u64>;
 type Bounds = fn(&DataFile) -> &HashMap<i32, Datum>;
 
-pub(super) async fn files(version: &Version) -> Result<Columns> {
+type File = Arc<LiveFile>;
+
+pub(super) async fn files(version: &Version) -> Result<StructArray> {
     let files = all_files(version).await?;
     let data = || files.iter().map(|file| &file.data);
     let counts = |of: Counts| {
-        maps(data().map(|file| by_id(of(file))), |all| {
-            [
-                ints(all.iter().map(|p| *p.0)),
-                longs(all.iter().map(|p| *p.1 as i64)),
-            ]
+        maps(data().map(of), |pairs| {
+            (pairs.int("key", |pair| *pair.0)).long("value", |pair| *pair.1 as i64)
         })
     };
     let bounds = |of: Bounds| {
-        maps(data().map(|file| by_id(of(file))), |all| {
-            let bytes: BinaryArray = all.iter().map(|pair| pair.1.to_bytes().ok()).collect();
-            [ints(all.iter().map(|pair| *pair.0)), Arc::new(bytes)]
+        maps(data().map(of), |pairs| {
+            let keys = pairs.int("key", |pair| *pair.0);
+            keys.column::<BinaryArray, _>("value", |pair| pair.1.to_bytes().ok())
         })
     };
     let splits = data().map(|file| file.split_offsets().unwrap_or_default().to_vec());
+    let splits = lists(splits, |all| Ok(Int64Array::from(all)))?;
     let equality_ids = data().map(|file| file.equality_ids().unwrap_or_default());
-    let mut columns = named([
-        (
-            "content",
-            ints(data().map(|file| file.content_type() as i32)),
-        ),
-        ("file_path", texts(data().map(DataFile::file_path))),
-        (
-            "file_format",
-            texts(data().map(|file| file.file_format().to_string().to_uppercase())),
-        ),
-        ("spec_id", ints(files.iter().map(|file| file.spec_id))),
-    ]);
-    columns.extend(partition(version.table(), &files)?);
-    columns.extend(named([
-        (
-            "record_count",
-            longs(data().map(|file| file.record_count() as i64)),
-        ),
-        (
-            "file_size_in_bytes",
-            longs(data().map(|file| file.file_size_in_bytes() as i64)),
-        ),
-        ("column_sizes", counts(DataFile::column_sizes)?),
-        ("value_counts", counts(DataFile::value_counts)?),
-        ("null_value_counts", counts(DataFile::null_value_counts)?),
-        ("nan_value_counts", counts(DataFile::nan_value_counts)?),
-        ("lower_bounds", bounds(DataFile::lower_bounds)?),
-        ("upper_bounds", bounds(DataFile::upper_bounds)?),
-        (
-            "key_metadata",
-            Arc::new(data().map(DataFile::key_metadata).collect::<BinaryArray>()),
-        ),
-        (
-            "split_offsets",
-            lists(splits, |all| Ok(longs(all.iter().copied())))?,
-        ),
-        (
-            "equality_ids",
-            lists(equality_ids, |all| Ok(ints(all.iter().copied())))?,
-        ),
-        ("sort_order_id", ints(data().map(DataFile::sort_order_id))),
-    ]));
-    columns.extend(readable_metrics(version, &files)?);
-    Ok(columns)
+    let equality_ids = lists(equality_ids, |all| Ok(Int32Array::from(all)))?;
+    Columns::of(&files)
+        .int("content", |file| file.data.content_type() as i32)
+        .text("file_path", |file| file.location())
+        .text("file_format", |file| {
+            file.data.file_format().to_string().to_uppercase()
+        })
+        .int("spec_id", |file| file.spec_id)
+        .record(
+            "partition",
+            partition(version.table(), &files, |file| file)?,
+        )?
+        .long("record_count", |file| file.rows() as i64)
+        .long("file_size_in_bytes", |file| file.size() as i64)
+        .array("column_sizes", counts(DataFile::column_sizes)?)
+        .array("value_counts", counts(DataFile::value_counts)?)
+        .array("null_value_counts", counts(DataFile::null_value_counts)?)
+        .array("nan_value_counts", counts(DataFile::nan_value_counts)?)
+        .array("lower_bounds", bounds(DataFile::lower_bounds)?)
+        .array("upper_bounds", bounds(DataFile::upper_bounds)?)
+        .column::<BinaryArray, _>("key_metadata", |file| file.data.key_metadata())
+        .array("split_offsets", splits)
+        .array("equality_ids", equality_ids)
+        .int("sort_order_id", |file| file.data.sort_order_id())
+        .record("readable_metrics", readable_metrics(version, &files)?)?
+        .finish()
 }
 
-async fn all_files(version: &Version) -> Result<Vec<Arc<LiveFile>>> {
+async fn all_files(version: &Version) -> Result<Vec<File>> {
     let listing = version.files_of_any_format(None).await?;
     Ok([listing.files, listing.deletes].concat())
 }
 
-fn by_id<T>(map: &HashMap<i32, T>) -> Vec<(&i32, &T)> {
-    map.iter().collect::<BTreeMap<_, _>>().into_iter().collect()
-}
-
-fn readable_metrics(
-    version: &Version,
-    files: &[Arc<LiveFile>],
-) -> Result<Option<(String, ArrayRef)>> {
-    let schema = version.schema();
-    let mut columns = Columns::new();
+fn readable_metrics<'a>(version: &Version, files: &'a [File]) -> Result<Columns<'a, File>> {
+    let (schema, mut columns) = (version.schema(), Columns::of(files));
     for id in (0..=schema.highest_field_id()).filter(|&id| path_to(schema, id).is_some()) {
-        let (Some(name), Some(field)) = (schema.name_by_field_id(id), schema.field_by_id(id))
-        else {
-            continue;
-        };
-        let Type::Primitive(of_type) = &*field.field_type else {
-            continue;
-        };
-        let count = |of: Counts| {
-            longs(
-                files
-                    .iter()
-                    .map(|file| of(&file.data).get(&id).map(|&count| count as i64)),
-            )
-        };
-        let bound = |of: Bounds| {
-            values::to_array(
-                of_type,
-                files
-                    .iter()
-                    .map(|file| of(&file.data).get(&id).map(Datum::literal)),
-            )
-        };
-        let metrics = named([
-            ("column_size", count(DataFile::column_sizes)),
-            ("value_count", count(DataFile::value_counts)),
-            ("null_value_count", count(DataFile::null_value_counts)),
-            ("nan_value_count", count(DataFile::nan_value_counts)),
-            ("lower_bound", bound(DataFile::lower_bounds)?),
-            ("upper_bound", bound(DataFile::upper_bounds)?),
-        ]);
-        columns.push((name.to_owned(), Arc::new(record(metrics)?)));
+        if let (Some(name), Some(field)) = (schema.name_by_field_id(id), schema.field_by_id(id))
+            && let Type::Primitive(of_type) = &*field.field_type
+        {
+            let count = |of: Counts| move |file: &File| Some(*of(&file.data).get(&id)? as i64);
+            let bound = |of: Bounds| {
+                let bounds = files.iter().map(|file| of(&file.data).get(&id));
+                values::to_array(of_type, bounds.map(|bound| bound.map(Datum::literal)))
+            };
+            let metrics = Columns::of(files)
+                .long("column_size", count(DataFile::column_sizes))
+                .long("value_count", count(DataFile::value_counts))
+                .long("null_value_count", count(DataFile::null_value_counts))
+                .long("nan_value_count", count(DataFile::nan_value_counts))
+                .array("lower_bound", bound(DataFile::lower_bounds)?)
+                .array("upper_bound", bound(DataFile::upper_bounds)?);
+            columns = columns.record(name, metrics)?;
+        }
     }
-    struct_column("readable_metrics", columns)
+    Ok(columns)
 }
 
-fn struct_column(name: &str, fields: Columns) -> Result<Option<(String, ArrayRef)>> {
-    Ok(if fields.is_empty() {
-        None
-    } else {
-        Some((name.to_owned(), Arc::new(record(fields)?)))
-    })
-}
-
-/// One struct with the fields of all specs. A table that was never partitioned has no such column.
-fn partition(table: &Table, files: &[Arc<LiveFile>]) -> Result<Option<(String, ArrayRef)>> {
-    let mut specs: Vec<_> = table
-        .metadata()
+/// The fields of all specs, with the values of each row's file. A table that was never partitioned has none.
+fn partition<'a, T>(
+    table: &Table,
+    rows: &'a [T],
+    file_of: fn(&T) -> &File,
+) -> Result<Columns<'a, T>> {
+    let (metadata, mut fields) = (table.metadata(), BTreeMap::new());
+    for spec in metadata
         .partition_specs_iter()
-        .map(|spec| spec.spec_id())
-        .collect();
-    specs.sort_unstable();
-    let mut fields = BTreeMap::new();
-    for spec_id in specs {
-        let (spec, schema) = table.spec(spec_id)?;
+        .sorted_by_key(|spec| spec.spec_id())
+    {
+        let of_type = table.partition_type(spec.spec_id())?;
         fields.extend(
-            spec.partition_type(schema)?
+            of_type
                 .fields()
                 .iter()
                 .map(|field| (field.id, field.clone())),
         );
     }
-    let mut columns = Columns::new();
+    let mut columns = Columns::of(rows);
     for (id, field) in fields {
-        let Type::Primitive(of_type) = &*field.field_type else {
-            continue;
-        };
-        let values = files.iter().map(|file| {
-            let spec = table.metadata().partition_spec_by_id(file.spec_id)?;
-            value_of(
-                file.data.partition(),
-                spec.fields()
-                    .iter()
-                    .position(|field| field.field_id == id)?,
-            )
-        });
-        columns.push((field.name.clone(), values::to_array(of_type, values)?));
-    }
-    struct_column("partition", columns)
-}
-
-pub(super) async fn partitions(version: &Version) -> Result<Columns> {
-    use DataContentType::{Data, EqualityDeletes, PositionDeletes};
-    let table = version.table();
-    let (mut groups, mut places) = (Vec::<Vec<Arc<LiveFile>>>::new(), HashMap::new());
-    for file in all_files(version).await? {
-        let key = (
-            file.spec_id,
-            promoted(file.data.partition(), &table.partition_type(file.spec_id)?),
-        );
-        let place = *places.entry(key).or_insert(groups.len());
-        groups.resize_with(places.len(), Vec::new);
-        groups[place].push(file);
-    }
-    let firsts: Vec<_> = groups.iter().map(|files| files[0].clone()).collect();
-    let totals = |content, of: fn(&DataFile) -> u64| {
-        groups.iter().map(move |files| {
-            let files = files
-                .iter()
-                .filter(|file| file.data.content_type() == content);
-            files.map(|file| of(&file.data)).sum::<u64>()
-        })
-    };
-    let sum = |content, of| longs(totals(content, of).map(|total| total as i64));
-    let count = |content| ints(totals(content, |_| 1).map(|total| total as i32));
-    let latest = || {
-        groups.iter().map(|files| {
-            let added_by = files.iter().filter_map(|file| {
-                table
-                    .metadata()
-                    .snapshot_by_id(file.entry.as_ref()?.snapshot_id)
+        if let Type::Primitive(of_type) = &*field.field_type {
+            let values = rows.iter().map(file_of).map(|file| {
+                let spec = metadata.partition_spec_by_id(file.spec_id)?;
+                let place = spec.fields().iter().position(|field| field.field_id == id);
+                value_of(file.data.partition(), place?)
             });
-            added_by.max_by_key(|snapshot| snapshot.timestamp_ms())
-        })
-    };
-    let mut columns = Columns::from_iter(partition(table, &firsts)?);
-    if !columns.is_empty() {
-        columns.extend(named([(
-            "spec_id",
-            ints(firsts.iter().map(|file| file.spec_id)),
-        )]));
+            columns = columns.array(&field.name, values::to_array(of_type, values)?);
+        }
     }
-    columns.extend(named([
-        ("record_count", sum(Data, DataFile::record_count)),
-        ("file_count", count(Data)),
-        (
-            "total_data_file_size_in_bytes",
-            sum(Data, DataFile::file_size_in_bytes),
-        ),
-        (
-            "position_delete_record_count",
-            sum(PositionDeletes, DataFile::record_count),
-        ),
-        ("position_delete_file_count", count(PositionDeletes)),
-        (
-            "equality_delete_record_count",
-            sum(EqualityDeletes, DataFile::record_count),
-        ),
-        ("equality_delete_file_count", count(EqualityDeletes)),
-        (
-            "last_updated_at",
-            times(latest().map(|snapshot| Some(snapshot?.timestamp_ms()))),
-        ),
-        (
-            "last_updated_snapshot_id",
-            longs(latest().map(|snapshot| Some(snapshot?.snapshot_id()))),
-        ),
-    ]));
     Ok(columns)
 }
 
-pub(super) async fn manifests(version: &Version) -> Result<Columns> {
-    use ManifestContentType::{Data, Deletes};
+pub(super) async fn partitions(version: &Version) -> Result<StructArray> {
     let table = version.table();
-    let all = table
-        .manifests(version.snapshot().map(|snapshot| &**snapshot))
-        .await?;
-    let count = |content, of: fn(&ManifestFile) -> Option<u32>| {
-        ints(all.iter().map(|m| {
-            if m.content == content {
-                of(m).map(|count| count as i32)
-            } else {
-                Some(0)
-            }
-        }))
+    let (mut groups, mut places) = (Vec::<Vec<File>>::new(), HashMap::new());
+    for file in all_files(version).await? {
+        let values = promoted(file.data.partition(), &table.partition_type(file.spec_id)?);
+        let place = *places.entry((file.spec_id, values)).or_insert(groups.len());
+        groups.resize_with(places.len(), Vec::new);
+        groups[place].push(file);
+    }
+    let sum = |content, of: fn(&LiveFile) -> u64| {
+        move |files: &Vec<File>| {
+            let files = (files.iter()).filter(|file| file.data.content_type() == content);
+            files.map(|file| of(file) as i64).sum::<i64>()
+        }
     };
+    let count = |content| move |files: &Vec<File>| sum(content, |_| 1)(files) as i32;
+    let latest = |files: &[File]| {
+        let ids = (files.iter()).filter_map(|file| Some(file.entry.as_ref()?.snapshot_id));
+        let added_by = ids.filter_map(|id| table.metadata().snapshot_by_id(id));
+        added_by.max_by_key(|snapshot| snapshot.timestamp_ms())
+    };
+    let values = partition(table, &groups, |files| &files[0])?;
+    let mut columns = Columns::of(&groups).record("partition", values)?;
+    if !columns.made.is_empty() {
+        columns = columns.int("spec_id", |files| files[0].spec_id);
+    }
+    columns
+        .long("record_count", sum(Data, LiveFile::rows))
+        .int("file_count", count(Data))
+        .long("total_data_file_size_in_bytes", sum(Data, LiveFile::size))
+        .long(
+            "position_delete_record_count",
+            sum(ByPosition, LiveFile::rows),
+        )
+        .int("position_delete_file_count", count(ByPosition))
+        .long("equality_delete_record_count", sum(ByValue, LiveFile::rows))
+        .int("equality_delete_file_count", count(ByValue))
+        .time("last_updated_at", |of| Some(latest(of)?.timestamp_ms()))
+        .long("last_updated_snapshot_id", |of| {
+            Some(latest(of)?.snapshot_id())
+        })
+        .finish()
+}
+
+pub(super) async fn manifests(version: &Version) -> Result<StructArray> {
+    let table = version.table();
+    let all = table.manifests(version.snapshot()).await?;
     let mut summaries = Vec::new();
     for manifest in all.iter() {
         let (spec, schema) = table.spec(manifest.partition_spec_id)?;
         let types = spec.partition_type(schema)?;
-        let fields = manifest
-            .partitions
-            .iter()
-            .flatten()
-            .zip(types.fields())
-            .zip(spec.fields());
-        let fields = fields.map(|((summary, typed), field)| {
-            let show = |bound: Option<&[u8]>| {
-                let bound =
-                    Datum::try_from_bytes(bound?, typed.field_type.as_primitive_type()?.clone())
-                        .ok()?;
-                Some(
-                    field
-                        .transform
-                        .to_human_string(&typed.field_type, Some(&bound.into())),
-                )
-            };
-            (
-                summary,
-                [&summary.lower_bound, &summary.upper_bound]
-                    .map(|bound| show(bound.as_ref().map(|b| &b[..]))),
-            )
+        let fields = types.fields().iter().zip(spec.fields());
+        let fields = manifest.partitions.iter().flatten().zip(fields);
+        let fields = fields.map(|(summary, (typed, field))| {
+            let bounds = [&summary.lower_bound, &summary.upper_bound].map(|bound| {
+                let of_type = typed.field_type.as_primitive_type()?.clone();
+                let bound = Datum::try_from_bytes(bound.as_ref()?, of_type).ok()?;
+                Some((field.transform).to_human_string(&typed.field_type, Some(&bound.into())))
+            });
+            (summary, bounds)
         });
-        summaries.push(fields.collect::<Vec<_>>());
+        summaries.push(fields.collect());
     }
     let summaries = lists(summaries.into_iter(), |all| {
-        Ok(Arc::new(record(named([
-            (
-                "contains_null",
-                Arc::new(
-                    all.iter()
-                        .map(|f| Some(f.0.contains_null))
-                        .collect::<BooleanArray>(),
-                ),
-            ),
-            (
-                "contains_nan",
-                Arc::new(
-                    all.iter()
-                        .map(|f| f.0.contains_nan)
-                        .collect::<BooleanArray>(),
-                ),
-            ),
-            (
-                "lower_bound",
-                Arc::new(all.iter().map(|f| f.1[0].as_ref()).collect::<StringArray>()),
-            ),
-            (
-                "upper_bound",
-                Arc::new(all.iter().map(|f| f.1[1].as_ref()).collect::<StringArray>()),
-            ),
-        ]))?))
+        Columns::of(&all)
+            .flag("contains_null", |(summary, _)| summary.contains_null)
+            .flag("contains_nan", |(summary, _)| summary.contains_nan)
+            .column::<StringArray, _>("lower_bound", |(_, [lower, _])| lower.as_ref())
+            .column::<StringArray, _>("upper_bound", |(_, [_, upper])| upper.as_ref())
+            .finish()
     });
-    Ok(named([
-        (
-            "content",
-            ints(all.iter().map(|manifest| manifest.content as i32)),
-        ),
-        (
-            "path",
-            texts(all.iter().map(|manifest| &manifest.manifest_path)),
-        ),
-        (
-            "length",
-            longs(all.iter().map(|manifest| manifest.manifest_length)),
-        ),
-        (
-            "partition_spec_id",
-            ints(all.iter().map(|manifest| manifest.partition_spec_id)),
-        ),
-        (
-            "added_snapshot_id",
-            longs(all.iter().map(|manifest| manifest.added_snapshot_id)),
-        ),
-        (
-            "added_data_files_count",
-            count(Data, |manifest| manifest.added_files_count),
-        ),
-        (
-            "existing_data_files_count",
-            count(Data, |manifest| manifest.existing_files_count),
-        ),
-        (
-            "deleted_data_files_count",
-            count(Data, |manifest| manifest.deleted_files_count),
-        ),
-        (
-            "added_delete_files_count",
-            count(Deletes, |manifest| manifest.added_files_count),
-        ),
-        (
-            "existing_delete_files_count",
-            count(Deletes, |manifest| manifest.existing_files_count),
-        ),
-        (
-            "deleted_delete_files_count",
-            count(Deletes, |manifest| manifest.deleted_files_count),
-        ),
-        ("partition_summaries", summaries?),
-    ]))
+    let mut columns = Columns::of(&all)
+        .int("content", |manifest| manifest.content as i32)
+        .text("path", |manifest| &manifest.manifest_path)
+        .long("length", |manifest| manifest.manifest_length)
+        .int("partition_spec_id", |manifest| manifest.partition_spec_id)
+        .long("added_snapshot_id", |manifest| manifest.added_snapshot_id);
+    for (content, kind) in [
+        (ManifestContentType::Data, "data"),
+        (ManifestContentType::Deletes, "delete"),
+    ] {
+        let count = |of: fn(&ManifestFile) -> Option<u32>| {
+            move |manifest: &ManifestFile| match manifest.content == content {
+                true => of(manifest).map(|count| count as i32),
+                false => Some(0),
+            }
+        };
+        let name = |status| format!("{status}_{kind}_files_count");
+        columns = columns
+            .int(&name("added"), count(|of| of.added_files_count))
+            .int(&name("existing"), count(|of| of.existing_files_count))
+            .int(&name("deleted"), count(|of| of.deleted_files_count));
+    }
+    columns.array("partition_summaries", summaries?).finish()
 }

@@ -4,16 +4,19 @@ mod files;
 mod history;
 mod pages;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, Int32Array, Int64Array, ListArray, MapArray, RecordBatch, StringArray,
-    StructArray,
+    Array, ArrayRef, BooleanArray, Int32Array, Int64Array, ListArray, MapArray, RecordBatch,
+    StringArray, StructArray, TimestampMicrosecondArray,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field};
+use itertools::Itertools;
 
-use crate::types::map_type;
+use crate::error::invalid;
+use crate::types::{UTC, map_type};
 use crate::{Error, Result, Version};
 
 /// The names of the metadata tables.
@@ -27,100 +30,120 @@ pub const METADATA_TABLES: [&str; 7] = [
     "pages",
 ];
 
-type Columns = Vec<(String, ArrayRef)>;
+/// The columns of a metadata table or of a struct within one, each made from all `rows`.
+struct Columns<'a, T> {
+    rows: &'a [T],
+    made: Vec<(String, ArrayRef)>,
+}
 
 impl Version {
     /// The rows of one of the [`METADATA_TABLES`].
     pub async fn inspect(&self, metadata_table: &str) -> Result<RecordBatch> {
         let columns = match metadata_table {
             "snapshots" => history::snapshots(self.table())?,
-            "history" => history::history(self.table()),
-            "refs" => history::refs(self.table()),
+            "history" => history::history(self.table())?,
+            "refs" => history::refs(self.table())?,
             "files" => files::files(self).await?,
             "manifests" => files::manifests(self).await?,
             "partitions" => files::partitions(self).await?,
             "pages" => pages::pages(self).await?,
             other => {
-                return Err(Error::Invalid(format!(
-                    "there is no metadata table {other}"
-                )));
+                return Err(invalid!("there is no metadata table {other}"));
             }
         };
-        Ok(record(columns)?.into())
+        Ok(columns.into())
     }
 }
 
-fn named<const N: usize>(columns: [(&str, ArrayRef); N]) -> Columns {
-    columns
-        .into_iter()
-        .map(|(name, values)| (name.to_owned(), values))
-        .collect()
-}
+impl<'a, T> Columns<'a, T> {
+    fn of(rows: &'a [T]) -> Self {
+        let made = Vec::new();
+        Self { rows, made }
+    }
 
-fn ints<T: Into<Option<i32>>>(values: impl Iterator<Item = T>) -> ArrayRef {
-    Arc::new(values.map(Into::into).collect::<Int32Array>())
-}
+    fn array(mut self, name: &str, values: ArrayRef) -> Self {
+        self.made.push((name.to_owned(), values));
+        self
+    }
 
-fn longs<T: Into<Option<i64>>>(values: impl Iterator<Item = T>) -> ArrayRef {
-    Arc::new(values.map(Into::into).collect::<Int64Array>())
-}
+    fn column<A: Array + FromIterator<V> + 'static, V>(
+        self,
+        name: &str,
+        of: impl Fn(&'a T) -> V,
+    ) -> Self {
+        let values = A::from_iter(self.rows.iter().map(of));
+        self.array(name, Arc::new(values))
+    }
 
-fn texts(values: impl Iterator<Item = impl AsRef<str>>) -> ArrayRef {
-    Arc::new(values.map(Some).collect::<StringArray>())
-}
+    fn int<V: Into<Option<i32>>>(self, name: &str, of: impl Fn(&'a T) -> V) -> Self {
+        self.column::<Int32Array, _>(name, |row| of(row).into())
+    }
 
-fn times<T: Into<Option<i64>>>(millis: impl Iterator<Item = T>) -> ArrayRef {
-    let micros = millis.map(|millis| millis.into()?.checked_mul(1000));
-    Arc::new(
-        micros
-            .collect::<arrow::array::TimestampMicrosecondArray>()
-            .with_timezone(crate::types::UTC),
-    )
-}
+    fn long<V: Into<Option<i64>>>(self, name: &str, of: impl Fn(&'a T) -> V) -> Self {
+        self.column::<Int64Array, _>(name, |row| of(row).into())
+    }
 
-fn record(columns: Columns) -> Result<StructArray> {
-    let fields = columns
-        .iter()
-        .map(|(name, values)| Field::new(name, values.data_type().clone(), true));
-    Ok(StructArray::try_new(
-        fields.collect(),
-        columns.iter().map(|(_, values)| values.clone()).collect(),
-        None,
-    )?)
+    fn flag<V: Into<Option<bool>>>(self, name: &str, of: impl Fn(&'a T) -> V) -> Self {
+        self.column::<BooleanArray, _>(name, |row| of(row).into())
+    }
+
+    fn text<V: AsRef<str>>(self, name: &str, of: impl Fn(&'a T) -> V) -> Self {
+        self.column::<StringArray, _>(name, |row| Some(of(row)))
+    }
+
+    /// Takes milliseconds since 1970.
+    fn time<V: Into<Option<i64>>>(self, name: &str, of: impl Fn(&'a T) -> V) -> Self {
+        let micros = |row| of(row).into()?.checked_mul(1000);
+        let times = TimestampMicrosecondArray::from_iter(self.rows.iter().map(micros));
+        self.array(name, Arc::new(times.with_timezone(UTC)))
+    }
+
+    /// Adds a struct, unless it has no fields.
+    fn record(self, name: &str, fields: Self) -> Result<Self> {
+        Ok(match fields.made.is_empty() {
+            true => self,
+            false => self.array(name, Arc::new(fields.finish()?)),
+        })
+    }
+
+    fn finish(self) -> Result<StructArray> {
+        let (fields, arrays): (Vec<_>, _) = (self.made.into_iter())
+            .map(|(name, values)| (Field::new(name, values.data_type().clone(), true), values))
+            .unzip();
+        Ok(StructArray::try_new(fields.into(), arrays, None)?)
+    }
 }
 
 /// One list for each row, whose elements `build` makes from the items of all rows.
-fn lists<T>(
+fn lists<T, A: Array + 'static>(
     rows: impl Iterator<Item = Vec<T>>,
-    build: impl FnOnce(&[T]) -> Result<ArrayRef>,
+    build: impl FnOnce(Vec<T>) -> Result<A>,
 ) -> Result<ArrayRef> {
     let (offsets, items) = flatten(rows);
-    let values = build(&items)?;
+    let values = Arc::new(build(items)?);
     let element = Arc::new(Field::new_list_field(values.data_type().clone(), true));
     Ok(Arc::new(ListArray::try_new(
         element, offsets, values, None,
     )?))
 }
 
-/// Like [`lists`], with keys and values.
-fn maps<T>(
-    rows: impl Iterator<Item = Vec<T>>,
-    build: impl FnOnce(&[T]) -> [ArrayRef; 2],
+/// One map for each row, in the order of its keys. `build` makes the keys and the values of all rows.
+fn maps<'a, K: Ord + 'a, V: 'a>(
+    rows: impl Iterator<Item = &'a HashMap<K, V>>,
+    build: impl for<'p> FnOnce(Columns<'p, (&'a K, &'a V)>) -> Columns<'p, (&'a K, &'a V)>,
 ) -> Result<ArrayRef> {
-    let (offsets, items) = flatten(rows);
-    let pair = build(&items);
-    let [key, value] = pair
-        .each_ref()
-        .map(|values| Field::new("", values.data_type().clone(), true));
-    if let DataType::Map(entries, sorted) = map_type(key, value)
+    let sorted = |map: &'a HashMap<K, V>| map.iter().sorted_by_key(|pair| pair.0).collect();
+    let (offsets, pairs) = flatten(rows.map(sorted));
+    let (fields, arrays, _) = build(Columns::of(&pairs)).finish()?.into_parts();
+    if let DataType::Map(entries, sorted) = map_type((*fields[0]).clone(), (*fields[1]).clone())
         && let DataType::Struct(fields) = entries.data_type()
     {
-        let pairs = StructArray::try_new(fields.clone(), pair.into(), None)?;
+        let pairs = StructArray::try_new(fields.clone(), arrays, None)?;
         return Ok(Arc::new(MapArray::try_new(
             entries, offsets, pairs, None, sorted,
         )?));
     }
-    Err(Error::Internal("a map type is not one".into()))
+    Err(Error::internal("a map type is not one"))
 }
 
 fn flatten<T>(rows: impl Iterator<Item = Vec<T>>) -> (OffsetBuffer<i32>, Vec<T>) {

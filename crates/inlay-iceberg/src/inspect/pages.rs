@@ -1,19 +1,17 @@
 //! The metadata table of the last row change's pages.
 
-use std::sync::Arc;
-
-use arrow::array::BooleanArray;
+use arrow::array::StructArray;
 use futures::{StreamExt, TryStreamExt};
 use iceberg::spec::{ManifestContentType, SnapshotRef};
 use inlay_parquet::spliced_pages;
 
-use super::{Columns, longs, named, texts};
+use super::Columns;
 use crate::{Result, Version};
 
 /// Each takes a read of its footer, and has thousands of pages.
 const MOST_FILES: usize = 100;
 
-pub(super) async fn pages(version: &Version) -> Result<Columns> {
+pub(super) async fn pages(version: &Version) -> Result<StructArray> {
     let table = version.table();
     let has_spliced = |snapshot: &&SnapshotRef| {
         let summary = &snapshot.summary().additional_properties;
@@ -25,11 +23,7 @@ pub(super) async fn pages(version: &Version) -> Result<Columns> {
         .ancestors(version.snapshot().map(|snapshot| snapshot.snapshot_id()))
         .find(has_spliced);
     let (id, mut files) = (change.map_or(0, |change| change.snapshot_id()), Vec::new());
-    for manifest in table
-        .manifests(change.map(|change| &**change))
-        .await?
-        .iter()
-    {
+    for manifest in table.manifests(change).await?.iter() {
         if manifest.added_snapshot_id == id && manifest.content == ManifestContentType::Data {
             let listed = table.read_manifest(manifest.clone()).await?;
             files.extend(
@@ -48,9 +42,7 @@ pub(super) async fn pages(version: &Version) -> Result<Columns> {
     let reads = files.into_iter().map(|file| {
         let io = table.io.clone();
         async move {
-            let footer = io
-                .footer(file.location(), file.data.file_size_in_bytes())
-                .await?;
+            let footer = io.footer(file.location(), file.size()).await?;
             Result::<_>::Ok(spliced_pages(&footer).map(|pages| (file, pages)))
         }
     });
@@ -58,34 +50,16 @@ pub(super) async fn pages(version: &Version) -> Result<Columns> {
         .buffered(8)
         .try_filter_map(|found| std::future::ready(Ok(found)));
     let spliced: Vec<_> = spliced.take(MOST_FILES).try_collect().await?;
-    let all = || {
-        spliced
-            .iter()
-            .flat_map(|(file, pages)| pages.iter().map(move |page| (file, page)))
-    };
-    Ok(named([
-        ("snapshot_id", longs(all().map(|_| id))),
-        ("file_path", texts(all().map(|(file, _)| file.location()))),
-        ("column_name", texts(all().map(|(_, page)| &page.column))),
-        (
-            "first_row",
-            longs(all().map(|(_, page)| page.rows.start as i64)),
-        ),
-        (
-            "row_count",
-            longs(all().map(|(_, page)| page.rows.end.saturating_sub(page.rows.start) as i64)),
-        ),
-        (
-            "size_in_bytes",
-            longs(all().map(|(_, page)| page.size as i64)),
-        ),
-        (
-            "is_rewritten",
-            Arc::new(
-                all()
-                    .map(|(_, page)| Some(page.is_rewritten))
-                    .collect::<BooleanArray>(),
-            ),
-        ),
-    ]))
+    let all = (spliced.iter()).flat_map(|(file, pages)| pages.iter().map(move |page| (file, page)));
+    Columns::of(&Vec::from_iter(all))
+        .long("snapshot_id", |_| id)
+        .text("file_path", |(file, _)| file.location())
+        .text("column_name", |(_, page)| &page.column)
+        .long("first_row", |(_, page)| page.rows.start as i64)
+        .long("row_count", |(_, page)| {
+            page.rows.end.saturating_sub(page.rows.start) as i64
+        })
+        .long("size_in_bytes", |(_, page)| page.size as i64)
+        .flag("is_rewritten", |(_, page)| page.is_rewritten)
+        .finish()
 }

@@ -7,10 +7,11 @@ use iceberg::TableUpdate;
 
 use super::{Group, total};
 use crate::alter::layout::sort_order;
-use crate::change::Rewrite;
+use crate::change::StagedCompaction;
+use crate::error::invalid;
 use crate::partition::promoted;
 use crate::{
-    Compacted, Error, FileFilter, Isolation, LiveFile, Result, Rewritten, SortBy, Table,
+    CompactedGroup, CompactionReport, FileFilter, Isolation, LiveFile, Result, SortBy, Table,
     Transaction, Version,
 };
 
@@ -55,9 +56,7 @@ impl CompactionOptions {
                 .remove(key)
                 .map(|value| (key, value.trim().to_lowercase()))
         };
-        let invalid = |key, kind, value| {
-            Error::Invalid(format!("the option {key} must be {kind}, not '{value}'"))
-        };
+        let invalid = |key, kind, value| invalid!("the option {key} must be {kind}, not '{value}'");
         let number = |option: Option<(&'static str, String)>, least: u64| {
             let parse = |(key, value): (_, String)| {
                 value
@@ -92,18 +91,20 @@ impl CompactionOptions {
                 .map(|count| count.min(1024) as usize),
         };
         if options.commits_each_group && options.concurrent_groups > Some(1) {
-            return Err(Error::Invalid("partial-progress.enabled rewrites one group at a time, so max-concurrent-file-group-rewrites must be 1".into()));
+            return Err(invalid!(
+                "partial-progress.enabled rewrites one group at a time, so max-concurrent-file-group-rewrites must be 1"
+            ));
         }
         if let Some(key) = given.keys().min() {
-            return Err(Error::Invalid(format!(
+            return Err(invalid!(
                 "there is no option {key}; there are {}",
                 known.join(", ")
-            )));
+            ));
         }
         if !(options.least_bytes..=options.most_bytes).contains(&target_bytes) {
-            return Err(Error::Invalid(format!(
+            return Err(invalid!(
                 "the target size, {target_bytes}, must lie between min-file-size-bytes and max-file-size-bytes"
-            )));
+            ));
         }
         Ok(options)
     }
@@ -115,14 +116,11 @@ impl CompactionOptions {
     fn wants_file(&self, file: &LiveFile) -> bool {
         self.rewrites_all
             || self.has_deletes(file)
-            || !(self.least_bytes..=self.most_bytes).contains(&file.data.file_size_in_bytes())
+            || !(self.least_bytes..=self.most_bytes).contains(&file.size())
     }
 
     fn wants_group(&self, files: &[Arc<LiveFile>]) -> bool {
-        let bytes: u64 = files
-            .iter()
-            .map(|file| file.data.file_size_in_bytes())
-            .sum();
+        let bytes: u64 = files.iter().map(|file| file.size()).sum();
         self.rewrites_all
             || files.len() > 1
                 && (files.len() as u64 >= self.least_files || bytes > self.target_bytes)
@@ -161,7 +159,7 @@ impl Compaction {
         for files in partitions.into_values() {
             let (mut group, mut bytes) = (Vec::new(), 0);
             for file in files {
-                let size = file.data.file_size_in_bytes();
+                let size = file.size();
                 if !group.is_empty() && bytes + size > options.group_bytes {
                     groups.push(std::mem::take(&mut group));
                     bytes = 0;
@@ -228,15 +226,15 @@ impl Compaction {
     pub async fn commit(
         &self,
         transaction: &Transaction,
-        groups: Vec<Rewritten>,
-    ) -> Result<Compacted> {
-        let rewrite = Arc::new(Rewrite::new(&self.version, groups).await?);
+        groups: Vec<CompactedGroup>,
+    ) -> Result<CompactionReport> {
+        let rewrite = Arc::new(StagedCompaction::new(&self.version, groups).await?);
         let changes = rewrite.undisturbed();
         transaction
             .change_files(&self.version, changes, Isolation::Snapshot)
             .await?;
         let summaries = transaction.commit_snapshots().await?;
-        Ok(Compacted {
+        Ok(CompactionReport {
             removed_delete_files: total(&summaries, "removed-delete-files"),
             ..rewrite.outcome()
         })

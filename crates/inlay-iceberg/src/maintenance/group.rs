@@ -12,7 +12,7 @@ use roaring::RoaringTreemap;
 use crate::storage::Ledger;
 use crate::task::Task;
 use crate::types::{Form, arrow_schema};
-use crate::{LiveFile, Result, Rewritten, RowWriter, Table, Writer};
+use crate::{CompactedGroup, LiveFile, Result, RowWriter, Table, Writer};
 
 /// Files are opened ahead until they could hold this many bytes, since small ones mostly cost waiting.
 const BYTES_AHEAD: u64 = 32 << 20;
@@ -51,10 +51,7 @@ impl Group {
 
     /// The size of its files.
     pub fn bytes(&self) -> u64 {
-        self.files
-            .iter()
-            .map(|file| file.data.file_size_in_bytes())
-            .sum()
+        self.files.iter().map(|file| file.size()).sum()
     }
 
     /// Whether its rows have to be sorted, by partition and by the table's order, before they are written.
@@ -81,11 +78,7 @@ impl Group {
             DataType::UInt32,
             false,
         )]))));
-        let largest = self
-            .files
-            .iter()
-            .map(|file| file.data.file_size_in_bytes())
-            .max();
+        let largest = self.files.iter().map(|file| file.size()).max();
         let ahead = (BYTES_AHEAD / largest.unwrap_or(1).max(1)).clamp(1, MOST_FILES_AHEAD);
         let (group, own) = (Arc::new(self.clone()), schema.clone());
         let files = futures::stream::iter(0..self.files.len())
@@ -136,7 +129,7 @@ impl Group {
         if self.is_one_partition() {
             let mut live = 0;
             for file in &self.files {
-                live += file.data.record_count() - self.table.deleted_rows(file).await?.count();
+                live += self.table.live_rows(file).await?;
             }
             rows.rows_to_come = Some(live);
         }
@@ -186,9 +179,9 @@ impl GroupWriter {
     }
 
     /// Returns once the new files are durable, and hold every live row of the old ones.
-    pub async fn finish(self, group: &Group) -> Result<Rewritten> {
+    pub async fn finish(self, group: &Group) -> Result<CompactedGroup> {
         for (file, rows) in &self.inputs {
-            let live = file.data.record_count() - group.table.deleted_rows(file).await?.count();
+            let live = group.table.live_rows(file).await?;
             if rows.len() != live {
                 return Err(crate::Error::damaged(
                     file.location(),
@@ -203,7 +196,7 @@ impl GroupWriter {
             .into_iter()
             .map(Arc::new)
             .collect();
-        Ok(Rewritten {
+        Ok(CompactedGroup {
             inputs: self.inputs,
             outputs,
         })

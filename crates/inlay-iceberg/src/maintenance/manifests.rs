@@ -15,10 +15,7 @@ impl Warehouse {
         let transaction = self.begin().await?;
         let version = transaction.table(name).await?.current();
         let (manifests, mut alike) = (
-            version
-                .table()
-                .manifests(version.snapshot().map(|head| &**head))
-                .await?,
+            version.table().manifests(version.snapshot()).await?,
             HashMap::<_, Vec<_>>::new(),
         );
         for manifest in manifests.iter() {

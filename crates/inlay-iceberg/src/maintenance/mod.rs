@@ -1,9 +1,10 @@
 //! Upkeep of a table, beside running writers.
 //!
-//! A [`compaction`] picks groups of files and writes each [`group`] anew, and its [`rewrite`] commits
-//! on top of whatever others did meanwhile. [`manifests`] regroups those. [`expiry`], [`orphans`] and
-//! [`purge`] delete files, but none within the [`reach`] of a snapshot that stays or of [`neighbours`],
-//! of which only the [`outline`] is read.
+//! - [`compaction`] picks groups of files, and [`group`] writes each anew, perhaps on a worker ([`portable`]).
+//! - [`manifests`] regroups a snapshot's manifests.
+//! - [`expiry`], [`orphans`] and [`purge`] delete files.
+//! - [`reach`] finds the files that they must keep for a table's snapshots, and [`neighbours`] those that
+//!   other tables need. Of those tables only the [`outline`] is read.
 
 mod compaction;
 
@@ -23,7 +24,7 @@ pub use self::compaction::{Compaction, CompactionOptions};
 
 pub use self::expiry::Expired;
 pub use self::group::{Group, GroupWriter};
-pub use self::portable::{PortableGroup, PortableRewritten};
+pub use self::portable::{PortableCompactedGroup, PortableGroup};
 
 /// The sum of one count over some snapshots.
 fn total(summaries: &[Summary], key: &str) -> u64 {

@@ -14,9 +14,8 @@ use super::reach::{CONCURRENT_READS, IfLost, Reach, Role};
 use crate::catalog::Pointer;
 use crate::storage::{Io, location};
 use crate::table::container::{field, records};
-use crate::table::metadata::unzipped;
 use crate::table::{ADDED_FILES, mapping};
-use crate::{Error, Result, index};
+use crate::{Error, Result, index, json};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -41,11 +40,8 @@ impl Outline {
     /// A file that is not JSON counts as lost.
     pub(super) async fn load(io: &Io, pointer: &Pointer) -> Result<Arc<Self>> {
         let load = async {
-            let (bytes, file) = (pointer.read(io).await?, &pointer.location);
-            let text = unzipped(&bytes).map_err(|cause| Error::lost(file, cause))?;
-            let outline =
-                serde_json::from_slice(&text).map_err(|cause| Error::lost(file, cause))?;
-            Ok((4 * text.len(), outline))
+            let (size, outline) = json::parse(&pointer.location, &pointer.read(io).await?)?;
+            Ok((4 * size, outline))
         };
         io.cached(&format!("{}\noutline", pointer.key()), load)
             .await

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Group;
 use crate::change::bitmap;
-use crate::{LiveFile, Rewritten, Table};
+use crate::{CompactedGroup, LiveFile, Table};
 
 /// A [`Group`] without its table.
 #[derive(Debug, Serialize, Deserialize)]
@@ -16,9 +16,9 @@ pub struct PortableGroup {
     files: Vec<Arc<LiveFile>>,
 }
 
-/// A [`Rewritten`] without the old files, which its group has.
+/// A [`CompactedGroup`] without the old files, which its group has.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct PortableRewritten {
+pub struct PortableCompactedGroup {
     inputs: Vec<Rows>,
     /// The new files.
     pub outputs: Vec<Arc<LiveFile>>,
@@ -42,9 +42,9 @@ impl PortableGroup {
     }
 }
 
-impl PortableRewritten {
+impl PortableCompactedGroup {
     /// Describes the new files of a group.
-    pub fn new(rewritten: Rewritten) -> Self {
+    pub fn new(rewritten: CompactedGroup) -> Self {
         let inputs = rewritten.inputs.into_iter().map(|(_, rows)| Rows(rows));
         Self {
             inputs: inputs.collect(),
@@ -53,9 +53,9 @@ impl PortableRewritten {
     }
 
     /// `group` is the one that was sent.
-    pub fn open(self, group: &Group) -> Rewritten {
+    pub fn open(self, group: &Group) -> CompactedGroup {
         let rows = self.inputs.into_iter().map(|rows| rows.0);
-        Rewritten {
+        CompactedGroup {
             inputs: group.files.iter().cloned().zip(rows).collect(),
             outputs: self.outputs,
         }

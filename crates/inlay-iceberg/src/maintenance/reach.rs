@@ -64,8 +64,7 @@ impl Reach {
             .map(|entry| &entry.metadata_file);
         log.chain(&table.loaded_from)
             .for_each(|file| self.add(Role::Metadata, file));
-        (table.metadata.properties().get(ADDED_FILES).iter())
-            .for_each(|file| self.add(Role::Index, file));
+        (table.property(ADDED_FILES).iter()).for_each(|file| self.add(Role::Index, file));
         self.add_statistics(table, |_| true);
         self.add_snapshots(
             table,

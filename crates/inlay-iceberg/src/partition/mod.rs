@@ -12,10 +12,12 @@ use iceberg::spec::{
     Type,
 };
 
+use crate::error::invalid;
+use crate::{Error, Result, values};
+
 pub use self::range::source_range;
 pub(crate) use self::range::{above_binary_prefix, above_prefix};
 pub use self::transform::apply;
-use crate::{Error, Result, values};
 
 /// A transform of one column of a table's rows: a partition field, or a key of the sort order.
 #[derive(Debug, Clone)]
@@ -85,12 +87,8 @@ impl Partitioner {
     /// A partitioner for rows of `schema`, which must have the spec's source columns.
     pub fn new(spec: &PartitionSpec, schema: &Schema) -> Result<Self> {
         let fields = spec.fields().iter().map(|field| {
-            Derived::new(schema, field.source_id, field.transform)?.ok_or_else(|| {
-                Error::Invalid(format!(
-                    "the column of the partition field {} is gone",
-                    field.name
-                ))
-            })
+            Derived::new(schema, field.source_id, field.transform)?
+                .ok_or_else(|| invalid!("the column of the partition field {} is gone", field.name))
         });
         Ok(Self {
             fields: fields.collect::<Result<_>>()?,

@@ -10,8 +10,9 @@ use iceberg::spec::{Literal, NestedField, Schema, Transform, Type};
 use inlay_parquet::Constants;
 use parquet::file::metadata::ParquetMetaData;
 
+use crate::error::invalid;
 use crate::types::{Form, arrow_field};
-use crate::{Error, LiveFile, Result, Table, values};
+use crate::{LiveFile, Result, Table, values};
 
 impl Table {
     /// What the rows of a file have in the fields of `schema` that its footer lacks.
@@ -72,10 +73,10 @@ fn array(field: &NestedField, items: &[Option<&Literal>]) -> Result<ArrayRef> {
 
 fn one(field: &NestedField, data_type: &DataType, value: &Literal) -> Result<ArrayRef> {
     let unfit = || {
-        Error::Invalid(format!(
+        invalid!(
             "the default or partition value of {} is not of its type",
             field.name
-        ))
+        )
     };
     Ok(match (&*field.field_type, data_type, value) {
         (Type::Primitive(of_type), _, Literal::Primitive(value)) => {

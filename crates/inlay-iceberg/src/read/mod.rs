@@ -51,11 +51,8 @@ impl Table {
     pub(crate) async fn footer(&self, file: &LiveFile) -> Result<Arc<ParquetMetaData>> {
         file.check_readable(self)?;
         let location = file.location();
-        let footer = self
-            .io
-            .footer(location, file.data.file_size_in_bytes())
-            .await?;
-        let (rows, listed) = (rows_in(&footer), file.data.record_count());
+        let footer = self.io.footer(location, file.size()).await?;
+        let (rows, listed) = (rows_in(&footer), file.rows());
         // Impala has miscounted the rows of delete files, and nothing depends on that count.
         if rows != listed && file.is_data() {
             let cause = format!("it has {rows} rows, but its manifest says {listed}");

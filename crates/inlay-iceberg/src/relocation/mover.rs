@@ -17,11 +17,12 @@ use uuid::Uuid;
 use crate::adopt::AddedFiles;
 use crate::catalog::{Kind, Name, Pointer};
 use crate::deletes::encode_positions;
+use crate::error::invalid;
 use crate::index::layer::Layer;
 use crate::storage::{Io, Ledger, local_path, location};
 use crate::table::container::{field, records, with_records};
 use crate::table::leniency::objects;
-use crate::table::metadata::{name_after, unzipped};
+use crate::table::metadata::name_after;
 use crate::table::{ADDED_FILES, INDEX_PREFIX};
 use crate::warehouse::home::Displacement;
 use crate::{Error, LiveFile, Result, Table};
@@ -198,8 +199,7 @@ impl Mover {
         properties.remove("write.metadata.delete-after-commit.enabled");
         json["properties"] = properties.into();
         if !is_own(&json["location"]) {
-            let no_place =
-                || Error::Invalid("it needs a folder of its own, so name the warehouse's".into());
+            let no_place = || invalid!("it needs a folder of its own, so name the warehouse's");
             json["location"] = spare.ok_or_else(no_place)?.into();
         }
         Ok(())
@@ -382,9 +382,7 @@ fn is_folder(key: &str) -> bool {
 /// A file that is not JSON counts as lost.
 async fn json_in(io: &Io, file: &str) -> Result<Value> {
     let bytes = io.storage().read(file).await?;
-    let text = unzipped(&bytes).map_err(|cause| Error::lost(file, cause))?;
-    let json = serde_json::from_slice(&text).map_err(|cause| Error::lost(file, cause))?;
-    Ok(Value::Object(json))
+    Ok(Value::Object(crate::json::parse(file, &bytes)?.1))
 }
 
 /// Changes a field that is there and is not null.

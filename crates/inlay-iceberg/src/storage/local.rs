@@ -220,7 +220,10 @@ fn create_folders(folder: &Path) -> io::Result<()> {
     };
     create_folders(parent)?;
     match fs::create_dir(folder) {
-        Err(_) if folder.is_file() => Err(io::Error::other("this is a file, not a folder")),
+        Err(_) if folder.is_file() => Err(io::Error::new(
+            io::ErrorKind::NotADirectory,
+            "this is a file, not a folder",
+        )),
         Err(cause) if !folder.is_dir() => Err(cause),
         _ => File::open(parent)?.sync_all(),
     }

@@ -22,6 +22,7 @@ use futures::{Stream, StreamExt, stream};
 use inlay_parquet::Segment;
 
 use self::object::PROPERTIES;
+use crate::error::invalid;
 use crate::{Error, Properties, Result};
 
 pub use self::io::Io;
@@ -123,18 +124,16 @@ pub(crate) fn check_properties(properties: &Properties, of_catalog: &[&str]) -> 
             .get(key)
             .is_some_and(|value| value.to_lowercase().parse::<bool>().is_err())
         {
-            return Err(Error::Invalid(format!(
-                "the property {key} must be true or false"
-            )));
+            return Err(invalid!("the property {key} must be true or false"));
         }
     }
     match properties.0.keys().find(|key| !is_known(key)) {
         Some(key) => {
             let known: Vec<_> = known.map(|known| known.trim_end_matches('.')).collect();
-            Err(Error::Invalid(format!(
+            Err(invalid!(
                 "there is no property {key} for this catalog; there are {}",
                 known.join(", ")
-            )))
+            ))
         }
         None => Ok(()),
     }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use inlay_parquet::Segment;
 use object_store::ObjectStore;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::object::{Bucket, Connections, Renewal, is_write_setting};
 use super::{LocalStorage, NewFile, Storage, StoredFile, location};
@@ -48,13 +48,9 @@ pub(crate) struct Grant {
 }
 
 impl Stores {
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock()
-    }
-
     /// Sets the properties that hold for all locations, before any is used.
     pub(crate) fn configure(&self, properties: Properties) {
-        self.known().properties = properties;
+        self.known.lock().properties = properties;
     }
 
     pub(crate) fn grant(&self, prefix: &str, grant: Grant) {
@@ -63,7 +59,7 @@ impl Stores {
             true => location::normal(prefix),
             false => location::normal(&format!("{prefix}:")),
         };
-        let mut known = self.known();
+        let mut known = self.known.lock();
         if (known.grants.get(&prefix)).is_none_or(|(old, _)| old.properties != grant.properties) {
             known
                 .buckets
@@ -85,7 +81,8 @@ impl Stores {
             return Ok(None);
         };
         let due = self
-            .known()
+            .known
+            .lock()
             .grant_for(location)
             .and_then(|(_, (grant, since))| {
                 let is_due = grant.is_expiring() && since.elapsed() > RENEW_AT_MOST_EVERY;
@@ -99,7 +96,7 @@ impl Stores {
         {
             log::warn!("cannot renew the credentials for {location}: {error}");
         }
-        let mut known = self.known();
+        let mut known = self.known.lock();
         let prefix = known.grant_for(location).map(|(prefix, _)| prefix.clone());
         let key = (prefix, format!("{scheme}://{name}"));
         if let Some(bucket) = known.buckets.get(&key) {
@@ -134,7 +131,7 @@ impl Stores {
 
     /// The first property that says how new objects are to be stored, if any does.
     pub(crate) fn write_setting(&self) -> Option<String> {
-        let known = self.known();
+        let known = self.known.lock();
         let granted = known.grants.values().map(|(grant, _)| &grant.properties);
         let mut all = granted.chain([&known.properties]).flat_map(|of| &of.0);
         let (key, _) = all.find(|(key, value)| is_write_setting(key) && *value != "none")?;

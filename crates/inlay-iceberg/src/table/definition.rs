@@ -11,6 +11,7 @@ use iceberg::spec::{
 
 use super::leniency::edited;
 use super::{Settings, Table};
+use crate::error::invalid;
 use crate::types::FieldIds;
 use crate::{Error, Result};
 
@@ -70,8 +71,8 @@ impl TableDefinition {
                 .any(|spec| !spec.fields().is_empty())
             && !terms.eq(were.map(|field| (field.source_id, field.transform)))
         {
-            return Err(Error::Invalid(
-                "a format 1 table cannot be replaced by one with other partitions; add TBLPROPERTIES ('format-version' = '2')".into(),
+            return Err(invalid!(
+                "a format 1 table cannot be replaced by one with other partitions; add TBLPROPERTIES ('format-version' = '2')"
             ));
         }
         let upgrade =
@@ -155,21 +156,21 @@ impl PartitionBy {
             column, transform, ..
         } = self;
         let field = (schema.field_by_name(column))
-            .ok_or_else(|| Error::Invalid(format!("there is no column {column}")))?;
+            .ok_or_else(|| invalid!("there is no column {column}"))?;
         if crate::partition::path_to(schema, field.id).is_none()
             || !matches!(*field.field_type, Type::Primitive(_))
         {
-            return Err(Error::Invalid(format!(
+            return Err(invalid!(
                 "{column} is not a primitive column outside lists and maps"
-            )));
+            ));
         }
         if matches!(transform, Transform::Bucket(0) | Transform::Truncate(0))
             || transform.result_type(&field.field_type).is_err()
         {
             let of_type = &field.field_type;
-            return Err(Error::Invalid(format!(
+            return Err(invalid!(
                 "{transform} does not apply to {column}, which is {of_type}"
-            )));
+            ));
         }
         Ok(field.id)
     }

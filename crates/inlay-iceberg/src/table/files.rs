@@ -102,6 +102,16 @@ impl LiveFile {
         new
     }
 
+    /// Its size in bytes.
+    pub fn size(&self) -> u64 {
+        self.data.file_size_in_bytes()
+    }
+
+    /// The number of its rows, those that delete files remove included.
+    pub fn rows(&self) -> u64 {
+        self.data.record_count()
+    }
+
     /// Where the file is.
     pub fn location(&self) -> &str {
         self.data.file_path()

@@ -126,7 +126,7 @@ pub(crate) fn edited<T: Serialize + DeserializeOwned>(
     value: &T,
     change: impl FnOnce(&mut Value),
 ) -> Result<T> {
-    let mut json = serde_json::to_value(value).map_err(|cause| Error::Internal(cause.into()))?;
+    let mut json = serde_json::to_value(value).map_err(Error::internal)?;
     change(&mut json);
     serde_json::from_value(json).map_err(|cause| Error::Invalid(cause.to_string()))
 }

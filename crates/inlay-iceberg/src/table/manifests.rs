@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use iceberg::spec::{
-    ManifestFile, PartitionSpec, PrimitiveType, SchemaRef, Snapshot, Transform, Type,
+    ManifestFile, PartitionSpec, PrimitiveType, SchemaRef, Snapshot, SnapshotRef, Transform, Type,
 };
 use tokio::task::spawn_blocking;
 
@@ -20,7 +20,10 @@ const CONCURRENT_READS: usize = 16;
 
 impl Table {
     /// The manifests of a snapshot, or none for a table that has no snapshot yet.
-    pub async fn manifests(&self, snapshot: Option<&Snapshot>) -> Result<Arc<Vec<ManifestFile>>> {
+    pub async fn manifests(
+        &self,
+        snapshot: Option<&SnapshotRef>,
+    ) -> Result<Arc<Vec<ManifestFile>>> {
         let Some(snapshot) = snapshot else {
             return Ok(Arc::default());
         };
@@ -135,10 +138,7 @@ impl Table {
         }
         let renamed =
             serde_json::from_value(serde_json::json!({"spec-id": spec_id, "fields": fields}));
-        Ok((
-            renamed.map_err(|cause| Error::Internal(cause.into()))?,
-            schema,
-        ))
+        Ok((renamed.map_err(Error::internal)?, schema))
     }
 }
 

@@ -5,6 +5,7 @@ use iceberg::spec::{NestedFieldRef, Type};
 use serde::{Deserialize, Serialize};
 
 use super::Table;
+use crate::error::invalid;
 use crate::{Error, Result};
 
 pub(crate) const PROPERTY: &str = "schema.name-mapping.default";
@@ -29,7 +30,7 @@ fn is_empty(fields: &Option<Mapping>) -> bool {
 
 impl Table {
     pub(crate) fn name_mapping(&self) -> Result<Option<Mapping>> {
-        let text = self.metadata.properties().get(PROPERTY);
+        let text = self.property(PROPERTY);
         text.map(|text| Mapping::parse(text)).transpose()
     }
 }
@@ -37,9 +38,7 @@ impl Table {
 impl Mapping {
     pub(crate) fn parse(text: &str) -> Result<Self> {
         serde_json::from_str(text).map_err(|cause| {
-            Error::Invalid(format!(
-                "the table property {PROPERTY} is not a name mapping: {cause}"
-            ))
+            invalid!("the table property {PROPERTY} is not a name mapping: {cause}")
         })
     }
 
@@ -88,8 +87,7 @@ impl Mapping {
 
     /// The update that makes it the table's, unless it already is.
     pub(crate) fn update_of(&self, table: &Table) -> Result<Option<TableUpdate>> {
-        let text =
-            |mapping: &Self| serde_json::to_string(mapping).map_err(|e| Error::Internal(e.into()));
+        let text = |mapping: &Self| serde_json::to_string(mapping).map_err(Error::internal);
         let (old, new) = (
             table.name_mapping()?.as_ref().map(text).transpose()?,
             text(self)?,

@@ -1,13 +1,9 @@
 //! Metadata files, in all the forms that writers have given them.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use flate2::read::MultiGzDecoder;
-use flate2::write::GzEncoder;
 use iceberg::spec::{FormatVersion, Schema, Snapshot, SnapshotReference, TableMetadata};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,6 +12,8 @@ use uuid::Uuid;
 use super::leniency::{StandIns, objects};
 use super::{MAIN, Table, branch_at};
 use crate::catalog::Name;
+use crate::error::invalid;
+use crate::json::{to_text, unzipped, zipped};
 use crate::storage::{Io, location};
 use crate::{Error, Result};
 
@@ -137,16 +135,6 @@ pub(crate) fn parse(location: &str, bytes: &[u8]) -> Result<Parsed> {
     })
 }
 
-pub(crate) fn unzipped(bytes: &[u8]) -> std::io::Result<Cow<'_, [u8]>> {
-    let mut text = Vec::new();
-    match bytes.starts_with(&[0x1f, 0x8b]) {
-        true => MultiGzDecoder::new(bytes)
-            .read_to_end(&mut text)
-            .map(|_| text.into()),
-        false => Ok(bytes.into()),
-    }
-}
-
 /// Whether a file is named as table metadata is.
 pub(crate) fn is_metadata(file: &str) -> bool {
     ENDINGS.iter().any(|ending| file.ends_with(ending))
@@ -168,38 +156,28 @@ fn lacks_void_source(metadata: &Value) -> bool {
 impl Table {
     /// The location and the contents of the metadata file that follows the one at `previous`.
     pub(crate) fn metadata_file(&self, previous: Option<&str>) -> Result<(String, Bytes)> {
-        let write = || -> std::io::Result<(&str, Vec<u8>)> {
-            let text = match self.metadata.format_version() {
-                FormatVersion::V2 | FormatVersion::V3 if !self.stand_ins.has_defaults() => {
-                    serde_json::to_vec(&*self.metadata)?
-                }
-                FormatVersion::V1 | FormatVersion::V2 | FormatVersion::V3 => {
-                    serde_json::to_vec(&self.to_json()?)?
-                }
-            };
-            let codec = self
-                .metadata
-                .properties()
-                .get("write.metadata.compression-codec");
-            if !codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip")) {
-                return Ok(("", text));
-            }
-            let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::fast());
-            gzip.write_all(&text)?;
-            Ok((".gz", gzip.finish()?))
+        // The `iceberg` crate writes neither the branches of format 1 nor the defaults of columns.
+        let is_whole = match self.metadata.format_version() {
+            FormatVersion::V1 => false,
+            FormatVersion::V2 | FormatVersion::V3 => !self.stand_ins.has_defaults(),
         };
-        let (codec, bytes) = write().map_err(|cause| Error::Internal(cause.into()))?;
-        Ok((
-            self.new_location("metadata", &name_after(previous, codec)),
-            bytes.into(),
-        ))
+        let text = match is_whole {
+            true => to_text(&*self.metadata)?,
+            false => to_text(&self.to_json()?)?,
+        };
+        let (ending, bytes) = match self.property("write.metadata.compression-codec") {
+            Some(codec) if codec.eq_ignore_ascii_case("gzip") => (".gz", zipped(&text)?),
+            _ => ("", text.into()),
+        };
+        let name = name_after(previous, ending);
+        Ok((self.new_location("metadata", &name), bytes))
     }
 
     /// The metadata as a file has it.
-    pub(super) fn to_json(&self) -> serde_json::Result<Value> {
-        let mut metadata = serde_json::to_value(&*self.metadata)?;
+    pub(super) fn to_json(&self) -> Result<Value> {
+        let mut metadata = serde_json::to_value(&*self.metadata).map_err(Error::internal)?;
         self.stand_ins.restore(&mut metadata);
-        metadata["refs"] = serde_json::to_value(&*self.refs)?;
+        metadata["refs"] = json!(*self.refs);
         for snapshot in objects(metadata.get_mut("snapshots")) {
             if let Some(manifests) = snapshot
                 .get("manifest-list")
@@ -214,9 +192,7 @@ impl Table {
 
     /// The table after a change of that JSON.
     pub(super) fn edited(&self, change: impl FnOnce(&mut Value)) -> Result<Self> {
-        let mut json = self
-            .to_json()
-            .map_err(|cause| Error::Internal(cause.into()))?;
+        let mut json = self.to_json()?;
         change(&mut json);
         let parsed = parse(&self.name.to_string(), json.to_string().as_bytes())?;
         Ok(Self {
@@ -227,9 +203,7 @@ impl Table {
 
     /// Fails if its metadata, once written, would not load again.
     pub(crate) fn check_loads_again(&self) -> Result<()> {
-        let json = self
-            .to_json()
-            .map_err(|cause| Error::Internal(cause.into()))?;
+        let json = self.to_json()?;
         check_depth(&self.name, &json)?;
         parse(&self.name.to_string(), json.to_string().as_bytes()).map(drop)
     }
@@ -239,9 +213,9 @@ impl Table {
 pub(crate) fn check_depth(name: &Name, metadata: &Value) -> Result<()> {
     match serde_json::from_str::<Value>(&format!("[{metadata}]")) {
         Ok(_) => Ok(()),
-        Err(_) => Err(Error::Invalid(format!(
+        Err(_) => Err(invalid!(
             "a column of {name} is nested too deeply for its metadata to be read again"
-        ))),
+        )),
     }
 }
 
@@ -266,12 +240,12 @@ pub(crate) async fn find(io: &Io, place: &str) -> Result<String> {
         .collect();
     files.sort_by_key(|file| std::cmp::Reverse(version_of(file)));
     match &files[..] {
-        [] => Err(Error::Invalid(format!(
+        [] => Err(invalid!(
             "{place} is neither a metadata file nor a folder with some in metadata/"
-        ))),
-        [one, other, ..] if version_of(one) == version_of(other) => Err(Error::Invalid(format!(
+        )),
+        [one, other, ..] if version_of(one) == version_of(other) => Err(invalid!(
             "either {one} or {other} could be the table's current metadata file; name the one that is"
-        ))),
+        )),
         [newest, ..] => Ok(newest.clone()),
     }
 }

@@ -1,10 +1,11 @@
 //! A table as one transaction sees it.
 //!
-//! [`Table`] is the metadata. [`Version`] is one snapshot of it, and lists its [`LiveFile`]s.
-//! [`metadata`] and [`avro`] parse the files that say all this, with [`leniency`] for other writers.
-//! [`updates`] change the metadata, and [`container`] repacks Avro files.
-//! [`settings`] and [`retention`] are what the [`properties`] say.
-//! [`portable`] describes a table and its files to another machine.
+//! - [`Table`] is the metadata, and [`Version`] one snapshot of it, which lists its [`LiveFile`]s.
+//! - [`DeleteIndex`] gives each listed data file the delete files that apply to it.
+//! - [`metadata`], [`manifests`] and [`avro`] parse the files that say all this, with [`leniency`] for other writers.
+//! - [`definition`] and [`updates`] make and change the metadata, and [`container`] repacks Avro files.
+//! - [`settings`] and [`retention`] are what the [`properties`] say, and [`mapping`] is the name mapping.
+//! - [`portable`] describes a table and its files to another machine.
 
 mod avro;
 pub(crate) mod container;
@@ -31,22 +32,24 @@ use iceberg::spec::{
 };
 use twox_hash::XxHash64;
 
+use self::leniency::StandIns;
+use crate::catalog::{Name, Pointer};
+use crate::error::invalid;
+use crate::storage::{Io, location};
+use crate::types::arrow_type;
+use crate::{Error, Result};
+
 pub(crate) use self::definition::{LAST_ADDED, REDEFINED, spec_of, take_format};
 pub use self::definition::{PartitionBy, TableDefinition};
 pub(crate) use self::delete_index::DeleteIndex;
 pub(crate) use self::files::FileDelta;
 pub use self::files::{FileFilter, LiveFile};
-use self::leniency::StandIns;
 pub use self::portable::PortableTable;
 pub use self::properties::is_record;
 pub(crate) use self::properties::{ADDED_FILES, INDEX_PREFIX, ORPHANS_REMOVED, column_of_property};
 pub(crate) use self::retention::Retention;
 pub use self::settings::{Isolation, Retry, Settings};
 pub use self::version::{Listing, Selector, Version};
-use crate::catalog::{Name, Pointer};
-use crate::storage::{Io, location};
-use crate::types::arrow_type;
-use crate::{Error, Result};
 
 /// A table's metadata, with the changes that its transaction has not committed yet.
 #[derive(Debug, Clone)]
@@ -100,6 +103,10 @@ impl Table {
         &self.io
     }
 
+    pub(crate) fn property(&self, key: &str) -> Option<&String> {
+        self.metadata.properties().get(key)
+    }
+
     /// Its properties, parsed.
     pub fn settings(&self) -> Result<Settings> {
         Settings::parse(self.metadata.properties(), self.metadata.current_schema())
@@ -108,10 +115,10 @@ impl Table {
     /// A partition spec, with the latest schema that has all of its source columns.
     pub fn spec(&self, spec_id: i32) -> Result<(&PartitionSpecRef, &SchemaRef)> {
         let missing = || {
-            Error::Invalid(format!(
+            invalid!(
                 "{} lacks the partition spec {spec_id}, or its columns",
                 self.name
-            ))
+            )
         };
         let spec = self
             .metadata

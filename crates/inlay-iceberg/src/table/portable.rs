@@ -39,7 +39,7 @@ pub struct PortableTable {
 impl PortableTable {
     /// Describes a table.
     pub fn new(table: &Table) -> Result<Self> {
-        let mut metadata = table.to_json().map_err(|e| Error::Internal(e.into()))?;
+        let mut metadata = table.to_json()?;
         if let Some(all) = metadata.as_object_mut() {
             all.retain(|key, _| !HISTORY.contains(&key.as_str()));
         }

@@ -10,7 +10,8 @@ use Applied::{Always, At, Never};
 use Takes::{Anything, Folder, OneOf, Positive, Share, Whole};
 
 use super::Table;
-use crate::{Error, Result};
+use crate::Result;
+use crate::error::invalid;
 
 type Properties = HashMap<String, String>;
 
@@ -134,11 +135,7 @@ pub(super) fn check(key: &str, value: &str) -> Result<()> {
     let takes = standard(key).map_or(Anything, |(takes, _)| takes);
     takes
         .check(&value.trim().to_lowercase())
-        .map_err(|expected| {
-            Error::Invalid(format!(
-                "the table property {key} must be {expected}, not '{value}'"
-            ))
-        })
+        .map_err(|expected| invalid!("the table property {key} must be {expected}, not '{value}'"))
 }
 
 fn standard(key: &str) -> Option<(Takes, Applied)> {

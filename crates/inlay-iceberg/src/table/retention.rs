@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use super::Table;
 use super::settings::Values;
-use crate::{Error, Result};
+use crate::Result;
+use crate::error::invalid;
 
 const DAY_MS: i64 = 86_400_000;
 
@@ -45,7 +46,7 @@ impl Table {
         self.io.check_writable()?;
         let retention = Retention::parse(self.metadata.properties())?;
         retention.may_delete.then_some(retention).ok_or_else(|| {
-            Error::Invalid(format!("{} has gc.enabled = false, so its files may be another table's and are not deleted", self.name))
+            invalid!("{} has gc.enabled = false, so its files may be another table's and are not deleted", self.name)
         })
     }
 }

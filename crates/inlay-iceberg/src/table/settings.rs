@@ -11,7 +11,8 @@ use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 
 use super::mapping::{self, Mapping};
 use super::properties::{self, INDEX_PREFIX, column_of_property, is_record};
-use crate::{Error, Result};
+use crate::Result;
+use crate::error::invalid;
 
 const BLOOM_FILTER_PREFIX: &str = "write.parquet.bloom-filter-enabled.column.";
 const METRICS_PREFIX: &str = "write.metadata.metrics.column.";
@@ -155,20 +156,20 @@ impl Settings {
                     true => "use CREATE INDEX",
                     false => "Inlay keeps it",
                 };
-                return Err(Error::Invalid(format!("{key} cannot be set; {advice}")));
+                return Err(invalid!("{key} cannot be set; {advice}"));
             }
             properties::check(key, value)?;
             if key.starts_with("inlay.") && !OWN.contains(&key.as_str()) {
                 let own = OWN.join(", ");
-                return Err(Error::Invalid(format!(
+                return Err(invalid!(
                     "there is no table property {key}; Inlay's own are {own}"
-                )));
+                ));
             }
             let column = column_of_property(key).map(|(_, column)| column);
             if let Some(column) = column.filter(|column| schema.field_by_name(column).is_none()) {
-                return Err(Error::Invalid(format!(
+                return Err(invalid!(
                     "the table has no column {column} for the property {key}"
-                )));
+                ));
             }
         }
         let of = Values(properties);
@@ -248,11 +249,8 @@ impl Values<'_> {
         let Some(value) = self.0.get(key) else {
             return Ok(default);
         };
-        parse(&value.trim().to_lowercase()).ok_or_else(|| {
-            Error::Invalid(format!(
-                "the table property {key} must be {expected}, not '{value}'"
-            ))
-        })
+        parse(&value.trim().to_lowercase())
+            .ok_or_else(|| invalid!("the table property {key} must be {expected}, not '{value}'"))
     }
 
     pub(super) fn number<T: FromStr>(&self, key: &str, default: T) -> Result<T> {

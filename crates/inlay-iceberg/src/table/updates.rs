@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::leniency::{edited, objects, specs};
 use super::metadata::Manifests;
 use super::{LAST_ADDED, Table};
+use crate::error::invalid;
 use crate::{Error, Result};
 
 /// The `iceberg` crate refuses two transforms of time on one column, as `days(ts)` beside `hours(ts)`.
@@ -73,10 +74,10 @@ impl Table {
         if metadata.format_version() > self.metadata.format_version()
             && (metadata.snapshots()).any(|one| matches!(Manifests::of(one), Manifests::Inline(_)))
         {
-            return Err(Error::Invalid(format!(
+            return Err(invalid!(
                 "{} has snapshots without a manifest list, which only format 1 allows; expire them first",
                 self.name
-            )));
+            ));
         }
         let next = Self {
             metadata: Arc::new(metadata),

@@ -7,6 +7,7 @@ use iceberg::spec::{ManifestContentType, SchemaRef, SnapshotRef};
 use super::delete_index::DeleteIndex;
 use super::manifests::live_count;
 use super::{FileFilter, LiveFile, MAIN, Table};
+use crate::error::invalid;
 use crate::{Error, Result};
 
 /// Which state of a table to read.
@@ -92,10 +93,10 @@ impl Table {
     pub(crate) fn find_ref(&self, name: &str) -> Result<&iceberg::spec::SnapshotReference> {
         self.refs.get(name).ok_or_else(|| {
             let known = listed(self.refs.keys().cloned());
-            Error::Invalid(format!(
+            invalid!(
                 "{} has no branch or tag '{name}'; it has {known}",
                 self.name
-            ))
+            )
         })
     }
 
@@ -107,10 +108,10 @@ impl Table {
                 all.iter()
                     .map(|snapshot| snapshot.snapshot_id().to_string()),
             );
-            Error::Invalid(format!(
+            invalid!(
                 "{} has no snapshot {id}; from newest to oldest it has {known}",
                 self.name
-            ))
+            )
         })
     }
 
@@ -135,11 +136,11 @@ impl Table {
         let valid = earliest.map_or("it has no snapshot yet".to_owned(), |first| {
             format!("its history starts at {}", show_time(first))
         });
-        Error::Invalid(format!(
+        invalid!(
             "{} has no snapshot as of {}; {valid}",
             self.name,
             show_time(time)
-        ))
+        )
     }
 
     /// A snapshot, its parent, and so on, as far as they are kept.
@@ -181,9 +182,8 @@ impl Version {
                 .get(*name)
                 .is_none_or(|found| found.is_branch())
         };
-        (self.reference().filter(is_branch)).ok_or_else(|| {
-            Error::Invalid("a tag or a past snapshot cannot be written to, only a branch".into())
-        })
+        (self.reference().filter(is_branch))
+            .ok_or_else(|| invalid!("a tag or a past snapshot cannot be written to, only a branch"))
     }
 
     /// Lists the data files, without those that the filter rules out.
@@ -203,7 +203,7 @@ impl Version {
         filter: Option<&dyn FileFilter>,
     ) -> Result<Listing> {
         let table = &self.table;
-        let mut manifests = (*table.manifests(self.snapshot.as_deref()).await?).clone();
+        let mut manifests = (*table.manifests(self.snapshot()).await?).clone();
         manifests.retain(|manifest| live_count(manifest) != Some(0));
         // These are never pruned: a file that is listed without its deletes would bring rows back.
         let deletes = manifests.extract_if(.., |manifest| {

@@ -27,7 +27,7 @@ struct Cutoff {
 }
 
 fn text_of(table: &Table) -> Option<&String> {
-    table.metadata.properties().get(ORPHANS_REMOVED)
+    table.property(ORPHANS_REMOVED)
 }
 
 fn cutoff_of(table: &Table) -> Option<Cutoff> {

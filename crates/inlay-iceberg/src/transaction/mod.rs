@@ -1,9 +1,13 @@
 //! One consistent state of the catalog, changes on top of it, and their commit.
 //!
 //! Every write goes through a [`Transaction`], be it of one statement or many. Changes wait in
-//! memory, so reads see them and no manifest is written before [`commit`]. There, [`conflicts`]
-//! compares what others committed meanwhile with what was read and replaced, and [`snapshot`]
-//! makes one snapshot of each branch's changes. [`prepare`] works out each [`attempt`].
+//! memory, so later statements see them, and no manifest is written before the commit.
+//!
+//! - [`objects`] stages changes to namespaces, tables and views.
+//! - [`commit`] is the loop that makes one [`attempt`] after another, and [`prepare`] works each out.
+//! - [`conflicts`] compares what others committed meanwhile with what was read and edited.
+//! - [`snapshot`] and [`manifests`] make one snapshot of each branch's `FileChanges`.
+//! - [`cutoff`] keeps a slow writer from committing files that were removed as orphans.
 
 mod attempt;
 mod commit;
@@ -23,6 +27,7 @@ use iceberg::TableUpdate;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::catalog::{CatalogState, Kind, Name, Pointer, Provenance};
+use crate::error::invalid;
 use crate::storage::Ledger;
 use crate::task::wait_for;
 use crate::{
@@ -311,20 +316,20 @@ impl Transaction {
     pub async fn view(&self, name: &Name) -> Result<View> {
         match self.object(name, Kind::View).await? {
             Object::View(view, _) => Ok(view),
-            Object::Table(_) => Err(Error::Invalid(format!("{name} is a table, not a view"))),
+            Object::Table(_) => Err(invalid!("{name} is a table, not a view")),
         }
     }
 
     async fn staged_table(&self, name: &Name) -> Result<StagedTable> {
         match self.object(name, Kind::Table).await? {
             Object::Table(staged) => Ok(*staged),
-            Object::View(..) => Err(Error::Invalid(format!("{name} is a view, not a table"))),
+            Object::View(..) => Err(invalid!("{name} is a view, not a table")),
         }
     }
 
     /// What a name stands for. `wanted` only words the error if that is nothing.
     async fn object(&self, name: &Name, wanted: Kind) -> Result<Object> {
-        let missing = || Error::Invalid(format!("there is no {wanted} {name}"));
+        let missing = || invalid!("there is no {wanted} {name}");
         if let Some(object) = self.staged().objects.get(name) {
             return object.clone().ok_or_else(missing);
         }
@@ -424,12 +429,10 @@ impl Transaction {
 }
 
 fn finished() -> Error {
-    Error::Invalid("the transaction has already ended".into())
+    invalid!("the transaction has already ended")
 }
 
 /// The refusal of a change to a table that only takes new rows.
 pub fn append_only(name: &Name) -> Error {
-    Error::Invalid(format!(
-        "{name} is append-only (inlay.append-only), so its rows cannot be changed or removed"
-    ))
+    invalid!("{name} is append-only (inlay.append-only), so its rows cannot be changed or removed")
 }

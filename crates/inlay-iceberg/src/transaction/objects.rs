@@ -6,6 +6,7 @@ use uuid::Uuid;
 
 use super::{Object, StagedTable, Transaction, append_only};
 use crate::catalog::{Kind, Name, Provenance};
+use crate::error::invalid;
 use crate::table::metadata::{self, Parsed};
 use crate::table::take_format;
 use crate::table::updates::with_any_spec;
@@ -15,12 +16,10 @@ impl Transaction {
     /// Makes a namespace.
     pub fn create_namespace(&self, namespace: &str) -> Result<()> {
         if namespace.is_empty() {
-            return Err(Error::Invalid("a schema needs a name".into()));
+            return Err(invalid!("a schema needs a name"));
         }
         if self.has_namespace(namespace)? {
-            return Err(Error::Invalid(format!(
-                "the schema {namespace} already exists"
-            )));
+            return Err(invalid!("the schema {namespace} already exists"));
         }
         self.changes()?
             .namespaces
@@ -32,9 +31,9 @@ impl Transaction {
     pub fn drop_namespace(&self, namespace: &str) -> Result<()> {
         self.check_namespace(namespace)?;
         if let Some((name, kind)) = self.list(namespace)?.first_key_value() {
-            return Err(Error::Invalid(format!(
+            return Err(invalid!(
                 "the schema {namespace} still holds the {kind} {name}"
-            )));
+            ));
         }
         self.changes()?
             .namespaces
@@ -137,7 +136,7 @@ impl Transaction {
             Some(_) if replace => match self.object(name, Kind::View).await? {
                 Object::View(view, origin) => (Some(view), origin),
                 Object::Table(_) => {
-                    return Err(Error::Invalid(format!("{name} is a table, not a view")));
+                    return Err(invalid!("{name} is a table, not a view"));
                 }
             },
             _ => self.check_free(name).map(|()| (None, None))?,
@@ -152,8 +151,8 @@ impl Transaction {
     pub async fn drop(&self, name: &Name, kind: Kind) -> Result<()> {
         match self.kind(name)? {
             Some(found) if found == kind => self.pin(name).await.and_then(|_| self.put(name, None)),
-            Some(found) => Err(Error::Invalid(format!("{name} is a {found}, not a {kind}"))),
-            None => Err(Error::Invalid(format!("there is no {kind} {name}"))),
+            Some(found) => Err(invalid!("{name} is a {found}, not a {kind}")),
+            None => Err(invalid!("there is no {kind} {name}")),
         }
     }
 
@@ -181,7 +180,7 @@ impl Transaction {
     /// Gives each of two tables the other's name.
     pub async fn swap(&self, a: &Name, b: &Name) -> Result<()> {
         if a == b {
-            return Err(Error::Invalid(format!("{a} cannot be swapped with itself")));
+            return Err(invalid!("{a} cannot be swapped with itself"));
         }
         let (first, second) = (self.staged_table(a).await?, self.staged_table(b).await?);
         self.put(b, Some(Object::Table(Box::new(first))))?;
@@ -198,7 +197,7 @@ impl Transaction {
 
     fn check_namespace(&self, namespace: &str) -> Result<()> {
         if !self.has_namespace(namespace)? {
-            return Err(Error::Invalid(format!("there is no schema {namespace}")));
+            return Err(invalid!("there is no schema {namespace}"));
         }
         Ok(())
     }
@@ -206,10 +205,8 @@ impl Transaction {
     fn check_free(&self, name: &Name) -> Result<()> {
         self.check_namespace(&name.namespace)?;
         match self.kind(name)? {
-            Some(kind) => Err(Error::Invalid(format!("the {kind} {name} already exists"))),
-            None if name.name.is_empty() => {
-                Err(Error::Invalid("a table or a view needs a name".into()))
-            }
+            Some(kind) => Err(invalid!("the {kind} {name} already exists")),
+            None if name.name.is_empty() => Err(invalid!("a table or a view needs a name")),
             None => Ok(()),
         }
     }

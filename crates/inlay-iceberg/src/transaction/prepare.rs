@@ -13,7 +13,9 @@ use super::snapshot::add_snapshot;
 use super::{Assignment, Object, Staged, StagedTable, Transaction};
 use crate::catalog::{CatalogChange, CatalogState, Edit, Kind, Name, Pointer, Provenance, Swap};
 use crate::change::Purpose;
+use crate::error::invalid;
 use crate::index::Upkeep;
+use crate::json::to_text;
 use crate::table::{ADDED_FILES, LAST_ADDED, REDEFINED, Retention};
 use crate::{Error, FileChange, Isolation, Result, Retry, Table, View};
 
@@ -200,9 +202,7 @@ impl Transaction {
             Uuid::now_v7()
         );
         if !self.0.warehouse.catalog.is_service() {
-            let json =
-                serde_json::to_vec(&*view.metadata).map_err(|e| Error::Internal(e.into()))?;
-            attempt.write(&location, json.into());
+            attempt.write(&location, to_text(&*view.metadata)?.into());
         }
         Ok((location, Some(Edit::View(view.metadata.clone()))))
     }
@@ -242,7 +242,7 @@ impl Transaction {
             .map_or(Retry::STATUS_CHECK, |of| of.status_check);
         attempt.status_check.get_or_insert(status_check);
         attempt.tables.insert(next.name.clone(), next.clone());
-        let record = next.metadata.properties().get(ADDED_FILES);
+        let record = next.property(ADDED_FILES);
         attempt.needs.extend(record.cloned());
         let updates = next.for_service(&current.metadata, updates)?;
         let edit = match &current.loaded_from {
@@ -276,11 +276,12 @@ impl Transaction {
 fn check_partition_names(current: &Table, next: &Table) -> Result<()> {
     let before = current.misnamed_partition_fields();
     match (next.misnamed_partition_fields().into_iter()).find(|by| !before.contains(by)) {
-        Some(by) => Err(Error::Invalid(format!(
+        Some(by) => Err(invalid!(
             "{} was once partitioned by another column named {}, and Iceberg for Java could not load it; \
              choose another name, or drop the table and create it anew",
-            next.name, by.name
-        ))),
+            next.name,
+            by.name
+        )),
         None => Ok(()),
     }
 }

@@ -6,7 +6,8 @@ use std::collections::{HashMap, HashSet};
 use iceberg::TableUpdate;
 use iceberg::io::FileIO;
 use iceberg::spec::{
-    DataContentType, FormatVersion, ManifestListWriter, Snapshot, SnapshotReference, Summary,
+    DataContentType, FormatVersion, ManifestListWriter, Snapshot, SnapshotRef, SnapshotReference,
+    Summary,
 };
 use uuid::Uuid;
 
@@ -28,14 +29,14 @@ pub(super) async fn add_snapshot(
     mut notes: HashMap<String, String>,
 ) -> Result<[TableUpdate; 2]> {
     let metadata = table.metadata();
-    let parent = metadata.snapshot_for_ref(branch).map(|parent| &**parent);
+    let parent = metadata.snapshot_for_ref(branch);
     let id = attempt
         .drafts
         .snapshot_ids
         .entry((metadata.uuid(), branch.to_owned()));
     let (id, parent_id) = (
         *id.or_insert_with(|| rand::random_range(1..i64::MAX)),
-        parent.map(Snapshot::snapshot_id),
+        parent.map(|parent| parent.snapshot_id()),
     );
     let (before, mut changes) = (table.manifests(parent).await?, Cow::Borrowed(changes));
     for spent in table.spent_deletes(&before, &changes.delta()).await? {
@@ -104,12 +105,12 @@ pub(super) async fn add_snapshot(
     ])
 }
 
-fn summary(changes: &FileChanges, parent: Option<&Snapshot>) -> Summary {
+fn summary(changes: &FileChanges, parent: Option<&SnapshotRef>) -> Summary {
     use DataContentType::{Data, EqualityDeletes, PositionDeletes};
     let (mut counts, delta) = (HashMap::new(), changes.delta());
     // Each total with its word for what is taken out, the files that count, and what they count.
     type Measure = fn(&LiveFile) -> u64;
-    let (one, rows): (Measure, Measure) = (|_| 1, |file| file.data.record_count());
+    let (one, rows): (Measure, Measure) = (|_| 1, |file| file.rows());
     let measures: [(&str, &str, &[DataContentType], Measure); 6] = [
         ("data-files", "deleted", &[Data], one),
         ("records", "deleted", &[Data], rows),
@@ -117,7 +118,7 @@ fn summary(changes: &FileChanges, parent: Option<&Snapshot>) -> Summary {
             "files-size",
             "removed",
             &[Data, PositionDeletes, EqualityDeletes],
-            |file| file.data.file_size_in_bytes(),
+            |file| file.size(),
         ),
         (
             "delete-files",

@@ -120,8 +120,7 @@ impl Table {
     /// Also returns the number of live rows.
     async fn verify_file(self, file: Arc<LiveFile>) -> Result<(Audited, u64)> {
         let (location, mut pages) = (file.location(), Audited::default());
-        self.verify_size(location, file.data.file_size_in_bytes())
-            .await?;
+        self.verify_size(location, file.size()).await?;
         if file.data.file_format() == DataFileFormat::Puffin {
             return Ok((pages, 0));
         }
@@ -147,9 +146,6 @@ impl Table {
             return Ok((pages, 0));
         }
         self.verify_metrics(&file).await?;
-        Ok((
-            pages,
-            file.data.record_count() - self.deleted_rows(&file).await?.count(),
-        ))
+        Ok((pages, self.live_rows(&file).await?))
     }
 }

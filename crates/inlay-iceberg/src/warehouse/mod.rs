@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use self::home::{CATALOG_FILE, Displacement, open_sqlite};
 use crate::catalog::{Catalog, Database, Name, REST_PROPERTIES, RestCatalog, SqlCatalog};
+use crate::error::invalid;
 use crate::storage::{Io, Storage, Stores, check_properties, location, prepare_folder};
 use crate::task::Background;
 use crate::{Error, Properties, Result, Warnings};
@@ -110,11 +111,13 @@ impl Warehouse {
                 Arc::new(catalog)
             }
             ("", _) if catalog.is_none() => {
-                return Err(Error::Invalid("a warehouse that is not a local folder needs a catalog, such as sqlite:catalog.db or postgres://host/database".into()));
+                return Err(invalid!(
+                    "a warehouse that is not a local folder needs a catalog, such as sqlite:catalog.db or postgres://host/database"
+                ));
             }
             _ => {
-                return Err(Error::Invalid(
-                    "a catalog's URI begins with sqlite:, postgres://, http:// or https://".into(),
+                return Err(invalid!(
+                    "a catalog's URI begins with sqlite:, postgres://, http:// or https://"
                 ));
             }
         };
@@ -226,9 +229,9 @@ impl Warehouse {
             (_, Some(root)) => format!("{}/{}", root.trim_end_matches('/'), safe(&name.namespace)),
             _ if self.catalog.is_service() => return Ok(String::new()),
             _ => {
-                return Err(Error::Invalid(format!(
+                return Err(invalid!(
                     "there is no place for {name}; open the catalog with a warehouse's folder or URL"
-                )));
+                ));
             }
         };
         Ok(format!("{parent}/{}-{id}", safe(&name.name)))
@@ -238,8 +241,8 @@ impl Warehouse {
 /// After three slashes the path is relative, and after four absolute, as in PyIceberg's URIs.
 fn sqlite_file(rest: &str) -> Result<&Path> {
     match (rest.strip_prefix("///").or(rest.strip_prefix("//"))).unwrap_or(rest) {
-        "" | ":memory:" => Err(Error::Invalid(
-            "a SQLite catalog needs a file, as in sqlite:catalog.db".into(),
+        "" | ":memory:" => Err(invalid!(
+            "a SQLite catalog needs a file, as in sqlite:catalog.db"
         )),
         file => Ok(Path::new(file)),
     }

@@ -1,4 +1,6 @@
 //! Writes data files: new ones with a [`RowWriter`], edited ones with [`Writer::splice`].
+//!
+//! Delete files are written in `deletes`.
 
 mod append;
 pub(crate) mod metrics;
@@ -35,7 +37,7 @@ impl Writer {
     /// A writer that encodes on at most `threads` threads, and lists its files in `ledger`.
     pub fn new(table: Table, ledger: Arc<Ledger>, threads: usize) -> Result<Self> {
         table.check_writable()?;
-        if let Some(format) = table.metadata.properties().get("write.format.default")
+        if let Some(format) = table.property("write.format.default")
             && !format.eq_ignore_ascii_case("parquet")
         {
             let (name, format) = (table.name(), format.to_uppercase());

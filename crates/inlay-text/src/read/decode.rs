@@ -1,7 +1,10 @@
-//! Turns the bytes of a text file into UTF-8.
+//! Turns the bytes of a text file into UTF-8, with one call of `encoding_rs` for each chunk.
+//!
+//! Around that call is only what the manual promises: a file that is not UTF-8 is read in a guessed
+//! encoding, with a warning, and a byte that the encoding lacks is an error and is never replaced.
 
 use std::collections::HashSet;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, Cursor, ErrorKind, Read};
 use std::sync::Arc;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
@@ -19,17 +22,10 @@ pub(super) struct Decoded {
     warns_of: Option<Arc<dyn File>>,
     /// Absent for as long as all was ASCII, which may be most of a large file.
     decoder: Option<Decoder>,
-    text: Vec<u8>,
-    taken: usize,
-    state: State,
-}
-
-enum State {
-    Fresh,
-    Running,
-    Ended,
-    /// Comes after the text that is still there.
-    Failed(String),
+    text: Cursor<Vec<u8>>,
+    is_start: bool,
+    /// How the file ends, once `text` is the last of it.
+    end: Option<Result<(), String>>,
 }
 
 impl Decoded {
@@ -38,68 +34,51 @@ impl Decoded {
         encoding: Option<&'static Encoding>,
         warns_of: Option<Arc<dyn File>>,
     ) -> Self {
-        let decoder = encoding.map(Encoding::new_decoder);
         Self {
             bytes,
             warns_of,
-            decoder,
-            text: Vec::new(),
-            taken: 0,
-            state: State::Fresh,
+            decoder: encoding.map(Encoding::new_decoder),
+            text: Cursor::default(),
+            is_start: true,
+            end: None,
         }
     }
 
-    fn refill(&mut self) -> io::Result<()> {
+    fn next_text(&mut self) -> io::Result<Vec<u8>> {
         let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
-        let is_first = matches!(self.state, State::Fresh);
+        let is_start = std::mem::take(&mut self.is_start);
         let mut is_last = self.read_chunk(&mut chunk)?;
-        if self.decoder.is_none() && (!chunk.is_ascii() || is_first && chunk.contains(&0)) {
+        if self.decoder.is_none() && (!chunk.is_ascii() || is_start && chunk.contains(&0)) {
             // The first such byte may be the last of its chunk, and alone tells nothing.
             is_last = is_last || self.read_chunk(&mut chunk)?;
-            let encoding = guess(&chunk, is_first, is_last);
-            if let Some(file) = self
-                .warns_of
-                .as_ref()
-                .filter(|_| encoding.output_encoding() != UTF_8)
+            let encoding = guess(&chunk, is_start, is_last);
+            if let Some(file) = &self.warns_of
+                && encoding.output_encoding() != UTF_8
             {
+                let name = encoding.name();
                 file.warn(format_args!(
-                    "it is not UTF-8, and is read as {}; the option encoding changes that",
-                    encoding.name()
+                    "it is not UTF-8, and is read as {name}; the option encoding changes that"
                 ));
             }
-            self.decoder = Some(match is_first {
+            self.decoder = Some(match is_start {
                 true => encoding.new_decoder(),
                 false => encoding.new_decoder_without_bom_handling(),
             });
         }
-        (self.taken, self.state) = (
-            0,
-            if is_last {
-                State::Ended
-            } else {
-                State::Running
-            },
-        );
+        self.end = is_last.then_some(Ok(()));
         let Some(decoder) = &mut self.decoder else {
-            self.text = chunk;
-            return Ok(());
+            return Ok(chunk);
         };
-        self.text.resize(
-            decoder
-                .max_utf8_buffer_length_without_replacement(chunk.len())
-                .unwrap_or_default(),
-            0,
-        );
-        let (result, _, written) =
-            decoder.decode_to_utf8_without_replacement(&chunk, &mut self.text, is_last);
-        self.text.truncate(written);
+        let room = decoder.max_utf8_buffer_length_without_replacement(chunk.len());
+        let mut text = String::with_capacity(room.unwrap_or_default());
+        let (result, _) = decoder.decode_to_string_without_replacement(&chunk, &mut text, is_last);
         if result != DecoderResult::InputEmpty {
             let name = decoder.encoding().name();
-            self.state = State::Failed(format!(
+            self.end = Some(Err(format!(
                 "this is not {name}; name the file's encoding, as in encoding 'windows-1252'"
-            ));
+            )));
         }
-        Ok(())
+        Ok(text.into_bytes())
     }
 
     /// Returns whether the file has ended.
@@ -145,20 +124,18 @@ fn guess(sample: &[u8], is_start: bool, is_all: bool) -> &'static Encoding {
 
 impl BufRead for Decoded {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        while self.taken == self.text.len() {
-            match &self.state {
-                State::Fresh | State::Running => self.refill()?,
-                State::Ended => break,
-                State::Failed(cause) => {
-                    return Err(io::Error::new(io::ErrorKind::InvalidData, cause.clone()));
-                }
+        while self.text.position() == self.text.get_ref().len() as u64 {
+            match &self.end {
+                None => self.text = Cursor::new(self.next_text()?),
+                Some(Ok(())) => break,
+                Some(Err(cause)) => return Err(io::Error::new(ErrorKind::InvalidData, &**cause)),
             }
         }
-        Ok(&self.text[self.taken..])
+        self.text.fill_buf()
     }
 
     fn consume(&mut self, count: usize) {
-        self.taken += count;
+        self.text.consume(count);
     }
 }
 

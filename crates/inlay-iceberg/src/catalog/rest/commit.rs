@@ -54,7 +54,8 @@ impl Server {
             call.url.set_query(Some("purgeRequested=false"));
         }
         call.token = self
-            .table_tokens()
+            .table_tokens
+            .lock()
             .get(&name)
             .cloned()
             .filter(|_| route == COMMIT_TABLE);

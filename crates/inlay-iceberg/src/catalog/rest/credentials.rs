@@ -15,8 +15,11 @@ impl Server {
     pub(super) fn take_credentials(self: &Arc<Self>, name: &Name, loaded: &Value) {
         let mut config = properties_in(&loaded["config"]);
         match config.get("token") {
-            Some(token) => self.table_tokens().insert(name.clone(), token.to_owned()),
-            None => self.table_tokens().remove(name),
+            Some(token) => self
+                .table_tokens
+                .lock()
+                .insert(name.clone(), token.to_owned()),
+            None => self.table_tokens.lock().remove(name),
         };
         config.0.retain(|key, _| {
             ["s3.", "gcs.", "adls.", "client."]

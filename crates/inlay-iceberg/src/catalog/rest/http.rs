@@ -10,6 +10,7 @@ use url::Url;
 use uuid::Uuid;
 
 use crate::ErrorCause::{Access, Outage};
+use crate::error::invalid;
 use crate::secrets::hide;
 use crate::{Error, Properties, Result};
 
@@ -64,7 +65,7 @@ impl Http {
                     .ok()
                     .zip(HeaderValue::try_from(value).ok());
                 let (name, mut value) =
-                    header.ok_or_else(|| Error::Invalid(format!("{key} is not a valid header")))?;
+                    header.ok_or_else(|| invalid!("{key} is not a valid header"))?;
                 value.set_sensitive(true);
                 headers.insert(name, value);
             }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use iceberg::spec::TableMetadata;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
 use serde_json::Value;
@@ -24,6 +24,7 @@ use url::Url;
 use self::http::{Call, Http, Reply};
 use self::routes::Route;
 use super::{Catalog, CatalogChange, CatalogState, Name};
+use crate::error::invalid;
 use crate::storage::Stores;
 use crate::task::apart;
 use crate::{Error, ErrorCause, Properties, Result};
@@ -126,10 +127,6 @@ impl Server {
         route.is_among(self.endpoints.as_deref(), self.has_views)
     }
 
-    fn table_tokens(&self) -> MutexGuard<'_, HashMap<Name, String>> {
-        self.table_tokens.lock()
-    }
-
     /// A dot in SQL's name of a schema parts the levels of a namespace.
     fn encoded(&self, namespace: &str) -> String {
         let levels = namespace
@@ -151,15 +148,10 @@ impl Server {
             .iter()
             .any(|part| [".", ".."].contains(&part.as_str()))
         {
-            return Err(Error::Invalid(format!(
-                "{of} cannot be a name in a REST catalog"
-            )));
+            return Err(invalid!("{of} cannot be a name in a REST catalog"));
         }
         Ok(Call {
-            method: route
-                .0
-                .parse()
-                .map_err(|cause| Error::Internal(Box::new(cause)))?,
+            method: route.0.parse().map_err(Error::internal)?,
             url: parsed(&format!("{}/{path}", self.base))?,
             body: None,
             is_commit: false,
@@ -185,7 +177,9 @@ fn base_of(uri: &str) -> Result<String> {
         || url.query().is_some()
         || url.fragment().is_some()
     {
-        return Err(Error::Invalid("the URI of a REST catalog takes no user, password or query; use the properties token, credential and warehouse".into()));
+        return Err(invalid!(
+            "the URI of a REST catalog takes no user, password or query; use the properties token, credential and warehouse"
+        ));
     }
     Ok(url
         .as_str()
@@ -195,8 +189,7 @@ fn base_of(uri: &str) -> Result<String> {
 }
 
 fn parsed(url: &str) -> Result<Url> {
-    Url::parse(url)
-        .map_err(|cause| Error::Invalid(format!("the catalog's URI is not valid: {cause}")))
+    Url::parse(url).map_err(|cause| invalid!("the catalog's URI is not valid: {cause}"))
 }
 
 fn properties_in(object: &Value) -> Properties {

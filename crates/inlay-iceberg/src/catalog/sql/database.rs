@@ -8,6 +8,7 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, PgPool, Postgres, Row, Sqlite, SqlitePool};
 
+use crate::error::invalid;
 use crate::secrets::hide;
 use crate::task::apart;
 use crate::{Error, ErrorCause, Result};
@@ -101,10 +102,10 @@ impl Database {
             .into_iter()
             .any(|(key, _)| !PARAMETERS.contains(&&*key) && !key.starts_with("options["))
         {
-            return Err(Error::Invalid(format!(
+            return Err(invalid!(
                 "a postgres:// URI takes only the parameters {}",
                 PARAMETERS.join(", ")
-            )));
+            ));
         }
         apart(async move {
             let options = PgConnectOptions::from_str(&url).map_err(&failed)?;

@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub(crate) use self::database::Database;
 use self::database::Transaction;
 use super::{Catalog, CatalogChange, CatalogState, Kind, Name, Pointer, Swap};
+use crate::error::invalid;
 use crate::task::apart;
 use crate::{Error, Result};
+
+pub(crate) use self::database::Database;
 
 /// The namespace that a new catalog starts with.
 pub const DEFAULT_NAMESPACE: &str = "default";
@@ -261,9 +263,9 @@ impl SqlCatalog {
             )
             .await?;
         } else if !self.has_kinds && to.kind == Kind::View {
-            return Err(Error::Invalid(format!(
+            return Err(invalid!(
                 "this catalog has no views until its owner runs {ADD_KINDS}"
-            )));
+            ));
         }
         Ok(true)
     }

@@ -19,6 +19,7 @@ use super::patience::{Patient, SILENCE};
 use super::replies::Mended;
 use super::signing::{Renewal, Signed, Signer};
 use super::{Bucket, Store};
+use crate::error::invalid;
 use crate::task::Background;
 use crate::{Error, Properties, Result};
 
@@ -70,9 +71,9 @@ impl Connections {
         renewal: Option<Renewal>,
     ) -> Result<Bucket> {
         if name.contains(':') {
-            return Err(Error::Invalid(format!(
+            return Err(invalid!(
                 "a {scheme}:// URL takes neither credentials nor a port; they come from variables or properties"
-            )));
+            ));
         }
         let (url, mut settings) = (format!("{scheme}://{name}"), Properties::default());
         let opened = match scheme.to_lowercase().as_str() {

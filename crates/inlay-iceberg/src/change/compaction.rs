@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use iceberg::spec::{DataContentType, FormatVersion, ManifestContentType, ManifestFile};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use roaring::{MultiOps, RoaringTreemap};
 
 use super::{FileChange, Purpose};
@@ -18,8 +18,8 @@ use crate::{FileChanges, LiveFile, Result, Table, Version};
 
 /// A compaction whose new files are written.
 #[derive(Debug)]
-pub(crate) struct Rewrite {
-    groups: Vec<Rewritten>,
+pub(crate) struct StagedCompaction {
+    groups: Vec<CompactedGroup>,
     /// Those of the snapshot that it read, which may be expired by the commit.
     manifests: HashSet<String>,
     sequence_number: i64,
@@ -28,8 +28,8 @@ pub(crate) struct Rewrite {
 
 /// The new files of one group of a compaction, which are not committed yet.
 #[derive(Debug)]
-pub struct Rewritten {
-    /// Each old file with the numbers of its rows, which count through the new files.
+pub struct CompactedGroup {
+    /// Each old file with the positions of its rows in the new files, taken end to end.
     pub(crate) inputs: Vec<(Arc<LiveFile>, RoaringTreemap)>,
     pub(crate) outputs: Vec<Arc<LiveFile>>,
 }
@@ -37,7 +37,7 @@ pub struct Rewritten {
 /// What the commit of some groups did.
 #[derive(Debug, Default, Clone)]
 #[non_exhaustive]
-pub struct Compacted {
+pub struct CompactionReport {
     /// The data files that were replaced.
     pub rewritten_files: u64,
     /// Their size.
@@ -57,12 +57,12 @@ struct Tried {
     /// By the file that each applies to, with the positions that it removes.
     masks: HashMap<String, (Vec<i64>, Arc<LiveFile>)>,
     /// That of the latest try.
-    outcome: Compacted,
+    outcome: CompactionReport,
 }
 
-impl Rewrite {
-    pub(crate) async fn new(version: &Version, mut groups: Vec<Rewritten>) -> Result<Self> {
-        let snapshot = version.snapshot().map(|snapshot| &**snapshot);
+impl StagedCompaction {
+    pub(crate) async fn new(version: &Version, mut groups: Vec<CompactedGroup>) -> Result<Self> {
+        let snapshot = version.snapshot();
         let sequence_number = snapshot.map_or(0, |snapshot| snapshot.sequence_number());
         // With this number, the equality deletes that come later apply to the new files too.
         for output in groups.iter_mut().flat_map(|group| &mut group.outputs) {
@@ -86,12 +86,8 @@ impl Rewrite {
         })
     }
 
-    fn tried(&self) -> MutexGuard<'_, Tried> {
-        self.tried.lock()
-    }
-
-    pub(crate) fn outcome(&self) -> Compacted {
-        self.tried().outcome.clone()
+    pub(crate) fn outcome(&self) -> CompactionReport {
+        self.tried.lock().outcome.clone()
     }
 
     /// The changes if no file is stale.
@@ -112,7 +108,7 @@ impl Rewrite {
         branch: &str,
         ledger: &Ledger,
     ) -> Result<FileChanges> {
-        let head = table.metadata.snapshot_for_ref(branch).map(|head| &**head);
+        let head = table.metadata.snapshot_for_ref(branch);
         let manifests = table.manifests(head).await?;
         let (deletes, data): (Vec<ManifestFile>, _) = manifests
             .iter()
@@ -129,7 +125,7 @@ impl Rewrite {
         let moved: HashMap<_, _> = moved.iter().map(|file| (file.location(), file)).collect();
 
         let mut changes = FileChanges::of(Purpose::Compaction(self.clone()));
-        let mut outcome = Compacted::default();
+        let mut outcome = CompactionReport::default();
         for group in &self.groups {
             let (mut fresh, mut stale) = (Vec::new(), Vec::new());
             for (file, rows) in &group.inputs {
@@ -165,17 +161,17 @@ impl Rewrite {
             }
             for file in fresh {
                 outcome.rewritten_files += 1;
-                outcome.rewritten_bytes += file.data.file_size_in_bytes();
+                outcome.rewritten_bytes += file.size();
                 changes.push(FileChange::Dropped(file));
             }
             let stale: RoaringTreemap = stale.union();
             let (mut stale, mut first) = (stale.into_iter().peekable(), 0);
             for output in &group.outputs {
-                let end = first + output.data.record_count();
+                let end = first + output.rows();
                 let rows = std::iter::from_fn(|| stale.next_if(|&row| row < end));
                 let positions: Vec<_> = rows.map(|row| (row - first) as i64).collect();
                 first = end;
-                if positions.len() as u64 == output.data.record_count() {
+                if positions.len() as u64 == output.rows() {
                     continue;
                 }
                 outcome.added_files += 1;
@@ -188,7 +184,7 @@ impl Rewrite {
                 }
             }
         }
-        self.tried().outcome = outcome;
+        self.tried.lock().outcome = outcome;
         Ok(changes)
     }
 
@@ -197,7 +193,7 @@ impl Rewrite {
     fn has_same_rows(
         &self,
         table: &Table,
-        group: &Rewritten,
+        group: &CompactedGroup,
         file: &LiveFile,
         deletes: &DeleteIndex,
     ) -> bool {
@@ -247,7 +243,8 @@ impl Rewrite {
         ledger: &Ledger,
     ) -> Result<Arc<LiveFile>> {
         if let Some((_, mask)) = self
-            .tried()
+            .tried
+            .lock()
             .masks
             .get(file.location())
             .filter(|(masked, _)| *masked == positions)
@@ -255,7 +252,8 @@ impl Rewrite {
             return Ok(mask.clone());
         }
         let mask = Arc::new(table.mask(file, positions.clone(), ledger).await?);
-        self.tried()
+        self.tried
+            .lock()
             .masks
             .insert(file.location().to_owned(), (positions, mask.clone()));
         Ok(mask)
