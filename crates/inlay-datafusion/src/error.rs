@@ -40,6 +40,9 @@ pub fn error_kind(error: &DataFusionError) -> ErrorKind {
         (Some(Error::Unknown(_)), _) => ErrorKind::Unknown,
         (Some(Error::Invalid(_) | Error::Data(_) | Error::Unsupported(_)), _) => ErrorKind::Invalid,
         (Some(_), _) => ErrorKind::Other,
+        (None, D::External(cause)) => cause
+            .downcast_ref()
+            .map_or(ErrorKind::Other, |own: &Failure| own.kind),
         (None, D::ArrowError(cause, _)) if matches!(**cause, ArrowError::IoError(..)) => {
             ErrorKind::Other
         }
@@ -76,21 +79,22 @@ pub fn error_kind(error: &DataFusionError) -> ErrorKind {
 pub fn error_cause(error: &DataFusionError) -> ErrorCause {
     let sent = marks(error).find_map(|mark| serde_json::from_str(mark.strip_prefix(CAUSE)?).ok());
     let known = sent.or(own(error).map(Error::why));
-    known
-        .or(ErrorCause::of_storage(error))
-        .unwrap_or(match error.find_root() {
-            D::SQL(..)
-            | D::Plan(_)
-            | D::SchemaError(..)
-            | D::NotImplemented(_)
-            | D::Configuration(_) => ErrorCause::Statement,
-            D::Execution(_) | D::ArrowError(..) | D::ParquetError(_) => ErrorCause::Data,
-            D::ResourcesExhausted(_) => ErrorCause::Memory,
-            D::External(cause) => cause
-                .downcast_ref()
-                .map_or(ErrorCause::External, |Failure(why, _)| *why),
-            _ => ErrorCause::Bug,
-        })
+    known.unwrap_or_else(|| match error.find_root() {
+        D::External(cause) if let Some(Failure { cause, .. }) = cause.downcast_ref() => *cause,
+        D::External(cause) if cause.is::<std::io::Error>() => ErrorCause::External,
+        _ if let Some(cause) = ErrorCause::of_storage(error) => cause,
+        D::SQL(..)
+        | D::Plan(_)
+        | D::SchemaError(..)
+        | D::NotImplemented(_)
+        | D::Configuration(_) => ErrorCause::Statement,
+        D::Execution(_) | D::ArrowError(..) | D::ParquetError(_) | D::IoError(_) => {
+            ErrorCause::Data
+        }
+        D::ResourcesExhausted(_) => ErrorCause::Memory,
+        D::External(_) => ErrorCause::External,
+        _ => ErrorCause::Bug,
+    })
 }
 
 /// The message of an error, without the names of the layers that it passed on its way up.
@@ -124,23 +128,55 @@ pub(crate) fn is_lost(error: &DataFusionError) -> bool {
 
 /// An error of the same kind, cause and message, in the types that can be sent to another machine.
 pub fn portable_error(error: DataFusionError) -> DataFusionError {
-    let (cause, is_lost) = (serde_json::json!(error_cause(&error)), is_lost(&error));
+    let (cause, is_lost) = (error_cause(&error), is_lost(&error));
     let plain = match own(&error).map(Error::to_string) {
         Some(text) if error_kind(&error) == ErrorKind::Invalid => DataFusionError::Execution(text),
         Some(text) => DataFusionError::External(text.into()),
         None => error,
     };
     let plain = if is_lost { plain.context(LOST) } else { plain };
-    plain.context(format!("{CAUSE}{cause}"))
+    // These come through with their variants, which tell the cause.
+    match cause {
+        ErrorCause::Data | ErrorCause::Statement | ErrorCause::Memory
+            if error_cause(&plain) == cause =>
+        {
+            plain
+        }
+        _ => plain.context(format!("{CAUSE}{}", serde_json::json!(cause))),
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{1}")]
-struct Failure(ErrorCause, String);
+#[error("{message}")]
+struct Failure {
+    kind: ErrorKind,
+    cause: ErrorCause,
+    message: String,
+}
 
 /// An error of the kind [`ErrorKind::Other`], for a failure outside the warehouse.
 pub fn failure(cause: ErrorCause, message: String) -> DataFusionError {
-    DataFusionError::External(Box::new(Failure(cause, message)))
+    let kind = ErrorKind::Other;
+    DataFusionError::External(Box::new(Failure {
+        kind,
+        cause,
+        message,
+    }))
+}
+
+/// The error of a file that a statement names, in other words. It blames the storage if that
+/// failed, and else the file. A path that is refused is the statement's to correct.
+pub(crate) fn blamed(error: &(dyn StdError + 'static), message: String) -> DataFusionError {
+    let (kind, cause) = match ErrorCause::of_storage(error) {
+        None => return DataFusionError::Execution(message),
+        Some(ErrorCause::Access) => (ErrorKind::Invalid, ErrorCause::Access),
+        Some(cause) => (ErrorKind::Other, cause),
+    };
+    DataFusionError::External(Box::new(Failure {
+        kind,
+        cause,
+        message,
+    }))
 }
 
 fn marks(error: &DataFusionError) -> impl Iterator<Item = &str> {
@@ -179,8 +215,6 @@ pub(crate) fn of_text(error: inlay_text::Error) -> DataFusionError {
     match error {
         inlay_text::Error::Invalid(message) => DataFusionError::Plan(message),
         inlay_text::Error::Malformed(message) => DataFusionError::Execution(message),
-        unreadable @ inlay_text::Error::Unreadable { .. } => {
-            DataFusionError::External(unreadable.into())
-        }
+        inlay_text::Error::Unreadable { .. } => blamed(&error, error.to_string()),
     }
 }

@@ -10,10 +10,10 @@ use futures::TryStreamExt;
 
 use super::encoder::{Encoder, Shared};
 use super::format::{Compression, Format};
-use super::input::blamed;
 use super::locate::from_home;
 use super::{Options, url_of};
 use crate::Result;
+use crate::error::blamed;
 use crate::task::blocking;
 
 const PARTS_IN_FLIGHT: usize = 4;

@@ -11,14 +11,14 @@ use datafusion::common::{DataFusionError, exec_datafusion_err};
 use datafusion::object_store::{self, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use inlay_iceberg::Warnings;
 use inlay_iceberg::hive::Folder;
-use inlay_iceberg::{ErrorCause, Warnings};
 use inlay_text::{folded, peek, unreadable};
 use tokio::runtime::Handle;
 
 use super::conform::of_folder;
 use super::format::Compression;
-use crate::error::{failure, of_text};
+use crate::error::of_text;
 use crate::{Progress, Result, error_message};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -125,16 +125,5 @@ impl Read for Download {
             }
         }
         self.part.read(into)
-    }
-}
-
-/// The error of a reader, in other words. It blames the storage if that failed, and else the file.
-pub(super) fn blamed(
-    error: &(dyn std::error::Error + 'static),
-    message: String,
-) -> DataFusionError {
-    match ErrorCause::of_storage(error) {
-        Some(cause) => failure(cause, message),
-        None => DataFusionError::Execution(message),
     }
 }

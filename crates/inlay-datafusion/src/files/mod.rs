@@ -38,8 +38,9 @@ use datafusion::execution::SessionState;
 use inlay_text::{Reader, Target, peek};
 
 use self::avro::AvroFiles;
-use self::input::{Input, blamed};
+use self::input::Input;
 use self::table::FileTable;
+use crate::error::blamed;
 use crate::semantics::time::Zone;
 use crate::semantics::types::sql_type;
 use crate::task::{blocking, warnings_of};

@@ -32,6 +32,7 @@ use crate::Result;
 use crate::semantics::kernel::{FIRST, OPAQUE};
 use crate::semantics::types::Types;
 use crate::semantics::{self, time};
+use crate::write::run::replay::Replays;
 
 /// A function that returns its argument, and so only changes the name of an expression.
 pub(super) const APART: &str = "__inlay_apart";
@@ -135,8 +136,13 @@ impl ContextProvider for Context<'_> {
             Ok(constant)
         });
         let args = args.collect::<Result<Vec<_>>>()?;
+        let (config, call) = (self.state.config(), format!("{name}({args:?})"));
+        if let Some(table) = Replays::earlier_table(config, &call) {
+            return Ok(provider_as_source(table));
+        }
         let args = TableFunctionArgs::new(&args, self.state);
         let table = function.create_table_provider_with_args(args)?;
+        Replays::keep_table(config, call, &table)?;
         Ok(provider_as_source(table))
     }
 

@@ -29,6 +29,7 @@ use crate::semantics::convert::convert_in;
 use crate::semantics::time::Zone;
 use crate::syntax::ast::Statement;
 use crate::syntax::{self, position};
+use crate::write::run::replay::Replays;
 
 /// A table in a FROM clause.
 #[derive(Debug, Clone)]
@@ -229,7 +230,20 @@ impl Planner {
         let missing = || plan_datafusion_err!("there is no table {full_name}");
         let tables = tables.ok_or_else(missing)?;
         let name = spell(last, &tables.table_names())?;
-        let provider = tables.table(&name).await?.ok_or_else(missing)?;
+        let (config, key) = (
+            self.state.config(),
+            format!("{catalog:?}.{schema:?}.{name:?}"),
+        );
+        let provider = match Replays::earlier_table(config, &key) {
+            Some(provider) => provider,
+            None => {
+                let provider = tables.table(&name).await?.ok_or_else(missing)?;
+                if schema != INFORMATION_SCHEMA {
+                    Replays::keep_table(config, key, &provider)?;
+                }
+                provider
+            }
+        };
         Ok(Found {
             provider,
             name: vec![catalog, schema, name],

@@ -51,8 +51,8 @@ use crate::{Progress, Result, Warehouse, WriteReport, syntax};
 /// # Conflicts
 ///
 /// Outside a transaction, a write that conflicts with another writer **runs again** on the new state.
-/// Tables and files are read again, and your own functions are called again. A source of yours, such
-/// as a stream, is read only once: its rows are kept for the next attempt.
+/// Tables and files are read again, and your scalar functions are called again. Your catalogs and table
+/// functions are asked only once, and a source such as a stream is read only once: its rows are kept.
 ///
 /// After `BEGIN`, nothing runs twice. `COMMIT` fails with [`ErrorKind::Conflict`](crate::ErrorKind)
 /// instead, and you run the whole transaction again.
@@ -362,15 +362,17 @@ impl Session {
         warnings: &Warnings,
     ) -> Result<Executed> {
         self.progress().reset();
-        let config = self.context().copied_config();
-        let statement = syntax::parse(sql, config.options().sql_parser.recursion_limit.get());
+
         let warehouse = self.warehouse.clone().with_warnings(warnings.clone());
         let (is_in_transaction, replays) =
             (!matches!(*open, Open::None), Arc::<Replays>::default());
+        // All attempts have one state, and so one `now()`.
+        let mut state = self.context().state();
+        state.config_mut().set_extension(Arc::new(warnings.clone()));
+        let statement = syntax::parse(sql, state.config_options().sql_parser.recursion_limit.get());
         let run = |statement: Statement, transaction| {
-            let mut state = self.context().state();
-            state.config_mut().set_extension(Arc::new(warnings.clone()));
-            if !is_in_transaction && statement.reads_before_commit() {
+            let mut state = state.clone();
+            if !is_in_transaction && statement.may_run_again() {
                 state = replays.next_attempt(state);
             }
             let mut planner = Planner::new(state, transaction).with_parameters(parameters.clone());

@@ -53,7 +53,7 @@ pub struct Response {
     /// What its user should know although it succeeded, such as that rows of a file were left out.
     ///
     /// They go to the `log` crate too. Only that gets the warnings which arise later, as the rows
-    /// of a query are read, and those about a connection, such as a failed renewal of credentials.
+    /// of a query are read, and those of a store, such as a failed renewal of credentials.
     pub warnings: Vec<String>,
 }
 

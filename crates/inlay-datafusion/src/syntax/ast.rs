@@ -253,11 +253,11 @@ pub(crate) enum When {
 }
 
 impl Statement {
-    /// Whether it reads all its rows before it returns, and so reads them again if it is retried.
-    pub(crate) fn reads_before_commit(&self) -> bool {
+    /// Whether it may be retried after it has read rows. Those of a query are read once it has returned.
+    pub(crate) fn may_run_again(&self) -> bool {
         match self {
             Self::Query(_) => false,
-            Self::Explain(options, _) => options.analyze,
+            Self::Explain(options, explained) => options.analyze && explained.may_run_again(),
             _ => true,
         }
     }

@@ -27,7 +27,7 @@ pub struct WriteReport {
     pub verb: &'static str,
     /// The rows that it inserted, updated or deleted. An overwrite counts those that it inserted.
     pub rows: u64,
-    /// The data files that it wrote or dropped.
+    /// The data files that it wrote or dropped. An overwrite counts only those that it wrote.
     pub files: u64,
     /// The data pages of edited files that it encoded again.
     pub pages_rewritten: u64,

@@ -114,6 +114,17 @@ async fn memory_conflicts_and_wrong_places_have_causes_of_their_own() {
     let error = fixture.try_run("COMMIT").await.unwrap_err();
     assert_eq!(why(&error), (ErrorKind::Conflict, ErrorCause::Conflict));
 
+    let export = format!(
+        "COPY t TO '{}/catalog.db/t.csv'",
+        fixture.folder.path().display()
+    );
+    let error = fixture.try_run(&export).await.unwrap_err();
+    assert_eq!(
+        why(&error),
+        (ErrorKind::Invalid, ErrorCause::Access),
+        "{error}"
+    );
+
     let below_a_file = fixture.folder.path().join("catalog.db/warehouse");
     let error = Warehouse::open(below_a_file.to_str().unwrap())
         .await

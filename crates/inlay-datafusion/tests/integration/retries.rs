@@ -4,15 +4,16 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
+use datafusion::datasource::MemTable;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{SessionContext, col};
 use inlay_datafusion::{ErrorKind, Result, Session, error_kind, error_message};
 
 use crate::fixture::{Fixture, text};
@@ -57,16 +58,17 @@ impl fmt::Debug for Once {
     }
 }
 
-/// `feed(1)` and `feed(2)` are two streams, in a new table at each call.
+/// Each call takes the next id off a queue, as a table in memory.
 #[derive(Debug)]
-struct Feeds([Arc<Once>; 2]);
+struct Queue(Mutex<Vec<i64>>);
 
-impl TableFunctionImpl for Feeds {
-    fn call_with_args(&self, call: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
-        let once = self.0[usize::from(call.exprs()[0].to_string().contains('2'))].clone();
-        Ok(Arc::new(StreamingTable::try_new(
-            once.0.clone(),
-            vec![once],
+impl TableFunctionImpl for Queue {
+    fn call_with_args(&self, _: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
+        let ids = Arc::new(Int64Array::from_iter_values(self.0.lock().unwrap().pop()));
+        let batch = RecordBatch::try_from_iter([("id", ids as ArrayRef)])?;
+        Ok(Arc::new(MemTable::try_new(
+            batch.schema(),
+            vec![vec![batch]],
         )?))
     }
 }
@@ -97,8 +99,8 @@ async fn a_retry_sees_the_rows_that_the_first_attempt_read() -> Result<()> {
         (format!("EXPLAIN ANALYZE {}", mirror("once")), "3 9 3"),
         (mirror("(SELECT * FROM once LIMIT 2)"), "2 5 2"),
         (
-            mirror("(SELECT a.id, a.v + b.v AS v FROM once a JOIN once b ON a.id = b.id)"),
-            "3 9 6",
+            mirror("(SELECT * FROM once WHERE id > 2 AND now() > DATE '2020-01-01')"),
+            "2 7 2",
         ),
         (
             "DELETE FROM inlay.default.t WHERE id NOT IN (SELECT id FROM once)".into(),
@@ -132,18 +134,65 @@ async fn a_retry_sees_the_rows_that_the_first_attempt_read() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn two_calls_of_a_table_function_keep_their_own_rows() -> Result<()> {
+async fn a_table_function_is_not_called_again() -> Result<()> {
     let (fixture, session) = contested(RuntimeEnvBuilder::new(), 1, THEIRS).await;
-    let feed = |id: i64| {
-        let batch =
-            RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(vec![id])) as ArrayRef)])
-                .unwrap();
-        Arc::new(Once(batch.schema(), Mutex::new(vec![batch])))
-    };
-    (session.context()).register_udtf("feed", Arc::new(Feeds([feed(7), feed(50)])));
-    let source = "(SELECT a.id, b.id AS v FROM feed(1) a, feed(2) b) s";
+    let queue = Arc::new(Queue(Mutex::new(vec![1000, 50, 7])));
+    session.context().register_udtf("take", queue.clone());
+    let source = "(SELECT a.id, b.id AS v FROM take() a, take() b) s";
     session.sql(&MIRROR.replace("SOURCE s", source)).await?;
     assert_eq!(fixture.rows(TOTALS).await, "1 7 50");
+    assert_eq!(*queue.0.lock().unwrap(), [1000]);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_source_that_is_read_twice_needs_no_room_and_keeps_its_order() -> Result<()> {
+    /// Counts up from 0, anew for each reader.
+    #[derive(Debug)]
+    struct Count(SchemaRef, usize);
+    impl PartitionStream for Count {
+        fn schema(&self) -> &SchemaRef {
+            &self.0
+        }
+        fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+            let schema = self.0.clone();
+            let batches = (0..).step_by(1000).take(self.1).map(move |first| {
+                let ids = Arc::new(Int64Array::from_iter_values(first..first + 1000));
+                Ok(RecordBatch::try_new(schema.clone(), vec![ids])?)
+            });
+            Box::pin(RecordBatchStreamAdapter::new(
+                self.0.clone(),
+                futures::stream::iter(batches),
+            ))
+        }
+    }
+    let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
+    let runtime = RuntimeEnvBuilder::new()
+        .with_memory_limit(16 << 20, 1.0)
+        .with_disk_manager_builder(no_disk);
+    let (fixture, session) = contested(runtime, 1, "SELECT 1").await;
+    for (name, batches) in [("long", 300), ("endless", usize::MAX)] {
+        let schema = Arc::new(Schema::new(vec![Field::new("id", DataType::Int64, false)]));
+        let table =
+            StreamingTable::try_new(schema.clone(), vec![Arc::new(Count(schema, batches))])?;
+        let table = table
+            .with_infinite_table(batches > 300)
+            .with_sort_order(vec![col("id").sort(true, false)]);
+        session.context().register_table(name, Arc::new(table))?;
+    }
+    let overwrite = async |query: &str| {
+        session
+            .sql(&format!("INSERT OVERWRITE inlay.default.t {query}"))
+            .await
+    };
+    overwrite("SELECT max(id), count(*) FROM (SELECT id FROM long UNION ALL SELECT id FROM long)")
+        .await?;
+    assert_eq!(fixture.rows(TOTALS).await, "1 299999 600000");
+    overwrite("WITH RECURSIVE r(n) AS (SELECT 0::BIGINT UNION ALL SELECT n + 1 FROM r JOIN long ON id = n WHERE n < 3) SELECT n, 0 FROM r").await?;
+    assert_eq!(fixture.rows(TOTALS).await, "4 6 0");
+    overwrite("SELECT id, 1 FROM endless ORDER BY id LIMIT 3").await?;
+    assert_eq!(fixture.rows(TOTALS).await, "3 3 3");
+    assert!(overwrite("SELECT count(*), 1 FROM endless").await.is_err());
     Ok(())
 }
 
@@ -180,9 +229,8 @@ async fn rows_beyond_the_memory_limit_are_kept_on_disk_or_end_the_retry() -> Res
 async fn a_retry_that_needs_other_columns_is_a_conflict() {
     let (fixture, session) =
         contested(RuntimeEnvBuilder::new(), 3, "ALTER TABLE t DROP COLUMN v").await;
-    let merge = "MERGE INTO inlay.default.t USING (SELECT id, v FROM once) s ON t.id = s.id
-        WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED BY SOURCE THEN DELETE";
-    let error = session.sql(merge).await.unwrap_err();
+    let delete = "DELETE FROM inlay.default.t WHERE id NOT IN (SELECT id FROM once NATURAL JOIN inlay.default.t)";
+    let error = session.sql(delete).await.unwrap_err();
     assert_eq!(error_kind(&error), ErrorKind::Conflict, "{error}");
     assert_eq!(fixture.rows("SELECT count(*) FROM t").await, "4");
 }

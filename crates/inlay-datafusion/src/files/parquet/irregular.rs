@@ -19,9 +19,10 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::statistics::Statistics;
 
 use super::FOOTERS_AT_ONCE;
+use crate::error::blamed;
 use crate::files::calendar::{Calendar, FIRST_PLAIN_DAY};
 use crate::files::conform::conform;
-use crate::files::input::{Input, blamed};
+use crate::files::input::Input;
 use crate::files::table::{Batches, Files};
 use crate::files::union::{for_target, namesake, united};
 use crate::{Result, error_message};

@@ -118,7 +118,7 @@ impl ApplyChangesExec {
             self.consume(input, sender, &context),
             insert(&self.writer, Box::pin(new_rows), context.clone())
         )?;
-        let sizes = new_files.iter().map(|file| file.data.file_size_in_bytes());
+        let sizes = new_files.iter().map(|file| file.size());
         self.count("files_added", new_files.len() as u64);
         self.count("bytes_written", sizes.sum());
         (applied.files).extend(new_files.into_iter().map(FileOutcome::Added));
@@ -157,7 +157,7 @@ impl ApplyChangesExec {
             self.count("changes_spilled", buffer.spills() as u64);
         }
         let progress = &Progress::of(context.session_config());
-        let size = |id| (self.files.get(id)).map_or(0, |file| file.data.file_size_in_bytes());
+        let size = |id| (self.files.get(id)).map_or(0, |file| file.size());
         progress.expect(buffer.file_ids().map(size).sum());
         let edits = buffer.into_files().await?.map_ok(|changes| {
             let size = size(changes.file_id);
@@ -195,6 +195,8 @@ impl ApplyChangesExec {
                 send(&mut new_rows, rows).await?;
             }
         }
+        // Every edited file is spliced. A delete file in its place would be chosen here, and would
+        // come back as a `FileOutcome` that `Job::record` turns into `FileChange::Masked`.
         let spliced = self.writer.splice(&file, found.edits).await.lift()?;
         match &spliced {
             Spliced::Unchanged => {}

@@ -16,7 +16,7 @@ use crate::Result;
 use crate::error::Lift;
 use crate::node::Plan;
 use crate::placement::Workers;
-use crate::scan::predicate::unless;
+use crate::scan::predicate::complement;
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
 use crate::write::apply::{ApplyChangesExec, FileOutcome};
@@ -90,8 +90,8 @@ impl Job {
 
         let mut rows = applied.iter().map(|part| part.rows).sum();
         for file in self.files.dropped() {
-            let deleted = self.write.target.version.table().deleted_rows(&file).await;
-            rows += file.data.record_count() - deleted.lift()?.count();
+            let table = self.write.target.version.table();
+            rows += table.live_rows(&file).await.lift()?;
             attempt.changes.push(FileChange::Dropped(file));
         }
         for outcome in applied.into_iter().flat_map(|part| part.files) {
@@ -148,7 +148,7 @@ impl Job {
         Ok((logical, workers::place(self, plan, || Ok(input)).await?))
     }
 
-    /// Plans `input` in one partition. It is the write's own, with something in the place of any source.
+    /// Plans `input` in one partition. That is the write's logical plan, with any source already filled in.
     pub(super) async fn plan(&self, input: LogicalPlan) -> Result<(LogicalPlan, Plan)> {
         let (logical, mut physical) = self.plan_in_partitions(input).await?;
         if physical.output_partitioning().partition_count() != 1 {
@@ -168,9 +168,9 @@ impl Job {
         // A plain DELETE drops a file unread if its bounds show that no row of it stays.
         if (self.write.layout()).is_some_and(|layout| layout.effects == [Effect::Delete])
             && source::find(&self.write.input)?.is_none()
-            && let Some(kept) = whole_condition(&logical).as_ref().and_then(unless)
+            && let Some(kept) = whole_condition(&logical).as_ref().and_then(complement)
         {
-            self.files.kept_rows.get_or_init(|| kept);
+            self.files.keep_condition.get_or_init(|| kept);
         }
         let physical = physical(&self.state, &logical).await?;
         Ok((logical, physical))

@@ -2,21 +2,24 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::DataFusionError;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::execution_plan::reset_plan_states;
 use futures::future::ready;
 use futures::{StreamExt, TryStreamExt, stream};
 use inlay_iceberg::Error;
 use tokio::sync::Mutex;
 
 use crate::Result;
-use crate::memory::Part;
 use crate::memory::spill::Spill;
 use crate::memory::streams::Batches;
+use crate::memory::{Part, compact, memory_size};
 use crate::node::Plan;
 
 /// Without a memory limit, this many bytes of rows stay in memory. Then they are spilled.
@@ -29,13 +32,16 @@ const MOST_SPILLS: usize = 64;
 pub(super) struct Recording(Arc<Mutex<Recorded>>);
 
 struct Recorded {
+    plan: Plan,
+    /// Within the first attempt, a reader may run the plan again if the rows were not kept.
+    is_retry: Arc<AtomicBool>,
     rest: Batches,
     /// The number of batches that were taken from `rest`: those in `spills`, and then the `recent` ones.
     count: usize,
     spills: Vec<Spill>,
     recent: Vec<RecordBatch>,
     /// False once one of them is lost. The reader that is ahead can still go on.
-    is_whole: bool,
+    has_all_rows: bool,
     memory: MemoryReservation,
     context: Arc<TaskContext>,
 }
@@ -48,15 +54,17 @@ pub(super) fn cannot_repeat(why: &str) -> DataFusionError {
 }
 
 impl Recording {
-    pub(super) fn new(plan: Plan, context: Arc<TaskContext>) -> Self {
-        let own = context.clone();
-        let rest = stream::once(async { execute_stream(plan, own) }).try_flatten();
+    pub(super) fn new(plan: Plan, context: Arc<TaskContext>, is_retry: Arc<AtomicBool>) -> Self {
+        let own = (plan.clone(), context.clone());
+        let rest = stream::once(async { execute_stream(own.0, own.1) }).try_flatten();
         Self(Arc::new(Mutex::new(Recorded {
+            plan,
+            is_retry,
             rest: rest.fuse().boxed(),
             count: 0,
             spills: Vec::new(),
             recent: Vec::new(),
-            is_whole: true,
+            has_all_rows: true,
             memory: MemoryConsumer::new("the rows kept for a retry")
                 .register(context.memory_pool()),
             context,
@@ -75,13 +83,22 @@ impl Recording {
 
 impl Recorded {
     /// Some of the batches after the first `seen`, and how many have been seen with those.
+    /// That is `usize::MAX` if no more are to come from here.
     async fn after(&mut self, mut seen: usize) -> Result<Option<(Batches, usize)>> {
+        if seen == usize::MAX {
+            return Ok(None);
+        }
         if seen == self.count {
             let next = self.read_next().await?;
             return Ok(next.map(|batch| (stream::iter([Ok(batch)]).boxed(), self.count)));
         }
-        if !self.is_whole {
-            return Err(cannot_repeat("it could not keep all rows of"));
+        if !self.has_all_rows {
+            if seen > 0 || self.is_retry.load(Relaxed) {
+                return Err(cannot_repeat("it could not keep all rows of"));
+            }
+            let again =
+                execute_stream(reset_plan_states(self.plan.clone())?, self.context.clone())?;
+            return Ok(Some((again.boxed(), usize::MAX)));
         }
         let mut parts = Vec::new();
         for spill in &self.spills {
@@ -105,13 +122,12 @@ impl Recorded {
         };
         self.count += 1;
         // What follows an error must not pass for the end of the rows.
-        let batch = batch.inspect_err(|_| self.is_whole = false)?;
-        if self.is_whole {
-            self.recent.push(batch.clone());
-            let (bytes, share) = (
-                batch.get_array_memory_size(),
-                Part::Replay.share(&self.context),
-            );
+        let batch = batch.inspect_err(|_| self.has_all_rows = false)?;
+        if self.has_all_rows {
+            // A slice would keep all of its buffer. Only a batch without columns cannot be copied.
+            let own = compact(&batch).unwrap_or(batch.clone());
+            let (bytes, share) = (memory_size(&own), Part::Replay.share(&self.context));
+            self.recent.push(own);
             if self.memory.size() + bytes > share.unwrap_or(BYTES_IN_MEMORY)
                 || self.memory.try_grow(bytes).is_err()
             {
@@ -125,7 +141,7 @@ impl Recorded {
     async fn spill(&mut self) {
         match Spill::write(self.recent.clone(), &self.context).await {
             Ok(spill) if self.spills.len() < MOST_SPILLS => self.spills.push(spill),
-            _ => (self.is_whole, self.spills) = (false, Vec::new()),
+            _ => (self.has_all_rows, self.spills) = (false, Vec::new()),
         }
         self.recent.clear();
         self.memory.free();

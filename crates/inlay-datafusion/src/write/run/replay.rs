@@ -5,6 +5,8 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -18,11 +20,16 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::functions_table::generate_series::GenerateSeriesTable;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::statistics::StatisticsContext;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PlanProperties, StatisticsArgs,
 };
+use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -32,30 +39,43 @@ use crate::Result;
 use crate::files::is_files;
 use crate::memory::relabelled;
 use crate::memory::streams::{Streams, by_place, scan_as};
-use crate::node::{Plan, final_properties, heading, node_methods};
+use crate::node::{Plan, heading, node_methods};
 use crate::scan::provider::IcebergTable;
 
-/// The sources that one statement has read, over all its attempts. It is an extension of the statement's settings.
-#[derive(Debug, Default)]
-pub(crate) struct Replays(Mutex<Sources>);
+const NEEDS_MORE: &str = "it would now need other rows or columns of";
 
+type Planner = Arc<dyn QueryPlanner + Send + Sync>;
+
+/// What one statement has taken from its embedding program, over all its attempts.
+///
+/// It is an extension of the statement's settings.
 #[derive(Debug, Default)]
-struct Sources {
-    /// Those of this attempt, each with the leaf of its plan that reads it.
-    current: Vec<(LogicalPlan, Arc<Source>)>,
-    /// Those of earlier attempts that this one has not asked for yet, in the order in which they were.
-    earlier: Vec<(LogicalPlan, Arc<Source>)>,
-    /// Whether an earlier attempt had a source. Any other leaf may then be a second read of that one.
-    is_closed: bool,
+pub(crate) struct Replays {
+    /// Whether an earlier attempt has taken anything. A new read may then be a second one of that.
+    is_retry: Arc<AtomicBool>,
+    tables: Mutex<Vec<GivenTable>>,
+    /// Each with how many equal leaves come before it in its plan.
+    recorded: Mutex<Vec<(usize, Arc<RecordedTable>)>>,
+}
+
+/// A table that one of the program's catalogs or table functions gave.
+#[derive(Debug)]
+struct GivenTable {
+    /// Its name, or the call that made it.
+    name: String,
+    table: Arc<dyn TableProvider>,
+    /// Whether this attempt has asked for it.
+    is_taken: bool,
 }
 
 /// One leaf of a plan, as a table.
 #[derive(Debug)]
-struct Source {
+struct RecordedTable {
     leaf: LogicalPlan,
-    planner: Arc<dyn QueryPlanner + Send + Sync>,
+    planner: Planner,
     schema: SchemaRef,
     node: OnceCell<Plan>,
+    is_retry: Arc<AtomicBool>,
 }
 
 #[derive(Debug)]
@@ -69,81 +89,110 @@ struct ReplayExec {
 impl Replays {
     /// The session for the next attempt. Its plans read through these.
     pub(crate) fn next_attempt(self: &Arc<Self>, mut state: SessionState) -> SessionState {
-        let Sources {
-            current,
-            earlier,
-            is_closed,
-        } = &mut *self.0.lock();
-        earlier.splice(..0, current.drain(..));
-        *is_closed = !earlier.is_empty();
+        let mut tables = self.tables.lock();
+        tables.iter_mut().for_each(|given| given.is_taken = false);
+        let has_taken = !tables.is_empty() || !self.recorded.lock().is_empty();
+        self.is_retry.store(has_taken, Relaxed);
         state.config_mut().set_extension(self.clone());
         state
     }
 
+    /// The table that an earlier attempt was given for this name. Asking again could drain a queue twice.
+    pub(crate) fn earlier_table(
+        config: &SessionConfig,
+        name: &str,
+    ) -> Option<Arc<dyn TableProvider>> {
+        let replays = config.get_extension::<Self>()?;
+        let mut tables = replays.tables.lock();
+        let given = (tables.iter_mut()).find(|given| given.name == name && !given.is_taken)?;
+        given.is_taken = true;
+        Some(given.table.clone())
+    }
+
+    /// Keeps a table that the program has given, for [`Replays::earlier_table`].
+    pub(crate) fn keep_table(
+        config: &SessionConfig,
+        name: String,
+        table: &Arc<dyn TableProvider>,
+    ) -> Result<()> {
+        // An Inlay table must be asked for again, to see the other writer's commit.
+        let replays = config.get_extension::<Self>();
+        let Some(replays) =
+            replays.filter(|_| !table.is::<GenerateSeriesTable>() && !table.is::<IcebergTable>())
+        else {
+            return Ok(());
+        };
+        if replays.is_retry.load(Relaxed) {
+            return Err(cannot_repeat(NEEDS_MORE));
+        }
+        let table = table.clone();
+        replays.tables.lock().push(GivenTable {
+            name,
+            table,
+            is_taken: true,
+        });
+        Ok(())
+    }
+
     /// Puts a recording in the place of each leaf of an optimised plan that might not give its rows twice.
-    pub(crate) fn record(
-        &self,
-        plan: LogicalPlan,
-        planner: &Arc<dyn QueryPlanner + Send + Sync>,
-    ) -> Result<LogicalPlan> {
-        let recorded = plan.transform_up_with_subqueries(|node| match is_repeatable(&node) {
-            true => Ok(Transformed::no(node)),
-            false => scan_as(
-                "__inlay_replay",
-                self.source_of(&node, planner)?,
-                node.schema(),
-            )
-            .map(Transformed::yes),
+    pub(crate) fn record(&self, plan: LogicalPlan, planner: &Planner) -> Result<LogicalPlan> {
+        let mut leaves = Vec::new();
+        let recorded = plan.transform_up_with_subqueries(|node| {
+            if can_be_read_again(&node) {
+                return Ok(Transformed::no(node));
+            }
+            // The sides of a self-join run at once, and each gets a recording of its own.
+            let repeats = leaves.iter().filter(|leaf| is_same(leaf, &node)).count();
+            leaves.push(node.clone());
+            let table = self.table_for(&node, repeats, planner)?;
+            scan_as("__inlay_replay", table, node.schema()).map(Transformed::yes)
         });
         Ok(recorded?.data)
     }
 
-    fn source_of(
+    fn table_for(
         &self,
         leaf: &LogicalPlan,
-        planner: &Arc<dyn QueryPlanner + Send + Sync>,
-    ) -> Result<Arc<Source>> {
-        let Sources {
-            current,
-            earlier,
-            is_closed,
-        } = &mut *self.0.lock();
-        // Scans are equal if they have the same name, columns and filters, whatever their tables.
-        let is_alike = |(known, _): &(LogicalPlan, _)| known == leaf;
-        let is_same = |one: &(LogicalPlan, _)| {
-            is_alike(one) && provider_address(&one.0) == provider_address(leaf)
-        };
-        if let Some((_, source)) = current.iter().find(|one| is_same(one)) {
-            return Ok(source.clone());
+        repeats: usize,
+        planner: &Planner,
+    ) -> Result<Arc<RecordedTable>> {
+        let mut recorded = self.recorded.lock();
+        let mut known = recorded.iter().filter(|(own, _)| *own == repeats);
+        if let Some((_, table)) = known.find(|(_, table)| is_same(&table.leaf, leaf)) {
+            return Ok(table.clone());
         }
-        // A table function makes a new table for each attempt, and is asked in the same order.
-        let place = (earlier.iter().position(is_same)).or(earlier.iter().position(is_alike));
-        let source = match place {
-            Some(place) => earlier.remove(place).1,
-            None if !*is_closed => Arc::new(Source {
-                leaf: leaf.clone(),
-                planner: planner.clone(),
-                schema: by_place(leaf.schema()),
-                node: OnceCell::new(),
-            }),
-            None => return Err(cannot_repeat("it would now need other rows or columns of")),
-        };
-        current.push((leaf.clone(), source.clone()));
-        Ok(source)
+        if self.is_retry.load(Relaxed) {
+            return Err(cannot_repeat(NEEDS_MORE));
+        }
+        let table = Arc::new(RecordedTable {
+            leaf: leaf.clone(),
+            planner: planner.clone(),
+            schema: by_place(leaf.schema()),
+            node: OnceCell::new(),
+            is_retry: self.is_retry.clone(),
+        });
+        recorded.push((repeats, table.clone()));
+        Ok(table)
     }
 }
 
-fn provider_address(leaf: &LogicalPlan) -> Option<*const ()> {
-    let LogicalPlan::TableScan(scan) = leaf else {
-        return None;
-    };
-    Some(Arc::as_ptr(&source_as_provider(&scan.source).ok()?).cast())
+/// Two scans are equal if they have the same name, columns and filters, even if their tables differ.
+fn is_same(a: &LogicalPlan, b: &LogicalPlan) -> bool {
+    let address = |leaf| table_of(leaf).map(|table| Arc::as_ptr(&table).addr());
+    a == b && address(a) == address(b)
+}
+
+fn table_of(node: &LogicalPlan) -> Option<Arc<dyn TableProvider>> {
+    match node {
+        LogicalPlan::TableScan(scan) => source_as_provider(&scan.source).ok(),
+        _ => None,
+    }
 }
 
 /// Only what is known to be a table, a file or a part of the plan itself.
-fn is_repeatable(node: &LogicalPlan) -> bool {
+fn can_be_read_again(node: &LogicalPlan) -> bool {
     match node {
-        LogicalPlan::TableScan(scan) => source_as_provider(&scan.source).is_ok_and(|table| {
+        LogicalPlan::TableScan(_) => table_of(node).is_some_and(|table| {
             table.is::<IcebergTable>()
                 || is_files(&*table)
                 || table.is::<MemTable>()
@@ -151,7 +200,7 @@ fn is_repeatable(node: &LogicalPlan) -> bool {
                 || table.is::<GenerateSeriesTable>()
                 || table.is::<CteWorkTable>()
                 || table.is::<Streams>()
-                || table.is::<Source>()
+                || table.is::<RecordedTable>()
         }),
         LogicalPlan::Extension(_) => !node.inputs().is_empty(),
         _ => true,
@@ -159,7 +208,7 @@ fn is_repeatable(node: &LogicalPlan) -> bool {
 }
 
 #[async_trait]
-impl TableProvider for Source {
+impl TableProvider for RecordedTable {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
@@ -182,13 +231,34 @@ impl TableProvider for Source {
                 .planner
                 .create_physical_plan(&self.leaf, session)
                 .await?;
+            let source = in_one_partition(source);
+            // An unbounded source stays one, and a sorted one needs no sort.
+            let order = (source.equivalence_properties().clone()).with_new_schema(self.schema());
+            let properties = PlanProperties::new(
+                order.unwrap_or_else(|_| EquivalenceProperties::new(self.schema())),
+                Partitioning::UnknownPartitioning(1),
+                source.pipeline_behavior(),
+                source.boundedness(),
+            );
             Result::<Plan>::Ok(Arc::new(ReplayExec {
-                recording: Recording::new(source.clone(), session.task_ctx()),
-                properties: final_properties(self.schema(), 1),
+                recording: Recording::new(
+                    source.clone(),
+                    session.task_ctx(),
+                    self.is_retry.clone(),
+                ),
+                properties: Arc::new(properties),
                 source,
             }))
         });
         node.await.cloned()
+    }
+}
+
+fn in_one_partition(plan: Plan) -> Plan {
+    match plan.output_ordering().cloned() {
+        _ if plan.output_partitioning().partition_count() == 1 => plan,
+        Some(order) => Arc::new(SortPreservingMergeExec::new(order, plan)),
+        None => Arc::new(CoalescePartitionsExec::new(plan)),
     }
 }
 

@@ -58,7 +58,7 @@ pub(crate) struct PortableApply {
 
 /// Keeps the plan that was made for this machine, unless the workers are worth it and can take over.
 ///
-/// `input` gives the write's own, with something in the place of any source that can be sent.
+/// `input` builds the write's logical plan, with any source replaced by rows that can be sent to a worker.
 pub(super) async fn place(
     job: &Job,
     here: Plan,
@@ -80,7 +80,7 @@ pub(super) async fn with_large_source(
     join: &SourceJoin,
 ) -> Result<Option<OnWorkers>> {
     let workers = match &job.workers {
-        Some(workers) if is_repeatable(source)? => workers,
+        Some(workers) if is_deterministic_scan(source)? => workers,
         _ => return Ok(None),
     };
     let scan = optimise(&job.state, source.clone())?;
@@ -121,7 +121,7 @@ async fn plan(job: &Job, workers: &Workers, input: LogicalPlan) -> Result<Option
         return Ok(None);
     }
     // The scan of the target is dealt out in the same way, so most changes stay on their worker.
-    let sizes = (job.files.scanned().into_values()).map(|file| file.data.file_size_in_bytes());
+    let sizes = (job.files.scanned().into_values()).map(|file| file.size());
     let tasks_of_files: Arc<[_]> = deal(sizes, tasks).into();
     let of_changes = job.write.layout().map(|_| tasks_of_files.clone());
     let input = route(input, target.version.table().clone(), tasks, of_changes)?;
@@ -199,7 +199,7 @@ async fn key_ranges(
 }
 
 /// Whether a plan gives the same rows each time, because it only filters and maps those of snapshots.
-fn is_repeatable(plan: &LogicalPlan) -> Result<bool> {
+fn is_deterministic_scan(plan: &LogicalPlan) -> Result<bool> {
     let varies = |node: &LogicalPlan| {
         let is_plain = match node {
             LogicalPlan::Projection(_)
