@@ -1,43 +1,28 @@
 //! Work that runs beside its caller.
 
-use std::pin::Pin;
-use std::sync::{Arc, LazyLock, mpsc};
-use std::task::{Context, Poll};
-use std::time::Duration;
+use std::sync::{LazyLock, mpsc};
 
+use futures::FutureExt;
+use futures::future::Map;
 use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::sync::RwLock;
-use tokio::task::JoinHandle;
+use tokio::task::{JoinError, JoinHandle};
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::{Error, Result};
 
 /// Work that goes on while nobody polls it, and stops when it is dropped.
-#[derive(Debug)]
-pub(crate) struct Task<T>(JoinHandle<Result<T>>);
+pub(crate) type Task<T> =
+    Map<AbortOnDropHandle<Result<T>>, fn(Result<Result<T>, JoinError>) -> Result<T>>;
 
-impl<T: Send + 'static> Task<T> {
-    pub(crate) fn spawn(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
-        Self(tokio::spawn(work))
-    }
-}
-
-impl<T> Future for Task<T> {
-    type Output = Result<T>;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
-        Pin::new(&mut self.0).poll(context).map(|joined| joined?)
-    }
-}
-
-impl<T> Drop for Task<T> {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
+pub(crate) fn spawn<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Task<T> {
+    AbortOnDropHandle::new(tokio::spawn(work)).map(|joined| joined?)
 }
 
 /// Work that must outlive its caller. Clones share it.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Background(Arc<RwLock<()>>);
+pub(crate) struct Background(TaskTracker);
 
 impl Background {
     /// Starts work that goes on to its end even if its caller is cancelled.
@@ -45,24 +30,19 @@ impl Background {
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<JoinHandle<T>> {
-        let running = self.0.clone().try_read_owned();
         let runtime = Handle::try_current().map_err(Error::internal)?;
-        Ok(runtime.spawn(async move {
-            let _running = running;
-            work.await
-        }))
+        Ok(self.0.spawn_on(work, &runtime))
     }
 
     pub(crate) fn is_busy(&self) -> bool {
-        self.0.try_write().is_err()
+        !self.0.is_empty()
     }
 
     /// Waits until none is left.
     pub(crate) async fn settle(&self) {
-        // A waiting writer would keep later work from taking its read lock.
-        while self.is_busy() {
-            tokio::time::sleep(Duration::from_millis(2)).await;
-        }
+        // Closing only lets the wait end. Later work is still taken.
+        self.0.close();
+        self.0.wait().await;
     }
 }
 
@@ -85,7 +65,7 @@ fn catalog_runtime() -> Result<&'static Runtime> {
 pub(crate) async fn apart<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
-    Task(catalog_runtime()?.spawn(work)).await
+    AbortOnDropHandle::new(catalog_runtime()?.spawn(work)).await?
 }
 
 /// Like [`apart`], for a caller that cannot be suspended.

@@ -1,20 +1,19 @@
 //! The bytes of one file, for a thread that may block.
 
 use std::fmt::Arguments;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::Field;
 use datafusion::common::{DataFusionError, exec_datafusion_err};
-use datafusion::object_store::{self, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
+use datafusion::object_store::{GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
 use futures::StreamExt;
-use futures::stream::BoxStream;
 use inlay_iceberg::Warnings;
 use inlay_iceberg::hive::Folder;
 use inlay_text::{folded, peek, unreadable};
 use tokio::runtime::Handle;
+use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::conform::of_folder;
 use super::format::Compression;
@@ -38,16 +37,13 @@ pub(super) struct Input {
 impl Input {
     /// Its bytes, without any gzip or zstd around them. Reading them blocks.
     pub(super) fn open(&self, progress: &Progress) -> io::Result<inlay_text::Bytes> {
-        let runtime = Handle::current();
-        let reply = runtime.block_on(self.store.get(&self.meta.location));
+        let reply = Handle::current().block_on(self.store.get(&self.meta.location));
         let reply = reply.map_err(|cause| unreadable(cause.into()))?;
         let bytes: Box<dyn Read + Send> = match reply.payload {
             GetResultPayload::File(file, _) => Box::new(file),
-            GetResultPayload::Stream(parts) => Box::new(Download {
-                parts,
-                runtime,
-                part: Cursor::default(),
-            }),
+            GetResultPayload::Stream(parts) => {
+                Box::new(SyncIoBridge::new(StreamReader::new(parts.fuse())))
+            }
         };
         let counted = BufReader::with_capacity(BUFFER_BYTES, Counted(bytes, progress.clone()));
         let (start, bytes) = peek(Box::new(counted), 4)?;
@@ -104,26 +100,5 @@ impl Read for Counted {
         let count = self.0.read(into).map_err(unreadable)?;
         self.1.advance(count as u64);
         Ok(count)
-    }
-}
-
-struct Download {
-    parts: BoxStream<'static, object_store::Result<Bytes>>,
-    runtime: Handle,
-    part: Cursor<Bytes>,
-}
-
-impl Read for Download {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        while self.part.fill_buf()?.is_empty() {
-            match self.runtime.block_on(self.parts.next()) {
-                Some(part) => self.part = Cursor::new(part?),
-                None => {
-                    self.parts = futures::stream::empty().boxed();
-                    break;
-                }
-            }
-        }
-        self.part.read(into)
     }
 }

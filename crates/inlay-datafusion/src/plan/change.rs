@@ -343,8 +343,8 @@ impl Assigned {
             (Self::Fields(mut assigned), DataType::Struct(children)) => {
                 let pairs = children.iter().enumerate().flat_map(|(i, child)| {
                     // A field of a NULL struct is NULL, whatever its array holds at that place.
-                    let field = get_field(old.clone(), child.name().as_str());
-                    let kept = only_if(old.clone().is_not_null(), field);
+                    let stored = get_field(old.clone(), child.name().as_str());
+                    let kept = only_if(old.clone().is_not_null(), stored);
                     let value = assigned
                         .remove(&i)
                         .map_or(kept.clone(), |new| store(new.into_expr(kept, child), child));

@@ -71,7 +71,9 @@ fn align(operands: Vec<&mut Expr>, schema: &DFSchema) -> bool {
     let new = aligned(peers.collect());
     let changed = new.iter().any(Option::is_some);
     for (old, new) in operands.into_iter().zip(new) {
-        *old = new.unwrap_or_else(|| std::mem::take(old));
+        if let Some(new) = new {
+            *old = new;
+        }
     }
     changed
 }

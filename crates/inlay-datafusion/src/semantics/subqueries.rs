@@ -171,11 +171,9 @@ fn in_value(expr: Expr) -> Result<Expr> {
             };
             Ok(Expr::Exists(Exists::new(subquery, false)))
         };
-        let unsure = exists(rows().filter(Expr::Column(column.clone()).is_null())?)?.or(test
-            .expr
-            .clone()
-            .is_null()
-            .and(exists(rows())?));
+        let set_has_null = exists(rows().filter(Expr::Column(column.clone()).is_null())?)?;
+        let value_is_null = test.expr.clone().is_null().and(exists(rows())?);
+        let unsure = set_has_null.or(value_is_null);
         let matches = Expr::InSubquery(InSubquery::new(test.expr.clone(), set.clone(), false));
         // Where nothing can be NULL, the simplifier would make a NOT IN of this again.
         let result = when(OPAQUE.call([matches]), lit(!negated))

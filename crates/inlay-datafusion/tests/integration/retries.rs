@@ -234,3 +234,46 @@ async fn a_retry_that_needs_other_columns_is_a_conflict() {
     assert_eq!(error_kind(&error), ErrorKind::Conflict, "{error}");
     assert_eq!(fixture.rows("SELECT count(*) FROM t").await, "4");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_retry_reads_inlay_tables_anew_through_a_shared_with_and_through_a_view() -> Result<()> {
+    /// Gives a view of `t` as it is at each call.
+    #[derive(Debug)]
+    struct Latest(Mutex<Vec<Arc<dyn TableProvider>>>);
+    impl TableFunctionImpl for Latest {
+        fn call_with_args(&self, _: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
+            Ok(self.0.lock().unwrap().pop().unwrap())
+        }
+    }
+    let increment = |source: &str| {
+        format!(
+            "MERGE INTO inlay.default.t USING {source} s ON t.id = s.id WHEN MATCHED THEN UPDATE SET v = s.v + 1"
+        )
+    };
+
+    let (fixture, session) = contested(RuntimeEnvBuilder::new(), 1, THEIRS).await;
+    let with = "WITH a AS MATERIALIZED (SELECT * FROM inlay.default.t), b AS MATERIALIZED (SELECT * FROM a)";
+    let source =
+        format!("({with} SELECT x.* FROM b x JOIN b y ON x.id = y.id JOIN a ON a.id = x.id)");
+    session.sql(&increment(&source)).await?;
+    assert_eq!(fixture.rows(TOTALS).await, "4 6 404");
+
+    // The two views stand for the table before the other writer's commit, and after it.
+    let (fixture, session) = contested(RuntimeEnvBuilder::new(), 1, THEIRS).await;
+    let view = async |v| {
+        Result::<_>::Ok(
+            session
+                .context()
+                .sql(&format!("SELECT id, v + {v} AS v FROM inlay.default.t"))
+                .await?
+                .into_view(),
+        )
+    };
+    let views = vec![view(100).await?, view(0).await?];
+    session
+        .context()
+        .register_udtf("latest", Arc::new(Latest(Mutex::new(views))));
+    session.sql(&increment("latest()")).await?;
+    assert_eq!(fixture.rows(TOTALS).await, "4 6 404");
+    Ok(())
+}

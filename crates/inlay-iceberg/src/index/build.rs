@@ -11,7 +11,7 @@ use super::layer::{Layer, Numbering, Source};
 use super::run::Run;
 use super::sort::Sorter;
 use crate::storage::Ledger;
-use crate::task::Task;
+use crate::task::spawn;
 use crate::{Error, LiveFile, Result, Table};
 
 /// The most entries that are sorted at once. More would gain little.
@@ -95,7 +95,7 @@ impl<'a> Builder<'a> {
                 let location = self.table.new_own_location("parquet");
                 self.ledger.add(&location);
                 let run = Run::write(self.table.io.clone(), location, entries);
-                in_work.push_back(Task::spawn(run));
+                in_work.push_back(spawn(run));
             }
             while (is_last || in_work.len() >= RUNS_IN_WORK)
                 && let Some(oldest) = in_work.pop_front()

@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt};
 use roaring::RoaringTreemap;
 
 use crate::storage::Ledger;
-use crate::task::Task;
+use crate::task::spawn;
 use crate::types::{Form, arrow_schema};
 use crate::{CompactedGroup, LiveFile, Result, RowWriter, Table, Writer};
 
@@ -82,7 +82,7 @@ impl Group {
         let ahead = (BYTES_AHEAD / largest.unwrap_or(1).max(1)).clamp(1, MOST_FILES_AHEAD);
         let (group, own) = (Arc::new(self.clone()), schema.clone());
         let files = futures::stream::iter(0..self.files.len())
-            .map(move |number| Task::spawn(group.clone().open(number, own.clone())));
+            .map(move |number| spawn(group.clone().open(number, own.clone())));
         Ok((schema, files.buffered(ahead as usize).try_flatten().boxed()))
     }
 

@@ -63,7 +63,7 @@ impl Table {
         let files = listing.files.iter().chain(&listing.deletes).cloned();
         let checks: Vec<_> = files.map(|file| table.clone().verify_file(file)).collect();
         let mut checks = futures::stream::iter(checks)
-            .map(crate::task::Task::spawn)
+            .map(crate::task::spawn)
             .buffered(threads.max(1));
         while let Some(checked) = checks.next().await {
             match checked {

@@ -8,7 +8,7 @@ use super::Writer;
 use super::metrics::{Placement, describe};
 use crate::partition::Partitioner;
 use crate::storage::NewFile;
-use crate::task::Task;
+use crate::task::{Task, spawn};
 use crate::{LiveFile, Result, values};
 
 /// The files that may be waiting for their sync at once.
@@ -216,7 +216,7 @@ impl RowWriter {
             return Ok(());
         };
         let (writer, sort_order_id) = (self.writer.clone(), self.sort_order_id);
-        self.closing.push_back(Task::spawn(async move {
+        self.closing.push_back(spawn(async move {
             let (tail, summary) = assembler.finish()?;
             file.append(tail).await?;
             file.finish().await?;

@@ -13,12 +13,13 @@ use inlay_parquet::{Chunk, Job, Layout};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
-pub use self::append::RowWriter;
-pub use self::splice::Spliced;
 use crate::storage::{Ledger, NewFile};
-use crate::task::Task;
+use crate::task::{Task, spawn};
 use crate::types::{Form, arrow_schema};
 use crate::{Error, LiveFile, Result, Settings, Table};
+
+pub use self::append::RowWriter;
+pub use self::splice::Spliced;
 
 /// Writes the data files of one statement. Clones share its threads.
 #[derive(Debug, Clone)]
@@ -79,7 +80,7 @@ impl Writer {
     /// Starts the jobs of one row group, which read from `source` if they splice.
     fn start(&self, jobs: Vec<Job>, source: Option<&Arc<LiveFile>>) -> Task<Vec<Chunk>> {
         let (writer, source) = (self.clone(), source.cloned());
-        Task::spawn(async move {
+        spawn(async move {
             let chunks = jobs
                 .into_iter()
                 .map(|job| writer.run(job, source.as_deref()));

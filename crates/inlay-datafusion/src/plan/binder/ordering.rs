@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::select::aliases_in;
-use super::walk::{any_part, with_parts_changed};
+use super::walk::{any_part_or_subquery, with_parts_changed};
 use crate::plan::scope::{Scope, exact};
 use crate::{Result, syntax};
 
@@ -57,8 +57,8 @@ pub(super) fn with_hidden_keys(query: &mut Query) -> Result<()> {
     let names_alias = |part: &Expr| matches!(part, Expr::Identifier(name) if is_alias(name));
     for key in keys.iter_mut().filter(|_| select.distinct.is_none()) {
         let names = with_whole_names(&key.expr);
-        if any_part(&names, is_shadowed)
-            && !any_part(&names, names_alias)
+        if any_part_or_subquery(&names, is_shadowed)
+            && !any_part_or_subquery(&names, names_alias)
             && !is_selected(&key.expr, &select.projection)
         {
             let alias = exact(&format!("__inlay_order_{}", hidden.len()));

@@ -7,7 +7,7 @@ use datafusion::logical_expr::Volatility;
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value};
 
-use super::walk::any_part;
+use super::walk::any_part_or_subquery;
 use crate::Result;
 use crate::error::unsupported;
 
@@ -27,7 +27,7 @@ pub(super) fn over_list(expr: &mut Expr, context: &dyn ContextProvider) -> Resul
 }
 
 fn is_volatile(expr: &Expr, context: &dyn ContextProvider) -> bool {
-    any_part(expr, |part| {
+    any_part_or_subquery(expr, |part| {
         matches!(part, Expr::Function(call)
             if context.get_function_meta(&call.name.to_string().to_lowercase())
                 .is_some_and(|function| function.signature().volatility == Volatility::Volatile))

@@ -35,7 +35,7 @@ pub(super) fn try_outside_subqueries<E>(
 }
 
 /// Whether any part of an expression passes a test, in its subqueries too.
-pub(super) fn any_part(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
+pub(super) fn any_part_or_subquery(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
     let walked = visit_expressions(expr, |part| match test(part) {
         true => ControlFlow::Break(()),
         false => ControlFlow::Continue(()),

@@ -9,7 +9,7 @@
 //!   to its place.
 //! - [`rows`] gives all copies of a group one table.
 
-pub(super) mod rows;
+pub(crate) mod rows;
 
 use std::fmt;
 use std::sync::Arc;

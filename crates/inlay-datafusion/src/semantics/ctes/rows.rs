@@ -33,7 +33,7 @@ pub(in crate::semantics) fn share(plan: LogicalPlan) -> Result<LogicalPlan> {
         let Some(Read { id, query }) = Read::of(&node) else {
             return Ok(Transformed::no(node));
         };
-        let table = (tables.entry(*id)).or_insert_with(|| Table(Arc::new(Rows::new(query))));
+        let table = (tables.entry(*id)).or_insert_with(|| SharedRows(Arc::new(Rows::new(query))));
         let table = Arc::new(table.clone());
         scan_as("__inlay_materialized", table, query.schema()).map(Transformed::yes)
     });
@@ -41,7 +41,7 @@ pub(in crate::semantics) fn share(plan: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 #[derive(Debug, Clone)]
-struct Table(Arc<Rows>);
+pub(crate) struct SharedRows(Arc<Rows>);
 
 #[derive(Debug)]
 struct Rows {
@@ -72,7 +72,7 @@ impl Rows {
 }
 
 #[async_trait]
-impl TableProvider for Table {
+impl TableProvider for SharedRows {
     fn schema(&self) -> SchemaRef {
         self.0.schema.clone()
     }

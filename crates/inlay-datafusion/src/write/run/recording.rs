@@ -24,6 +24,8 @@ use crate::node::Plan;
 
 /// Without a memory limit, this many bytes of rows stay in memory. Then they are spilled.
 const BYTES_IN_MEMORY: usize = 64 << 20;
+/// This many stay even if the pool is full, since a spill for each batch would soon use up all.
+const LEAST_BYTES_IN_MEMORY: usize = 1 << 20;
 /// Each spill takes an open file and room on disk. Past this many, the rows are no longer kept.
 const MOST_SPILLS: usize = 64;
 
@@ -128,7 +130,10 @@ impl Recorded {
             let own = compact(&batch).unwrap_or(batch.clone());
             let (bytes, share) = (memory_size(&own), Part::Replay.share(&self.context));
             self.recent.push(own);
-            if self.memory.size() + bytes > share.unwrap_or(BYTES_IN_MEMORY)
+            let size = self.memory.size() + bytes;
+            if size <= LEAST_BYTES_IN_MEMORY {
+                self.memory.grow(bytes);
+            } else if size > share.unwrap_or(BYTES_IN_MEMORY)
                 || self.memory.try_grow(bytes).is_err()
             {
                 self.spill().await;

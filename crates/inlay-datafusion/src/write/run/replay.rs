@@ -41,6 +41,7 @@ use crate::memory::relabelled;
 use crate::memory::streams::{Streams, by_place, scan_as};
 use crate::node::{Plan, heading, node_methods};
 use crate::scan::provider::IcebergTable;
+use crate::semantics::ctes::rows::SharedRows;
 
 const NEEDS_MORE: &str = "it would now need other rows or columns of";
 
@@ -115,13 +116,19 @@ impl Replays {
         name: String,
         table: &Arc<dyn TableProvider>,
     ) -> Result<()> {
-        // An Inlay table must be asked for again, to see the other writer's commit.
-        let replays = config.get_extension::<Self>();
-        let Some(replays) =
-            replays.filter(|_| !table.is::<GenerateSeriesTable>() && !table.is::<IcebergTable>())
-        else {
+        let Some(replays) = config.get_extension::<Self>() else {
             return Ok(());
         };
+        // An Inlay table, or a view of one, must be asked for again, to see the other writer's commit.
+        let in_view = table.get_logical_plan().map(|of| IcebergTable::all_in(&of));
+        if table.is::<GenerateSeriesTable>()
+            || table.is::<IcebergTable>()
+            || in_view
+                .transpose()?
+                .is_some_and(|tables| !tables.is_empty())
+        {
+            return Ok(());
+        }
         if replays.is_retry.load(Relaxed) {
             return Err(cannot_repeat(NEEDS_MORE));
         }
@@ -199,6 +206,7 @@ fn can_be_read_again(node: &LogicalPlan) -> bool {
                 || table.is::<EmptyTable>()
                 || table.is::<GenerateSeriesTable>()
                 || table.is::<CteWorkTable>()
+                || table.is::<SharedRows>()
                 || table.is::<Streams>()
                 || table.is::<RecordedTable>()
         }),
