@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
-use datafusion::catalog::TableFunctionArgs;
 use datafusion::catalog::cte_worktable::CteWorkTable;
+use datafusion::catalog::{TableFunctionArgs, TableProvider};
 use datafusion::common::file_options::file_type::FileType;
 use datafusion::common::{DFSchema, TableReference, plan_datafusion_err};
 use datafusion::config::ConfigOptions;
@@ -26,6 +26,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast;
 use inlay_text::spelling;
+use parking_lot::Mutex;
 
 use super::files::READERS;
 use crate::Result;
@@ -47,7 +48,12 @@ pub(super) struct Context<'a> {
     pub(super) outer: PlannerContext,
     /// Whether the binder has met one, which a plan cannot tell from a cast.
     pub(super) has_at_time_zone: bool,
+    /// The tables that functions gave to a [probe](Self::probe), and those that the plan in work has taken.
+    calls: Mutex<[Vec<Call>; 2]>,
 }
+
+/// A call of a table function, and its table.
+type Call = (String, Arc<dyn TableProvider>);
 
 impl<'a> Context<'a> {
     pub(super) fn new(state: &'a SessionState) -> Self {
@@ -56,6 +62,7 @@ impl<'a> Context<'a> {
             tables: HashMap::new(),
             outer: PlannerContext::new(),
             has_at_time_zone: false,
+            calls: Mutex::default(),
         }
     }
 
@@ -68,6 +75,16 @@ impl<'a> Context<'a> {
         let (query, mut outer) = (ast::Statement::Query(query), self.outer.clone());
         let plan = (self.planner()).sql_statement_to_plan_with_context(query, &mut outer)?;
         self.marked(plan)
+    }
+
+    /// Plans a part of a query only to learn its columns. A later plan takes over the tables that
+    /// functions gave it, since a call may consume something.
+    pub(super) fn probe(&self, query: Box<ast::Query>) -> Result<LogicalPlan> {
+        self.calls.lock()[1].clear();
+        let plan = self.plan_query(query);
+        let [spare, taken] = &mut *self.calls.lock();
+        spare.splice(..0, taken.drain(..));
+        plan
     }
 
     pub(super) fn plan_statement(&self, statement: Statement) -> Result<LogicalPlan> {
@@ -137,12 +154,23 @@ impl ContextProvider for Context<'_> {
         });
         let args = args.collect::<Result<Vec<_>>>()?;
         let (config, call) = (self.state.config(), format!("{name}({args:?})"));
-        if let Some(table) = Replays::earlier_table(config, &call) {
-            return Ok(provider_as_source(table));
-        }
-        let args = TableFunctionArgs::new(&args, self.state);
-        let table = function.create_table_provider_with_args(args)?;
-        Replays::keep_table(config, call, &table)?;
+        let probed = {
+            let spare = &mut self.calls.lock()[0];
+            spare.extract_if(.., |(own, _)| *own == call).next()
+        };
+        let table = match probed
+            .map(|(_, table)| table)
+            .or_else(|| Replays::earlier_table(config, &call))
+        {
+            Some(table) => table,
+            None => {
+                let args = TableFunctionArgs::new(&args, self.state);
+                let table = function.create_table_provider_with_args(args)?;
+                Replays::keep_table(config, call.clone(), &table)?;
+                table
+            }
+        };
+        self.calls.lock()[1].push((call, table.clone()));
         Ok(provider_as_source(table))
     }
 

@@ -103,7 +103,7 @@ impl<'a> Binder<'a> {
             return Ok(columns);
         }
         // Only planning tells what these make of the columns. If that fails, it may yet work in its place.
-        Ok(match self.context.plan_query(Box::new(query.clone())) {
+        Ok(match self.context.probe(Box::new(query.clone())) {
             Ok(plan) => names_of(plan.schema().fields()),
             Err(_) => columns,
         })

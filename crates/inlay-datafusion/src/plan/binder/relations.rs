@@ -107,7 +107,7 @@ impl Binder<'_> {
             other => {
                 self.expressions(other, scope)?;
                 // Only planning a function tells its columns. If that fails, it fails again later.
-                let plan = self.context.plan_query(syntax::all_of(other.clone())?);
+                let plan = self.context.probe(syntax::all_of(other.clone())?);
                 let columns = plan.map_or(Vec::new(), |plan| names_of(plan.schema().fields()));
                 let (TableFactor::Table { alias, .. }
                 | TableFactor::Function { alias, .. }
