@@ -43,14 +43,30 @@ pub(crate) fn shows_times() -> bool {
     SHOWS_TIMES.load(Ordering::Relaxed)
 }
 
-/// `UPDATE 1 · 1 file · 1 of 3,312 pages rewritten · 0.160 s`
+/// `UPDATE 1 · 1 file · 1 of 3,312 pages rewritten · 0.160 s`, or
+/// `MERGE 1,000 · 1 file deferred, 0.7% hidden · 0.060 s`
 pub(crate) fn written(report: &WriteReport, elapsed: Duration) {
-    let mut summary = format!(
-        "{} {} · {}",
-        report.verb,
-        grouped(report.rows),
-        counted(report.files, "file")
-    );
+    let mut summary = format!("{} {}", report.verb, grouped(report.rows));
+    let files = report.files - report.carriers;
+    if files > 0 || report.files_deferred + report.files_folded == 0 {
+        summary += &format!(" · {}", counted(files, "file"));
+    }
+    if report.files_deferred > 0 {
+        let (files, share) = (
+            counted(report.files_deferred, "file"),
+            report.rows_hidden as f64 / report.rows_of_deferred_files as f64,
+        );
+        summary += &match share < 0.0005 {
+            true => format!(
+                " · {files} deferred, {} hidden",
+                counted(report.rows_hidden, "row")
+            ),
+            false => format!(" · {files} deferred, {:.1}% hidden", 100.0 * share),
+        };
+    }
+    if report.files_folded > 0 {
+        summary += &format!(" · {} folded", counted(report.files_folded, "file"));
+    }
     let pages = report.pages_rewritten + report.pages_copied;
     if pages > 0 {
         summary += &format!(

@@ -14,7 +14,7 @@
 //! | `maintenance`, `relocation`, `inspect`, `verify` | Compaction and clean-up; moved warehouses; metadata tables; checks |
 //! | `alter`, `adopt` | Changes of definitions; other writers' tables and files |
 //! | `transaction` | Staged changes, conflicts, manifests, and the commit |
-//! | `warehouse`, `write`, `index` | Opens a catalog; writes data files; the row index |
+//! | `warehouse`, `write`, `index` | Opens a catalog; writes, splices, defers and folds data files; the row index |
 //! | `change` | What happened to each file, and to its rows |
 //! | `deletes`, `read`, `view` | Reads and writes delete files; reads data files; views |
 //! | `table` | Metadata, versions, and the listing of their files |
@@ -58,16 +58,16 @@ pub use maintenance::{
     Compaction, CompactionOptions, Expired, Group, GroupWriter, PortableCompactedGroup,
     PortableGroup,
 };
-pub use read::{FileReader, write_default};
+pub use read::{FileReader, lineage_fields, write_default};
 pub use relocation::Relocated;
 pub use secrets::Properties;
 pub use table::{
-    FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, PortableTable, Retry, Selector,
-    Settings, Table, TableDefinition, Version, is_record,
+    Auto, FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, PortableTable, Retry,
+    Selector, Settings, Table, TableDefinition, Version, is_record,
 };
 pub use transaction::{Transaction, append_only};
 pub use verify::Verified;
 pub use view::{View, ViewDefinition};
 pub use warehouse::{Address, Warehouse};
 pub use warnings::Warnings;
-pub use write::{RowWriter, Spliced, Writer};
+pub use write::{Debts, Deferral, Deferred, RowWriter, Spliced, Successor, Writer};

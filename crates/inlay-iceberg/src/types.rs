@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema as ArrowSchema, SchemaRef, TimeUnit};
 use iceberg::spec::{
-    ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, Schema, StructType, Type,
+    FormatVersion, ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, Schema,
+    StructType, Type,
 };
+use inlay_parquet::OPAQUE;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use crate::error::invalid;
@@ -17,10 +19,13 @@ pub const UTC: &str = "+00:00";
 
 const EXTENSION: &str = "ARROW:extension:name";
 const UUID: &str = "arrow.uuid";
-const UNREADABLE: &str = "inlay:unreadable";
 
 /// The key under which an Arrow field carries the comment for a new column.
 pub const COMMENT: &str = "comment";
+
+/// The key that marks the Arrow field of a new column whose type a user wrote out. Nanoseconds within
+/// it are then kept or refused, where those of a query's column would become microseconds.
+pub const DECLARED: &str = "inlay:declared";
 
 /// Who an Arrow type is for. Both have the same shape, so the same arrays serve.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,15 +39,14 @@ pub enum Form {
 
 /// Whether a column has a type within it that Inlay cannot read. Its Arrow type then means nothing.
 pub fn is_unreadable(column: &Field) -> bool {
-    column.metadata().contains_key(UNREADABLE)
+    column.metadata().contains_key(OPAQUE)
 }
 
 /// The Arrow schema of a table's rows.
 pub fn arrow_schema(schema: &Schema, form: Form) -> Result<SchemaRef> {
     let fields = schema.as_struct().fields().iter().map(|column| {
         let field = match arrow_field(column, &column.name, form) {
-            Err(Error::Unsupported(_)) => Field::new(&column.name, DataType::LargeBinary, true)
-                .with_metadata([(UNREADABLE.to_owned(), String::new())].into()),
+            Err(Error::Unsupported(_)) => opaque_field(column, form),
             field => field?.with_nullable(!column.required),
         };
         // Views make the strings that queries work on much cheaper to read, filter and join.
@@ -54,6 +58,14 @@ pub fn arrow_schema(schema: &Schema, form: Form) -> Result<SchemaRef> {
     Ok(Arc::new(ArrowSchema::new(
         fields.collect::<Result<Fields>>()?,
     )))
+}
+
+fn opaque_field(column: &NestedField, form: Form) -> Field {
+    let is_nullable = form == Form::Queried || !column.required;
+    let id = (form == Form::Stored)
+        .then(|| (PARQUET_FIELD_ID_META_KEY.to_owned(), column.id.to_string()));
+    let marks = id.into_iter().chain([(OPAQUE.to_owned(), String::new())]);
+    Field::new(&column.name, DataType::LargeBinary, is_nullable).with_metadata(marks.collect())
 }
 
 pub(crate) fn arrow_field(field: &NestedField, name: &str, form: Form) -> Result<Field> {
@@ -146,10 +158,20 @@ pub fn arrow_type(primitive: &PrimitiveType) -> Result<DataType> {
 /// Hands out field ids.
 #[derive(Debug)]
 pub(crate) struct FieldIds {
-    pub(crate) last: i32,
+    last: i32,
+    /// Whether a timestamp in nanoseconds stays one.
+    keeps_nanos: bool,
 }
 
 impl FieldIds {
+    /// Starts after the id `last`, for a table of this format.
+    pub(crate) fn after(last: i32, format: FormatVersion) -> Self {
+        Self {
+            last,
+            keeps_nanos: format >= FormatVersion::V3,
+        }
+    }
+
     /// The Iceberg fields for Arrow ones. Types that Iceberg lacks widen as in Spark.
     ///
     /// A field keeps the id of the one in `old` that has its name and can hold the same values.
@@ -185,6 +207,15 @@ impl FieldIds {
         name: &str,
         old: Option<&NestedFieldRef>,
     ) -> Result<NestedFieldRef> {
+        if field.metadata().contains_key(DECLARED) && !self.keeps_nanos {
+            let mut exact = Self {
+                keeps_nanos: true,
+                ..*self
+            };
+            return exact
+                .field(field, name, old)
+                .inspect(|_| self.last = exact.last);
+        }
         let old_type = old.map(|old| &*old.field_type);
         let field_type = match (field.data_type(), old_type) {
             (DataType::Struct(fields), _) => {
@@ -231,6 +262,12 @@ impl FieldIds {
                 ))
             }
             _ if is_uuid(field) => Type::Primitive(PrimitiveType::Uuid),
+            (DataType::Timestamp(TimeUnit::Nanosecond, zone), _) if self.keeps_nanos => {
+                Type::Primitive(match zone {
+                    None => PrimitiveType::TimestampNs,
+                    Some(_) => PrimitiveType::TimestamptzNs,
+                })
+            }
             (other, _) => Type::Primitive(primitive_type(other).ok_or_else(|| no_type(field))?),
         };
         let same_kind = |old: &&NestedFieldRef| match (&*old.field_type, &field_type) {
@@ -245,8 +282,12 @@ impl FieldIds {
             |old| old.id,
         );
         let doc = field.metadata().get(COMMENT).cloned();
+        // The files of earlier snapshots may lack the field.
+        let unchanged = old.filter(|old| old.id == id && *old.field_type == field_type);
+        let initial_default = unchanged.and_then(|old| old.initial_default.clone());
         Ok(Arc::new(NestedField {
             doc,
+            initial_default,
             ..NestedField::new(id, name, field_type, !field.is_nullable())
         }))
     }

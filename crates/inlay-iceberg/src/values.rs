@@ -9,7 +9,7 @@ use arrow::array::{
 use arrow::compute::cast;
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type,
-    Time64MicrosecondType, TimeUnit, TimestampMicrosecondType,
+    Time64MicrosecondType, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
 };
 use iceberg::spec::{PrimitiveLiteral, PrimitiveType};
 
@@ -78,6 +78,9 @@ pub fn from_array(
         DataType::Time64(_) => L::Long(array.as_primitive::<Time64MicrosecondType>().value(row)),
         DataType::Timestamp(TimeUnit::Microsecond, _) => {
             L::Long(array.as_primitive::<TimestampMicrosecondType>().value(row))
+        }
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+            L::Long(array.as_primitive::<TimestampNanosecondType>().value(row))
         }
         DataType::Float32 => L::Float(array.as_primitive::<Float32Type>().value(row).into()),
         DataType::Float64 => L::Double(array.as_primitive::<Float64Type>().value(row).into()),

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow::datatypes::Fields;
 use iceberg::NamespaceIdent;
 use iceberg::spec::{
-    Schema, SchemaRef, SqlViewRepresentation, ViewFormatVersion, ViewMetadata, ViewMetadataBuilder,
-    ViewRepresentation, ViewVersion,
+    FormatVersion, Schema, SchemaRef, SqlViewRepresentation, ViewFormatVersion, ViewMetadata,
+    ViewMetadataBuilder, ViewRepresentation, ViewVersion,
 };
 use uuid::Uuid;
 
@@ -67,7 +67,7 @@ impl View {
         folder_for: impl FnOnce(Uuid) -> Result<String>,
     ) -> Result<Self> {
         let schema = Schema::builder()
-            .with_fields(FieldIds { last: 0 }.fields(&view.columns, &[])?)
+            .with_fields(FieldIds::after(0, FormatVersion::V2).fields(&view.columns, &[])?)
             .build()?;
         let text = ViewRepresentation::Sql(SqlViewRepresentation {
             sql: view.sql,

@@ -62,6 +62,20 @@ impl Assembler {
         self.key_values.get_or_insert_default().push(entry);
     }
 
+    /// Adds bytes that no reader looks at, after the last row group, and returns the next segments.
+    pub fn attach(&mut self, name: &str, bytes: Bytes) -> Vec<Segment> {
+        let mut out = self.begin();
+        let start = self.summary.size;
+        self.emit(Segment::Write(bytes), &mut out);
+        self.add_key_value(crate::attachment::entry(name, start..self.summary.size));
+        out
+    }
+
+    /// What is known of the row groups so far. It has no bounds yet.
+    pub fn summary(&self) -> &FileSummary {
+        &self.summary
+    }
+
     /// The size of the file so far, in bytes.
     pub fn size(&self) -> u64 {
         self.summary.size

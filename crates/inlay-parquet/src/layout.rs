@@ -14,6 +14,11 @@ use parquet::schema::types::{
 use crate::bounds::Order;
 use crate::{Error, Result, WriteOptions};
 
+/// The key that marks a top-level Arrow field as a column whose type is not known.
+///
+/// A splice keeps its pages and its Parquet type as the old file has them. New files leave it out.
+pub const OPAQUE: &str = "inlay:unreadable";
+
 /// The columns of the files to write, and how to encode them.
 #[derive(Debug)]
 pub struct Layout {
@@ -37,6 +42,8 @@ pub(crate) struct Leaf {
     pub(crate) order: Order,
     pub(crate) max_definition: u8,
     pub(crate) max_repetition: u8,
+    /// Whether its values are encoded as differences.
+    pub(crate) is_delta: bool,
 }
 
 /// A field on the way to a leaf, with the child to go on with if it is a struct or a map.
@@ -49,28 +56,50 @@ pub(crate) struct Step {
 impl Layout {
     /// Lays out a schema in which every field, nested ones too, has a `PARQUET:field_id`.
     pub fn new(schema: SchemaRef, options: WriteOptions) -> Result<Self> {
-        Self::with_leaf_types(schema, options, &|leaf| leaf)
+        Self::with_types(schema, options, &|leaf| leaf, &[])
     }
 
-    /// Like [`Layout::new`], but `choose` may replace the Parquet type of each leaf.
-    pub(crate) fn with_leaf_types(
+    /// Like [`Layout::new`], but `choose` may replace the Parquet type of each leaf, and an opaque
+    /// column has the type of the one among `old_columns` with its id.
+    pub(crate) fn with_types(
         arrow: SchemaRef,
         options: WriteOptions,
         choose: &dyn Fn(TypePtr) -> TypePtr,
+        old_columns: &[TypePtr],
     ) -> Result<Self> {
         if options.page_rows == 0 || options.row_group_rows == 0 {
             return Err(Error::Invalid("a row limit cannot be zero".into()));
         }
-        let mut paths = Vec::new();
-        let mut fields = Vec::new();
-        for field in arrow.fields() {
-            fields.push(node(field, field.name(), &[], &mut paths, choose)?);
+        let (mut paths, mut fields, mut columns) = (Vec::new(), Vec::new(), Vec::new());
+        for (column, field) in arrow.fields().iter().enumerate() {
+            if !is_opaque(field) {
+                fields.push(node(field, field.name(), &[], &mut paths, choose)?);
+            } else if let Some(old) = old_columns.iter().find(|old| id(old) == field_id(field)) {
+                if old.name() != field.name() && arrow.index_of(old.name()).is_ok() {
+                    let what = format!(
+                        "copying {} after another column took its name",
+                        field.name()
+                    );
+                    return Err(Error::Unsupported(what));
+                }
+                paths.resize(paths.len() + count_leaves(old), Vec::new());
+                fields.push(old.clone());
+            }
+            columns.resize(paths.len(), column);
         }
         let root = Type::group_type_builder("table").with_fields(fields);
         let parquet = Arc::new(SchemaDescriptor::new(Arc::new(root.build()?)));
-        let leaves = (paths.into_iter().enumerate())
-            .map(|(i, path)| Leaf::new(parquet.column(i), parquet.get_column_root_idx(i), path))
-            .collect::<Result<_>>()?;
+        let mut leaves = Vec::new();
+        for (i, (path, column)) in paths.into_iter().zip(columns).enumerate() {
+            let mut leaf = Leaf::new(parquet.column(i), column, path)?;
+            // Nothing is known of what its bytes mean, so no table may take its statistics.
+            if is_opaque(arrow.field(column)) {
+                leaf.field_id = -1;
+            }
+            leaf.is_delta = leaf.physical() == Physical::INT64
+                && options.delta_columns.contains(&leaf.field_id);
+            leaves.push(leaf);
+        }
         Ok(Self {
             arrow,
             parquet,
@@ -93,6 +122,12 @@ impl Layout {
     pub(crate) fn check(&self, column: usize, array: &dyn Array) -> Result<()> {
         let found = array.data_type();
         match self.arrow.fields().get(column) {
+            Some(field)
+                if is_opaque(field)
+                    && (array.logical_null_count() < array.len() || !field.is_nullable()) =>
+            {
+                Err(opaque_value(field))
+            }
             Some(field) if same_shape(field.data_type(), found) => Ok(()),
             Some(field) => {
                 let (name, expected) = (field.name(), field.data_type());
@@ -113,6 +148,9 @@ impl Layout {
 
 impl Leaf {
     fn new(descriptor: ColumnDescPtr, column: usize, path: Vec<Step>) -> Result<Self> {
+        if width(&descriptor) == Some(0) {
+            return Err(Error::damaged("a column has values of no length"));
+        }
         let level = |level: i16| {
             u8::try_from(level).map_err(|_| Error::Unsupported("nesting over 255 deep".into()))
         };
@@ -124,6 +162,7 @@ impl Leaf {
             order: Order::of(&descriptor),
             max_definition: level(descriptor.max_def_level())?,
             max_repetition: level(descriptor.max_rep_level())?,
+            is_delta: false,
             descriptor,
         })
     }
@@ -131,15 +170,11 @@ impl Leaf {
     /// A leaf as an old file has it. It serves to decode pages, but not to shred rows.
     pub(crate) fn of_file(footer: &ParquetMetaData, leaf: usize) -> Result<Self> {
         let schema = footer.file_metadata().schema_descr();
-        let leaf = Self::new(
+        Self::new(
             schema.column(leaf),
             schema.get_column_root_idx(leaf),
             Vec::new(),
-        )?;
-        match leaf.width {
-            Some(0) => Err(Error::damaged("a column has values of no length")),
-            _ => Ok(leaf),
-        }
+        )
     }
 
     pub(crate) fn physical(&self) -> Physical {
@@ -166,6 +201,28 @@ pub(crate) fn width(column: &ColumnDescriptor) -> Option<usize> {
 pub(crate) fn id(node: &Type) -> Option<i32> {
     let info = node.get_basic_info();
     info.has_id().then(|| info.id())
+}
+
+pub(crate) fn is_opaque(field: &Field) -> bool {
+    field.metadata().contains_key(OPAQUE)
+}
+
+pub(crate) fn opaque_value(column: &Field) -> Error {
+    let name = column.name();
+    Error::Unsupported(format!(
+        "writing a value of the column {name}, whose type Inlay cannot read,"
+    ))
+}
+
+fn count_leaves(node: &Type) -> usize {
+    match node.is_primitive() {
+        true => 1,
+        false => node
+            .get_fields()
+            .iter()
+            .map(|child| count_leaves(child))
+            .sum(),
+    }
 }
 
 pub(crate) fn is_unsigned(leaf: &Type) -> bool {
@@ -282,6 +339,10 @@ fn primitive(field: &Field, name: &str, repetition: Repetition, id: i32) -> Resu
         ),
         DataType::Timestamp(TimeUnit::Microsecond, zone) => {
             let timestamp = LogicalType::timestamp(zone.is_some(), basic::TimeUnit::MICROS);
+            logical(Physical::INT64, timestamp)
+        }
+        DataType::Timestamp(TimeUnit::Nanosecond, zone) => {
+            let timestamp = LogicalType::timestamp(zone.is_some(), basic::TimeUnit::NANOS);
             logical(Physical::INT64, timestamp)
         }
         DataType::Utf8 | DataType::Utf8View => logical(Physical::BYTE_ARRAY, LogicalType::String),

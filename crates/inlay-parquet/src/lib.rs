@@ -58,6 +58,7 @@
 //! ```
 
 mod assemble;
+mod attachment;
 mod bounds;
 mod check;
 mod chunk;
@@ -78,6 +79,7 @@ mod summary;
 mod tally;
 
 pub use assemble::Assembler;
+pub use attachment::attachment;
 pub use check::{Audit, Audited, check_headers, range_to_check};
 pub use chunk::{Chunk, Nans};
 pub use conform::{Constants, conform};
@@ -87,12 +89,13 @@ pub use footer::{
     FooterReader, Label, arrow_metadata, footer_decoder, has_sound_bounds, is_plain_bytes,
     measure_bloom_filters, miscounts_rows, relabel, standardise, unmeasured_bloom_filters,
 };
-pub use layout::{Layout, field_id};
+pub use layout::{Layout, OPAQUE, field_id};
 pub use options::WriteOptions;
 pub use rewritten::{SplicedPage, spliced_pages};
 pub use segment::Segment;
 pub use splice::edits::Edits;
+pub use splice::inherited::Inherited;
 pub use splice::job::Job;
-pub use splice::{Rewrite, Splice};
+pub use splice::{Rewrite, Splice, Stamp};
 pub use summary::{ColumnSummary, FileSummary};
 pub use tally::Tally;

@@ -28,6 +28,8 @@ pub struct WriteOptions {
     pub bloom_filter_bytes: usize,
     /// The field ids of the columns whose new chunks get no dictionary.
     pub plain_columns: HashSet<i32>,
+    /// The field ids of the 64-bit columns that mostly count up, and so are stored as differences.
+    pub delta_columns: HashSet<i32>,
     /// Whether a value that a splice removes must also leave dictionaries and bloom filters.
     pub erase_removed: bool,
 }
@@ -46,6 +48,7 @@ impl Default for WriteOptions {
             bloom_filter_counts: HashMap::new(),
             bloom_filter_bytes: 128 << 20,
             plain_columns: HashSet::new(),
+            delta_columns: HashSet::new(),
             erase_removed: false,
         }
     }

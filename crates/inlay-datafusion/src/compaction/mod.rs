@@ -1,5 +1,5 @@
-//! Runs a compaction: has its [`groups`] of files written anew, commits, and then rewrites the
-//! files in which other writers changed rows meanwhile.
+//! Runs a compaction: folds the deferred changes, has the [`groups`] of files written anew, commits, and
+//! then rewrites the files in which other writers changed rows meanwhile.
 
 pub(crate) mod groups;
 
@@ -34,6 +34,15 @@ pub(crate) struct Totals {
     pub(crate) removed_delete_files: u64,
 }
 
+impl Totals {
+    fn add(&mut self, done: &CompactionReport) {
+        self.rewritten_files += done.rewritten_files;
+        self.rewritten_bytes += done.rewritten_bytes;
+        self.added_files += done.added_files;
+        self.removed_delete_files += done.removed_delete_files;
+    }
+}
+
 struct Compactor<'a> {
     warehouse: &'a Warehouse,
     options: &'a CompactionOptions,
@@ -58,22 +67,42 @@ pub(crate) async fn compact(
         let version = run.warehouse.begin().await?.table(name).await?.current();
         Compaction::of_files(version, options, groups).await
     };
-    let mut compaction = Compaction::plan(table.version.clone(), options, filter)
+    let (mut totals, mut masked, mut version) =
+        (Totals::default(), Vec::new(), table.version.clone());
+    let folds = run
+        .warehouse
+        .fold(
+            &version,
+            options,
+            filter,
+            state.config().target_partitions(),
+        )
         .await
         .lift()?;
-    let (mut totals, mut masked) = (Totals::default(), Vec::new());
+    if !folds.is_empty() {
+        version = run
+            .warehouse
+            .begin()
+            .await
+            .lift()?
+            .table(name)
+            .await
+            .lift()?
+            .current();
+    }
+    folds.iter().for_each(|done| totals.add(done));
+    let unfolded = folds.iter().flat_map(|done| &done.failed).flatten().count() as u64;
+
+    let mut compaction = Compaction::plan(version, options, filter).await.lift()?;
     for pass in 1..=MOST_PASSES {
         let mut failed = Vec::new();
         for done in run.pass(&compaction).await? {
-            totals.rewritten_files += done.rewritten_files;
-            totals.rewritten_bytes += done.rewritten_bytes;
-            totals.added_files += done.added_files;
-            totals.removed_delete_files += done.removed_delete_files;
+            totals.add(&done);
             masked.extend(done.masked.into_iter().map(|file| vec![file]));
             failed.extend(done.failed);
         }
-        totals.failed_files = failed.iter().flatten().count() as u64;
-        if totals.failed_files == 0 || pass == MOST_PASSES {
+        totals.failed_files = unfolded + failed.iter().flatten().count() as u64;
+        if totals.failed_files == unfolded || pass == MOST_PASSES {
             break;
         }
         compaction = again(&failed).await.lift()?;

@@ -183,6 +183,7 @@ fn new_fields(
             (None, _) => changes.push(ColumnChange::Add {
                 parent,
                 field: (**field).clone(),
+                default: None,
                 position: None,
             }),
             (Some(known), DataType::Struct(children)) => {

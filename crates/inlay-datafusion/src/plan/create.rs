@@ -1,9 +1,13 @@
 //! CREATE TABLE, with and without a query.
 
+use std::collections::HashMap;
+
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{plan_datafusion_err, plan_err};
-use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Volatility};
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query};
 use inlay_iceberg::{PartitionBy, SortBy, Table, TableDefinition, Warnings};
 use inlay_text::spelling;
 use itertools::Itertools;
@@ -13,11 +17,13 @@ use super::scope::find;
 use crate::Result;
 use crate::error::Lift;
 use crate::scan::provider::IcebergTable;
+use crate::semantics::correlation::has_subquery;
+use crate::semantics::store::store;
 use crate::semantics::trees::any_part;
 use crate::semantics::types::{field, map_children, optional};
 use crate::syntax::ast::{CreateTable, Existing, Term};
 use crate::syntax::operation::Operation;
-use crate::syntax::position;
+use crate::syntax::{self, position};
 use crate::write::lower::Write;
 
 impl Planner {
@@ -40,12 +46,22 @@ impl Planner {
             }
             columns = table.columns.iter().map(field).collect::<Result<_>>()?;
         }
+        let mut defaults = HashMap::new();
+        for (column, field) in table.columns.into_iter().zip(&columns) {
+            if let Some(value) = column.default {
+                defaults.insert(
+                    field.name().clone(),
+                    self.default_value(*value, field).await?,
+                );
+            }
+        }
         let terms = table.partitioning.iter();
         let partitioning = terms
             .map(|term| partition_by(term, &columns))
             .try_collect()?;
         let definition = TableDefinition {
             columns,
+            defaults,
             partitioning,
             properties: table.properties,
         };
@@ -55,6 +71,29 @@ impl Planner {
             _ => self.transaction.create_table(&name, definition).await,
         };
         created.lift().map(Some)
+    }
+
+    /// The DEFAULT of a column, as an array of one value. Iceberg stores that value, and not the expression.
+    pub(crate) async fn default_value(&self, value: ast::Expr, column: &Field) -> Result<ArrayRef> {
+        let written = value.to_string();
+        let plan = self.query(syntax::select(Some(value), Vec::new())?).await?;
+        let varies = |expr: &Expr| {
+            let is_call = |part: &Expr| {
+                Ok(
+                    matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable),
+                )
+            };
+            has_subquery(expr) || expr.exists(is_call).unwrap_or(true)
+        };
+        if any_part(&plan, |node| node.expressions().iter().any(varies)) {
+            return plan_err!(
+                "the DEFAULT of {} must be a constant, and {written} is none; Iceberg stores only its value",
+                column.name()
+            );
+        }
+        let value = store(Expr::Column(plan.schema().columns().swap_remove(0)), column);
+        let plan = LogicalPlanBuilder::from(plan).project([value])?.build()?;
+        self.only_value(&plan).await?.to_array()
     }
 
     /// The query is planned first, so it reads a table that it replaces as that table was.

@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::files::READERS;
+use crate::scan::lineage::LINEAGE;
 use crate::scan::provider::{FILE, POSITION};
 
 #[derive(Debug, Default)]
@@ -155,6 +156,7 @@ impl Visitor for Mentions {
         self.hidden_columns |= column.is_some_and(|name| {
             [FILE, POSITION]
                 .iter()
+                .chain(&LINEAGE)
                 .any(|hidden| name.value.eq_ignore_ascii_case(hidden))
         });
         ControlFlow::Continue(())

@@ -96,7 +96,11 @@ impl Planner {
     /// Evaluates an expression that refers to no row. It may hold subqueries.
     pub(crate) async fn constant(&self, value: ast::Expr) -> Result<ScalarValue> {
         let plan = self.query(syntax::select(Some(value), Vec::new())?).await?;
-        let plan = self.state.create_physical_plan(&plan).await?;
+        self.only_value(&plan).await
+    }
+
+    async fn only_value(&self, plan: &LogicalPlan) -> Result<ScalarValue> {
+        let plan = self.state.create_physical_plan(plan).await?;
         let rows = collect(plan, self.state.task_ctx()).await?;
         match rows.iter().find(|batch| batch.num_rows() > 0) {
             Some(batch) => ScalarValue::try_from_array(batch.column(0), 0),

@@ -4,20 +4,25 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{AsArray, BooleanBufferBuilder, RecordBatch};
-use datafusion::arrow::compute::{filter_record_batch, partition};
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::compute::partition;
 use datafusion::arrow::datatypes::{Int64Type, UInt32Type};
 use datafusion::common::Statistics;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterDescription, FilterPushdownPhase, FilterPushdownPropagation,
 };
 use datafusion::physical_plan::metrics::{
     Count, ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
 };
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
@@ -25,6 +30,7 @@ use datafusion::physical_plan::{
 use futures::TryStreamExt;
 use inlay_iceberg::{DeletedRows, LiveFile, Table};
 
+use super::holes;
 use super::target::{FILE_ID, ROW};
 use crate::Result;
 use crate::error::Lift;
@@ -37,6 +43,8 @@ pub(crate) struct ApplyDeletesExec {
     pub(super) table: Table,
     /// Those that have delete files, by their number in the scan.
     pub(super) files: Arc<HashMap<u32, Arc<LiveFile>>>,
+    /// False if nothing above depends on the order of the rows within a batch.
+    keeps_order: bool,
     metrics: ExecutionPlanMetricsSet,
 }
 
@@ -54,35 +62,88 @@ impl ApplyDeletesExec {
             input,
             table,
             files: Arc::new(files),
+            keeps_order: true,
             metrics: ExecutionPlanMetricsSet::new(),
         }
     }
 }
 
+/// Lets the nodes that feed a sum, a count or the like take rows out in the quicker way that mixes them up.
+pub(crate) fn free_order_of_deletes(plan: Plan) -> Result<Plan> {
+    fn visit(plan: Plan, is_free: bool) -> Result<Transformed<Plan>> {
+        if let Some(node) = plan.downcast_ref::<ApplyDeletesExec>().filter(|_| is_free) {
+            return Ok(Transformed::yes(Arc::new(ApplyDeletesExec {
+                keeps_order: false,
+                ..node.clone()
+            })));
+        }
+        let is_free = plan.fetch().is_none()
+            && match plan.downcast_ref::<AggregateExec>() {
+                Some(node) => {
+                    let is_plain = |name| ["sum", "count", "min", "max", "avg"].contains(&name);
+                    node.limit_options().is_none()
+                        && node
+                            .aggr_expr()
+                            .iter()
+                            .all(|call| is_plain(call.fun().name()))
+                }
+                None => {
+                    is_free
+                        && (plan.is::<ProjectionExec>()
+                            || plan.is::<FilterExec>()
+                            || plan.is::<RepartitionExec>())
+                }
+            };
+        plan.map_children(|child| visit(child, is_free))
+    }
+    Ok(visit(plan, false)?.data)
+}
+
 impl Remover {
     async fn apply(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
+        let holes = self.hidden_rows(&batch).await?;
+        self.removed.add(holes.len());
+        match self.node.keeps_order {
+            _ if holes.is_empty() => Ok(batch),
+            true => holes::close(&batch, &holes),
+            false => holes::fill(batch, &holes),
+        }
+    }
+
+    /// The ascending indexes of the rows that delete files remove.
+    async fn hidden_rows(&mut self, batch: &RecordBatch) -> Result<Vec<usize>> {
         let column = |name| Result::<_>::Ok(batch.column(batch.schema_ref().index_of(name)?));
         let (ids, positions) = (
             column(FILE_ID)?,
             column(ROW)?.as_primitive::<Int64Type>().values(),
         );
-        let mut is_live = BooleanBufferBuilder::new(batch.num_rows());
+        let mut holes = Vec::new();
         for rows in partition(std::slice::from_ref(ids))?.ranges() {
             let id = ids.as_primitive::<UInt32Type>().value(rows.start);
             let Some(file) = self.node.files.get(&id) else {
-                is_live.append_n(rows.len(), true);
                 continue;
             };
             let deleted = match self.last.take() {
                 Some((last, deleted)) if last == id => deleted,
                 _ => self.node.table.deleted_rows(file).await.lift()?,
             };
-            (positions[rows].iter()).for_each(|&row| is_live.append(!deleted.contains(row as u64)));
+            // Most batches are one run of positions, and take one search of the bitmap.
+            let mut start = rows.start;
+            for run in positions[rows].chunk_by(|a, b| a + 1 == *b) {
+                let first = run[0] as u64;
+                match run.len() {
+                    1 => holes.extend(deleted.contains(first).then_some(start)),
+                    count => holes.extend(
+                        deleted
+                            .within(first..first + count as u64)
+                            .map(|row| start + (row - first) as usize),
+                    ),
+                }
+                start += run.len();
+            }
             self.last = Some((id, deleted));
         }
-        let live = filter_record_batch(&batch, &is_live.finish().into())?;
-        self.removed.add(batch.num_rows() - live.num_rows());
-        Ok(live)
+        Ok(holes)
     }
 }
 

@@ -34,6 +34,7 @@ use futures::StreamExt;
 use inlay_iceberg::{Error, Listing};
 
 use super::keys::IndexHits;
+use super::lineage::{self, LINEAGE};
 use super::predicate::prunes_soundly;
 use super::provider::{FILE, IcebergTable};
 use super::reader::Readers;
@@ -70,9 +71,21 @@ impl IcebergScanExec {
         limit: Option<usize>,
     ) -> Result<Self> {
         let (version, progress) = (&table.version, Progress::of(state.config()));
-        let readers = Readers::new(version.table().clone(), version.schema().clone(), progress)?;
-        let columns =
-            readers.columns(output.fields().iter().any(|f| is_position(table, f.name())))?;
+        let schema = match output
+            .fields()
+            .iter()
+            .any(|field| lineage_index(table, field.name()).is_some())
+        {
+            true => lineage::with_stored(version.schema())?,
+            false => version.schema().clone(),
+        };
+        let readers = Readers::new(version.table().clone(), schema, progress)?;
+        let columns = readers.columns(
+            output
+                .fields()
+                .iter()
+                .any(|f| needs_position(table, f.name())),
+        )?;
         readers
             .progress
             .expect(listing.files.iter().map(|file| file.size()).sum());
@@ -89,7 +102,11 @@ impl IcebergScanExec {
             all = fewer_rows(all, rows.sum());
         }
         let files: Vec<_> = (listing.files.iter().zip(each).enumerate())
-            .map(|(i, (file, statistics))| {
+            .map(|(i, (file, mut statistics))| {
+                let stored = columns.file_schema().fields().len();
+                statistics
+                    .column_statistics
+                    .resize_with(stored, Default::default);
                 let whole = entry(file, table.id_of(i, file)).with_statistics(Arc::new(statistics));
                 match positions(i) {
                     Some(rows) => {
@@ -186,7 +203,13 @@ impl Work {
     }
 }
 
-fn is_position(table: &IcebergTable, name: &str) -> bool {
+fn lineage_index(table: &IcebergTable, name: &str) -> Option<usize> {
+    LINEAGE
+        .iter()
+        .position(|own| *own == name && table.columns.index_of(name).is_err())
+}
+
+fn needs_position(table: &IcebergTable, name: &str) -> bool {
     table.columns.index_of(name).is_err() && name != FILE && name != FILE_ID
 }
 
@@ -198,8 +221,11 @@ fn projection(
     let column = |name| Column::new_with_schema(name, schema.table_schema()).map(Arc::new);
     let projection = output.fields().iter().map(|field| {
         let expr: Arc<dyn PhysicalExpr> = match field.name().as_str() {
+            name if let Some(which) = lineage_index(table, name) => {
+                lineage::value(which, schema.table_schema())?
+            }
             // The cast takes off the mark of a virtual column.
-            name if is_position(table, name) => Arc::new(CastExpr::new_with_target_field(
+            name if needs_position(table, name) => Arc::new(CastExpr::new_with_target_field(
                 column(ROW)?,
                 field.clone(),
                 None,

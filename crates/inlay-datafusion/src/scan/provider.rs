@@ -24,6 +24,7 @@ use inlay_iceberg::{
 
 use super::deletes::ApplyDeletesExec;
 use super::exec::IcebergScanExec;
+use super::lineage::LINEAGE;
 use super::predicate::{complement, without_date_trunc};
 use super::prune::Pruner;
 use super::target::{FILE_ID, ROW, TargetFiles};
@@ -48,6 +49,8 @@ pub(crate) struct IcebergTable {
     pub(crate) columns: SchemaRef,
     /// Those, and any hidden ones after them.
     schema: SchemaRef,
+    /// The defaults of those that have one, by name, for DataFusion's own INSERT.
+    defaults: Arc<HashMap<String, Expr>>,
     /// Whether DataFusion took it from the catalog provider. No statement of a `Session` then chose
     /// its state, so it is [repinned](Self::repinned) to one state with the other tables of its plan.
     pub(crate) is_unpinned: bool,
@@ -60,7 +63,17 @@ pub(crate) struct IcebergTable {
 impl IcebergTable {
     pub(crate) fn new(version: Version, transaction: Transaction) -> Result<Self> {
         let columns = arrow_schema(version.schema(), Form::Queried).lift()?;
+        let defaults = version
+            .schema()
+            .as_struct()
+            .fields()
+            .iter()
+            .filter_map(|field| {
+                let value = ScalarValue::try_from_array(&write_default(field).ok()??, 0).ok()?;
+                Some((field.name.clone(), lit(value)))
+            });
         Ok(Self {
+            defaults: Arc::new(defaults.collect()),
             version,
             transaction,
             schema: columns.clone(),
@@ -71,9 +84,13 @@ impl IcebergTable {
         })
     }
 
-    /// Adds `_file` and `_pos`, unless the table has columns of its own by those names.
+    /// Adds `_file`, `_pos` and any lineage, unless the table has columns of its own by those names.
     pub(crate) fn with_hidden_columns(self) -> Self {
-        self.with_columns([(FILE, DataType::Utf8View), (POSITION, DataType::Int64)])
+        let table = self.with_columns([(FILE, DataType::Utf8View), (POSITION, DataType::Int64)]);
+        match table.version.table().has_lineage() {
+            true => table.with_columns(LINEAGE.map(|name| (name, DataType::Int64))),
+            false => table,
+        }
     }
 
     /// Makes it the target of a write, whose rows say where they are.
@@ -304,6 +321,10 @@ impl TableProvider for IcebergTable {
 
     fn table_type(&self) -> TableType {
         TableType::Base
+    }
+
+    fn get_column_default(&self, column: &str) -> Option<&Expr> {
+        self.defaults.get(column)
     }
 
     fn supports_filters_pushdown(

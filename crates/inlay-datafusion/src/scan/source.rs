@@ -17,6 +17,7 @@ use inlay_iceberg::{LiveFile, Table};
 use parquet::arrow::RowNumber;
 
 use super::adapter::Adapters;
+use super::lineage;
 use super::reader::Readers;
 use super::target::{FILE_ID, ROW};
 use crate::error::Lift;
@@ -36,12 +37,13 @@ impl Readers {
         })
     }
 
-    /// The table's columns, then the location and the number of a row's file, and perhaps its position.
+    /// The table's columns, then the location, the number and the lineage of a row's file, and perhaps its position.
     pub(super) fn columns(&self, with_positions: bool) -> Result<TableSchema> {
-        let place = vec![
+        let mut place = vec![
             Field::new(LOCATION, DataType::Utf8View, true),
             Field::new(FILE_ID, DataType::UInt32, true),
         ];
+        place.extend(lineage::inherited_fields());
         let row_number = Field::new(ROW, DataType::Int64, true).with_extension_type(RowNumber);
         Ok(
             TableSchema::builder(arrow_schema(&self.schema, Form::Queried).lift()?)
@@ -80,10 +82,11 @@ impl Readers {
 
 /// A file as the source takes it. Its rows name it by `id`.
 pub(super) fn entry(file: &Arc<LiveFile>, id: u32) -> PartitionedFile {
-    let place = vec![
+    let mut place = vec![
         ScalarValue::Utf8View(Some(file.location().into())),
         id.into(),
     ];
+    place.extend(lineage::inherited_by(file));
     PartitionedFile::new(file.location(), file.size())
         .with_partition_values(place)
         .with_extension(file.clone())

@@ -8,7 +8,7 @@ use datafusion::logical_expr::planner::TypePlanner;
 use datafusion::sql::sqlparser::ast::{
     self, ArrayElemTypeDef, BinaryLength, ExactNumberInfo, TimezoneInfo,
 };
-use inlay_iceberg::types::{COMMENT, UTC, as_uuid, is_uuid, map_type};
+use inlay_iceberg::types::{COMMENT, DECLARED, UTC, as_uuid, is_uuid, map_type};
 use itertools::Itertools;
 
 use crate::Result;
@@ -29,13 +29,6 @@ impl TypePlanner for Types {
             && let Some(field) = first.plan_type_field(sql)?
         {
             return Ok(Some(field));
-        }
-        // DataFusion's own cast to this type would be taken for AT TIME ZONE.
-        if let ast::DataType::Timestamp(Some(9), TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) =
-            sql
-        {
-            let nanos = DataType::Timestamp(TimeUnit::Nanosecond, Some(UTC.into()));
-            return Ok(Some(Arc::new(Field::new(WRITTEN, nanos, true))));
         }
         // At the top level, a session's settings choose the Arrow type of strings.
         let ours = plan(sql)?.filter(|field| *field.data_type() != DataType::Utf8);
@@ -62,6 +55,8 @@ fn plan(sql: &ast::DataType) -> Result<Option<Field>> {
     };
     let timestamp =
         |zone: Option<&str>| DataType::Timestamp(TimeUnit::Microsecond, zone.map(Into::into));
+    let nanos =
+        |zone: Option<&str>| DataType::Timestamp(TimeUnit::Nanosecond, zone.map(Into::into));
     let data_type = match sql {
         S::Boolean | S::Bool => DataType::Boolean,
         S::TinyInt(_) => DataType::Int8,
@@ -97,6 +92,8 @@ fn plan(sql: &ast::DataType) -> Result<Option<Field>> {
         S::Timestamp(None | Some(6), _)
         | S::TimestampNtz(None | Some(6))
         | S::Datetime(None | Some(6)) => timestamp(None),
+        S::Timestamp(Some(9), TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => nanos(Some(UTC)),
+        S::Timestamp(Some(9), _) | S::TimestampNtz(Some(9)) => nanos(None),
         S::String(_) | S::Text | S::Varchar(_) | S::Char(_) => DataType::Utf8,
         S::Binary(None)
         | S::Varbinary(None | Some(BinaryLength::Max))
@@ -129,6 +126,8 @@ fn plan(sql: &ast::DataType) -> Result<Option<Field>> {
             match (name.to_string().to_uppercase().as_str(), &arguments[..]) {
                 ("LONG", []) => DataType::Int64,
                 ("TIMESTAMP_LTZ", []) => timestamp(Some(UTC)),
+                ("TIMESTAMP_NS", []) => nanos(None),
+                ("TIMESTAMPTZ_NS", []) => nanos(Some(UTC)),
                 ("FIXED", [length]) => fixed(length)?,
                 _ => return Ok(None),
             }
@@ -147,6 +146,12 @@ fn fixed(length: &str) -> Result<DataType> {
 
 /// A field's type as a user would write it.
 pub(crate) fn sql_type(field: &Field) -> String {
+    spelled(field, false)
+}
+
+/// The same, but with `shows_nanos` it tells the timestamps of format 3 from the others.
+pub(crate) fn spelled(field: &Field, shows_nanos: bool) -> String {
+    let sql_type = |field: &Field| spelled(field, shows_nanos);
     let name = match field.data_type() {
         _ if is_uuid(field) => "UUID",
         _ if inlay_iceberg::types::is_unreadable(field) => "UNKNOWN",
@@ -159,6 +164,8 @@ pub(crate) fn sql_type(field: &Field) -> String {
         DataType::Float64 => "DOUBLE",
         DataType::Date32 => "DATE",
         DataType::Time64(_) | DataType::Time32(_) => "TIME",
+        DataType::Timestamp(TimeUnit::Nanosecond, None) if shows_nanos => "TIMESTAMP_NS",
+        DataType::Timestamp(TimeUnit::Nanosecond, Some(_)) if shows_nanos => "TIMESTAMPTZ_NS",
         DataType::Timestamp(_, None) => "TIMESTAMP",
         DataType::Timestamp(_, Some(_)) => "TIMESTAMPTZ",
         DataType::Interval(_) => "INTERVAL",
@@ -215,6 +222,9 @@ pub(crate) fn field(column: &ColumnDefinition) -> Result<Field> {
     let mut field = column_type(&column.data_type)?
         .with_name(name)
         .with_nullable(!column.required);
+    field
+        .metadata_mut()
+        .insert(DECLARED.to_owned(), String::new());
     if let Some(comment) = column.comment.clone() {
         field.metadata_mut().insert(COMMENT.to_owned(), comment);
     }

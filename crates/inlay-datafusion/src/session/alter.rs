@@ -1,6 +1,6 @@
 //! One change of an ALTER TABLE, with its names turned into field ids.
 
-use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::common::{ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Spanned};
 use iceberg::spec::{NestedFieldRef, Schema, Transform, Type};
 use inlay_iceberg::catalog::Name;
@@ -13,7 +13,7 @@ use inlay_text::spelling;
 use crate::Result;
 use crate::error::Lift;
 use crate::plan::Planner;
-use crate::plan::create::{partition_by, sort_order};
+use crate::plan::create::{follow, partition_by, sort_order};
 use crate::plan::scope::find_by;
 use crate::semantics::types::{column_type, field};
 use crate::syntax::ast::{Alter, Existing, Place, Term};
@@ -88,9 +88,15 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
             let position = place
                 .map(|place| position(&column.path, place))
                 .transpose()?;
+            let field = field(&column)?;
+            let default = match column.default {
+                Some(value) => Some(planner.default_value(*value, &field).await?),
+                None => None,
+            };
             Alteration::Column(ColumnChange::Add {
                 parent,
-                field: field(&column)?,
+                field,
+                default,
                 position,
             })
         }
@@ -105,6 +111,14 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
         }
         Alter::SetType(path, to) => {
             Alteration::Column(ColumnChange::Widen(id(&path)?, column_type(&to)?))
+        }
+        Alter::SetDefault(path, value) => {
+            let (id, steps) = (id(&path)?, follow(&path, columns.fields())?);
+            let value = match (value, steps.last()) {
+                (Some(value), Some((_, field))) => planner.default_value(*value, field).await?,
+                _ => ScalarValue::Null.to_array()?,
+            };
+            Alteration::Column(ColumnChange::SetDefault(id, value))
         }
         Alter::DropNotNull(path) => Alteration::Column(ColumnChange::MakeOptional(id(&path)?)),
         Alter::Move(path, place) => {

@@ -418,7 +418,7 @@ impl Session {
             (Open::Running(transaction, _), Ok(Statement::Commit)) => {
                 *open = Open::None;
                 transaction
-                    .commit()
+                    .commit_with_upkeep()
                     .await
                     .lift()
                     .map(|()| Executed::Done("COMMIT"))

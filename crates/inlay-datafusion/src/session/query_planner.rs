@@ -13,6 +13,7 @@ use crate::Result;
 use crate::node::Plan;
 use crate::placement::Workers;
 use crate::scan::counts::without_settled_filters;
+use crate::scan::deletes::free_order_of_deletes;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::correlation::explain_failure;
 use crate::semantics::finish;
@@ -66,7 +67,7 @@ impl QueryPlanner for InlayQueryPlanner {
         let settled = &finish(settled)?;
         let physical = self.0.create_physical_plan(settled, session).await;
         let physical = physical.or_else(|error| explain_failure(plan, error))?;
-        let physical = without_spilling(physical, session.runtime_env())?;
+        let physical = free_order_of_deletes(without_spilling(physical, session.runtime_env())?)?;
         match Workers::of(session.config()) {
             Some(workers) => workers.query(settled, physical, state_of(session)?).await,
             None => Ok(physical),

@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
+use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::plan_datafusion_err;
 use datafusion::sql::sqlparser::ast::ObjectName;
 use iceberg::spec::{NullOrder, SortDirection, Transform};
-use inlay_iceberg::Table;
 use inlay_iceberg::catalog::{Kind, Name};
-use inlay_iceberg::types::{Form, arrow_schema};
+use inlay_iceberg::types::{Form, arrow_schema, is_uuid};
+use inlay_iceberg::{Table, write_default};
 use itertools::Itertools;
 
 use super::{index, procedures};
 use crate::Result;
 use crate::error::Lift;
 use crate::plan::Planner;
-use crate::semantics::types::sql_type;
+use crate::scan::provider::IcebergTable;
+use crate::semantics::types::spelled;
 use crate::syntax::ast::Show;
 use crate::syntax::quoted;
 
@@ -47,10 +50,17 @@ pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
         }
         Show::Columns(query) => {
             let plan = planner.analysed(&planner.query(query).await?)?;
+            let shows_nanos = IcebergTable::all_in(&plan)?
+                .iter()
+                .any(|of| of.version.table().has_lineage());
             let columns = plan.schema().fields().iter();
             let columns = columns.map(|field| {
                 let is_nullable = if field.is_nullable() { "YES" } else { "NO" };
-                [field.name().clone(), sql_type(field), is_nullable.into()]
+                [
+                    field.name().clone(),
+                    spelled(field, shows_nanos),
+                    is_nullable.into(),
+                ]
             });
             rows(["column_name", "data_type", "is_nullable"], columns)
         }
@@ -99,20 +109,37 @@ fn string(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
+fn default_clause(value: &ArrayRef, column: &Field) -> Result<String> {
+    let text = array_value_to_string(value, 0)?;
+    let literal = match value.data_type() {
+        _ if is_uuid(column) => {
+            string(&uuid::Uuid::parse_str(&text).map_or(text, |id| id.to_string()))
+        }
+        DataType::Binary | DataType::FixedSizeBinary(_) => format!("X'{text}'"),
+        of_type if of_type.is_numeric() || *of_type == DataType::Boolean => text,
+        _ => string(&text),
+    };
+    Ok(format!(" DEFAULT {literal}"))
+}
+
 /// The statements that would make an empty table like this one.
 fn create_table(table: &Table) -> Result<String> {
     let (metadata, schema) = (table.metadata(), table.metadata().current_schema());
     let arrow = arrow_schema(schema, Form::Queried).lift()?;
     let name = full(table.name());
     let columns = arrow.fields().iter().zip(schema.as_struct().fields());
-    let mut columns = columns.map(|(field, iceberg)| {
+    let columns = columns.map(|(field, iceberg)| {
+        let default = write_default(iceberg)
+            .lift()?
+            .filter(|_| iceberg.field_type.is_primitive());
+        let default = default.map_or(Ok(String::new()), |value| default_clause(&value, field))?;
         let required = if iceberg.required { " NOT NULL" } else { "" };
         let comment = (iceberg.doc.as_deref())
             .map_or(String::new(), |doc| format!(" COMMENT {}", string(doc)));
-        let (name, of_type) = (quoted(field.name()), sql_type(field));
-        format!("  {name} {of_type}{required}{comment}")
+        let (name, of_type) = (quoted(field.name()), spelled(field, true));
+        Ok(format!("  {name} {of_type}{required}{default}{comment}"))
     });
-    let columns = columns.join(",\n");
+    let columns = columns.collect::<Result<Vec<_>>>()?.join(",\n");
     let mut lines = vec![format!(
         "CREATE TABLE {name} (\n{columns}\n)\nUSING iceberg"
     )];
@@ -137,7 +164,11 @@ fn create_table(table: &Table) -> Result<String> {
         .map(|field| term(field.source_id, field.transform))
         .join(", ");
     lines.extend((!fields.is_empty()).then(|| format!("PARTITIONED BY ({fields})")));
-    let pairs = properties(table)
+    let format = table.has_lineage().then_some(("format-version", "3"));
+    let pairs = properties(table).map(|(key, value)| (key.as_str(), value.as_str()));
+    let pairs = format
+        .into_iter()
+        .chain(pairs)
         .filter(|(key, _)| !inlay_iceberg::is_record(key))
         .map(|(key, value)| format!("  {} = {}", string(key), string(value)))
         .join(",\n");

@@ -144,6 +144,10 @@ fn columns(parser: &mut Parser<'_>) -> Result<Vec<Alter>> {
             Alter::SetType(path, parser.parse_data_type()?)
         } else if parser.takes("DROP NOT NULL") {
             Alter::DropNotNull(path)
+        } else if parser.takes("SET DEFAULT") {
+            Alter::SetDefault(path, Some(Box::new(parser.parse_expr()?)))
+        } else if parser.takes("DROP DEFAULT") {
+            Alter::SetDefault(path, None)
         } else if parser.takes("COMMENT") {
             Alter::Comment(path, parser.string()?)
         } else if let Some(place) = place(parser)? {
@@ -151,7 +155,8 @@ fn columns(parser: &mut Parser<'_>) -> Result<Vec<Alter>> {
         } else if parser.sees("SET NOT NULL") {
             return unsupported("SET NOT NULL, which older rows may break,");
         } else {
-            parser.wanted("TYPE, DROP NOT NULL, COMMENT, FIRST or AFTER")?
+            parser
+                .wanted("TYPE, DROP NOT NULL, SET DEFAULT, DROP DEFAULT, COMMENT, FIRST or AFTER")?
         };
         Ok(vec![change])
     } else {

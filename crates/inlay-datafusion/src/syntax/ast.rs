@@ -173,6 +173,7 @@ pub(crate) struct ColumnDefinition {
     pub(crate) path: Path,
     pub(crate) data_type: DataType,
     pub(crate) required: bool,
+    pub(crate) default: Option<Box<Expr>>,
     pub(crate) comment: Option<String>,
 }
 
@@ -206,6 +207,8 @@ pub(crate) enum Alter {
     RenameColumn(Path, Ident),
     SetType(Path, DataType),
     DropNotNull(Path),
+    /// Without a value it is DROP DEFAULT.
+    SetDefault(Path, Option<Box<Expr>>),
     Move(Path, Place),
     Comment(Path, String),
     Partitioning {

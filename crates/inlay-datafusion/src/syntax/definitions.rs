@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use datafusion::common::plan_err;
+use datafusion::sql::sqlparser::dialect::Precedence;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use iceberg::spec::Transform;
@@ -11,6 +12,7 @@ use inlay_iceberg::catalog::Kind;
 use super::ast::{
     ColumnDefinition, CreateTable, Definition, Existing, Statement, Term, Write, WriteKind,
 };
+use super::precedence;
 use super::script::Cursor;
 use super::words::{Parsed, Words};
 use crate::Result;
@@ -167,6 +169,7 @@ pub(super) fn column(parser: &mut Parser<'_>) -> Result<ColumnDefinition> {
         path: parser.path()?,
         data_type: parser.parse_data_type()?,
         required: false,
+        default: None,
         comment: None,
     };
     loop {
@@ -178,13 +181,16 @@ pub(super) fn column(parser: &mut Parser<'_>) -> Result<ColumnDefinition> {
                 "CONSTRAINT",
                 "UNIQUE",
                 "CHECK",
-                "DEFAULT",
                 "GENERATED",
                 "COLLATE",
             ],
         )?;
         if parser.takes("NOT NULL") {
             column.required = true;
+        } else if column.default.is_none() && parser.takes("DEFAULT") {
+            // A whole expression would take a NOT NULL after it for a test of the value.
+            let below_tests = precedence::value(Precedence::Like);
+            column.default = Some(Box::new(parser.parse_subexpr(below_tests)?));
         } else if parser.takes("COMMENT") {
             column.comment = Some(parser.string()?);
         } else if column.required || !parser.takes("NULL") {

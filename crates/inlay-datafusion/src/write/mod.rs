@@ -4,7 +4,7 @@
 //!    [`changes`] to the rows of the target.
 //! 2. [`run`] evaluates its source, completes and runs that plan, and stages the new files in the
 //!    transaction. After a conflict it starts again.
-//! 3. [`apply`] turns the changes into files. It splices old files, and writes new rows.
+//! 3. [`apply`] turns the changes into files. It splices old files or defers their changes, and writes new rows.
 //!
 //! ```text
 //! WriteDriverExec          run
@@ -33,4 +33,14 @@ pub struct WriteReport {
     pub pages_rewritten: u64,
     /// The data pages of edited files that it copied as bytes.
     pub pages_copied: u64,
+    /// The files that stay as they are, with more hidden rows, because it deferred its changes to them.
+    pub files_deferred: u64,
+    /// The hidden rows of those files, with any that earlier statements hid.
+    pub rows_hidden: u64,
+    /// All rows of those files.
+    pub rows_of_deferred_files: u64,
+    /// Those of `files` that are carriers, which hold the new values of hidden rows.
+    pub carriers: u64,
+    /// The files that it spliced to bring their carried rows back, and to be rid of their hidden ones.
+    pub files_folded: u64,
 }

@@ -3,27 +3,30 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
 use iceberg::TableUpdate;
 use iceberg::spec::{
-    ListType, Literal, MapType, NestedField, NestedFieldRef, PartitionField, PrimitiveType, Schema,
-    StructType, Transform, Type,
+    FormatVersion, ListType, Literal, MapType, NestedField, NestedFieldRef, PartitionField,
+    PrimitiveType, Schema, StructType, Transform, Type,
 };
 
 use crate::error::invalid;
-use crate::table::{LAST_ADDED, column_of_property};
+use crate::table::{LAST_ADDED, column_of_property, default_for};
 use crate::types::{FieldIds, can_promote};
-use crate::{Error, Result, Table, append_only};
+use crate::{Result, Table, append_only};
 
 /// A change to one column or nested field, which is given by its id.
 #[derive(Debug, Clone)]
 pub enum ColumnChange {
-    /// Adds an optional column, which is null in the rows that are there.
+    /// Adds a column. The rows that are there have its default in it, or else NULL.
     Add {
         /// The struct to add it to, if not the table itself.
         parent: Option<i32>,
         /// Its name and type.
         field: Field,
+        /// Its default, as an array of one value.
+        default: Option<ArrayRef>,
         /// Its place, if not the last.
         position: Option<Position>,
     },
@@ -37,6 +40,8 @@ pub enum ColumnChange {
     MakeOptional(i32),
     /// Moves it among its siblings.
     Move(i32, Position),
+    /// Sets what later writes store when they give no value, as an array of one value.
+    SetDefault(i32, ArrayRef),
     /// Describes it.
     Comment(i32, String),
 }
@@ -57,20 +62,25 @@ impl ColumnChange {
         let old = table.metadata().current_schema();
         let mut fields = old.as_struct().fields().to_vec();
         let name = |id: i32| old.name_by_field_id(id).unwrap_or_default();
+        let format = table.metadata().format_version();
         match self {
             Self::Add {
                 parent,
                 field,
+                default,
                 position,
             } => {
-                if !field.is_nullable() {
-                    let cause = "a new column cannot be NOT NULL, since the rows that are there have no value for it";
-                    return Err(Error::Invalid(cause.into()));
+                let mut ids = FieldIds::after(table.metadata().last_column_id(), format);
+                let mut new = ids.field(&field, field.name(), None)?;
+                let default =
+                    default.map_or(Ok(None), |value| default_for(&new, &value, format))?;
+                if new.required && default.is_none() {
+                    return Err(invalid!(
+                        "a new column cannot be NOT NULL without a DEFAULT, since the rows that are there have no value for it"
+                    ));
                 }
-                let new = FieldIds {
-                    last: table.metadata().last_column_id(),
-                }
-                .field(&field, field.name(), None)?;
+                let own = Arc::make_mut(&mut new);
+                (own.initial_default, own.write_default) = (default.clone(), default);
                 let add = |siblings: &mut Fields| {
                     check_name(siblings, &new.name, new.id)?;
                     place(siblings, new.clone(), position)
@@ -111,13 +121,18 @@ impl ColumnChange {
                 place(siblings, field, Some(position))
             })?,
             Self::Widen(id, to) => {
-                let to = FieldIds { last: 0 }.field(&to, name(id), None)?;
+                let to = FieldIds::after(0, FormatVersion::V3).field(&to, name(id), None)?;
                 change(&mut fields, id, |field| {
                     widen(field, name(id), &to.field_type)
                 })?;
             }
             Self::MakeOptional(id) => change(&mut fields, id, |field| {
                 field.required = false;
+                Ok(())
+            })?,
+            Self::SetDefault(id, value) => among_siblings(&mut fields, id, &|siblings, at| {
+                Arc::make_mut(&mut siblings[at]).write_default =
+                    default_for(&siblings[at], &value, format)?;
                 Ok(())
             })?,
             Self::Comment(id, doc) => change(&mut fields, id, |field| {

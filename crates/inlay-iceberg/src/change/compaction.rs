@@ -1,7 +1,7 @@
 //! Commits a compaction on top of what others did while it ran.
 //!
 //! An old file that another writer has replaced or deleted from is *stale*. Starting again would
-//! never end beside a busy writer. So that writer's files stay, and a position delete file *masks*
+//! never end beside a busy writer. So that writer's files stay, and a delete file *masks*
 //! the rows that the new files have from the stale one. A later pass folds it in.
 
 use std::collections::{HashMap, HashSet};
@@ -55,7 +55,7 @@ pub struct CompactionReport {
 #[derive(Debug, Default)]
 struct Tried {
     /// By the file that each applies to, with the positions that it removes.
-    masks: HashMap<String, (Vec<i64>, Arc<LiveFile>)>,
+    masks: HashMap<String, (RoaringTreemap, Arc<LiveFile>)>,
     /// That of the latest try.
     outcome: CompactionReport,
 }
@@ -169,9 +169,9 @@ impl StagedCompaction {
             for output in &group.outputs {
                 let end = first + output.rows();
                 let rows = std::iter::from_fn(|| stale.next_if(|&row| row < end));
-                let positions: Vec<_> = rows.map(|row| (row - first) as i64).collect();
+                let positions: RoaringTreemap = rows.map(|row| row - first).collect();
                 first = end;
-                if positions.len() as u64 == output.rows() {
+                if positions.len() == output.rows() {
                     continue;
                 }
                 outcome.added_files += 1;
@@ -179,8 +179,7 @@ impl StagedCompaction {
                 if !positions.is_empty() {
                     outcome.masked.push(output.location().to_owned());
                     let deletes = self.mask(table, output, positions, ledger).await?;
-                    let data = output.clone();
-                    changes.push(FileChange::Masked { data, deletes });
+                    changes.push(FileChange::masked(output.clone(), deletes));
                 }
             }
         }
@@ -238,8 +237,8 @@ impl StagedCompaction {
     async fn mask(
         &self,
         table: &Table,
-        file: &LiveFile,
-        positions: Vec<i64>,
+        file: &Arc<LiveFile>,
+        positions: RoaringTreemap,
         ledger: &Ledger,
     ) -> Result<Arc<LiveFile>> {
         if let Some((_, mask)) = self
@@ -251,7 +250,7 @@ impl StagedCompaction {
         {
             return Ok(mask.clone());
         }
-        let mask = Arc::new(table.mask(file, positions.clone(), ledger).await?);
+        let mask = table.mask(file, positions.clone(), false, ledger).await?;
         self.tried
             .lock()
             .masks

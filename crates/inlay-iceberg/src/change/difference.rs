@@ -1,5 +1,6 @@
 //! The files in which two states of a branch differ.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -17,21 +18,23 @@ pub(crate) async fn difference(was: &Table, is: &Table, branch: &str) -> Result<
         table.manifests(head).await
     };
     let (before, after) = (manifests(was).await?, manifests(is).await?);
-    let path: fn(&ManifestFile) -> &str = |manifest| &manifest.manifest_path;
+    let path: Key<ManifestFile> = |manifest| manifest.manifest_path.as_str().into();
     let old = was.read_manifests(only_in(&before, &after, path)).await?;
     let new = is.read_manifests(only_in(&after, &before, path)).await?;
-    let location: fn(&Arc<LiveFile>) -> &str = |file| file.location();
+    let key: Key<Arc<LiveFile>> = |file| file.key();
     Ok(FileDelta::new(
-        only_in(&new, &old, location),
-        only_in(&old, &new, location),
+        only_in(&new, &old, key),
+        only_in(&old, &new, key),
     ))
 }
 
-fn only_in<T: Clone>(these: &[T], those: &[T], key: fn(&T) -> &str) -> Vec<T> {
+type Key<T> = fn(&T) -> Cow<'_, str>;
+
+fn only_in<T: Clone>(these: &[T], those: &[T], key: Key<T>) -> Vec<T> {
     let those: HashSet<_> = those.iter().map(key).collect();
     these
         .iter()
-        .filter(|item| !those.contains(key(item)))
+        .filter(|item| !those.contains(&key(item)))
         .cloned()
         .collect()
 }

@@ -4,27 +4,35 @@
 //!   A commit derives all else from that list: the snapshot's label, the checks for conflicts,
 //!   the manifests and the next layer of each index.
 //! - [`RowMapping`] says which rows a splice deleted, assigned and changed.
+//! - [`SpliceRecord`] keeps that in the new file, and [`Notes`] say which rows those of a carrier stand
+//!   in for. Both are stored as an [`attachment`].
 //! - [`StagedCompaction`] is a compaction, whose list is worked out anew for each try at its commit.
 //! - [`difference`] finds the changes of other writers, by comparing two snapshots.
 
+mod attachment;
 pub(crate) mod bitmap;
 mod compaction;
 mod difference;
+mod notes;
+mod record;
 mod rows;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use iceberg::spec::Operation;
+use iceberg::spec::{DataContentType, Operation};
 use inlay_parquet::Tally;
+
+use crate::LiveFile;
+use crate::table::{FileDelta, only_file};
 
 pub(crate) use self::compaction::StagedCompaction;
 pub use self::compaction::{CompactedGroup, CompactionReport};
 pub(crate) use self::difference::difference;
+pub(crate) use self::notes::{Home, Notes};
+pub(crate) use self::record::SpliceRecord;
 pub use self::rows::RowMapping;
-pub(crate) use self::rows::positions_before;
-use crate::LiveFile;
-use crate::table::FileDelta;
+pub(crate) use self::rows::{positions_after, positions_before};
 
 /// What a write does to one file. Match it without a wildcard, so that a new kind is handled everywhere.
 #[derive(Debug, Clone)]
@@ -43,14 +51,13 @@ pub enum FileChange {
         rows: Arc<RowMapping>,
     },
     /// A data file stays, and a delete file enters the table that hides some of its rows.
-    ///
-    /// Only a compaction makes one, as it commits. For a statement to stage one, `Version::files` must
-    /// apply it to later statements, and [`FileChanges::then`] must drop it once its data file goes.
     Masked {
         /// The data file.
         data: Arc<LiveFile>,
-        /// The delete file. It applies to `data` only.
+        /// The delete file. It applies to `data` only, and has all of its hidden rows.
         deletes: Arc<LiveFile>,
+        /// The earlier delete files that were for `data` alone, which leave the table.
+        supersedes: Vec<Arc<LiveFile>>,
     },
 }
 
@@ -61,6 +68,8 @@ pub struct FileChanges {
     pub(crate) purpose: Purpose,
     /// The names of the states of the indexes that are built anew.
     pub(crate) reindexed: BTreeSet<String>,
+    /// Whether a statement under `inlay.rewrite = 'auto'` made some. Small files are then merged after the commit.
+    pub is_auto: bool,
     /// How many pages and bytes the splices copied, and how many they wrote.
     pub tally: Tally,
 }
@@ -71,6 +80,8 @@ pub(crate) enum Purpose {
     /// To add, change or remove rows.
     #[default]
     Rows,
+    /// To have the same rows, with those of carriers back in their places.
+    Fold,
     /// To have the same rows in other files.
     Compaction(Arc<StagedCompaction>),
     /// To have the same files in a new snapshot, with these manifests written again.
@@ -78,6 +89,20 @@ pub(crate) enum Purpose {
 }
 
 impl FileChange {
+    /// The change that hides rows of `data` by a delete file which also has those that were hidden before.
+    pub fn masked(data: Arc<LiveFile>, deletes: Arc<LiveFile>) -> Self {
+        let is_own = |old: &&Arc<LiveFile>| {
+            old.data.content_type() == DataContentType::PositionDeletes
+                && only_file(&old.data).is_some()
+        };
+        let supersedes = data.deletes.iter().filter(is_own).cloned().collect();
+        Self::Masked {
+            data,
+            deletes,
+            supersedes,
+        }
+    }
+
     /// The data or delete file that enters the table.
     pub fn added(&self) -> Option<&Arc<LiveFile>> {
         match self {
@@ -88,11 +113,12 @@ impl FileChange {
         }
     }
 
-    /// The file that leaves it.
-    pub(crate) fn removed(&self) -> Option<&Arc<LiveFile>> {
+    /// The files that leave it.
+    pub(crate) fn removed(&self) -> &[Arc<LiveFile>] {
         match self {
-            Self::Dropped(old) | Self::Spliced { old, .. } => Some(old),
-            Self::Added(_) | Self::Masked { .. } => None,
+            Self::Dropped(old) | Self::Spliced { old, .. } => std::slice::from_ref(old),
+            Self::Masked { supersedes, .. } => supersedes,
+            Self::Added(_) => &[],
         }
     }
 
@@ -106,7 +132,7 @@ impl FileChange {
         }
     }
 
-    /// Combines this change with a later one that removes the file it added. `None` if they cancel out.
+    /// Combines this change with a later one that removes the data file it added. `None` if they cancel out.
     fn then(self, later: Self) -> Option<Self> {
         match later {
             Self::Spliced {
@@ -120,7 +146,7 @@ impl FileChange {
                 Self::Added(_) | Self::Dropped(_) | Self::Masked { .. } => Self::Added(new),
             }),
             Self::Added(_) | Self::Dropped(_) | Self::Masked { .. } => {
-                self.removed().cloned().map(Self::Dropped)
+                self.edited().cloned().map(Self::Dropped)
             }
         }
     }
@@ -159,7 +185,7 @@ impl FileChanges {
     pub(crate) fn keeps_rows(&self) -> bool {
         match self.purpose {
             Purpose::Rows => false,
-            Purpose::Compaction(_) | Purpose::Regrouping(_) => true,
+            Purpose::Fold | Purpose::Compaction(_) | Purpose::Regrouping(_) => true,
         }
     }
 
@@ -170,10 +196,12 @@ impl FileChanges {
 
     /// The files that enter and leave the manifests.
     pub(crate) fn delta(&self) -> FileDelta {
-        let all = |side: fn(&FileChange) -> Option<&Arc<LiveFile>>| {
-            self.files.iter().filter_map(side).cloned()
-        };
-        FileDelta::new(all(FileChange::added), all(FileChange::removed))
+        let added = self.files.iter().filter_map(FileChange::added);
+        let removed = self.files.iter().flat_map(FileChange::removed);
+        FileDelta::new(
+            Vec::from_iter(added.cloned()),
+            Vec::from_iter(removed.cloned()),
+        )
     }
 
     /// The label of its snapshot. Other engines trust it: when they look for new rows that conflict
@@ -194,22 +222,42 @@ impl FileChanges {
 
     /// Folds in the changes of a later statement. A file that one adds and the other removes leaves no trace.
     pub(crate) fn then(&mut self, later: Self) {
-        let location = |file: &Arc<LiveFile>| file.location().to_owned();
-        let mut adding = HashMap::new();
+        // The changes so far, by the data file that they add and by the one that they mask.
+        let (mut adding, mut masking) = (HashMap::new(), HashMap::new());
         for change in std::mem::take(&mut self.files) {
-            match change.added().map(location) {
-                Some(added) => drop(adding.insert(added, change)),
-                None => self.files.push(change),
+            match &change {
+                FileChange::Added(new) | FileChange::Spliced { new, .. } => {
+                    drop(adding.insert(new.location().to_owned(), change))
+                }
+                FileChange::Masked { data, .. } => {
+                    drop(masking.insert(data.location().to_owned(), change))
+                }
+                FileChange::Dropped(_) => self.files.push(change),
             }
         }
-        for change in later.files {
-            let earlier = (change.removed()).and_then(|old| adding.remove(old.location()));
+        for mut change in later.files {
+            let edited = change.edited().map(|file| file.location().to_owned());
+            // An uncommitted mask never enters the table once another takes its place, or its file goes.
+            let mask = edited.as_ref().and_then(|file| masking.remove(file));
+            let earlier = match &mut change {
+                FileChange::Masked { supersedes, .. } => {
+                    if let Some(mask) = mask {
+                        *supersedes = mask.removed().to_vec();
+                    }
+                    None
+                }
+                FileChange::Added(_) | FileChange::Dropped(_) | FileChange::Spliced { .. } => {
+                    edited.and_then(|file| adding.remove(&file))
+                }
+            };
             self.files.extend(match earlier {
                 Some(earlier) => earlier.then(change),
                 None => Some(change),
             });
         }
-        self.files.extend(adding.into_values());
+        self.files
+            .extend(adding.into_values().chain(masking.into_values()));
+        self.is_auto |= later.is_auto;
         self.reindexed.extend(later.reindexed);
         self.purpose = later.purpose;
         self.tally += later.tally;

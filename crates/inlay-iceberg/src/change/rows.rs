@@ -53,6 +53,18 @@ pub(crate) fn positions_before(deleted: &RoaringTreemap, rows: &RoaringTreemap) 
     rows.iter().map(old).collect()
 }
 
+/// The positions that `rows` have once the `deleted` ones, which are none of them, are taken out from between them.
+pub(crate) fn positions_after(deleted: &RoaringTreemap, rows: &RoaringTreemap) -> RoaringTreemap {
+    let (mut deleted, mut gone) = (deleted.iter().peekable(), 0);
+    let new = |row| {
+        while deleted.next_if(|&earlier| earlier < row).is_some() {
+            gone += 1;
+        }
+        row - gone
+    };
+    rows.iter().map(new).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use rand::prelude::*;

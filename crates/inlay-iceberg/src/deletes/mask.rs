@@ -1,4 +1,4 @@
-//! Writes a position delete file.
+//! Writes the delete file that hides rows of one data file.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -8,14 +8,18 @@ use arrow::datatypes::{DataType, Field, Schema};
 use iceberg::metadata_columns::{
     RESERVED_FIELD_ID_DELETE_FILE_PATH as PATH, RESERVED_FIELD_ID_DELETE_FILE_POS as POSITION,
 };
-use iceberg::spec::{DataContentType, DataFileBuilder, DataFileFormat, Datum};
+use iceberg::spec::{DataContentType, DataFileBuilder, DataFileFormat, Datum, FormatVersion};
 use inlay_parquet::{Assembler, Job, Layout, Segment, WriteOptions};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use roaring::RoaringTreemap;
 use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
+use super::{DeletedRows, cache_key, vector};
+use crate::partition::promoted;
 use crate::storage::Ledger;
-use crate::{LiveFile, Result, Table};
+use crate::table::CARRIED_ROWS;
+use crate::{Error, LiveFile, Result, Table};
 
 const GROUP_ROWS: usize = 1 << 17;
 
@@ -67,35 +71,69 @@ pub(crate) async fn encode_positions(
 }
 
 impl Table {
-    /// A delete file that removes the rows of `file` at these ascending positions.
+    /// A delete file that hides these rows of `file`, and all that are hidden already.
+    ///
+    /// `are_carried` tells whether the new values of some of them go to a carrier.
     pub(crate) async fn mask(
         &self,
-        file: &LiveFile,
-        positions: Vec<i64>,
+        file: &Arc<LiveFile>,
+        mut rows: RoaringTreemap,
+        are_carried: bool,
         ledger: &Ledger,
-    ) -> Result<LiveFile> {
-        let rows = positions.len() as u64;
-        let (segments, size) =
-            encode_positions([(file.location().to_owned(), positions)].into()).await?;
-        let location = self.new_location("data", &format!("{}-deletes.parquet", Uuid::now_v7()));
+    ) -> Result<Arc<LiveFile>> {
+        rows |= &self.deleted_rows(file).await?.0;
+        let (target, mut data) = (file.location(), DataFileBuilder::default());
+        let (segments, size, format) = match self.metadata.format_version() {
+            FormatVersion::V1 => return Err(Error::internal("format 1 has no delete files")),
+            FormatVersion::V2 => {
+                let positions = rows.iter().map(|row| row as i64).collect();
+                let (segments, size) =
+                    encode_positions([(target.to_owned(), positions)].into()).await?;
+                // Equal bounds tell every reader that it concerns one file.
+                let bounds = HashMap::from([(PATH, Datum::string(target))]);
+                data.lower_bounds(bounds.clone()).upper_bounds(bounds);
+                (segments, size, DataFileFormat::Parquet)
+            }
+            FormatVersion::V3 => {
+                let (bytes, blob) = vector::encode(target, &mut rows)?;
+                data.content_offset(Some(blob.start as i64))
+                    .content_size_in_bytes(Some(blob.len() as i64));
+                let size = bytes.len() as u64;
+                (
+                    vec![Segment::Write(bytes.into())],
+                    size,
+                    DataFileFormat::Puffin,
+                )
+            }
+        };
+
+        let kind = if are_carried || file.has_carried_rows() {
+            CARRIED_ROWS
+        } else {
+            "-deletes"
+        };
+        let location = self.new_location("data", &format!("{}{kind}.{format}", Uuid::now_v7()));
         ledger.add(&location);
         let mut new = self.io.storage().create(&location, None).await?;
         new.append(segments).await?;
         new.finish().await?;
 
-        // Equal bounds tell every reader that it concerns one file.
-        let bounds = HashMap::from([(PATH, Datum::string(file.location()))]);
-        let mut data = DataFileBuilder::default();
         data.content(DataContentType::PositionDeletes)
             .file_path(location)
-            .file_format(DataFileFormat::Parquet)
+            .file_format(format)
             .partition_spec_id(file.spec_id)
-            .partition(file.data.partition().clone())
-            .record_count(rows)
+            .partition(promoted(
+                file.data.partition(),
+                &self.partition_type(file.spec_id)?,
+            ))
+            .record_count(rows.len())
             .file_size_in_bytes(size)
-            .lower_bounds(bounds.clone())
-            .upper_bounds(bounds)
-            .referenced_data_file(Some(file.location().to_owned()));
-        Ok(LiveFile::new(data.build()?, file.spec_id))
+            .referenced_data_file(Some(target.to_owned()));
+        let mask = [Arc::new(LiveFile::new(data.build()?, file.spec_id))];
+        // The next statement need not read it.
+        let known = std::future::ready(Ok((rows.serialized_size(), DeletedRows(rows))));
+        self.io.cached(&cache_key(file, &mask), known).await?;
+        let [mask] = mask;
+        Ok(mask)
     }
 }

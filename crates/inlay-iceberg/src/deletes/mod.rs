@@ -4,8 +4,7 @@
 //!
 //! - [`Table::deleted_rows`] gives one bitmap for a data file, so nothing else tells the kinds apart.
 //!   [`positions`], [`vector`] and [`equality`] each read one kind for it.
-//! - [`mask`] writes a position delete file, which is committed as a `FileChange::Masked`. Only a
-//!   compaction needs one. Nothing writes a deletion vector, since `Table::check_writable` refuses format 3.
+//! - [`mask`] writes a position delete file or a deletion vector, which is committed as a `FileChange::Masked`.
 //! - [`spent`] finds the delete files that a commit can drop.
 //!
 //! Which delete files apply to a data file is settled as files are listed, by `DeleteIndex`.
@@ -17,14 +16,16 @@ mod positions;
 mod spent;
 mod vector;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use iceberg::spec::{DataContentType, DataFileFormat};
+use itertools::Itertools;
 use roaring::RoaringTreemap;
 
-pub(crate) use self::mask::encode_positions;
-
 use crate::{LiveFile, Result, Table};
+
+pub(crate) use self::mask::encode_positions;
 
 /// The positions of the rows of one file that delete files remove.
 #[derive(Debug, Default)]
@@ -34,6 +35,13 @@ impl DeletedRows {
     /// Whether the row at this position is one of them.
     pub fn contains(&self, position: u64) -> bool {
         self.0.contains(position)
+    }
+
+    /// Those within a range, ascending.
+    pub fn within(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+        let mut rows = self.0.iter();
+        rows.advance_to(range.start);
+        rows.take_while(move |&row| row < range.end)
     }
 
     /// How many there are.
@@ -53,8 +61,6 @@ impl Table {
         if !file.has_deletes() {
             return Ok(Arc::default());
         }
-        let files = [file].into_iter().chain(&file.deletes);
-        let key: Vec<_> = files.map(|file| file.location()).collect();
         let load = async {
             let (mut rows, mut by_value) = (RoaringTreemap::new(), Vec::new());
             for deletes in &file.deletes {
@@ -74,6 +80,13 @@ impl Table {
             rows.remove_range(file.rows()..);
             Ok((rows.serialized_size(), DeletedRows(rows)))
         };
-        self.io.cached(&key.join("\n"), load).await
+        self.io.cached(&cache_key(file, &file.deletes), load).await
     }
+}
+
+fn cache_key(file: &LiveFile, deletes: &[Arc<LiveFile>]) -> String {
+    [file.key()]
+        .into_iter()
+        .chain(deletes.iter().map(|one| one.key()))
+        .join("\n")
 }

@@ -1,10 +1,64 @@
 //! Deletion vectors: a bitmap for one data file, at a place in a Puffin file that the manifest gives.
 
+use std::ops::Range;
+
+use iceberg::metadata_columns::RESERVED_FIELD_ID_POS;
 use roaring::RoaringTreemap;
+use serde_json::json;
 
 use crate::{Error, LiveFile, Result, Table};
 
 const MAGIC: [u8; 4] = [0xD1, 0xD3, 0x39, 0x64];
+
+const PUFFIN_MAGIC: &[u8] = b"PFA1";
+
+/// A Puffin file with the deletion vector of one data file, and the place of that vector in it.
+pub(super) fn encode(
+    data_file: &str,
+    rows: &mut RoaringTreemap,
+) -> Result<(Vec<u8>, Range<usize>)> {
+    let mut body = MAGIC.to_vec();
+    rows.optimize();
+    rows.serialize_into(&mut body).map_err(Error::internal)?;
+    let (length, crc) = (
+        u32::try_from(body.len()).map_err(Error::internal)?,
+        crc32fast::hash(&body),
+    );
+    let mut file = [
+        PUFFIN_MAGIC,
+        &length.to_be_bytes(),
+        &body,
+        &crc.to_be_bytes(),
+    ]
+    .concat();
+    let blob = PUFFIN_MAGIC.len()..file.len();
+
+    let footer = json!({
+        "blobs": [{
+            "type": "deletion-vector-v1",
+            "fields": [RESERVED_FIELD_ID_POS],
+            "snapshot-id": -1,
+            "sequence-number": -1,
+            "offset": blob.start,
+            "length": blob.len(),
+            "properties": {"referenced-data-file": data_file, "cardinality": rows.len().to_string()},
+        }],
+        "properties": {"created-by": concat!("inlay ", env!("CARGO_PKG_VERSION"))},
+    })
+    .to_string();
+    let (length, flags) = ((footer.len() as u32).to_le_bytes(), [0; 4]);
+    file.extend(
+        [
+            PUFFIN_MAGIC,
+            footer.as_bytes(),
+            &length,
+            &flags,
+            PUFFIN_MAGIC,
+        ]
+        .concat(),
+    );
+    Ok((file, blob))
+}
 
 impl Table {
     pub(super) async fn deletion_vector(&self, file: &LiveFile) -> Result<RoaringTreemap> {

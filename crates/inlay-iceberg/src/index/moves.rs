@@ -3,7 +3,7 @@
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use crate::change::{bitmap, positions_before};
+use crate::change::{bitmap, positions_after, positions_before};
 
 /// What one splice or several did to the rows of a file, by their positions in that file.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -32,14 +32,9 @@ impl Shift {
 
     /// The new positions of the updated rows.
     pub(super) fn updated_now(&self) -> Vec<u64> {
-        let (mut deleted, mut gone) = (self.deleted.iter().peekable(), 0);
-        let now = |row| {
-            while deleted.next_if(|&earlier| earlier < row).is_some() {
-                gone += 1;
-            }
-            row - gone
-        };
-        (&self.updated - &self.deleted).iter().map(now).collect()
+        positions_after(&self.deleted, &(&self.updated - &self.deleted))
+            .iter()
+            .collect()
     }
 
     /// Both as one. `later` counts positions in the file that this made.

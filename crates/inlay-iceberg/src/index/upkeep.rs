@@ -142,7 +142,10 @@ impl Job<'_> {
     /// A spliced file inherits the entries of the old one. Only keys that changed are read.
     async fn changes_as_layer(&self, below: &[LayerRef]) -> Result<Layer> {
         let changes = self.changes.files();
-        let layers = match changes.iter().any(|change| change.removed().is_some()) {
+        let layers = match changes
+            .iter()
+            .any(|change| change.removed().iter().any(|file| file.is_data()))
+        {
             true => self.builder.table.layers(below).await?,
             false => Vec::new(),
         };

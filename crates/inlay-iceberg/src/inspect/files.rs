@@ -10,6 +10,7 @@ use itertools::Itertools;
 
 use super::{Columns, lists, maps};
 use crate::partition::{path_to, promoted, value_of};
+use crate::table::only_file;
 use crate::{LiveFile, Result, Table, Version, values};
 
 type Counts = fn(&DataFile) -> &HashMap<i32, u64>;
@@ -19,6 +20,24 @@ type File = Arc<LiveFile>;
 
 pub(super) async fn files(version: &Version) -> Result<StructArray> {
     let files = all_files(version).await?;
+    entries(version, &files)?
+        .record("readable_metrics", readable_metrics(version, &files)?)?
+        .finish()
+}
+
+pub(super) async fn delete_files(version: &Version) -> Result<StructArray> {
+    let files = version.files_of_any_format(None).await?.deletes;
+    entries(version, &files)?
+        .column::<StringArray, _>("referenced_data_file", |file| only_file(&file.data))
+        .long("content_offset", |file| file.data.content_offset())
+        .long("content_size_in_bytes", |file| {
+            file.data.content_size_in_bytes()
+        })
+        .record("readable_metrics", readable_metrics(version, &files)?)?
+        .finish()
+}
+
+fn entries<'a>(version: &Version, files: &'a [File]) -> Result<Columns<'a, File>> {
     let data = || files.iter().map(|file| &file.data);
     let counts = |of: Counts| {
         maps(data().map(of), |pairs| {
@@ -35,17 +54,14 @@ pub(super) async fn files(version: &Version) -> Result<StructArray> {
     let splits = lists(splits, |all| Ok(Int64Array::from(all)))?;
     let equality_ids = data().map(|file| file.equality_ids().unwrap_or_default());
     let equality_ids = lists(equality_ids, |all| Ok(Int32Array::from(all)))?;
-    Columns::of(&files)
+    Ok(Columns::of(files)
         .int("content", |file| file.data.content_type() as i32)
         .text("file_path", |file| file.location())
         .text("file_format", |file| {
             file.data.file_format().to_string().to_uppercase()
         })
         .int("spec_id", |file| file.spec_id)
-        .record(
-            "partition",
-            partition(version.table(), &files, |file| file)?,
-        )?
+        .record("partition", partition(version.table(), files, |file| file)?)?
         .long("record_count", |file| file.rows() as i64)
         .long("file_size_in_bytes", |file| file.size() as i64)
         .array("column_sizes", counts(DataFile::column_sizes)?)
@@ -57,9 +73,7 @@ pub(super) async fn files(version: &Version) -> Result<StructArray> {
         .column::<BinaryArray, _>("key_metadata", |file| file.data.key_metadata())
         .array("split_offsets", splits)
         .array("equality_ids", equality_ids)
-        .int("sort_order_id", |file| file.data.sort_order_id())
-        .record("readable_metrics", readable_metrics(version, &files)?)?
-        .finish()
+        .int("sort_order_id", |file| file.data.sort_order_id()))
 }
 
 async fn all_files(version: &Version) -> Result<Vec<File>> {

@@ -20,11 +20,12 @@ use crate::types::{UTC, map_type};
 use crate::{Error, Result, Version};
 
 /// The names of the metadata tables.
-pub const METADATA_TABLES: [&str; 7] = [
+pub const METADATA_TABLES: [&str; 8] = [
     "snapshots",
     "history",
     "refs",
     "files",
+    "delete_files",
     "manifests",
     "partitions",
     "pages",
@@ -44,6 +45,7 @@ impl Version {
             "history" => history::history(self.table())?,
             "refs" => history::refs(self.table())?,
             "files" => files::files(self).await?,
+            "delete_files" => files::delete_files(self).await?,
             "manifests" => files::manifests(self).await?,
             "partitions" => files::partitions(self).await?,
             "pages" => pages::pages(self).await?,

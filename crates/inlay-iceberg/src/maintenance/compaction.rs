@@ -114,6 +114,10 @@ impl CompactionOptions {
     }
 
     fn wants_file(&self, file: &LiveFile) -> bool {
+        // These are for a fold, which keeps the order of their rows.
+        if file.is_carrier() || file.has_carried_rows() {
+            return false;
+        }
         self.rewrites_all
             || self.has_deletes(file)
             || !(self.least_bytes..=self.most_bytes).contains(&file.size())
@@ -173,6 +177,11 @@ impl Compaction {
         Self::new(version, options, groups)
     }
 
+    /// The number of files that it rewrites.
+    pub fn files(&self) -> usize {
+        self.groups.iter().map(|group| group.files.len()).sum()
+    }
+
     /// Takes these groups, as far as their files are still in the table.
     pub async fn of_files(
         version: Version,
@@ -196,7 +205,7 @@ impl Compaction {
         Self::new(version, options, groups)
     }
 
-    fn new(
+    pub(super) fn new(
         version: Version,
         options: &CompactionOptions,
         groups: Vec<Vec<Arc<LiveFile>>>,

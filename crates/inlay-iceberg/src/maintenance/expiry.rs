@@ -10,10 +10,12 @@ use super::reach::{IfLost, Reach, Role};
 use crate::catalog::Name;
 use crate::{Error, FileChanges, Isolation, MAIN, Result, Selector, Table, Warehouse};
 
-/// The numbers of files that an expiry deleted.
+/// The numbers of snapshots that an expiry dropped, and of files that it deleted.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Expired {
+    /// Snapshots.
+    pub snapshots: u64,
     /// Data files.
     pub data_files: u64,
     /// Position delete files.
@@ -46,7 +48,7 @@ impl Warehouse {
         retain_last: Option<usize>,
     ) -> Result<Expired> {
         let (started, mut failures) = (Instant::now(), 0);
-        let (table, gone) = loop {
+        let (table, plan) = loop {
             let transaction = self.begin().await?;
             let table = transaction.table(name).await?;
             let plan = Plan::new(&table, older_than, retain_last)?;
@@ -54,6 +56,10 @@ impl Warehouse {
                 return Ok(Expired::default());
             }
             let expired = async {
+                // The commit needs room for one metadata file, which this makes on a full disk.
+                transaction
+                    .remove_old_metadata(&table, &table, plan.until_ms(&table))
+                    .await?;
                 self.carry_indexes(&table, &plan).await?;
                 transaction
                     .update_table(name, plan.updates(&table), false)
@@ -65,7 +71,7 @@ impl Warehouse {
                 expired.await,
                 table.settings()?.retry.wait(failures, started.elapsed()),
             ) {
-                (Ok(()), _) => break (table, plan.snapshots),
+                (Ok(()), _) => break (table, plan),
                 (Err(Error::Conflict(_)), Some(wait)) => tokio::time::sleep(wait).await,
                 (Err(error), _) => return Err(error),
             }
@@ -75,7 +81,7 @@ impl Warehouse {
         let deleted = self
             .io
             .background
-            .detach(async move { Box::pin(warehouse.delete_expired(&table, &gone)).await });
+            .detach(async move { Box::pin(warehouse.delete_expired(&table, &plan)).await });
         deleted?.await?.map_err(|cause| {
             Error::at(&name.to_string(), cause.why(), format!("its snapshots are expired, but files of theirs stay until remove_orphan_files: {cause}"))
         })
@@ -107,8 +113,8 @@ impl Warehouse {
     }
 
     /// What stays is taken from the table as it is now, with all that others have committed.
-    async fn delete_expired(&self, old: &Table, gone: &BTreeSet<i64>) -> Result<Expired> {
-        let mut doomed = Reach::default();
+    async fn delete_expired(&self, old: &Table, plan: &Plan) -> Result<Expired> {
+        let (gone, mut doomed) = (&plan.snapshots, Reach::default());
         let snapshots = old
             .metadata
             .snapshots()
@@ -121,7 +127,10 @@ impl Warehouse {
         doomed.spare(&needed);
         doomed.spare_borrowed(old);
         doomed.spare_by_name(&transaction.needs_of_neighbours(&now, &doomed).await?);
-        let mut expired = Expired::default();
+        let mut expired = Expired {
+            snapshots: gone.len() as u64,
+            ..Expired::default()
+        };
         for (role, count) in doomed.delete(old).await? {
             *match role {
                 Role::Data => &mut expired.data_files,
@@ -133,7 +142,17 @@ impl Warehouse {
                 Role::ManifestList | Role::Metadata => &mut expired.manifest_lists,
             } += count;
         }
+        transaction
+            .remove_old_metadata(&now, old, plan.until_ms(old))
+            .await?;
         Ok(expired)
+    }
+}
+
+impl Table {
+    /// The number of snapshots that an expiry by its properties would drop.
+    pub fn expirable_snapshots(&self) -> Result<usize> {
+        Ok(Plan::new(self, None, None)?.snapshots.len())
     }
 }
 
@@ -180,6 +199,15 @@ impl Plan {
             refs,
             snapshots: gone.map(|one| one.snapshot_id()).collect(),
         })
+    }
+
+    /// The time of the latest snapshot that goes.
+    fn until_ms(&self, table: &Table) -> i64 {
+        let gone = self
+            .snapshots
+            .iter()
+            .filter_map(|id| table.metadata.snapshot_by_id(*id));
+        gone.map(|one| one.timestamp_ms()).max().unwrap_or_default()
     }
 
     fn updates(&self, table: &Table) -> Vec<TableUpdate> {

@@ -11,7 +11,6 @@ use roaring::RoaringTreemap;
 
 use crate::storage::Ledger;
 use crate::task::spawn;
-use crate::types::{Form, arrow_schema};
 use crate::{CompactedGroup, LiveFile, Result, RowWriter, Table, Writer};
 
 /// Files are opened ahead until they could hold this many bytes, since small ones mostly cost waiting.
@@ -66,11 +65,10 @@ impl Group {
         spec.is_unpartitioned() || self.files.iter().all(|file| file.spec_id == spec.spec_id())
     }
 
-    /// Its rows. They have the table's columns, and then the number of their file.
+    /// Its rows. They have the table's stored columns, and then the number of their file.
     pub fn read(&self) -> Result<(SchemaRef, Batches)> {
-        let columns = arrow_schema(self.table.metadata.current_schema(), Form::Stored)?;
+        let columns = self.table.stored_columns()?;
         let fields = columns
-            .fields()
             .iter()
             .map(|field| (**field).clone().with_nullable(true));
         let schema = Arc::new(Schema::new(Vec::from_iter(fields.chain([Field::new(
@@ -87,17 +85,11 @@ impl Group {
     }
 
     async fn open(self: Arc<Self>, number: usize, schema: SchemaRef) -> Result<Batches> {
-        let (file, current) = (&self.files[number], self.table.metadata.current_schema());
-        let (deleted, columns) = (
-            self.table.deleted_rows(file).await?,
-            arrow_schema(current, Form::Stored)?,
-        );
-        let (batches, mut first) = (
-            self.table
-                .read_columns(file.clone(), current, columns.fields().clone(), None)
-                .await?,
-            0,
-        );
+        let (table, file) = (&self.table, &self.files[number]);
+        let (deleted, mut first) = (table.deleted_rows(file).await?, 0);
+        let batches = table
+            .read_rows(file.clone(), table.stored_columns()?, None)
+            .await?;
         let mut batches = batches.map(move |columns: Result<Vec<ArrayRef>>| {
             let mut columns = columns?;
             let positions = first..first + columns[0].len() as u64;
@@ -124,7 +116,9 @@ impl Group {
         threads: usize,
         most_bytes: Option<usize>,
     ) -> Result<GroupWriter> {
-        let mut rows = Writer::new(self.table.clone(), ledger, threads)?.rows(most_bytes)?;
+        let writer = Writer::new(self.table.clone(), ledger, threads)?;
+        writer.table().check_copyable()?;
+        let mut rows = writer.copied_rows(most_bytes)?;
         rows.sort_order_id = self.sort_order_id;
         if self.is_one_partition() {
             let mut live = 0;

@@ -1,22 +1,27 @@
 //! Upkeep of a table, beside running writers.
 //!
 //! - [`compaction`] picks groups of files, and [`group`] writes each anew, perhaps on a worker ([`portable`]).
+//! - [`fold`] returns carried rows to their files, before a compaction.
+//! - [`after_commit`] is the upkeep that writers do themselves: [`small_files`], and an expiry.
 //! - [`manifests`] regroups a snapshot's manifests.
-//! - [`expiry`], [`orphans`] and [`purge`] delete files.
+//! - [`expiry`], [`old_metadata`], [`orphans`] and [`purge`] delete files.
 //! - [`reach`] finds the files that they must keep for a table's snapshots, and [`neighbours`] those that
 //!   other tables need. Of those tables only the [`outline`] is read.
 
+mod after_commit;
 mod compaction;
-
 mod expiry;
+mod fold;
 mod group;
 mod manifests;
 mod neighbours;
+mod old_metadata;
 mod orphans;
 mod outline;
 mod portable;
 mod purge;
 mod reach;
+mod small_files;
 
 use iceberg::spec::Summary;
 

@@ -1,9 +1,10 @@
 //! Reads data files through the `parquet` crate, as the table means them.
 //!
 //! A footer gets the field ids that it lacks from the name mapping, and [`constants`] stand in for
-//! the columns that it lacks. Delete files play no part here.
+//! the columns that it lacks. A row's [`lineage`] is filled in from its file. Delete files play no part here.
 
 mod constants;
+mod lineage;
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -14,6 +15,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::Fields;
 use bytes::Bytes;
 use futures::future::BoxFuture;
+use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt};
 use iceberg::metadata_columns::{
     RESERVED_FIELD_ID_DELETE_FILE_PATH, RESERVED_FIELD_ID_DELETE_FILE_POS,
@@ -26,10 +28,11 @@ use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 
-pub use self::constants::write_default;
 use crate::table::mapping;
-use crate::types::{Form, arrow_schema};
 use crate::{Error, LiveFile, Result, Table};
+
+pub use self::constants::write_default;
+pub use self::lineage::lineage_fields;
 
 /// One data file, for Parquet readers. Its footer comes from the cache, with its page index.
 #[derive(Debug, Clone)]
@@ -127,16 +130,20 @@ impl Table {
         }
     }
 
-    /// Reads the rows at these ascending positions, as the columns of the table's stored form.
+    /// Reads some of the [`stored_columns`](Self::stored_columns), at these ascending positions or at all.
     pub async fn read_rows(
         &self,
         file: Arc<LiveFile>,
-        positions: &[u64],
-    ) -> Result<impl Stream<Item = Result<Vec<ArrayRef>>> + Unpin + use<>> {
-        let schema = self.metadata.current_schema();
-        let columns = arrow_schema(schema, Form::Stored)?.fields().clone();
-        self.read_columns(file, schema, columns, Some(positions))
-            .await
+        columns: Fields,
+        positions: Option<&[u64]>,
+    ) -> Result<BoxStream<'static, Result<Vec<ArrayRef>>>> {
+        let mut lineage = lineage::Filler::new(&file, &columns, positions);
+        let batches = self
+            .read_columns(file, self.metadata.current_schema(), columns, positions)
+            .await?;
+        Ok(batches
+            .map(move |columns| Ok(lineage.fill(columns?)))
+            .boxed())
     }
 
     /// Reads some top-level columns of `schema`, in their stored form, at these positions or at all.

@@ -11,6 +11,7 @@ use inlay_parquet::{
     unmeasured_bloom_filters,
 };
 use moka::future::Cache;
+use moka::policy::EvictionPolicy;
 use parking_lot::Mutex;
 use parquet::file::metadata::ParquetMetaData;
 
@@ -38,7 +39,9 @@ pub struct Io {
 
 impl Io {
     pub(crate) fn new(storage: Arc<dyn Storage>) -> Self {
+        // By frequency, the files of a busy table's old snapshots would keep those of its newest out.
         let cache = Cache::builder()
+            .eviction_policy(EvictionPolicy::lru())
             .max_capacity(CACHE_BYTES)
             .weigher(|_, parsed: &Parsed| parsed.1);
         Self {

@@ -114,6 +114,9 @@ pub(super) fn manifest(
         Arc::<str>::from(manifest.manifest_path.as_str()),
         Vec::new(),
     );
+    let mut next_row_id = manifest
+        .first_row_id
+        .filter(|_| manifest.content == ManifestContentType::Data);
     for value in reader {
         let mut entry = Record::from(value?);
         match entry.required("status", Record::number::<i32>)? {
@@ -121,8 +124,16 @@ pub(super) fn manifest(
             0 | 1 => {}
             other => return Err(format!("an entry has the status {other}").into()),
         }
-        let file = entry.required("data_file", Record::take)?.into();
+        let mut file = Record::from(entry.required("data_file", Record::take)?);
+        let rows: u64 = file.required("record_count", Record::number)?;
+        // The live files without a first row id share out the ids of their manifest.
+        let first_row_id = file.number("first_row_id").or_else(|| {
+            let first = next_row_id?;
+            next_row_id = first.checked_add(rows);
+            first.try_into().ok()
+        });
         let mut data = data_file(file, partition_type, own.as_ref().unwrap_or(schema))?;
+        data.record_count(rows).first_row_id(first_row_id);
         let mut sequence = |name| entry.number(name).unwrap_or(manifest.sequence_number);
         files.push(Arc::new(LiveFile {
             entry: Some(Entry {
@@ -167,7 +178,6 @@ fn data_file(
         .file_path(of.required("file_path", Record::text)?)
         .file_format(of.required("file_format", Record::text)?.parse()?)
         .partition(partition.collect::<Result<_>>()?)
-        .record_count(of.required("record_count", Record::number)?)
         .file_size_in_bytes(of.required("file_size_in_bytes", Record::number)?)
         .column_sizes(of.by_id("column_sizes", count))
         .value_counts(of.by_id("value_counts", count))
@@ -184,7 +194,6 @@ fn data_file(
             of.list("equality_ids")
                 .and_then(|all| all.map(number).collect()),
         )
-        .first_row_id(of.number("first_row_id"))
         .referenced_data_file(of.text("referenced_data_file"))
         .content_offset(of.number("content_offset"))
         .content_size_in_bytes(of.number("content_size_in_bytes"));

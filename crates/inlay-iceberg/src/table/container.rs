@@ -9,6 +9,7 @@ use bytes::Bytes;
 use serde_json::Value as Json;
 use uuid::Uuid;
 
+use super::leniency::StandIns;
 use crate::{Error, Result};
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -24,9 +25,18 @@ struct Container {
 }
 
 /// An uncompressed file of the `iceberg` crate's, in a codec and with a valid schema.
-pub(crate) fn repacked(file: &[u8], codec: Codec) -> Result<Bytes> {
+///
+/// The table's schema in the header of a manifest gets back what `stand_ins` stand for.
+pub(crate) fn repacked(file: &[u8], codec: Codec, stand_ins: &StandIns) -> Result<Bytes> {
     let repack = || {
-        let (header, mut rest) = header_of(file)?;
+        let (mut header, mut rest) = header_of(file)?;
+        if stand_ins.has_types()
+            && let Some(Value::Bytes(text)) = header.get_mut("schema")
+        {
+            let mut schema = serde_json::from_slice(text)?;
+            stand_ins.restore_schema(&mut schema);
+            *text = serde_json::to_vec(&schema)?;
+        }
         let (mut count, mut records) = (0, Vec::new());
         while !rest.is_empty() {
             count += long(&mut rest)?;

@@ -1,14 +1,17 @@
 //! New tables, and new definitions of old ones.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::Fields;
 use iceberg::TableUpdate;
 use iceberg::spec::{
-    FormatVersion, NestedFieldRef, PrimitiveType, Schema, SortOrder, Transform, Type,
-    UnboundPartitionField, UnboundPartitionSpec,
+    FormatVersion, NestedFieldRef, PrimitiveType, Schema, SortOrder, TableMetadata, Transform,
+    Type, UnboundPartitionField, UnboundPartitionSpec,
 };
 
+use super::format::{default_for, take_format};
 use super::leniency::edited;
 use super::{Settings, Table};
 use crate::error::invalid;
@@ -26,10 +29,20 @@ pub(crate) const REDEFINED: &str = "inlay.table-replaced";
 pub struct TableDefinition {
     /// The columns, in Arrow's types.
     pub columns: Fields,
+    /// The default of each column that has one, by its name, as an array of one value.
+    pub defaults: HashMap<String, ArrayRef>,
     /// The partition fields.
     pub partitioning: Vec<PartitionBy>,
     /// The table properties.
     pub properties: HashMap<String, String>,
+}
+
+/// A [`TableDefinition`] in Iceberg's terms.
+pub(crate) struct Resolved {
+    pub(crate) schema: Schema,
+    pub(crate) spec: UnboundPartitionSpec,
+    pub(crate) properties: HashMap<String, String>,
+    pub(crate) format: FormatVersion,
 }
 
 /// A transform of a column.
@@ -53,18 +66,19 @@ impl TableDefinition {
         old: &Table,
     ) -> Result<Vec<TableUpdate>> {
         let old = old.metadata();
-        let (schema, spec, mut properties) = self.resolve(
-            defaults,
-            old.last_column_id(),
-            old.current_schema().as_struct().fields(),
-        )?;
-        let upgrade = take_format(&mut properties)?.filter(|&format| format > old.format_version());
+        let Resolved {
+            schema,
+            spec,
+            properties,
+            format,
+        } = self.resolve(defaults, Some(old))?;
+        let upgrade = Some(format).filter(|&format| format > old.format_version());
         let terms = spec
             .fields()
             .iter()
             .map(|field| (field.source_id, field.transform));
         let were = old.default_partition_spec().fields().iter();
-        if upgrade.unwrap_or(old.format_version()) == FormatVersion::V1
+        if format == FormatVersion::V1
             && !spec.fields().is_empty()
             && old
                 .partition_specs_iter()
@@ -106,25 +120,35 @@ impl TableDefinition {
         Ok(upgrade.into_iter().chain(updates).collect())
     }
 
+    /// Gives the columns their ids. `defaults` are the warehouse's properties, and `old` is the table to be replaced.
     pub(crate) fn resolve(
         self,
         defaults: &HashMap<String, String>,
-        last_id: i32,
-        old: &[NestedFieldRef],
-    ) -> Result<(Schema, UnboundPartitionSpec, HashMap<String, String>)> {
-        let fields = FieldIds { last: last_id }.fields(&self.columns, old)?;
-        let schema = Schema::builder().with_fields(fields).build()?;
-        let fields = self
-            .partitioning
-            .iter()
-            .map(|by| by.bind(&schema))
-            .collect::<Result<Vec<_>>>()?;
-        let spec = spec_of(&fields)?;
-
+        old: Option<&TableMetadata>,
+    ) -> Result<Resolved> {
         let mut properties = defaults.clone();
         properties.extend(self.properties);
+        let format = take_format(&mut properties)?.max(old.map(TableMetadata::format_version));
+        let format = format.unwrap_or(FormatVersion::V2);
+
+        let old_fields = old.map_or(&[][..], |old| old.current_schema().as_struct().fields());
+        let mut ids = FieldIds::after(old.map_or(0, TableMetadata::last_column_id), format);
+        let mut fields = ids.fields(&self.columns, old_fields)?;
+        for field in &mut fields {
+            if let Some(value) = self.defaults.get(&field.name) {
+                Arc::make_mut(field).write_default = default_for(field, value, format)?;
+            }
+        }
+        let schema = Schema::builder().with_fields(fields).build()?;
+        let fields = self.partitioning.iter().map(|by| by.bind(&schema));
+        let spec = spec_of(&fields.collect::<Result<Vec<_>>>()?)?;
         Settings::check_new(&properties, &schema)?;
-        Ok((schema, spec, properties))
+        Ok(Resolved {
+            schema,
+            spec,
+            properties,
+            format,
+        })
     }
 }
 
@@ -133,20 +157,6 @@ pub(crate) fn spec_of(fields: &[UnboundPartitionField]) -> Result<UnboundPartiti
     edited(&UnboundPartitionSpec::default(), |spec| {
         spec["fields"] = serde_json::json!(fields)
     })
-}
-
-/// The format version is set like a property, but is not kept as one.
-pub(crate) fn take_format(
-    properties: &mut HashMap<String, String>,
-) -> Result<Option<FormatVersion>> {
-    match properties.remove("format-version").as_deref() {
-        None => Ok(None),
-        Some("1") => Ok(Some(FormatVersion::V1)),
-        Some("2") => Ok(Some(FormatVersion::V2)),
-        Some(other) => Err(Error::Unsupported(format!(
-            "writing a table of Iceberg format version {other}"
-        ))),
-    }
 }
 
 impl PartitionBy {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use iceberg::metadata_columns::RESERVED_FIELD_ID_DELETE_FILE_PATH;
-use iceberg::spec::{DataContentType, DataFile, DataFileFormat, Datum, PrimitiveLiteral};
+use iceberg::spec::{DataContentType, DataFile, Datum, PrimitiveLiteral};
 
 use crate::partition::value_of;
 use crate::{LiveFile, Table};
@@ -70,10 +70,9 @@ impl DeleteIndex {
             .cloned()
             .collect();
         // A deletion vector holds all that position delete files said before it.
-        let is_vector = |file: &Arc<LiveFile>| file.data.file_format() == DataFileFormat::Puffin;
-        if found.iter().any(is_vector) {
+        if found.iter().any(|file| file.is_vector()) {
             found.retain(|file| {
-                is_vector(file) || file.data.content_type() == DataContentType::EqualityDeletes
+                file.is_vector() || file.data.content_type() == DataContentType::EqualityDeletes
             });
         }
         found
@@ -95,7 +94,7 @@ fn partition(file: &LiveFile) -> Partition {
 }
 
 /// The data file that all rows of a position delete file are about, if its entry tells.
-fn only_file(deletes: &DataFile) -> Option<String> {
+pub(crate) fn only_file(deletes: &DataFile) -> Option<String> {
     let ends = [deletes.lower_bounds(), deletes.upper_bounds()];
     match ends.map(|ends| {
         ends.get(&RESERVED_FIELD_ID_DELETE_FILE_PATH)

@@ -1,12 +1,27 @@
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Values;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use iceberg::spec::{DataContentType, DataFile, DataFileBuilder, DataFileFormat, ManifestFile};
+use inlay_parquet::Inherited;
+use serde::{Deserialize, Serialize};
 
 use super::Table;
 use crate::{Error, Result};
+
+/// Ends the name of a carrier. Names tell what a file is for without a read of it, and are only hints.
+pub(crate) const CARRIER: &str = "-carrier.parquet";
+
+/// Ends the name of a delete file, before its extension, if some of the rows that it hides went to carriers.
+pub(crate) const CARRIED_ROWS: &str = "-carried-deletes";
+
+pub(crate) fn is_of_carried_rows(location: &str) -> bool {
+    location
+        .rsplit_once('.')
+        .is_some_and(|(stem, _)| stem.ends_with(CARRIED_ROWS))
+}
 
 /// A data file of a table, or a delete file.
 #[derive(Debug, Clone)]
@@ -24,7 +39,7 @@ pub struct LiveFile {
 }
 
 /// Where and when a file entered the table.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Entry {
     pub(crate) manifest: Arc<str>,
     pub(crate) snapshot_id: i64,
@@ -62,6 +77,45 @@ impl LiveFile {
         self.data.content_type() == DataContentType::Data
     }
 
+    pub(crate) fn is_vector(&self) -> bool {
+        self.data.file_format() == DataFileFormat::Puffin
+    }
+
+    /// What tells it from all other live files. One Puffin file can hold many deletion vectors.
+    pub(crate) fn key(&self) -> Cow<'_, str> {
+        match self.data.content_offset().filter(|_| self.is_vector()) {
+            Some(offset) => format!("{}\n{offset}", self.location()).into(),
+            None => self.location().into(),
+        }
+    }
+
+    /// Whether it holds the new values of rows whose change was deferred.
+    pub fn is_carrier(&self) -> bool {
+        self.location().ends_with(CARRIER)
+    }
+
+    /// Whether some of its hidden rows may be in carriers.
+    pub(crate) fn has_carried_rows(&self) -> bool {
+        !self.is_carrier()
+            && self
+                .deletes
+                .iter()
+                .any(|mask| is_of_carried_rows(mask.location()))
+    }
+
+    /// What a NULL stands for in its columns `_row_id` and `_last_updated_sequence_number`.
+    ///
+    /// That is nothing until a commit of format 3 has numbered its rows.
+    pub fn inherited(&self) -> [Inherited; 2] {
+        match (self.data.first_row_id(), &self.entry) {
+            (Some(first), Some(entry)) => [
+                Inherited::Counting(first),
+                Inherited::Constant(entry.sequence_number),
+            ],
+            _ => [Inherited::Nothing; 2],
+        }
+    }
+
     /// That of its rows. New rows come after all others.
     pub(crate) fn sequence_number(&self) -> i64 {
         let committed = self.entry.as_ref().map(|entry| entry.sequence_number);
@@ -95,7 +149,10 @@ impl LiveFile {
             .key_metadata(old.key_metadata().map(<[u8]>::to_vec))
             .split_offsets(old.split_offsets().map(<[i64]>::to_vec))
             .equality_ids(old.equality_ids())
-            .referenced_data_file(old.referenced_data_file());
+            .first_row_id(old.first_row_id())
+            .referenced_data_file(old.referenced_data_file())
+            .content_offset(old.content_offset())
+            .content_size_in_bytes(old.content_size_in_bytes());
         if let Some(id) = old.sort_order_id() {
             new.sort_order_id(id);
         }
@@ -121,18 +178,18 @@ impl LiveFile {
 /// The data and delete files that enter and leave a branch. A file that is added again is on both sides.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct FileDelta {
-    added: ByLocation,
-    removed: ByLocation,
+    added: ByKey,
+    removed: ByKey,
 }
 
-type ByLocation = BTreeMap<String, Arc<LiveFile>>;
+type ByKey = BTreeMap<String, Arc<LiveFile>>;
 
 impl FileDelta {
     pub(crate) fn new<Files: IntoIterator<Item = Arc<LiveFile>>>(
         added: Files,
         removed: Files,
     ) -> Self {
-        let entry = |file: Arc<LiveFile>| (file.location().to_owned(), file);
+        let entry = |file: Arc<LiveFile>| (file.key().into_owned(), file);
         let [added, removed] = [added, removed].map(|files| files.into_iter().map(entry).collect());
         Self { added, removed }
     }
@@ -146,6 +203,6 @@ impl FileDelta {
     }
 
     pub(crate) fn removes(&self, file: &LiveFile) -> bool {
-        self.removed.contains_key(file.location())
+        self.removed.contains_key(&*file.key())
     }
 }

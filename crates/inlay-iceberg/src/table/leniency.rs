@@ -82,8 +82,11 @@ impl StandIns {
 
     /// Why the metadata could not be written again as it was, if so.
     pub(super) fn obstacle(&self) -> Option<String> {
-        let of_type =
-            (self.types.values().next()).map(|name| format!("has a column of type {name}"));
+        // A write copies a geometry as it is, but would store a value where only NULL may be.
+        let is_spatial =
+            |name: &&String| name.starts_with("geometry") || name.starts_with("geography");
+        let of_type = (self.types.values().find(|name| !is_spatial(name)))
+            .map(|name| format!("has a column of type {name}"));
         of_type.or(self
             .transform
             .as_ref()
@@ -94,12 +97,22 @@ impl StandIns {
         self.types.get(&field_id.into()).map(String::as_str)
     }
 
-    /// Puts the initial defaults back into the JSON of metadata, or of an update with a schema.
+    /// Puts the initial defaults and the unknown types back into the JSON of metadata.
     pub(super) fn restore(&self, json: &mut Value) {
-        schemas(json).for_each(|schema| self.restore_in(schema));
+        schemas(json).for_each(|schema| self.restore_schema(schema));
     }
 
-    fn restore_in(&self, schema: &mut Value) {
+    /// The same for the JSON of one schema.
+    pub(crate) fn restore_schema(&self, schema: &mut Value) {
+        self.restore_defaults(schema);
+        each_field(schema, &mut |id, key, field| {
+            if let Some(name) = self.types.get(&id) {
+                field.insert(key.into(), json!(name));
+            }
+        });
+    }
+
+    fn restore_defaults(&self, schema: &mut Value) {
         each_field(schema, &mut |id, _, field| {
             if let Some(default) = self.initial_defaults.get(&id) {
                 field.insert("initial-default".into(), default.clone());
@@ -107,15 +120,19 @@ impl StandIns {
         });
     }
 
-    /// Whether [`Self::restore`] has anything to put back.
-    pub(super) fn has_defaults(&self) -> bool {
-        !self.initial_defaults.is_empty()
+    /// Whether [`Self::restore`] has nothing to put back.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.initial_defaults.is_empty() && !self.has_types()
+    }
+
+    pub(super) fn has_types(&self) -> bool {
+        !self.types.is_empty()
     }
 
     /// A schema of the table with its initial defaults.
     pub(crate) fn with_defaults<'a>(&self, schema: &'a Schema) -> Result<Cow<'a, Schema>> {
-        match self.has_defaults() {
-            true => edited(schema, |json| self.restore_in(json)).map(Cow::Owned),
+        match !self.initial_defaults.is_empty() {
+            true => edited(schema, |json| self.restore_defaults(json)).map(Cow::Owned),
             false => Ok(Cow::Borrowed(schema)),
         }
     }

@@ -82,6 +82,10 @@ impl Table {
         manifest: ManifestFile,
     ) -> Result<Arc<Vec<Arc<LiveFile>>>> {
         let location = manifest.manifest_path.clone();
+        // A manifest from before format 3 has other row ids on each branch, and none in old snapshots.
+        let key = manifest
+            .first_row_id
+            .map(|first| format!("{location}\n{first}"));
         let load = async {
             self.check_plain(
                 manifest
@@ -111,7 +115,9 @@ impl Table {
                 .map_err(|cause| Error::damaged(&location, cause))?;
             Ok((size.max(1024 * files.len()), files))
         };
-        self.io.cached(&location, load).await
+        self.io
+            .cached(key.as_ref().unwrap_or(&location), load)
+            .await
     }
 
     /// Like [`Table::spec`], with the names that its fields have in a manifest.

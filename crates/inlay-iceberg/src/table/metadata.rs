@@ -159,7 +159,7 @@ impl Table {
         // The `iceberg` crate writes neither the branches of format 1 nor the defaults of columns.
         let is_whole = match self.metadata.format_version() {
             FormatVersion::V1 => false,
-            FormatVersion::V2 | FormatVersion::V3 => !self.stand_ins.has_defaults(),
+            FormatVersion::V2 | FormatVersion::V3 => self.stand_ins.is_empty(),
         };
         let text = match is_whole {
             true => to_text(&*self.metadata)?,
@@ -199,6 +199,29 @@ impl Table {
             metadata: parsed.metadata,
             ..self.clone()
         })
+    }
+
+    /// The time of the latest snapshot that it has and `next` has not.
+    pub(crate) fn expired_until(&self, next: &Self) -> Option<i64> {
+        let gone = self
+            .metadata
+            .snapshots()
+            .filter(|one| next.metadata.snapshot_by_id(one.snapshot_id()).is_none());
+        gone.map(|one| one.timestamp_ms()).max()
+    }
+
+    /// The table without the log's entries from the time of the snapshots that expired since `previous`.
+    ///
+    /// The last entry stays, since the writer of that file may be looking for proof of its commit.
+    pub(crate) fn with_log_trimmed(self, previous: &Self) -> Result<Self> {
+        let (log, Some(until)) = (self.metadata.metadata_log(), previous.expired_until(&self))
+        else {
+            return Ok(self);
+        };
+        let old = log
+            .partition_point(|entry| entry.timestamp_ms <= until)
+            .min(log.len().saturating_sub(1));
+        self.edited(|json| json["metadata-log"] = json!(log[old..]))
     }
 
     /// Fails if its metadata, once written, would not load again.

@@ -1,9 +1,10 @@
 //! A table as one transaction sees it.
 //!
-//! - [`Table`] is the metadata, and [`Version`] one snapshot of it, which lists its [`LiveFile`]s.
+//! - [`Table`] is the metadata, and [`Version`] one snapshot of it, which lists its [`LiveFile`]s, also by [`partitions`].
 //! - [`DeleteIndex`] gives each listed data file the delete files that apply to it.
 //! - [`metadata`], [`manifests`] and [`avro`] parse the files that say all this, with [`leniency`] for other writers.
-//! - [`definition`] and [`updates`] make and change the metadata, and [`container`] repacks Avro files.
+//! - [`definition`] and [`updates`] make and change the metadata, within what its [`format`] allows.
+//! - [`container`] repacks Avro files.
 //! - [`settings`] and [`retention`] are what the [`properties`] say, and [`mapping`] is the name mapping.
 //! - [`portable`] describes a table and its files to another machine.
 
@@ -12,10 +13,12 @@ pub(crate) mod container;
 mod definition;
 mod delete_index;
 mod files;
+mod format;
 pub(crate) mod leniency;
 pub(crate) mod manifests;
 pub(crate) mod mapping;
 pub(crate) mod metadata;
+mod partitions;
 mod portable;
 mod properties;
 mod retention;
@@ -27,8 +30,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use iceberg::spec::{
-    FormatVersion, NestedField, PartitionSpecRef, SchemaRef, SnapshotReference, StructType,
-    TableMetadata, Type,
+    NestedField, PartitionSpecRef, SchemaRef, SnapshotReference, StructType, TableMetadata, Type,
 };
 use twox_hash::XxHash64;
 
@@ -39,16 +41,18 @@ use crate::storage::{Io, location};
 use crate::types::arrow_type;
 use crate::{Error, Result};
 
-pub(crate) use self::definition::{LAST_ADDED, REDEFINED, spec_of, take_format};
+pub(crate) use self::definition::{LAST_ADDED, REDEFINED, Resolved, spec_of};
 pub use self::definition::{PartitionBy, TableDefinition};
-pub(crate) use self::delete_index::DeleteIndex;
-pub(crate) use self::files::FileDelta;
+pub(crate) use self::delete_index::{DeleteIndex, only_file};
+pub(crate) use self::files::{CARRIED_ROWS, CARRIER, FileDelta, is_of_carried_rows};
 pub use self::files::{FileFilter, LiveFile};
+pub(crate) use self::format::{default_for, take_format};
+pub(crate) use self::partitions::Partition;
 pub use self::portable::PortableTable;
 pub use self::properties::is_record;
 pub(crate) use self::properties::{ADDED_FILES, INDEX_PREFIX, ORPHANS_REMOVED, column_of_property};
 pub(crate) use self::retention::Retention;
-pub use self::settings::{Isolation, Retry, Settings};
+pub use self::settings::{Auto, Isolation, Retry, Settings};
 pub use self::version::{Listing, Selector, Version};
 
 /// A table's metadata, with the changes that its transaction has not committed yet.
@@ -165,6 +169,21 @@ impl Table {
             .find_map(|child| self.unreadable_type(child))
     }
 
+    /// Fails if rows cannot be taken out of their file, since they have a column that cannot be read.
+    pub fn check_copyable(&self) -> Result<()> {
+        let columns = self.metadata.current_schema().as_struct().fields();
+        match columns
+            .iter()
+            .find_map(|column| Some((column, self.unreadable_type(column)?)))
+        {
+            Some((column, of_type)) => Err(Error::Unsupported(format!(
+                "{} has the {of_type} column {}, so moving its rows to other files",
+                self.name, column.name
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn check_writable(&self) -> Result<()> {
         self.io.check_writable()?;
         let is_encrypted = self.metadata.properties().contains_key("encryption.key-id");
@@ -172,19 +191,12 @@ impl Table {
         let reason = (self.stand_ins.obstacle())
             .or(is_encrypted.then(|| "is encrypted".into()))
             .or(self.must_stay_empty.then(|| unstaged.into()));
-        match (reason, self.metadata.format_version()) {
-            (Some(reason), _) => Err(self.refusal(&reason)),
-            (None, FormatVersion::V1 | FormatVersion::V2) => Ok(()),
-            (None, FormatVersion::V3) => Err(self.refuse_format_3()),
-        }
-    }
-
-    pub(crate) fn refuse_format_3(&self) -> Error {
-        self.refusal("is in Iceberg format v3, whose row lineage Inlay does not keep")
-    }
-
-    fn refusal(&self, reason: &str) -> Error {
-        Error::Unsupported(format!("{} {reason}, so writing to it", self.name))
+        reason.map_or(Ok(()), |reason| {
+            Err(Error::Unsupported(format!(
+                "{} {reason}, so writing to it",
+                self.name
+            )))
+        })
     }
 
     /// The folders that it writes to, in their normal form.

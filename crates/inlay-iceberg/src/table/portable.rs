@@ -11,6 +11,7 @@ use iceberg::spec::{
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
+use super::files::Entry;
 use super::{LiveFile, Table, metadata};
 use crate::catalog::Name;
 use crate::partition::value_of;
@@ -61,7 +62,7 @@ impl PortableTable {
 type Counts = HashMap<i32, u64>;
 type Bounds = HashMap<i32, (PrimitiveType, Vec<u8>)>;
 
-/// A [`LiveFile`], but for its place in a manifest. Its values carry their types, so it needs no schema.
+/// A [`LiveFile`]. Its values carry their types, so it needs no schema.
 #[derive(Serialize, Deserialize)]
 struct File {
     content: DataContentType,
@@ -81,6 +82,8 @@ struct File {
     referenced_data_file: Option<String>,
     blob: [Option<i64>; 2],
 
+    first_row_id: Option<i64>,
+    entry: Option<Entry>,
     deletes: Vec<File>,
 }
 
@@ -172,6 +175,8 @@ impl File {
             referenced_data_file: data.referenced_data_file(),
             blob: [data.content_offset(), data.content_size_in_bytes()],
 
+            first_row_id: data.first_row_id(),
+            entry: file.entry.clone(),
             deletes: file
                 .deletes
                 .iter()
@@ -210,6 +215,7 @@ impl File {
             .split_offsets(self.split_offsets)
             .equality_ids(self.equality_ids)
             .referenced_data_file(self.referenced_data_file)
+            .first_row_id(self.first_row_id)
             .content_offset(self.blob[0])
             .content_size_in_bytes(self.blob[1]);
         if let Some(id) = self.sort_order_id {
@@ -221,6 +227,7 @@ impl File {
             .map(|one| one.into_live().map(Arc::new));
         Ok(LiveFile {
             deletes: deletes.collect::<Result<_>>()?,
+            entry: self.entry,
             ..LiveFile::new(data.build()?, self.spec_id)
         })
     }
@@ -231,7 +238,10 @@ impl LiveFile {
     pub fn for_scan(&self) -> Result<Self> {
         let mut data = self.without_metrics();
         data.nan_value_counts(self.data.nan_value_counts().clone());
-        Ok(Self::new(data.build()?, self.spec_id))
+        Ok(Self {
+            entry: self.entry.clone(),
+            ..Self::new(data.build()?, self.spec_id)
+        })
     }
 
     /// The file with only what [`Table::deleted_rows`] needs of it.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Table;
-use super::settings::Values;
+use super::settings::{EXPIRE_AFTER_COMMIT, Values};
 use crate::Result;
 use crate::error::invalid;
 
@@ -17,6 +17,8 @@ pub(crate) struct Retention {
     pub(crate) max_ref_age_ms: i64,
     /// Whether a commit removes the metadata files that drop out of the log.
     pub(crate) removes_old_metadata: bool,
+    /// Whether writers expire snapshots now and then.
+    pub(crate) expires_after_commit: bool,
 }
 
 impl Retention {
@@ -30,17 +32,26 @@ impl Retention {
             )
         };
         of.number("write.metadata.previous-versions-max", 0u32)?;
+        let may_delete = of.choice("gc.enabled", &[("true", true), ("false", false)])?;
+        let expires_after_commit = of.flag(EXPIRE_AFTER_COMMIT)? && may_delete;
         Ok(Self {
-            may_delete: of.choice("gc.enabled", &[("true", true), ("false", false)])?,
+            may_delete,
+            expires_after_commit,
             max_snapshot_age_ms: age("history.expire.max-snapshot-age-ms", 5 * DAY_MS)?,
             min_snapshots: of.positive("history.expire.min-snapshots-to-keep", 1)?,
             max_ref_age_ms: age("history.expire.max-ref-age-ms", i64::MAX)?,
-            removes_old_metadata: of.flag("write.metadata.delete-after-commit.enabled")?,
+            removes_old_metadata: of.flag("write.metadata.delete-after-commit.enabled")?
+                || expires_after_commit,
         })
     }
 }
 
 impl Table {
+    /// Whether its properties allow the deletion of its files.
+    pub fn allows_clean_up(&self) -> Result<bool> {
+        Ok(Retention::parse(self.metadata.properties())?.may_delete)
+    }
+
     /// Fails if its files must not be deleted.
     pub(crate) fn for_clean_up(&self) -> Result<Retention> {
         self.io.check_writable()?;

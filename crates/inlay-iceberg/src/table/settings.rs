@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use apache_avro::Codec;
+use iceberg::metadata_columns::RESERVED_FIELD_ID_ROW_ID;
 use iceberg::spec::Schema;
 use inlay_parquet::{Rewrite, WriteOptions};
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
@@ -17,7 +18,18 @@ use crate::error::invalid;
 const BLOOM_FILTER_PREFIX: &str = "write.parquet.bloom-filter-enabled.column.";
 const METRICS_PREFIX: &str = "write.metadata.metrics.column.";
 const ERASE: &str = "inlay.erase-removed-values";
-const OWN: [&str; 3] = ["inlay.rewrite", "inlay.append-only", ERASE];
+const REWRITE: &str = "inlay.rewrite";
+const FOLD_AT_SHARE: &str = "inlay.fold-at-share";
+const DEFER_FROM_BYTES: &str = "inlay.defer-from-bytes";
+pub(super) const EXPIRE_AFTER_COMMIT: &str = "inlay.expire-after-commit";
+const OWN: [&str; 6] = [
+    REWRITE,
+    FOLD_AT_SHARE,
+    DEFER_FROM_BYTES,
+    EXPIRE_AFTER_COMMIT,
+    "inlay.append-only",
+    ERASE,
+];
 
 /// What a table's properties say about writing to it.
 #[derive(Debug, Clone)]
@@ -25,6 +37,12 @@ const OWN: [&str; 3] = ["inlay.rewrite", "inlay.append-only", ERASE];
 pub struct Settings {
     pub(crate) parquet: WriteOptions,
     pub(crate) rewrite: Rewrite,
+    /// Which statements may defer their changes.
+    pub auto: Auto,
+    /// The share of a file's rows that may be hidden.
+    pub(crate) fold_at_share: f64,
+    /// A smaller file is always spliced.
+    pub(crate) defer_from_bytes: u64,
     pub(crate) target_file_bytes: u64,
     default_metrics: Metrics,
     column_metrics: HashMap<i32, Metrics>,
@@ -45,6 +63,19 @@ pub struct Settings {
     pub merge_isolation: Isolation,
     /// How a commit is tried again.
     pub retry: Retry,
+}
+
+/// The statements that run under `inlay.rewrite = 'auto'`, be it by that property or by `write.*.mode`.
+#[derive(Debug, Clone, Copy)]
+pub struct Auto {
+    /// UPDATE.
+    pub update: bool,
+    /// DELETE.
+    pub delete: bool,
+    /// MERGE.
+    pub merge: bool,
+    /// Those that have no mode of their own, such as INSERT.
+    pub others: bool,
 }
 
 /// Which concurrent changes keep a write from committing.
@@ -90,6 +121,7 @@ impl Settings {
         parquet.dictionary_bytes =
             of.number("write.parquet.dict-size-bytes", parquet.dictionary_bytes)?;
         parquet.erase_removed = of.flag(ERASE)?;
+        parquet.delta_columns.insert(RESERVED_FIELD_ID_ROW_ID);
         let mut column_metrics = HashMap::new();
         for key in properties.keys() {
             let column = |prefix| schema.field_id_by_name(key.strip_prefix(prefix)?);
@@ -122,12 +154,33 @@ impl Settings {
                 ],
             )
         };
+        let rewrites = [
+            ("pages", (Rewrite::Pages, false)),
+            ("files", (Rewrite::File, false)),
+            ("auto", (Rewrite::Pages, true)),
+        ];
+        let (rewrite, is_auto) = of.choice(REWRITE, &rewrites)?;
+        let is_auto_for = |mode| match properties.contains_key(REWRITE) {
+            true => is_auto,
+            false => {
+                properties::valid(properties, mode).is_some_and(|mode| mode == "merge-on-read")
+            }
+        };
         Ok(Self {
             parquet,
-            rewrite: of.choice(
-                "inlay.rewrite",
-                &[("pages", Rewrite::Pages), ("files", Rewrite::File)],
-            )?,
+            rewrite,
+            auto: Auto {
+                update: is_auto_for("write.update.mode"),
+                delete: is_auto_for("write.delete.mode"),
+                merge: is_auto_for("write.merge.mode"),
+                others: is_auto,
+            },
+            fold_at_share: of.get(FOLD_AT_SHARE, 0.02, "a number from 0 to 1", |text| {
+                text.parse()
+                    .ok()
+                    .filter(|share| (0.0..=1.0).contains(share))
+            })?,
+            defer_from_bytes: of.number(DEFER_FROM_BYTES, 1 << 20)?,
             gathers_partitions: !properties
                 .get("write.distribution-mode")
                 .is_some_and(|mode| mode.eq_ignore_ascii_case("none")),
@@ -341,10 +394,10 @@ impl Values<'_> {
         let name: Option<String> = (self.optional("write.manifest.compression-codec"))
             .or_else(|| self.optional("write.avro.compression-codec"));
         match name.as_deref() {
-            Some("gzip") => Codec::Deflate(Default::default()),
             Some("zstd") => Codec::Zstandard(Default::default()),
             Some("snappy") => Codec::Snappy,
-            _ => Codec::Null,
+            Some("uncompressed") => Codec::Null,
+            _ => Codec::Deflate(Default::default()),
         }
     }
 

@@ -156,6 +156,12 @@ impl Table {
         let mut sent = Vec::new();
         for mut update in updates {
             let is_needed = match &mut update {
+                TableUpdate::AddSchema { .. } if self.stand_ins.has_types() => {
+                    return Err(Error::Unsupported(format!(
+                        "changing the columns of {}, which has a geometry, in a REST catalog",
+                        self.name
+                    )));
+                }
                 TableUpdate::AddSchema { schema } => {
                     let same = self.metadata.schemas_iter().find(|known| {
                         known.as_struct() == schema.as_struct()

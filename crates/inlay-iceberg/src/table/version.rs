@@ -209,7 +209,7 @@ impl Version {
         let deletes = manifests.extract_if(.., |manifest| {
             manifest.content == ManifestContentType::Deletes
         });
-        let deletes = table.read_manifests(deletes.collect()).await?;
+        let mut deletes = table.read_manifests(deletes.collect()).await?;
         let mut listing = Listing::default();
         if let Some(filter) = filter {
             let pruned = remove_unless(filter.manifests(&manifests), &mut manifests);
@@ -223,7 +223,15 @@ impl Version {
             .and_then(|branch| table.pending.get(branch))
         {
             files.retain(|file| !pending.removes(file));
-            files.extend(pending.added().cloned());
+            deletes.retain(|file| !pending.removes(file));
+            for file in pending.added().cloned() {
+                if file.is_data() {
+                    &mut files
+                } else {
+                    &mut deletes
+                }
+                .push(file);
+            }
         }
         if let Some(filter) = filter {
             listing.files_pruned += remove_unless(filter.files(&files), &mut files).len() as u64;

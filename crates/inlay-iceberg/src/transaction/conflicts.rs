@@ -1,6 +1,6 @@
 //! Compares what others committed since a transaction began with what it read and changed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use iceberg::TableUpdate;
@@ -8,10 +8,10 @@ use iceberg::spec::TableMetadata;
 
 use super::cutoff::may_have_lost_files;
 use super::{Read, StagedTable};
-use crate::change::difference;
+use crate::change::{Purpose, difference};
 use crate::table::version::show_time;
-use crate::table::{DeleteIndex, FileDelta};
-use crate::{Error, LiveFile, Result, Table};
+use crate::table::{DeleteIndex, FileDelta, only_file};
+use crate::{Error, LiveFile, Result, Selector, Table};
 
 /// One table when the transaction began, and now.
 pub(super) struct Divergence<'a> {
@@ -74,13 +74,16 @@ impl Divergence<'_> {
                 return Err(self.conflict(&format!("set the property {key} of"), "set it too"));
             }
         }
-        // A rewrite changes no row, so it goes on top of anything.
-        for (branch, changes) in staged
-            .changes
-            .iter()
-            .filter(|(_, changes)| !changes.keeps_rows())
-        {
-            self.check_edited(branch, &changes.edited()).await?;
+        for (branch, changes) in &staged.changes {
+            match changes.purpose {
+                Purpose::Rows | Purpose::Fold => {
+                    self.check_edited(branch, &changes.edited()).await?
+                }
+                // These go on top of any change of rows.
+                Purpose::Compaction(_) | Purpose::Regrouping(_) => {
+                    self.check_numbered(branch, &changes.edited())?
+                }
+            }
         }
         Ok(())
     }
@@ -90,6 +93,7 @@ impl Divergence<'_> {
         if edited.is_empty() {
             return self.check_descent("added rows to", branch);
         }
+        self.check_numbered(branch, edited)?;
         let ours = "changed rows of";
         let theirs = self.difference(ours, branch).await?;
         if let Some(file) = edited.iter().find(|file| theirs.removes(file)) {
@@ -104,6 +108,20 @@ impl Divergence<'_> {
                 Err(self.conflict(ours, &format!("added delete files for the same rows {by}")))
             }
             None => Ok(()),
+        }
+    }
+
+    /// The first commit after an upgrade to format 3 gives all rows their ids. Copies from before it lack them.
+    fn check_numbered(&self, branch: &str, edited: &[&Arc<LiveFile>]) -> Result<()> {
+        let lacks_ids = |file: &&Arc<LiveFile>| {
+            file.is_data() && file.entry.is_some() && file.data.first_row_id().is_none()
+        };
+        match self.now.has_lineage()
+            && head(self.base, branch) != head(self.now, branch)
+            && edited.iter().any(lacks_ids)
+        {
+            true => Err(self.conflict("copied rows of", "gave them their row ids")),
+            false => Ok(()),
         }
     }
 
@@ -124,10 +142,7 @@ impl Divergence<'_> {
             let theirs = &differences[&read.reference];
             for (files, is_new) in [(theirs.added(), true), (theirs.removed(), false)] {
                 let files = &Vec::from_iter(files.cloned());
-                let wanted = match &read.filter {
-                    Some(filter) => filter.files(&for_filters(files)?),
-                    None => vec![true; files.len()],
-                };
+                let wanted = self.may_have_read(read, files).await?;
                 if let Some((file, _)) = files.iter().zip(wanted).find(|(_, wanted)| *wanted) {
                     let verb = if is_new == file.is_data() {
                         "added"
@@ -145,6 +160,29 @@ impl Divergence<'_> {
         Ok(())
     }
 
+    /// Whether each of these data or delete files may concern rows that a scan wanted.
+    async fn may_have_read(&self, read: &Read, files: &[Arc<LiveFile>]) -> Result<Vec<bool>> {
+        let Some(filter) = &read.filter else {
+            return Ok(vec![true; files.len()]);
+        };
+        let mut wanted = filter.files(&for_filters(files)?);
+        // A delete file for one data file matters only if that one does. If it is new, it is judged by itself.
+        let target = |file: &LiveFile| only_file(&file.data).filter(|_| !file.is_data());
+        if files
+            .iter()
+            .zip(&wanted)
+            .any(|(file, wanted)| *wanted && target(file).is_some())
+            && let Ok(version) = self.base.at(&Selector::Ref(read.reference.clone()))
+        {
+            let scanned = version.files_of_any_format(Some(&**filter)).await?.files;
+            let scanned: HashSet<_> = scanned.iter().map(|file| file.location()).collect();
+            for (file, wanted) in files.iter().zip(&mut wanted) {
+                *wanted &= target(file).is_none_or(|target| scanned.contains(&*target));
+            }
+        }
+        Ok(wanted)
+    }
+
     fn check_definition(&self, ours: &str) -> Result<()> {
         let parts = |metadata: &TableMetadata| {
             [
@@ -153,6 +191,7 @@ impl Divergence<'_> {
                 ("partitioning", metadata.default_partition_spec_id().into()),
                 ("partitioning", metadata.partition_specs_iter().len() as i64),
                 ("sort order", metadata.default_sort_order_id()),
+                ("format version", metadata.format_version() as i64),
             ]
         };
         let (was, is) = (&self.base.metadata, &self.now.metadata);

@@ -8,9 +8,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use iceberg::io::FileIO;
-use iceberg::spec::{
-    DataFile, FormatVersion, ManifestContentType, ManifestFile, ManifestWriterBuilder, StructType,
-};
+use iceberg::spec::{DataFile, FormatVersion, ManifestFile, ManifestWriterBuilder, StructType};
 use twox_hash::XxHash64;
 use uuid::Uuid;
 
@@ -40,7 +38,7 @@ pub(super) async fn next_manifests(
     let may_merge = attempt.drafts.tries == 0;
     let regrouped = match &changes.purpose {
         Purpose::Regrouping(manifests) => manifests,
-        Purpose::Rows | Purpose::Compaction(_) => &BTreeSet::new(),
+        Purpose::Rows | Purpose::Fold | Purpose::Compaction(_) => &BTreeSet::new(),
     };
     let changes = &changes.delta();
     let (kept, mut files) = take_apart(table, before, changes, regrouped, may_merge).await?;
@@ -64,7 +62,7 @@ pub(super) async fn next_manifests(
     let mut manifests = Vec::new();
     for ((_, spec_id, _), mut files) in alike {
         // Manifests are pruned by their range of partitions, so neighbours stay together.
-        files.sort_by(|a, b| partition_order(a, b).then_with(|| a.location().cmp(b.location())));
+        files.sort_by(|a, b| partition_order(a, b).then_with(|| a.key().cmp(&b.key())));
         for files in files.chunks(files.len().div_ceil(files.len().div_ceil(MOST_ENTRIES))) {
             let mut key = format!(
                 "{snapshot_id} {} {is_apart}",
@@ -73,10 +71,11 @@ pub(super) async fn next_manifests(
             for file in files {
                 let _ = write!(
                     key,
-                    "\n{} {} {}",
+                    "\n{} {} {:?} {}",
                     is_removed(file, changes),
                     file.sequence_number(),
-                    file.location()
+                    file.data.first_row_id(),
+                    file.key()
                 );
             }
             let manifest = match attempt.drafts.manifests.get(&key) {
@@ -104,10 +103,8 @@ async fn take_apart(
     regrouped: &BTreeSet<String>,
     may_merge: bool,
 ) -> Result<(Vec<ManifestFile>, Vec<Arc<LiveFile>>)> {
-    let is_data = |manifest: &ManifestFile| manifest.content == ManifestContentType::Data;
     let is_small = |manifest: &ManifestFile| {
-        is_data(manifest)
-            && live_count(manifest).is_some_and(|count| count < MOST_ENTRIES as u64 / 4)
+        live_count(manifest).is_some_and(|count| count < MOST_ENTRIES as u64 / 4)
     };
     let mut kept: Vec<_> = before
         .iter()
@@ -201,7 +198,8 @@ async fn write(
         FormatVersion::V1 => builder.build_v1(),
         FormatVersion::V2 if files.iter().all(|file| file.is_data()) => builder.build_v2_data(),
         FormatVersion::V2 => builder.build_v2_deletes(),
-        FormatVersion::V3 => return Err(table.refuse_format_3()),
+        FormatVersion::V3 if files.iter().all(|file| file.is_data()) => builder.build_v3_data(),
+        FormatVersion::V3 => builder.build_v3_deletes(),
     };
     let settings = table.settings()?;
     for file in files {
@@ -235,6 +233,7 @@ async fn write(
     let bytes = repacked(
         &memory.new_input(&location)?.read().await?,
         settings.avro_codec,
+        &table.stand_ins,
     )?;
     manifest.manifest_length = bytes.len() as i64;
     attempt.new_manifests.push((location, bytes));

@@ -406,6 +406,20 @@ impl Transaction {
         Ok(())
     }
 
+    /// Each table whose files it changes, with the branch and the changes.
+    pub(crate) fn written(&self) -> Vec<(Table, String, Arc<FileChanges>)> {
+        let mut written = Vec::new();
+        for object in self.staged().objects.values() {
+            if let Some(Object::Table(staged)) = object {
+                let branches = staged.changes.iter();
+                written.extend(branches.map(|(branch, changes)| {
+                    (staged.table.clone(), branch.clone(), changes.clone())
+                }));
+            }
+        }
+        written
+    }
+
     /// Forgets all changes, and removes the files that were written for them.
     pub async fn rollback(&self) {
         self.take();

@@ -1,14 +1,14 @@
 //! Creating, altering, renaming and dropping namespaces, tables and views.
 
 use iceberg::TableUpdate;
-use iceberg::spec::{FormatVersion, SortOrder, TableMetadataBuilder};
+use iceberg::spec::{SortOrder, TableMetadataBuilder};
 use uuid::Uuid;
 
 use super::{Object, StagedTable, Transaction, append_only};
 use crate::catalog::{Kind, Name, Provenance};
 use crate::error::invalid;
+use crate::table::Resolved;
 use crate::table::metadata::{self, Parsed};
-use crate::table::take_format;
 use crate::table::updates::with_any_spec;
 use crate::{Error, FileChange, FileChanges, Result, Table, TableDefinition, View, ViewDefinition};
 
@@ -51,9 +51,12 @@ impl Transaction {
 
     async fn new_table(&self, name: Name, definition: TableDefinition) -> Result<Table> {
         let (warehouse, id) = (self.warehouse(), Uuid::now_v7());
-        let (schema, spec, mut properties) =
-            definition.resolve(&warehouse.table_defaults, 0, &[])?;
-        let format = take_format(&mut properties)?.unwrap_or(FormatVersion::V2);
+        let Resolved {
+            schema,
+            spec,
+            properties,
+            format,
+        } = definition.resolve(&warehouse.table_defaults, None)?;
         let (order, folder) = (SortOrder::unsorted_order(), self.folder_for(&name, id)?);
         let own = with_any_spec(&spec, |spec| {
             let builder =
@@ -61,6 +64,9 @@ impl Transaction {
             Ok(builder.assign_uuid(id).build()?.metadata)
         })?;
         metadata::check_depth(&name, &serde_json::json!(own))?;
+        Parsed::new(own.clone())
+            .into_table(name.clone(), &warehouse.io)
+            .check_columns()?;
         let (metadata, must_stay_empty) = match warehouse.catalog.stage(&name, &own).await {
             Ok(Some(staged)) => (metadata::parse(&name.to_string(), &staged)?, false),
             Ok(None) => (Parsed::new(own), false),
@@ -112,7 +118,23 @@ impl Transaction {
     ) -> Result<Table> {
         let mut staged = self.staged_table(name).await?;
         staged.table.check_writable()?;
+        let format = staged.table.metadata.format_version();
         staged.table = staged.table.updated(&updates)?;
+        let is_upgrade = staged.table.metadata.format_version() > format;
+        if is_upgrade
+            || updates
+                .iter()
+                .any(|update| matches!(update, TableUpdate::AddSchema { .. }))
+        {
+            staged.table.check_columns()?;
+        }
+        // They are position delete files, which format 3 takes no more of.
+        let mut changes = staged.changes.values().flat_map(|changes| changes.files());
+        if is_upgrade && changes.any(|change| matches!(change, FileChange::Masked { .. })) {
+            return Err(invalid!(
+                "this transaction has deferred changes of {name}; commit them before the upgrade"
+            ));
+        }
         staged.table.warn_of_ignored_properties();
         staged.updates.extend(updates);
         staged.exclusive |= exclusive;

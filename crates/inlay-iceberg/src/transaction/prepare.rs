@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::attempt::Attempt;
 use super::conflicts::{Divergence, head};
-use super::snapshot::add_snapshot;
+use super::snapshot::{Numbers, add_snapshot};
 use super::{Assignment, Object, Staged, StagedTable, Transaction};
 use crate::catalog::{CatalogChange, CatalogState, Edit, Kind, Name, Pointer, Provenance, Swap};
 use crate::change::Purpose;
@@ -257,7 +257,9 @@ impl Transaction {
             check_partition_names(current, &next)?;
             return Ok((String::new(), Some(edit)));
         }
-        let next = next.with_partition_fields_renamed()?;
+        let next = next
+            .with_partition_fields_renamed()?
+            .with_log_trimmed(current)?;
         let (location, bytes) = next.metadata_file(current.loaded_from.as_deref())?;
         attempt.write(&location, bytes);
         if Retention::parse(next.metadata.properties()).is_ok_and(|kept| kept.removes_old_metadata)
@@ -298,7 +300,7 @@ async fn with_snapshots(
         true => current,
         false => &current.updated(&updates)?,
     };
-    let mut sequence_number = altered.metadata.next_sequence_number();
+    let mut numbers = Numbers::next_of(altered);
     for (branch, changes) in &staged.changes {
         let changes = match &changes.purpose {
             Purpose::Compaction(rewrite) => Cow::Owned(
@@ -306,7 +308,7 @@ async fn with_snapshots(
                     .on_top_of(altered, branch, &attempt.drafts.ledger)
                     .await?,
             ),
-            Purpose::Rows | Purpose::Regrouping(_) => Cow::Borrowed(&**changes),
+            Purpose::Rows | Purpose::Fold | Purpose::Regrouping(_) => Cow::Borrowed(&**changes),
         };
         // An index of a table that has no snapshot needs none either.
         if changes.files().is_empty() && (changes.is_empty() || !current.refs.contains_key(branch))
@@ -326,10 +328,8 @@ async fn with_snapshots(
             attempt.needs.extend(state.needs);
             notes.insert(state.name, state.location);
         }
-        updates.extend(
-            add_snapshot(attempt, altered, branch, &changes, sequence_number, notes).await?,
-        );
-        sequence_number += 1;
+        updates
+            .extend(add_snapshot(attempt, altered, branch, &changes, &mut numbers, notes).await?);
     }
     Ok(updates)
 }

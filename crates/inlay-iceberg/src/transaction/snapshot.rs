@@ -17,6 +17,21 @@ use crate::table::branch_at;
 use crate::table::container::repacked;
 use crate::{FileChange, FileChanges, LiveFile, Result, Table};
 
+/// What the next snapshot of a table is numbered with, on whichever branch it is.
+pub(super) struct Numbers {
+    sequence: i64,
+    first_row_id: u64,
+}
+
+impl Numbers {
+    pub(super) fn next_of(table: &Table) -> Self {
+        Self {
+            sequence: table.metadata.next_sequence_number(),
+            first_row_id: table.metadata.next_row_id(),
+        }
+    }
+}
+
 /// Writes the manifests of a snapshot, and returns the updates that make it the branch's head.
 ///
 /// `notes` are further entries for its summary.
@@ -25,7 +40,7 @@ pub(super) async fn add_snapshot(
     table: &Table,
     branch: &str,
     changes: &FileChanges,
-    sequence_number: i64,
+    next: &mut Numbers,
     mut notes: HashMap<String, String>,
 ) -> Result<[TableUpdate; 2]> {
     let metadata = table.metadata();
@@ -39,7 +54,10 @@ pub(super) async fn add_snapshot(
         parent.map(|parent| parent.snapshot_id()),
     );
     let (before, mut changes) = (table.manifests(parent).await?, Cow::Borrowed(changes));
-    for spent in table.spent_deletes(&before, &changes.delta()).await? {
+    for spent in table
+        .spent_deletes(&before, &changes.delta(), changes.keeps_rows())
+        .await?
+    {
         changes.to_mut().push(FileChange::Dropped(spent));
     }
     let manifests = next_manifests(attempt, table, id, &before, &changes).await?;
@@ -62,15 +80,31 @@ pub(super) async fn add_snapshot(
     let (mut list, sequence_number) = match metadata.format_version() {
         FormatVersion::V1 => (ManifestListWriter::v1(output, id, parent_id), 0),
         FormatVersion::V2 => (
-            ManifestListWriter::v2(output, id, parent_id, sequence_number),
-            sequence_number,
+            ManifestListWriter::v2(output, id, parent_id, next.sequence),
+            next.sequence,
         ),
-        FormatVersion::V3 => return Err(table.refuse_format_3()),
+        FormatVersion::V3 => {
+            let list = ManifestListWriter::v3(
+                output,
+                id,
+                parent_id,
+                next.sequence,
+                Some(next.first_row_id),
+            );
+            (list, next.sequence)
+        }
     };
+    // In format 3 this gives row ids to each data manifest that has none.
     list.add_manifests(manifests.into_iter())?;
+    let row_ids = list.next_row_id().map(|end| next.first_row_id..end);
+    next.first_row_id = row_ids.as_ref().map_or(next.first_row_id, |ids| ids.end);
+    next.sequence += 1;
     list.close().await?;
     let bytes = memory.new_input(&location)?.read().await?;
-    attempt.write(&location, repacked(&bytes, table.settings()?.avro_codec)?);
+    attempt.write(
+        &location,
+        repacked(&bytes, table.settings()?.avro_codec, &table.stand_ins)?,
+    );
 
     let mut summary = summary(&changes, parent);
     summary.additional_properties.extend(notes);
@@ -87,8 +121,13 @@ pub(super) async fn add_snapshot(
         .with_timestamp_ms(chrono::Utc::now().timestamp_millis().max(last_logged + 1))
         .with_manifest_list(location)
         .with_summary(summary)
-        .with_schema_id(metadata.current_schema_id())
-        .build();
+        .with_schema_id(metadata.current_schema_id());
+    let snapshot = match row_ids {
+        Some(ids) => snapshot
+            .with_row_range(ids.start, ids.end - ids.start)
+            .build(),
+        None => snapshot.build(),
+    };
     let reference = match table.refs.get(branch) {
         Some(old) => SnapshotReference {
             snapshot_id: id,
@@ -118,7 +157,11 @@ fn summary(changes: &FileChanges, parent: Option<&SnapshotRef>) -> Summary {
             "files-size",
             "removed",
             &[Data, PositionDeletes, EqualityDeletes],
-            |file| file.size(),
+            |file| {
+                file.data
+                    .content_size_in_bytes()
+                    .map_or(file.size(), |size| size as u64)
+            },
         ),
         (
             "delete-files",

@@ -1,15 +1,17 @@
 //! Reads all of one version of a table, and compares what is said about its rows with the rows.
 //!
 //! The splicer's crate audits each file's pages, [`metrics`] its entry in the manifest, and each
-//! index itself.
+//! index itself. [`rows`] checks what ties rows to others: deletion vectors, notes and row ids.
 
 mod metrics;
+mod rows;
 
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use iceberg::spec::{DataFileFormat, ManifestFile};
 use inlay_parquet::{Audit, Audited};
+use roaring::RoaringTreemap;
 use tokio::task::spawn_blocking;
 
 use crate::storage::Io;
@@ -81,6 +83,12 @@ impl Table {
             }
         }
         if verified.faults.is_empty() {
+            let mut row_ids = RoaringTreemap::new();
+            for file in &listing.files {
+                verified
+                    .faults
+                    .extend(table.verify_rows(file, &mut row_ids).await.err());
+            }
             for index in table.indexes() {
                 verified.indexes += 1;
                 verified

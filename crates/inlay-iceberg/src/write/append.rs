@@ -1,8 +1,9 @@
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use iceberg::spec::Struct;
-use inlay_parquet::{Assembler, Chunk, Job};
+use inlay_parquet::{Assembler, Chunk, Job, Layout};
 
 use super::Writer;
 use super::metrics::{Placement, describe};
@@ -23,6 +24,7 @@ const MOST_COMPRESSION: f64 = 12.0;
 /// the number of partitions, but rows must come grouped by partition to make large files.
 pub struct RowWriter {
     writer: Writer,
+    layout: Arc<Layout>,
     partitioner: Partitioner,
     pub(crate) sort_order_id: Option<i32>,
     /// The rows that are in no file yet, if that is known. They then make files of one size.
@@ -59,9 +61,19 @@ impl Writer {
     ///
     /// A row group is closed early if its rows take `most_bytes` of memory.
     pub fn rows(&self, most_bytes: Option<usize>) -> Result<RowWriter> {
+        self.rows_in(self.0.layout.clone(), most_bytes)
+    }
+
+    /// Like [`Writer::rows`], for rows that may come from other files. They have the [`Table::stored_columns`](crate::Table::stored_columns).
+    pub fn copied_rows(&self, most_bytes: Option<usize>) -> Result<RowWriter> {
+        self.rows_in(self.0.layout_of_copies.clone(), most_bytes)
+    }
+
+    fn rows_in(&self, layout: Arc<Layout>, most_bytes: Option<usize>) -> Result<RowWriter> {
         let metadata = self.table().metadata();
         Ok(RowWriter {
             writer: self.clone(),
+            layout,
             partitioner: Partitioner::new(
                 metadata.default_partition_spec(),
                 metadata.current_schema(),
@@ -160,7 +172,7 @@ impl RowWriter {
         if rows > 0 {
             let task = self
                 .writer
-                .start(Job::encode(&self.writer.0.layout, &batches)?, None);
+                .start(Job::encode(&self.layout, &batches)?, None, None);
             self.store_row_group().await?;
             self.encoding = Some((task, self.partition.clone(), rows, bytes));
         }
@@ -182,8 +194,8 @@ impl RowWriter {
         let open = match &mut self.open {
             Some(open) => open,
             none => {
-                let (location, file) = self.writer.create(None).await?;
-                let assembler = Assembler::new(self.writer.0.layout.clone());
+                let (location, file) = self.writer.create(false, None).await?;
+                let assembler = Assembler::new(self.layout.clone());
                 none.insert(OpenFile {
                     location,
                     partition,

@@ -31,7 +31,7 @@ pub(crate) fn describe(
 ) -> Result<LiveFile> {
     let [mut sizes, mut values, mut nulls, mut nans] = [(); 4].map(|()| HashMap::new());
     let (mut lower_bounds, mut upper_bounds) = (HashMap::new(), HashMap::new());
-    for column in &file.columns {
+    for column in file.columns.iter().filter(|column| column.field_id >= 0) {
         let id = column.field_id;
         let metrics = settings.metrics(id);
         let of_type = schema

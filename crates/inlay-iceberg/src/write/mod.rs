@@ -1,25 +1,39 @@
-//! Writes data files: new ones with a [`RowWriter`], edited ones with [`Writer::splice`].
+//! Writes data files.
 //!
-//! Delete files are written in `deletes`.
+//! - A [`RowWriter`] writes new rows.
+//! - [`Writer::splice`] writes an edited copy of a file.
+//! - A [`Deferral`] leaves a file as it is. It hides the old rows, and puts their new values into a [`carrier`].
+//!   [`Writer::should_defer`] chooses between the two.
+//! - [`Debts`] folds the files that have too many hidden rows, and keeps the carriers few.
+//!
+//! Delete files are encoded in `deletes`.
 
 mod append;
+mod carrier;
+mod debts;
+mod defer;
+mod fold;
 pub(crate) mod metrics;
 mod splice;
 
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use futures::future::try_join_all;
-use inlay_parquet::{Chunk, Job, Layout};
+use inlay_parquet::{Chunk, Job, Layout, Stamp};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use crate::storage::{Ledger, NewFile};
+use crate::table::CARRIER;
 use crate::task::{Task, spawn};
 use crate::types::{Form, arrow_schema};
 use crate::{Error, LiveFile, Result, Settings, Table};
 
 pub use self::append::RowWriter;
-pub use self::splice::Spliced;
+pub use self::debts::Debts;
+pub use self::defer::{Deferral, Deferred};
+pub use self::splice::{Spliced, Successor};
 
 /// Writes the data files of one statement. Clones share its threads.
 #[derive(Debug, Clone)]
@@ -29,7 +43,10 @@ pub struct Writer(Arc<Shared>);
 struct Shared {
     table: Table,
     settings: Settings,
+    /// That of new rows.
     layout: Arc<Layout>,
+    /// That of rows which were in the table before, and so keep their lineage.
+    layout_of_copies: Arc<Layout>,
     ledger: Arc<Ledger>,
     threads: Arc<Semaphore>,
 }
@@ -49,6 +66,14 @@ impl Writer {
         let settings = table.settings()?;
         let schema = arrow_schema(table.metadata().current_schema(), Form::Stored)?;
         let layout = Arc::new(Layout::new(schema, settings.parquet.clone())?);
+        let layout_of_copies = match table.has_lineage() {
+            true => {
+                table.check_columns()?;
+                let schema = Arc::new(Schema::new(table.stored_columns()?));
+                Arc::new(Layout::new(schema, settings.parquet.clone())?)
+            }
+            false => layout.clone(),
+        };
         // One more, so that a core has work while a job waits for its bytes.
         let threads = Arc::new(Semaphore::new(
             threads.clamp(1, 1024) + usize::from(threads > 1),
@@ -57,6 +82,7 @@ impl Writer {
             table,
             settings,
             layout,
+            layout_of_copies,
             ledger,
             threads,
         })))
@@ -68,23 +94,41 @@ impl Writer {
     }
 
     /// Names are ordered by time. A partition has no folder, so no value of a user's is in a path.
-    async fn create(&self, source: Option<&str>) -> Result<(String, Box<dyn NewFile>)> {
+    async fn create(
+        &self,
+        is_carrier: bool,
+        source: Option<&str>,
+    ) -> Result<(String, Box<dyn NewFile>)> {
+        let ending = if is_carrier { CARRIER } else { ".parquet" };
         let location = self
             .table()
-            .new_location("data", &format!("{}.parquet", Uuid::now_v7()));
+            .new_location("data", &format!("{}{ending}", Uuid::now_v7()));
         self.0.ledger.add(&location);
         let file = self.table().io.storage().create(&location, source).await?;
         Ok((location, file))
     }
 
     /// Starts the jobs of one row group, which read from `source` if they splice.
-    fn start(&self, jobs: Vec<Job>, source: Option<&Arc<LiveFile>>) -> Task<Vec<Chunk>> {
+    fn start(
+        &self,
+        jobs: Vec<Job>,
+        stamp: Option<Stamp>,
+        source: Option<&Arc<LiveFile>>,
+    ) -> Task<Vec<Chunk>> {
         let (writer, source) = (self.clone(), source.cloned());
         spawn(async move {
-            let chunks = jobs
-                .into_iter()
-                .map(|job| writer.run(job, source.as_deref()));
-            Ok(try_join_all(chunks).await?.into_iter().flatten().collect())
+            let run_all = |jobs: Vec<Job>| {
+                try_join_all(
+                    jobs.into_iter()
+                        .map(|job| writer.run(job, source.as_deref())),
+                )
+            };
+            let mut chunks = Vec::from_iter(run_all(jobs).await?.into_iter().flatten());
+            if let Some(stamp) = stamp {
+                let jobs = stamp.jobs(&chunks)?;
+                chunks.extend(run_all(jobs).await?.into_iter().flatten());
+            }
+            Ok(chunks)
         })
     }
 

@@ -1,10 +1,12 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use inlay_parquet::{Edits, FileSummary, Splice};
+use inlay_parquet::{Assembler, Edits, FileSummary, Segment, Splice};
+use roaring::RoaringTreemap;
 
 use super::Writer;
 use super::metrics::{Placement, describe};
+use crate::change::{Notes, SpliceRecord, positions_after};
 use crate::partition::promoted;
 use crate::{Error, LiveFile, Result, RowMapping};
 
@@ -19,44 +21,109 @@ pub enum Spliced {
     /// No row is left.
     Emptied,
     /// This file takes its place.
-    Replaced(Box<LiveFile>, RowMapping, Box<FileSummary>),
+    Replaced(Box<Successor>),
+}
+
+/// An edited copy of a file.
+#[derive(Debug)]
+pub struct Successor {
+    /// The new file.
+    pub file: LiveFile,
+    /// What became of the old rows.
+    pub rows: RowMapping,
+    /// The delete file of the new file, if that still has hidden rows.
+    pub mask: Option<Arc<LiveFile>>,
+    /// How it was made.
+    pub summary: FileSummary,
 }
 
 impl Writer {
     /// Writes the successor of a file. The edits must leave each row in its partition.
     ///
-    /// It also lacks the rows that delete files remove. The edits must not name those.
-    pub async fn splice(&self, old: &Arc<LiveFile>, mut edits: Edits) -> Result<Spliced> {
+    /// The edits must not name hidden rows. The successor lacks those, unless carried rows are to return
+    /// to them. They then stay hidden, until [`Debts::settle`](super::Debts::settle) has done that.
+    pub async fn splice(&self, old: &Arc<LiveFile>, edits: Edits) -> Result<Spliced> {
+        let hidden = self.table().deleted_rows(old).await?;
+        let deleted = edits.deleted_rows();
+        if deleted.union_len(&hidden.0) == old.rows() {
+            return Ok(Spliced::Emptied);
+        }
+        let is_changed = !deleted.is_empty();
+        if !old.has_carried_rows() {
+            return self
+                .write_successor(old, edits, &hidden.0, is_changed)
+                .await;
+        }
+        let mut spliced = self
+            .write_successor(old, edits, &RoaringTreemap::new(), is_changed)
+            .await?;
+        if let Spliced::Replaced(new) = &mut spliced {
+            let (file, hidden) = (
+                Arc::new(new.file.clone()),
+                positions_after(&deleted, &hidden.0),
+            );
+            new.mask = Some(
+                self.table()
+                    .mask(&file, hidden, true, &self.0.ledger)
+                    .await?,
+            );
+        }
+        Ok(spliced)
+    }
+
+    /// Writes a file after the edits and without the rows `left_out`. Unless it `is_changed` in any case,
+    /// that happens only if an update changes a value.
+    pub(super) async fn write_successor(
+        &self,
+        old: &Arc<LiveFile>,
+        mut edits: Edits,
+        left_out: &RoaringTreemap,
+        is_changed: bool,
+    ) -> Result<Spliced> {
         let (table, source) = (self.table(), old.location());
         let failed = |cause| Error::parquet(source, cause);
         let footer = table
             .io
             .with_bloom_filters(source, table.footer(old).await?)
             .await?;
-        let folded = table.deleted_rows(old).await?;
-        edits.delete(&folded.0);
+        edits.delete(left_out);
         edits.fill(table.constants(old, table.metadata().current_schema(), &footer)?);
+        if table.has_lineage() {
+            let columns = self.0.layout.schema().fields().len()..;
+            columns
+                .zip(old.inherited())
+                .for_each(|(column, inherited)| edits.inherit(column, inherited));
+            edits.stamp_last_column();
+        }
         let (deleted, assigned) = (edits.deleted_rows(), edits.assigned_rows());
         let Splice {
             row_groups,
+            stamps,
             mut assembler,
-            deleted_rows,
             ..
-        } = Splice::plan(footer, &self.0.layout, edits, self.0.settings.rewrite).map_err(failed)?;
+        } = Splice::plan(
+            footer,
+            &self.0.layout_of_copies,
+            edits,
+            self.0.settings.rewrite,
+        )
+        .map_err(failed)?;
         if row_groups.is_empty() {
             return Ok(Spliced::Emptied);
         }
-
-        let started = futures::stream::iter(row_groups).map(|jobs| self.start(jobs, Some(old)));
+        let mut stamps = stamps.into_iter();
+        let started = futures::stream::iter(row_groups)
+            .map(|jobs| self.start(jobs, stamps.next(), Some(old)));
         let mut row_groups = started.buffered(ROW_GROUPS_AHEAD);
+
         // Nothing is written until something is known to change.
         let (mut new, mut segments) = (None, Vec::new());
         while let Some(chunks) = row_groups.try_next().await? {
             for segment in assembler.push(chunks).map_err(failed)? {
                 segment.append_to(&mut segments);
             }
-            if new.is_none() && (deleted_rows > folded.count() || assembler.has_updates()) {
-                new = Some(self.create(Some(source)).await?);
+            if new.is_none() && (is_changed || assembler.has_updates()) {
+                new = Some(self.create(old.is_carrier(), Some(source)).await?);
             }
             if let Some((_, file)) = &mut new {
                 file.append(std::mem::take(&mut segments)).await?;
@@ -65,8 +132,18 @@ impl Writer {
         let Some((location, mut file)) = new else {
             return Ok(Spliced::Unchanged);
         };
-        let (tail, mut summary) = assembler.finish().map_err(failed)?;
-        file.append(tail).await?;
+
+        let so_far = assembler.summary();
+        let changed_columns = so_far.columns.iter().filter(|column| column.updated);
+        let rows = RowMapping {
+            changed_columns: changed_columns.map(|column| column.field_id).collect(),
+            changed: so_far.changed_rows.clone(),
+            assigned: assigned - &deleted,
+            deleted,
+        };
+        let records = self.attach_records(old, &rows, &mut assembler).await?;
+        let (tail, summary) = assembler.finish().map_err(failed)?;
+        file.append([records, tail].concat()).await?;
         file.finish().await?;
 
         let place = Placement {
@@ -79,20 +156,42 @@ impl Writer {
                 .filter(|&id| self.keeps_order(id, &summary)),
             spliced_from: Some(&old.data),
         };
-        let new = describe(
+        let file = describe(
             place,
             &summary,
             table.metadata().current_schema(),
             &self.0.settings,
         )?;
-        let changed_columns = summary.columns.iter().filter(|column| column.updated);
-        let rows = RowMapping {
-            changed_columns: changed_columns.map(|column| column.field_id).collect(),
-            changed: std::mem::take(&mut summary.changed_rows),
-            assigned: assigned - &deleted,
-            deleted,
-        };
-        Ok(Spliced::Replaced(Box::new(new), rows, Box::new(summary)))
+        Ok(Spliced::Replaced(Box::new(Successor {
+            file,
+            rows,
+            mask: None,
+            summary,
+        })))
+    }
+
+    /// Adds the record of the splice to the new file, and the notes of the rows that stay if it is a carrier.
+    async fn attach_records(
+        &self,
+        old: &LiveFile,
+        rows: &RowMapping,
+        new: &mut Assembler,
+    ) -> Result<Vec<Segment>> {
+        let mut segments = Vec::new();
+        if let Some(record) = SpliceRecord::new(self.table(), old, rows).await? {
+            segments.extend(record.attach_to(new)?);
+        }
+        if old.is_carrier()
+            && let Some(notes) = &*Notes::of(self.table(), old).await?
+        {
+            let (mut kept, all) = (Notes::default(), (0..).zip(notes.iter()));
+            kept.extend(
+                all.filter(|(row, _)| !rows.deleted.contains(*row))
+                    .map(|(_, home)| home),
+            );
+            segments.extend(kept.attach_to(new)?);
+        }
+        Ok(segments)
     }
 
     fn keeps_order(&self, sort_order_id: i32, file: &FileSummary) -> bool {

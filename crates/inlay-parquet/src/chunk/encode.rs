@@ -30,7 +30,7 @@ pub(crate) fn encode_chunk(
         page_bytes,
     };
     let mut chunk = ChunkBuilder::new(leaf, codec, Totals::new());
-    let dictionary = match options.plain_columns.contains(&leaf.field_id) {
+    let dictionary = match leaf.is_delta || options.plain_columns.contains(&leaf.field_id) {
         true => None,
         false => worthwhile_dictionary(leaf, &cells.values, options.dictionary_bytes),
     };

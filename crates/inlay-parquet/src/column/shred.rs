@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type,
-    Int64Type, Time64MicrosecondType, TimestampMicrosecondType,
+    Int64Type, Time64MicrosecondType, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
 };
 use parquet::basic::Type as Physical;
 
@@ -165,6 +165,7 @@ fn push_values(
         DataType::Float64 => words!(Float64Type),
         DataType::Date32 => words!(Date32Type),
         DataType::Time64(_) => words!(Time64MicrosecondType),
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => words!(TimestampNanosecondType),
         DataType::Timestamp(..) => words!(TimestampMicrosecondType),
         DataType::Utf8 => bytes!(array.as_string::<i32>()),
         DataType::Utf8View => bytes!(array.as_string_view()),

@@ -3,7 +3,7 @@ use parquet::basic::{Compression, Encoding};
 
 use super::header::{Header, Kind};
 use super::summary::Summary;
-use super::{codec, hybrid, plain};
+use super::{codec, delta, hybrid, plain};
 use crate::Result;
 use crate::column::cells::{Cells, Levels, RowMap, Span};
 use crate::column::values::{Store, Values};
@@ -44,8 +44,15 @@ impl PageEncoder<'_> {
         (spans.into_iter())
             .map(|span| {
                 let mut body = self.encode_levels(levels, &span);
-                plain::encode(self.leaf, values, span.values.clone(), &mut body);
-                let page = self.seal(V1, Encoding::PLAIN, span.cells.len(), body)?;
+                // Some readers take no deltas of nothing, as in a page of nulls.
+                let encoding = if self.leaf.is_delta && !span.values.is_empty() {
+                    delta::encode(&values.words()[span.values.clone()], &mut body);
+                    Encoding::DELTA_BINARY_PACKED
+                } else {
+                    plain::encode(self.leaf, values, span.values.clone(), &mut body);
+                    Encoding::PLAIN
+                };
+                let page = self.seal(V1, encoding, span.cells.len(), body)?;
                 Ok((page, Summary::of_values(self.leaf, cells, &span)))
             })
             .collect()

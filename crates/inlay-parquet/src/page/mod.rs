@@ -6,6 +6,7 @@
 
 pub(crate) mod codec;
 pub(crate) mod decode;
+mod delta;
 pub(crate) mod encode;
 pub(crate) mod header;
 mod hybrid;

@@ -1,10 +1,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
+use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray, Int64Builder};
 use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::Int64Type;
 use roaring::{RoaringBitmap, RoaringTreemap};
 
+use super::inherited::Inherited;
+use crate::layout::{is_opaque, opaque_value};
 use crate::{Constants, Error, Layout, Result};
 
 /// The changes to one file, by row position. A row that is both updated and deleted is deleted.
@@ -13,6 +17,8 @@ pub struct Edits {
     deletes: Vec<u64>,
     updates: BTreeMap<usize, Vec<Piece>>,
     pub(super) constants: Constants,
+    pub(super) inherited: BTreeMap<usize, Inherited>,
+    pub(super) stamps_last_column: bool,
 }
 
 /// New values for some rows of one column.
@@ -70,6 +76,20 @@ impl Edits {
         self.constants = constants;
     }
 
+    /// Has the new file store what each NULL of this column stood for in the old one.
+    ///
+    /// The column is about the rows and no part of them, so no change of it counts as one of a row.
+    pub fn inherit(&mut self, column: usize, inherited: Inherited) {
+        self.inherited.insert(column, inherited);
+    }
+
+    /// Makes the last column, which is of 64 bits, NULL in each row that changes, unless an update gives it a value.
+    ///
+    /// Only the jobs find out which rows those are, so the [`Stamp`](crate::Stamp) of each row group must follow them.
+    pub fn stamp_last_column(&mut self) {
+        self.stamps_last_column = true;
+    }
+
     pub(super) fn sets_null(&self, column: usize) -> bool {
         let mut pieces = self.updates.get(&column).into_iter().flatten();
         pieces.any(|piece| piece.values.null_count() > 0)
@@ -98,6 +118,9 @@ impl Edits {
         for (&column, pieces) in &self.updates {
             for piece in pieces {
                 layout.check(column, &piece.values)?;
+                if is_opaque(layout.arrow.field(column)) {
+                    return Err(opaque_value(layout.arrow.field(column)));
+                }
                 last = last.max(piece.rows.last());
             }
         }
@@ -134,6 +157,33 @@ impl Edits {
 impl GroupEdits {
     fn pieces(&self, column: usize) -> &[Piece] {
         self.updates.get(&column).map_or(&[], Vec::as_slice)
+    }
+
+    /// The edits of one 64-bit column, with NULL for each of the `changed` rows that it has no value for.
+    pub(super) fn stamped(&self, column: usize, changed: &RoaringTreemap) -> Self {
+        let given = self.pieces(column).iter().flat_map(|piece| {
+            let values = piece.values.as_primitive::<Int64Type>();
+            piece.rows.iter().copied().zip(values)
+        });
+        let (mut given, mut rows, mut values) = (given.peekable(), Vec::new(), Int64Builder::new());
+        let mut push = |(row, value)| {
+            rows.push(row);
+            values.append_option(value);
+        };
+        for row in changed {
+            std::iter::from_fn(|| given.next_if(|(at, _)| *at < row)).for_each(&mut push);
+            push(given.next_if(|(at, _)| *at == row).unwrap_or((row, None)));
+        }
+        given.for_each(push);
+        let piece = (!rows.is_empty()).then(|| Piece {
+            rows: rows.into(),
+            values: Arc::new(values.finish()),
+        });
+        Self {
+            first_row: self.first_row,
+            deletes: self.deletes.clone(),
+            updates: [(column, Vec::from_iter(piece))].into(),
+        }
     }
 
     /// The number of rows of this column that are assigned a value.

@@ -10,7 +10,7 @@ use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::Rewrite;
 use super::edits::Edits;
-use crate::layout::{id, is_unsigned, time_unit};
+use crate::layout::{id, is_opaque, is_unsigned, time_unit};
 use crate::page::codec::is_usable;
 use crate::{Error, Fallback, Layout, Result, field_id};
 
@@ -54,7 +54,11 @@ pub(super) fn match_columns(
 
     let keeps_pages = rewrite == Rewrite::Pages;
     let as_before = |(column, field): (usize, &FieldRef)| match old_column(field_id(field)) {
-        Some(old) if keeps_pages && !edits.sets_null(column) => {
+        Some(old)
+            if keeps_pages
+                && !edits.sets_null(column)
+                && !edits.inherited.contains_key(&column) =>
+        {
             let was_optional = old_columns[old].is_optional();
             (**field).clone().with_nullable(was_optional)
         }
@@ -71,11 +75,16 @@ pub(super) fn match_columns(
     let filtered = (old_leaves.iter())
         .filter(|(_, leaf)| in_any_chunk(**leaf, |chunk| chunk.bloom_filter_offset().is_some()));
     options.bloom_filters.extend(filtered.map(|(id, _)| id));
-    let layout = Layout::with_leaf_types(Arc::new(Schema::new(fields)), options, &|new| {
-        let twin = old_leaf(&new).filter(|_| keeps_pages);
-        let kept = twin.and_then(|leaf| as_old_decimal(&new, old.column(leaf).self_type()));
-        kept.unwrap_or(new)
-    })?;
+    let layout = Layout::with_types(
+        Arc::new(Schema::new(fields)),
+        options,
+        &|new| {
+            let twin = old_leaf(&new).filter(|_| keeps_pages);
+            let kept = twin.and_then(|leaf| as_old_decimal(&new, old.column(leaf).self_type()));
+            kept.unwrap_or(new)
+        },
+        old_columns,
+    )?;
 
     let (old_shapes, new_shapes) = (shapes(old), shapes(&layout.parquet));
     let twin = |leaf: usize| {
@@ -91,11 +100,17 @@ pub(super) fn match_columns(
             Some(twin) => Ok(twin),
         }
     };
-    let source =
-        |(column, new): (usize, &FieldRef)| match layout.leaves_of(column).map(twin).collect() {
+    let source = |(column, new): (usize, &FieldRef)| {
+        let old_column = old_column(field_id(new));
+        if is_opaque(new) {
+            let is_within = |leaf: &usize| Some(old.get_column_root_idx(*leaf)) == old_column;
+            return ColumnSource::Leaves((0..old.num_columns()).filter(is_within).collect());
+        }
+        match layout.leaves_of(column).map(twin).collect() {
             Ok(leaves) => ColumnSource::Leaves(leaves),
-            Err(fallback) => ColumnSource::Column(old_column(field_id(new)), fallback),
-        };
+            Err(fallback) => ColumnSource::Column(old_column, fallback),
+        }
+    };
     let sources = layout
         .arrow
         .fields()

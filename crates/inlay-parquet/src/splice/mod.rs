@@ -4,6 +4,7 @@
 //! group. Each [`Task`] then copies a chunk, edits its [`pages`], or encodes it [`whole`].
 
 pub(crate) mod edits;
+pub(crate) mod inherited;
 pub(crate) mod job;
 mod matching;
 mod pages;
@@ -11,14 +12,18 @@ mod patch;
 mod survey;
 mod whole;
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::file::metadata::{ParquetMetaData, SortingColumn};
+use roaring::MultiOps;
 
 use self::edits::{Edits, GroupEdits};
+use self::inherited::Inherited;
 use self::job::Work;
 use self::matching::{ColumnSource, match_columns};
 use crate::chunk::old::OldChunk;
@@ -42,10 +47,20 @@ pub enum Rewrite {
 pub struct Splice {
     /// The jobs of each row group that keeps a row. If there are none, the file is simply gone.
     pub row_groups: Vec<Vec<Job>>,
+    /// One for each row group if the edits [stamp the last column](Edits::stamp_last_column), and otherwise none.
+    pub stamps: Vec<Stamp>,
     /// Takes the results of the jobs, row group by row group.
     pub assembler: Assembler,
     /// The number of rows that the new file lacks.
     pub deleted_rows: u64,
+}
+
+/// The work on the last column of one row group, which depends on the chunks of all others.
+#[derive(Debug)]
+pub struct Stamp {
+    file: Arc<File>,
+    row_group: usize,
+    edits: Arc<GroupEdits>,
 }
 
 /// What all tasks of one file share.
@@ -53,7 +68,9 @@ pub struct Splice {
 struct File {
     old: ArrowReaderMetadata,
     layout: Arc<Layout>,
+    sources: Vec<ColumnSource>,
     constants: Constants,
+    inherited: BTreeMap<usize, Inherited>,
 }
 
 #[derive(Debug)]
@@ -100,12 +117,15 @@ impl Splice {
         let file = Arc::new(File {
             old: arrow_metadata(footer.clone())?,
             constants: std::mem::take(&mut edits.constants),
+            inherited: std::mem::take(&mut edits.inherited),
+            sources,
             layout: Arc::new(layout),
         });
 
         let mut assembler = Assembler::new(file.layout.clone());
         // Readers work around the faults of a writer by its name, and its pages are still here.
-        if sources
+        if file
+            .sources
             .iter()
             .any(|source| matches!(source, ColumnSource::Leaves(_)))
         {
@@ -117,7 +137,9 @@ impl Splice {
             pairs
                 .iter()
                 .filter(|pair| {
-                    !SCHEMA_KEYS.contains(&pair.key.as_str()) && pair.key != crate::rewritten::KEY
+                    !SCHEMA_KEYS.contains(&pair.key.as_str())
+                        && pair.key != crate::rewritten::KEY
+                        && !pair.key.starts_with(crate::attachment::PREFIX)
                 })
                 .cloned()
                 .collect()
@@ -125,23 +147,38 @@ impl Splice {
 
         let mut splice = Self {
             row_groups: Vec::new(),
+            stamps: Vec::new(),
             assembler,
             deleted_rows: 0,
         };
+        let is_stamped = edits.stamps_last_column;
+        let columns = 0..file.sources.len() - usize::from(is_stamped);
         for (row_group, rows) in group_rows.into_iter().enumerate() {
             let edits = Arc::new(edits.within(rows.clone()));
             splice.deleted_rows += edits.deletes.len() as u64;
             if (edits.deletes.len() as u64) < rows.end - rows.start {
-                splice
-                    .assembler
-                    .sorting
-                    .push(file.sorting(row_group, &sources));
+                splice.assembler.sorting.push(file.sorting(row_group));
                 splice
                     .row_groups
-                    .push(file.jobs(row_group, &edits, &sources)?);
+                    .push(file.jobs(row_group, &edits, columns.clone())?);
+                splice.stamps.extend(is_stamped.then(|| Stamp {
+                    file: file.clone(),
+                    row_group,
+                    edits,
+                }));
             }
         }
         Ok(splice)
+    }
+}
+
+impl Stamp {
+    /// The last jobs of the row group, given the results of the others.
+    pub fn jobs(self, chunks: &[Chunk]) -> Result<Vec<Job>> {
+        let column = self.file.sources.len() - 1;
+        let changed = chunks.iter().map(|chunk| &chunk.changed_rows).union();
+        let edits = Arc::new(self.edits.stamped(column, &changed));
+        self.file.jobs(self.row_group, &edits, column..column + 1)
     }
 }
 
@@ -177,7 +214,7 @@ impl File {
         self: &Arc<Self>,
         row_group: usize,
         edits: &Arc<GroupEdits>,
-        sources: &[ColumnSource],
+        columns: Range<usize>,
     ) -> Result<Vec<Job>> {
         let mut jobs = Vec::new();
         let mut add = |ranges, step| {
@@ -192,8 +229,8 @@ impl File {
                 work: Work::Splice(task),
             });
         };
-        for (column, source) in sources.iter().enumerate() {
-            match source {
+        for column in columns {
+            match &*self.source(row_group, column)? {
                 ColumnSource::Leaves(old_leaves) => {
                     for (leaf, &old_leaf) in self.layout.leaves_of(column).zip(old_leaves) {
                         let old = self.chunk(row_group, old_leaf)?;
@@ -229,16 +266,39 @@ impl File {
         Ok(jobs)
     }
 
+    /// Where a column of one row group comes from. A chunk with NULLs that stand for something is encoded whole.
+    fn source(&self, row_group: usize, column: usize) -> Result<Cow<'_, ColumnSource>> {
+        let source = &self.sources[column];
+        if let ColumnSource::Leaves(leaves) = source
+            && self
+                .inherited
+                .get(&column)
+                .is_some_and(|of| *of != Inherited::Nothing)
+            && let statistics = self.chunk(row_group, leaves[0])?.metadata.statistics()
+            && statistics.and_then(|of| of.null_count_opt()) != Some(0)
+        {
+            let old_column = self.old.parquet_schema().get_column_root_idx(leaves[0]);
+            return Ok(Cow::Owned(ColumnSource::Column(
+                Some(old_column),
+                Fallback::Missing,
+            )));
+        }
+        Ok(Cow::Borrowed(source))
+    }
+
     /// The old sort order of a row group in the new file's leaves, if they are all still there.
-    fn sorting(&self, row_group: usize, sources: &[ColumnSource]) -> Option<Vec<SortingColumn>> {
+    fn sorting(&self, row_group: usize) -> Option<Vec<SortingColumn>> {
         let new_leaf = |old_leaf: i32| {
-            sources.iter().enumerate().find_map(|(column, source)| {
-                let ColumnSource::Leaves(old) = source else {
-                    return None;
-                };
-                let offset = old.iter().position(|&leaf| leaf as i32 == old_leaf)?;
-                Some((self.layout.leaves_of(column).start + offset) as i32)
-            })
+            self.sources
+                .iter()
+                .enumerate()
+                .find_map(|(column, source)| {
+                    let ColumnSource::Leaves(old) = source else {
+                        return None;
+                    };
+                    let offset = old.iter().position(|&leaf| leaf as i32 == old_leaf)?;
+                    Some((self.layout.leaves_of(column).start + offset) as i32)
+                })
         };
         (self
             .old
@@ -262,6 +322,21 @@ impl Task {
     }
 
     pub(crate) fn run(self, fetched: Fetched) -> Result<Vec<Chunk>> {
+        let column = match self.step {
+            Step::Copy { leaf, .. } | Step::Pages { leaf, .. } => {
+                self.file.layout.leaves[leaf].column
+            }
+            Step::Whole { column, .. } => column,
+        };
+        let is_about_rows = self.file.inherited.contains_key(&column);
+        let mut chunks = self.chunks(fetched)?;
+        for chunk in chunks.iter_mut().filter(|_| is_about_rows) {
+            (chunk.changed_rows, chunk.fallback) = Default::default();
+        }
+        Ok(chunks)
+    }
+
+    fn chunks(self, fetched: Fetched) -> Result<Vec<Chunk>> {
         let Self {
             file,
             row_group,
@@ -284,7 +359,14 @@ impl Task {
                 old_column,
                 fallback,
             } => {
-                let old = whole::read_column(&file, row_group, old_column, column, fetched)?;
+                let mut old = whole::read_column(&file, row_group, old_column, column, fetched)?;
+                if let Some(inherited) = file.inherited.get(&column) {
+                    let mut first = edits.first_row;
+                    for piece in &mut old {
+                        *piece = inherited.fill(piece, first..);
+                        first += piece.len() as u64;
+                    }
+                }
                 whole::rewrite_column(layout, column, &old, &edits, fallback)
             }
         }

@@ -32,8 +32,9 @@ const BEFORE_TABLE: [&str; 15] = [
     "history",
     "pages",
 ];
-const METADATA_TABLES: [&str; 7] = [
+const METADATA_TABLES: [&str; 8] = [
     "files",
+    "delete_files",
     "history",
     "manifests",
     "pages",

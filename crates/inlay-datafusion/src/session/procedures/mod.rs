@@ -6,6 +6,7 @@ mod adopt;
 mod arguments;
 mod compaction;
 mod history;
+mod maintain;
 mod upkeep;
 mod verify;
 
@@ -48,6 +49,7 @@ const PROCEDURES: &[Procedure] = procedures![
     adopt::add_files(table, source_table; partition_filter, check_duplicate_files),
     upkeep::expire_snapshots(table; older_than, retain_last),
     history::fast_forward(table, branch, to;),
+    maintain::maintain(; schema, dry_run),
     adopt::register_table(table, metadata_file;),
     upkeep::relocate(;),
     upkeep::remove_orphan_files(table; older_than, dry_run, allow_recent),
@@ -94,7 +96,7 @@ pub(super) async fn call(
         return plan_err!("there is no procedure {procedure}{advice}")
             .map_err(|error| position::at(error, procedure.span()));
     };
-    if planner.is_in_transaction && ["compaction", "upkeep"].contains(&found.module) {
+    if planner.is_in_transaction && ["compaction", "maintain", "upkeep"].contains(&found.module) {
         return plan_err!("{name} commits on its own, so it cannot run inside a transaction");
     }
     (found.run)(Arguments::evaluate(planner, found, arguments).await?).await

@@ -12,6 +12,16 @@ use crate::error::Lift;
 
 const DAY_MS: i64 = 86_400_000;
 
+/// An orphan must be this old to go, unless the user says otherwise.
+pub(super) const ORPHAN_AGE_MS: i64 = 3 * DAY_MS;
+
+pub(super) fn now_ms() -> i64 {
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_millis() as i64
+}
+
 pub(super) async fn expire_snapshots(of: Arguments<'_>) -> Result<RecordBatch> {
     let retain_last = match of.number("retain_last")? {
         Some(count @ ..=0) => return plan_err!("retain_last must be at least 1, not {count}"),
@@ -40,11 +50,8 @@ pub(super) async fn expire_snapshots(of: Arguments<'_>) -> Result<RecordBatch> {
 }
 
 pub(super) async fn remove_orphan_files(of: Arguments<'_>) -> Result<RecordBatch> {
-    let now = SystemTime::UNIX_EPOCH
-        .elapsed()
-        .unwrap_or_default()
-        .as_millis() as i64;
-    let older_than = of.time("older_than")?.unwrap_or(now - 3 * DAY_MS);
+    let now = now_ms();
+    let older_than = of.time("older_than")?.unwrap_or(now - ORPHAN_AGE_MS);
     let dry_run = of.flag("dry_run")? == Some(true);
     if older_than > now - DAY_MS && !dry_run && of.flag("allow_recent")? != Some(true) {
         return plan_err!(

@@ -1,18 +1,16 @@
-//! Turns the changes to one file into edits for the splicer, and rows that move to another partition.
+//! Sorts out the changes to one file: into edits for the splicer or rows to defer, and rows that move to another partition.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use datafusion::arrow::compute::kernels::cmp::distinct;
-use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{
-    FilterBuilder, cast, concat_batches, filter_record_batch, interleave_record_batch,
+    FilterBuilder, cast, filter_record_batch, interleave_record_batch,
 };
-use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{ScalarValue, exec_err};
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt};
 use inlay_iceberg::partition::{Derived, value_of};
 use inlay_iceberg::{LiveFile, Table, values};
 use inlay_parquet::Edits;
@@ -20,7 +18,6 @@ use inlay_parquet::Edits;
 use super::{ChangeLayout, Effect};
 use crate::Result;
 use crate::error::Lift;
-use crate::semantics::convert::convert;
 use crate::task::blocking;
 use crate::write::changes::ChangeColumns;
 
@@ -30,11 +27,12 @@ const SORTED_ROWS: usize = 1 << 15;
 /// All that a statement does to one file.
 #[derive(Debug, Default)]
 pub(super) struct FileEdits {
+    /// The deletes, and the updates unless those are deferred.
     pub(super) edits: Edits,
+    /// The updates that are deferred.
+    pub(super) deferred: Vec<RecordBatch>,
     /// The changes whose rows leave the file for another partition. The edits delete them.
     pub(super) moved: Vec<RecordBatch>,
-    /// The number of changes, which counts towards the result of the statement.
-    pub(super) rows: u64,
 }
 
 /// Sorts changes by position, and makes sure that no row has two.
@@ -94,38 +92,55 @@ pub(crate) async fn in_position_order(
 
 impl ChangeLayout {
     /// The rows whose clause has an effect that passes the test.
-    fn rows_where(&self, changes: &RecordBatch, test: impl Fn(&Effect) -> bool) -> BooleanBuffer {
+    pub(super) fn rows_where(
+        &self,
+        changes: &RecordBatch,
+        test: impl Fn(&Effect) -> bool,
+    ) -> BooleanBuffer {
         let passes: Vec<_> = self.effects.iter().map(test).collect();
         let clauses = changes.clauses();
         BooleanBuffer::collect_bool(clauses.len(), |row| passes[clauses[row] as usize])
     }
 
     /// The rows whose clause assigns this column of the table.
-    fn assigning(&self, changes: &RecordBatch, column: usize) -> BooleanBuffer {
+    pub(super) fn assigning(&self, changes: &RecordBatch, column: usize) -> BooleanBuffer {
         self.rows_where(changes, |effect| effect.assigns(column))
     }
 
     /// The new values of a column of the table, if any clause sets it.
-    fn values<'a>(&self, changes: &'a RecordBatch, column: usize) -> Option<&'a ArrayRef> {
+    pub(super) fn values<'a>(
+        &self,
+        changes: &'a RecordBatch,
+        column: usize,
+    ) -> Option<&'a ArrayRef> {
         Some(&changes.new_values()[self.columns.binary_search(&column).ok()?])
     }
 
-    /// The splicer's edits for the changes to one file, which must be [`in_position_order`].
+    /// Sorts out the changes to one file, which must be [`in_position_order`].
     pub(super) fn edits(
         &self,
         table: &Table,
         file: &LiveFile,
         batches: &[RecordBatch],
+        defers: bool,
     ) -> Result<FileEdits> {
         let mut out = FileEdits::default();
         for changes in batches {
             let (at, moved) = (changes.positions(), self.leaving(table, file, changes)?);
             let gone = &self.rows_where(changes, |effect| *effect == Effect::Delete) | &moved;
-            out.rows += changes.num_rows() as u64;
+
             out.edits.delete(gone.set_indices().map(|row| at[row]));
             if moved.count_set_bits() > 0 {
                 out.moved.push(filter_record_batch(changes, &moved.into())?);
             }
+            if defers {
+                if gone.count_set_bits() < gone.len() {
+                    out.deferred
+                        .push(filter_record_batch(changes, &(!&gone).into())?);
+                }
+                continue;
+            }
+
             // Columns that the same clauses assign share one selection of rows.
             let mut selections = HashMap::new();
             for (&column, values) in self.columns.iter().zip(changes.new_values()) {
@@ -192,40 +207,18 @@ impl ChangeLayout {
         Ok(leaving)
     }
 
-    /// The whole new rows for changes that move. Their other columns are read from the file.
-    pub(super) async fn moved_rows(
-        &self,
-        table: &Table,
-        file: Arc<LiveFile>,
-        moved: &[RecordBatch],
-        schema: SchemaRef,
-    ) -> Result<impl Stream<Item = Result<RecordBatch>>> {
-        let mut moved = concat_batches(moved[0].schema_ref(), moved)?;
-        let old_rows = table.read_rows(file, &moved.positions()).await.lift()?;
-        Ok(old_rows.map(move |old| {
-            let old = old.lift()?;
-            let count = old[0].len();
-            let changes = moved.slice(0, count);
-            moved = moved.slice(count, moved.num_rows() - count);
-            let columns =
-                old.iter()
-                    .zip(schema.fields())
-                    .enumerate()
-                    .map(|(column, (old, field))| {
-                        let old = convert(old, field, field)?;
-                        match self.values(&changes, column) {
-                            Some(new) => Ok(zip(
-                                &BooleanArray::from(self.assigning(&changes, column)),
-                                new,
-                                &old,
-                            )?),
-                            None => Ok(old),
-                        }
-                    });
-            Ok(RecordBatch::try_new(
-                schema.clone(),
-                columns.collect::<Result<_>>()?,
-            )?)
-        }))
+    /// Whether an update can take a row to another partition.
+    pub(super) fn may_move_rows(&self, table: &Table) -> bool {
+        let (metadata, schema) = (table.metadata(), table.metadata().current_schema());
+        let fields = metadata
+            .partition_specs_iter()
+            .flat_map(|spec| spec.fields());
+        let mut derived = fields
+            .filter_map(|field| Derived::new(schema, field.source_id, field.transform).ok()?);
+        derived.any(|field| {
+            self.effects
+                .iter()
+                .any(|effect| effect.assigns(field.column()))
+        })
     }
 }

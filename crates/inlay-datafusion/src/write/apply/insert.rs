@@ -22,15 +22,22 @@ use crate::error::Lift;
 use crate::memory::streams::Streams;
 use crate::memory::{Part, for_sorting, in_small_batches};
 
-/// Writes rows that have the table's columns to new files, and returns those.
+/// Writes rows to new files, and returns those. With `has_lineage` they have its columns after the table's.
 pub(super) async fn insert(
     writer: &Writer,
     rows: SendableRecordBatchStream,
+    has_lineage: bool,
     context: Arc<TaskContext>,
 ) -> Result<Vec<LiveFile>> {
     let memory = MemoryConsumer::new("the row groups of new files").register(context.memory_pool());
     let columns: Vec<_> = (0..rows.schema().fields().len()).collect();
-    let mut files = writer.rows(Part::RowGroup.share(&context)).lift()?;
+    let share = Part::RowGroup.share(&context);
+    let mut files = if has_lineage {
+        writer.copied_rows(share)
+    } else {
+        writer.rows(share)
+    }
+    .lift()?;
     let mut rows = in_table_order(writer.table(), rows, context)?;
     while let Some(batch) = rows.try_next().await? {
         files.write(&batch.project(&columns)?).await.lift()?;

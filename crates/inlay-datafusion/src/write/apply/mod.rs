@@ -3,20 +3,23 @@
 //! - [`ApplyChangesExec`] takes a stream of changes or of new rows, and tells what it [`Applied`].
 //! - [`insert`] writes the new rows as they come.
 //! - [`buffer`] holds the changes to old rows until all are known, since each file is spliced once.
-//! - [`edit`] turns those of one file into edits for the splicer.
+//! - [`edit`] sorts out those of one file, and [`file`] splices it or defers them.
+//! - [`whole`] completes the rows that go to a carrier or to another partition.
 
 mod buffer;
 mod edit;
+mod file;
 pub(crate) mod insert;
 mod outcome;
+mod whole;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
 use datafusion::arrow::compute::{filter_record_batch, is_not_null, is_null};
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::internal_datafusion_err;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
@@ -25,22 +28,22 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
 use futures::channel::mpsc::{self, Sender};
-use futures::{FutureExt, SinkExt, StreamExt, TryStreamExt};
+use futures::{FutureExt, SinkExt, StreamExt, TryFutureExt, TryStreamExt};
 use inlay_iceberg::storage::Ledger;
 use inlay_iceberg::types::{Form, arrow_schema};
-use inlay_iceberg::{Spliced, Writer};
+use inlay_iceberg::{Deferred, Writer};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use self::buffer::{ChangeBuffer, ChangesOfFile};
-use self::edit::in_position_order;
+use self::buffer::ChangeBuffer;
+use self::file::Editor;
 use self::insert::insert;
 use super::changes::{ChangeColumns, ChangeLayout, Effect};
 use crate::error::Lift;
+use crate::memory::Part;
 use crate::node::{Plan, counter, final_properties, heading, node_methods};
 use crate::placement::reply;
 use crate::scan::target::TargetFiles;
-use crate::task::blocking;
 use crate::{Progress, Result};
 
 pub(super) use self::outcome::{Applied, FileOutcome};
@@ -58,7 +61,7 @@ pub(crate) struct ApplyChangesExec {
     pub(super) writer: Writer,
     /// In a plan for workers, the task that edits each file, by the file's id.
     pub(super) tasks_of_files: Arc<[usize]>,
-    /// The table's columns, all nullable: the encoder reports a NULL in a required one by name.
+    /// The table's columns and any of lineage, all nullable: the encoder reports a NULL in a required one by name.
     row_schema: SchemaRef,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -75,7 +78,12 @@ impl ApplyChangesExec {
     ) -> Result<Self> {
         let schema = writer.table().metadata().current_schema();
         let columns = arrow_schema(schema, Form::Queried).lift()?;
-        let fields = (columns.fields().iter()).map(|field| (**field).clone().with_nullable(true));
+        let stored = writer.table().stored_columns().lift()?;
+        let fields = columns
+            .fields()
+            .iter()
+            .chain(&stored[columns.fields().len()..]);
+        let fields = Vec::from_iter(fields.map(|field| (**field).clone().with_nullable(true)));
         Ok(Self {
             properties: properties(&input),
             input,
@@ -83,7 +91,7 @@ impl ApplyChangesExec {
             files,
             writer,
             tasks_of_files: Arc::default(),
-            row_schema: Arc::new(Schema::new(Vec::from_iter(fields))),
+            row_schema: Arc::new(Schema::new(fields)),
             metrics: ExecutionPlanMetricsSet::new(),
             fallbacks: Arc::default(),
         })
@@ -104,6 +112,27 @@ impl ApplyChangesExec {
         counter(&self.metrics, name).add(count as usize);
     }
 
+    /// Whether rows with a lineage may be among the new ones, because they come from another partition.
+    fn inserts_lineage(&self) -> bool {
+        let table = self.writer.table();
+        table.has_lineage()
+            && self
+                .layout
+                .as_ref()
+                .is_some_and(|layout| layout.may_move_rows(table))
+    }
+
+    /// The columns of the rows that go to new files.
+    fn new_row_schema(&self) -> Result<SchemaRef> {
+        let lineage = if self.writer.table().has_lineage() && !self.inserts_lineage() {
+            2
+        } else {
+            0
+        };
+        let columns = Vec::from_iter(0..self.row_schema.fields().len() - lineage);
+        Ok(Arc::new(self.row_schema.project(&columns)?))
+    }
+
     /// Runs one partition of the input, and writes its files.
     pub(super) async fn apply(
         &self,
@@ -111,12 +140,17 @@ impl ApplyChangesExec {
         context: Arc<TaskContext>,
     ) -> Result<Applied> {
         let (sender, receiver) = mpsc::channel(1);
-        let new_rows = RecordBatchStreamAdapter::new(self.row_schema.clone(), receiver.map(Ok));
+        let new_rows = RecordBatchStreamAdapter::new(self.new_row_schema()?, receiver.map(Ok));
         let input = self.input.execute(partition, context.clone())?;
         // If the changes fail, the insert is dropped with them, and never takes its rows for complete.
         let (mut applied, new_files) = futures::try_join!(
             self.consume(input, sender, &context),
-            insert(&self.writer, Box::pin(new_rows), context.clone())
+            insert(
+                &self.writer,
+                Box::pin(new_rows),
+                self.inserts_lineage(),
+                context.clone()
+            )
         )?;
         let sizes = new_files.iter().map(|file| file.size());
         self.count("files_added", new_files.len() as u64);
@@ -133,14 +167,19 @@ impl ApplyChangesExec {
         context: &Arc<TaskContext>,
     ) -> Result<Applied> {
         let (mut buffer, mut applied) = (ChangeBuffer::new(context.clone()), Applied::default());
+        let schema = self.new_row_schema()?;
         while let Some(batch) = input.try_next().await? {
             let (new, old) = match self.layout {
                 None => (Some(batch.columns().to_vec()), None),
                 Some(_) => separate(batch)?,
             };
-            if let Some(columns) = new.filter(|columns| !columns[0].is_empty()) {
-                applied.rows += columns[0].len() as u64;
-                let rows = RecordBatch::try_new(self.row_schema.clone(), columns)?;
+            if let Some(mut columns) = new.filter(|columns| !columns[0].is_empty()) {
+                let count = columns[0].len();
+                applied.rows += count as u64;
+                columns.resize_with(schema.fields().len(), || {
+                    new_null_array(&DataType::Int64, count)
+                });
+                let rows = RecordBatch::try_new(schema.clone(), columns)?;
                 send(&mut new_rows, rows).await?;
             }
             if let Some(changes) = old {
@@ -159,60 +198,53 @@ impl ApplyChangesExec {
         let progress = &Progress::of(context.session_config());
         let size = |id| (self.files.get(id)).map_or(0, |file| file.size());
         progress.expect(buffer.file_ids().map(size).sum());
+        let deferral = self.writer.deferral(Part::RowGroup.share(context));
+        let editor = Editor {
+            node: self,
+            layout,
+            deferral: &deferral,
+            new_rows,
+            threads,
+        };
         let edits = buffer.into_files().await?.map_ok(|changes| {
-            let size = size(changes.file_id);
-            Box::pin(self.edit(layout, changes, new_rows.clone(), threads))
-                .inspect(move |_| progress.advance(size))
+            let (id, size) = (changes.file_id, size(changes.file_id));
+            let edited = Box::pin(editor.edit(changes)).map_ok(move |edited| (id, edited));
+            edited.inspect(move |_| progress.advance(size))
         });
         // More files than threads, since a small file spends its time waiting for a sync.
-        let mut edits = edits.try_buffer_unordered(4 * threads);
-        while let Some((rows, outcome)) = edits.try_next().await? {
+        let edited: Vec<_> = edits
+            .try_buffer_unordered(4 * threads)
+            .try_collect()
+            .await?;
+        // The writer of new rows can then finish its files meanwhile.
+        drop(editor);
+
+        let Deferred { masks, carriers } = deferral.finish().await.lift()?;
+        let mut masks: HashMap<_, _> = masks
+            .into_iter()
+            .map(|(file, mask)| (file.location().to_owned(), mask))
+            .collect();
+        for (id, (rows, spliced)) in edited {
             applied.rows += rows;
-            applied.files.push(outcome);
+            applied.files.push(
+                match (spliced, masks.remove(self.files.get(id)?.location())) {
+                    (Some(outcome), _) => outcome,
+                    (None, None) => FileOutcome::Unchanged(id),
+                    (None, Some(mask)) => {
+                        self.count("files_deferred", 1);
+                        self.count("bytes_written", mask.size());
+                        FileOutcome::Masked(id, mask)
+                    }
+                },
+            );
+        }
+        for carrier in carriers {
+            self.count("carriers_added", 1);
+            self.count("rows_carried", carrier.rows());
+            self.count("bytes_written", carrier.size());
+            applied.files.push(FileOutcome::Added(carrier));
         }
         Ok(applied)
-    }
-
-    /// Splices one file, and sends the rows that leave its partition to `new_rows`. Also counts its changes.
-    async fn edit(
-        &self,
-        layout: &Arc<ChangeLayout>,
-        changes: ChangesOfFile,
-        mut new_rows: Sender<RecordBatch>,
-        threads: usize,
-    ) -> Result<(u64, FileOutcome)> {
-        let (id, _memory) = (changes.file_id, changes.memory);
-        let (file, table) = (self.files.get(id)?, self.writer.table());
-        let batches = in_position_order(changes.batches, layout.allows_repeats, threads).await?;
-        let owned = (layout.clone(), self.writer.clone(), file.clone());
-        let found = blocking(move || owned.0.edits(owned.1.table(), &owned.2, &batches)).await?;
-        if !found.moved.is_empty() {
-            let moved =
-                layout.moved_rows(table, file.clone(), &found.moved, self.row_schema.clone());
-            let mut moved = std::pin::pin!(moved.await?);
-            while let Some(rows) = moved.try_next().await? {
-                self.count("rows_moved", rows.num_rows() as u64);
-                send(&mut new_rows, rows).await?;
-            }
-        }
-        // Every edited file is spliced. A delete file in its place would be chosen here, and would
-        // come back as a `FileOutcome` that `Job::record` turns into `FileChange::Masked`.
-        let spliced = self.writer.splice(&file, found.edits).await.lift()?;
-        match &spliced {
-            Spliced::Unchanged => {}
-            Spliced::Emptied => self.count("files_emptied", 1),
-            Spliced::Replaced(.., summary) => {
-                let tally = summary.tally;
-                self.count("files_spliced", 1);
-                self.count("pages_copied", tally.pages_copied);
-                self.count("pages_rewritten", tally.pages_rewritten);
-                self.count("dictionaries_rewritten", tally.dictionaries_rewritten);
-                self.count("chunks_rewritten", tally.chunks_rewritten);
-                self.count("bytes_copied", tally.bytes_copied);
-                self.count("bytes_written", tally.bytes_written);
-            }
-        }
-        Ok((found.rows, FileOutcome::of_splice(id, spliced)))
     }
 }
 

@@ -1,6 +1,8 @@
 //! What became of each file, in a form that a worker can send.
 
-use inlay_iceberg::{LiveFile, RowMapping, Spliced};
+use std::sync::Arc;
+
+use inlay_iceberg::{LiveFile, RowMapping, Spliced, Successor};
 use serde::{Deserialize, Serialize};
 
 /// All that one partition of a write did.
@@ -15,15 +17,19 @@ pub(crate) struct Applied {
 /// `FileChange` of it.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum FileOutcome {
-    /// A file of new rows.
+    /// A file of new rows, or a carrier.
     Added(LiveFile),
     /// Its rows were assigned the values that they had, so it stays.
     Unchanged(u32),
     /// None of its rows is left.
     Emptied(u32),
+    /// It stays, and this delete file hides more of its rows.
+    Masked(u32, Arc<LiveFile>),
     Spliced {
         old: u32,
         new: LiveFile,
+        /// The delete file of the new file, if that still has hidden rows.
+        mask: Option<Arc<LiveFile>>,
         rows: RowMapping,
         pages_copied: u64,
         pages_rewritten: u64,
@@ -38,25 +44,36 @@ impl FileOutcome {
         match spliced {
             Spliced::Unchanged => Self::Unchanged(old),
             Spliced::Emptied => Self::Emptied(old),
-            Spliced::Replaced(new, rows, summary) => Self::Spliced {
-                old,
-                new: *new,
-                rows,
-                pages_copied: summary.tally.pages_copied,
-                pages_rewritten: summary.tally.pages_rewritten,
-                bytes_copied: summary.tally.bytes_copied,
-                fallbacks: (summary.fallbacks.into_iter())
-                    .map(|(column, cause)| (column, cause.to_string()))
-                    .collect(),
-            },
+            Spliced::Replaced(new) => {
+                let Successor {
+                    file,
+                    rows,
+                    mask,
+                    summary,
+                } = *new;
+                Self::Spliced {
+                    old,
+                    new: file,
+                    mask,
+                    rows,
+                    pages_copied: summary.tally.pages_copied,
+                    pages_rewritten: summary.tally.pages_rewritten,
+                    bytes_copied: summary.tally.bytes_copied,
+                    fallbacks: (summary.fallbacks.into_iter())
+                        .map(|(column, cause)| (column, cause.to_string()))
+                        .collect(),
+                }
+            }
         }
     }
 
-    /// The file that was written, if any.
-    pub(crate) fn new_file(&self) -> Option<&LiveFile> {
+    /// The files that were written.
+    pub(crate) fn new_files(&self) -> Vec<&LiveFile> {
         match self {
-            Self::Added(new) | Self::Spliced { new, .. } => Some(new),
-            Self::Unchanged(_) | Self::Emptied(_) => None,
+            Self::Added(new) => vec![new],
+            Self::Masked(_, mask) => vec![mask],
+            Self::Spliced { new, mask, .. } => [new].into_iter().chain(mask.as_deref()).collect(),
+            Self::Unchanged(_) | Self::Emptied(_) => Vec::new(),
         }
     }
 }

@@ -68,6 +68,9 @@ impl WriteDriverExec {
         };
         counter(&self.metrics, "rows").add(report.rows as usize);
         counter(&self.metrics, "files").add(report.files as usize);
+        if report.files_folded > 0 {
+            counter(&self.metrics, "files_folded").add(report.files_folded as usize);
+        }
         self.showing(plans);
         count_row(report.rows)
     }

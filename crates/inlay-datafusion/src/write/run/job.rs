@@ -10,8 +10,8 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use inlay_iceberg::{FileChange, FileChanges, Writer};
 
-use super::Attempt;
 use super::workers::{self, OnWorkers};
+use super::{Attempt, is_auto};
 use crate::Result;
 use crate::error::Lift;
 use crate::node::Plan;
@@ -20,7 +20,7 @@ use crate::scan::predicate::complement;
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
 use crate::write::apply::{ApplyChangesExec, FileOutcome};
-use crate::write::changes::Effect;
+use crate::write::changes::{ChangeLayout, Effect};
 use crate::write::lower::{Kind, Write, source};
 
 /// One input of a write, on its way to files.
@@ -113,9 +113,13 @@ impl Job {
             FileOutcome::Unchanged(old) => {
                 (target.transaction).record_assignment(&target.version, self.files.get(old)?)
             }
+            FileOutcome::Masked(old, mask) => {
+                changes.push(FileChange::masked(self.files.get(old)?, mask))
+            }
             FileOutcome::Spliced {
                 old,
                 new,
+                mask,
                 rows,
                 pages_copied,
                 pages_rewritten,
@@ -127,7 +131,9 @@ impl Job {
                 changes.tally.pages_rewritten += pages_rewritten;
                 changes.tally.bytes_copied += bytes_copied;
                 let (old, new, rows) = (self.files.get(old)?, Arc::new(new), Arc::new(rows));
+                let masked = mask.map(|mask| FileChange::masked(new.clone(), mask));
                 changes.push(FileChange::Spliced { old, new, rows });
+                masked.into_iter().for_each(|masked| changes.push(masked));
             }
         }
         Ok(())
@@ -181,7 +187,11 @@ impl Job {
         let (target, threads) = (&self.write.target, self.state.config().target_partitions());
         let (table, ledger) = (target.version.table().clone(), target.transaction.ledger());
         let writer = Writer::new(table, ledger, threads).lift()?;
-        let layout = self.write.layout().cloned();
+        let may_defer = is_auto(self.write.operation, &writer.table().settings().lift()?);
+        let layout = self.write.layout().map(|layout| ChangeLayout {
+            may_defer,
+            ..layout.clone()
+        });
         ApplyChangesExec::new(input, layout, self.files.clone(), writer)
     }
 }

@@ -4,6 +4,7 @@
 //! - [`job`] plans and runs one input. An overwrite has two: its rows, and a DELETE.
 //! - [`join`] evaluates the source into [`source_rows`], and joins those to the target.
 //! - [`overwrite`] removes the partitions that an overwrite has written to.
+//! - [`settle`] folds the files that then have too many hidden rows.
 //! - [`workers`] is all that a write knows of other machines.
 //! - [`retry`] commits, and starts again after a conflict.
 //! - [`replay`] gives that next attempt a [`recording`] of any source that can be read only once.
@@ -17,11 +18,12 @@ pub(crate) mod planner;
 mod recording;
 pub(crate) mod replay;
 pub(crate) mod retry;
+mod settle;
 mod source_rows;
 pub(crate) mod workers;
 
 use datafusion::execution::SessionState;
-use inlay_iceberg::{FileChanges, Isolation, Settings, append_only};
+use inlay_iceberg::{FileChange, FileChanges, Isolation, Settings, append_only};
 
 use self::overwrite::replace_partitions;
 use super::WriteReport;
@@ -54,7 +56,12 @@ pub(crate) async fn run(write: &Write, state: &SessionState) -> Result<(WriteRep
 
     let mut attempt = Attempt::default();
     let rows = Job::new(write, state)?.run(&mut attempt).await?;
-    let files = attempt.changes.files().len() as u64;
+    let data_files = attempt
+        .changes
+        .files()
+        .iter()
+        .filter(|change| !matches!(change, FileChange::Masked { .. }));
+    let files = data_files.count() as u64;
     match &write.kind {
         Kind::Insert(Replace::Rows(delete)) => {
             _ = Job::new(delete, state)?.run(&mut attempt).await?
@@ -62,17 +69,17 @@ pub(crate) async fn run(write: &Write, state: &SessionState) -> Result<(WriteRep
         Kind::Insert(Replace::Partitions) => replace_partitions(write, state, &mut attempt).await?,
         Kind::Insert(Replace::Nothing) | Kind::Change(..) => {}
     }
+    attempt.changes.is_auto = is_auto(write.operation, &settings);
     let report = WriteReport {
         verb: write.operation.verb(),
         rows,
         files,
-        pages_rewritten: attempt.changes.tally.pages_rewritten,
-        pages_copied: attempt.changes.tally.pages_copied,
+        ..WriteReport::default()
     };
     let isolation = isolation(write.operation, &settings);
-    let staged = transaction.change_files(version, attempt.changes, isolation);
-    staged.await.lift()?;
-    Ok((report, attempt.plans))
+    let threads = state.config().target_partitions();
+    let staged = settle::stage(&write.target, attempt.changes, isolation, threads, report);
+    Ok((Box::pin(staged).await.lift()?, attempt.plans))
 }
 
 fn only_adds(write: &Write) -> bool {
@@ -89,5 +96,15 @@ fn isolation(operation: Operation, settings: &Settings) -> Isolation {
         Delete => settings.delete_isolation,
         Merge => settings.merge_isolation,
         Insert | Copy | CreateTable | Truncate => settings.isolation(),
+    }
+}
+
+fn is_auto(operation: Operation, settings: &Settings) -> bool {
+    use Operation::{Copy, CreateTable, Delete, Insert, Merge, Truncate, Update};
+    match operation {
+        Update => settings.auto.update,
+        Delete => settings.auto.delete,
+        Merge => settings.auto.merge,
+        Insert | Copy | CreateTable | Truncate => settings.auto.others,
     }
 }

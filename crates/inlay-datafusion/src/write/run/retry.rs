@@ -24,7 +24,7 @@ where
     loop {
         let transaction = warehouse.begin().await.lift()?;
         let (error, may_conflict) = match statement(transaction.clone()).await {
-            Ok(result) => match transaction.commit().await.lift() {
+            Ok(result) => match transaction.commit_with_upkeep().await.lift() {
                 Ok(()) => return Ok(result),
                 Err(error) => (error, true),
             },

@@ -138,7 +138,7 @@ impl OnWorkers {
     pub(super) async fn run(self, job: &Job) -> Result<Vec<Applied>> {
         let (context, ledger) = (job.state.task_ctx(), job.write.target.transaction.ledger());
         let new_files: fn(&Applied) -> Vec<&DataFile> = |applied| {
-            let new = applied.files.iter().filter_map(FileOutcome::new_file);
+            let new = applied.files.iter().flat_map(FileOutcome::new_files);
             new.map(|file| &file.data).collect()
         };
         reply::collect(self.plan, context, self.tasks, &ledger, new_files).await

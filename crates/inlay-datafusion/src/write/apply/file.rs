@@ -1,0 +1,114 @@
+//! Carries out the changes to one file, by a splice or by deferring them.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::filter_record_batch;
+use futures::TryStreamExt;
+use futures::channel::mpsc::Sender;
+use futures::stream::BoxStream;
+use inlay_iceberg::{Deferral, LiveFile, Spliced};
+
+use super::buffer::ChangesOfFile;
+use super::edit::{FileEdits, in_position_order};
+use super::whole::WholeRows;
+use super::{ApplyChangesExec, FileOutcome, send};
+use crate::Result;
+use crate::error::Lift;
+use crate::memory::compact;
+use crate::task::blocking;
+use crate::write::changes::ChangeLayout;
+
+/// What the edits of all files of one partition of the plan share.
+pub(super) struct Editor<'a> {
+    pub(super) node: &'a ApplyChangesExec,
+    pub(super) layout: &'a Arc<ChangeLayout>,
+    pub(super) deferral: &'a Deferral,
+    /// Takes the rows that leave their partition.
+    pub(super) new_rows: Sender<RecordBatch>,
+    pub(super) threads: usize,
+}
+
+impl Editor<'_> {
+    /// Returns the number of changes, and what became of the file unless they went to the deferral.
+    pub(super) async fn edit(&self, changes: ChangesOfFile) -> Result<(u64, Option<FileOutcome>)> {
+        let (id, _memory) = (changes.file_id, changes.memory);
+        let (file, writer) = (self.node.files.get(id)?, &self.node.writer);
+        let batches =
+            in_position_order(changes.batches, self.layout.allows_repeats, self.threads).await?;
+        let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
+        let defers = self.layout.may_defer && writer.should_defer(&file, rows).await.lift()?;
+        let owned = (self.layout.clone(), writer.clone(), file.clone());
+        let found =
+            blocking(move || owned.0.edits(owned.1.table(), &owned.2, &batches, defers)).await?;
+
+        if !found.moved.is_empty() {
+            let (mut moved, mut new_rows) = (
+                self.whole_rows(&file, &found.moved).await?,
+                self.new_rows.clone(),
+            );
+            while let Some(WholeRows { rows, .. }) = moved.try_next().await? {
+                self.node.count("rows_moved", rows.num_rows() as u64);
+                send(&mut new_rows, rows).await?;
+            }
+        }
+        if defers {
+            self.defer(&file, found).await?;
+            return Ok((rows, None));
+        }
+        let spliced = writer.splice(&file, found.edits).await.lift()?;
+        self.count(&spliced);
+        Ok((rows, Some(FileOutcome::of_splice(id, spliced))))
+    }
+
+    async fn whole_rows(
+        &self,
+        file: &Arc<LiveFile>,
+        updates: &[RecordBatch],
+    ) -> Result<BoxStream<'static, Result<WholeRows>>> {
+        let (layout, schema) = (self.layout.clone(), self.node.row_schema.clone());
+        layout
+            .whole_rows(&self.node.writer, file.clone(), updates, schema)
+            .await
+    }
+
+    async fn defer(&self, file: &Arc<LiveFile>, found: FileEdits) -> Result<()> {
+        self.deferral.hide(file, found.edits.deleted_rows());
+        if found.deferred.is_empty() {
+            return Ok(());
+        }
+        let mut updated = self.whole_rows(file, &found.deferred).await?;
+        while let Some(WholeRows {
+            positions,
+            rows,
+            is_changed,
+        }) = updated.try_next().await?
+        {
+            let positions = Vec::from_iter(is_changed.set_indices().map(|row| positions[row]));
+            if !positions.is_empty() {
+                // Its strings would otherwise keep all pages that they were read from.
+                let rows = compact(&filter_record_batch(&rows, &is_changed.into())?)?;
+                self.deferral.replace(file, &positions, rows).await.lift()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn count(&self, spliced: &Spliced) {
+        let count = |name, count| self.node.count(name, count);
+        match spliced {
+            Spliced::Unchanged => {}
+            Spliced::Emptied => count("files_emptied", 1),
+            Spliced::Replaced(new) => {
+                let tally = new.summary.tally;
+                count("files_spliced", 1);
+                count("pages_copied", tally.pages_copied);
+                count("pages_rewritten", tally.pages_rewritten);
+                count("dictionaries_rewritten", tally.dictionaries_rewritten);
+                count("chunks_rewritten", tally.chunks_rewritten);
+                count("bytes_copied", tally.bytes_copied);
+                count("bytes_written", tally.bytes_written);
+            }
+        }
+    }
+}
