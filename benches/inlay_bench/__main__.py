@@ -7,7 +7,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import ageing, chart, distributed, foreign, loading, machine, network, report, scale, tpch
+from . import (
+    ageing,
+    chart,
+    distributed,
+    foreign,
+    loading,
+    machine,
+    network,
+    report,
+    scale,
+    tpch,
+    upserts,
+)
 from .engines import ENGINES
 from .errors import BenchmarkError
 from .measure import measure, progress
@@ -36,6 +48,7 @@ def run(options: Options) -> str:
         network.NAME: _network,
         scale.NAME: _scale,
         tpch.NAME: _queries,
+        upserts.NAME: _upserts,
     }
     results, versions = others.get(options.suite, _changes)(options, inlay, tables)
     # A run that fails leaves its tables behind as evidence.
@@ -115,6 +128,28 @@ def _scale(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[s
         HOW_TIMED,
     ]
     return sections, inlay.version()
+
+
+def _upserts(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
+    setup = upserts.Setup(
+        lambda: store_sales.SUITE.table(_data_folder(options, "store_sales"), options.scale),
+        options.engines,
+        inlay,
+        tables,
+        options.scale,
+        options.runs,
+        options.counts,
+    )
+    # A peer that is not installed fails here, before any work.
+    used = upserts.engines_of(setup, options.workloads)
+    versions = report.versions([engine(tables, inlay) for engine in used])
+    sections = [
+        f"Small changes at scale {options.scale:g}.",
+        *upserts.run(setup, options.workloads),
+        "Inlay's statements are timed by the shell's clock, with every fsync. The peers' times "
+        "start with the table open.",
+    ]
+    return sections, versions
 
 
 def _queries(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:

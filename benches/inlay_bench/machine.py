@@ -1,4 +1,4 @@
-"""The hardware that the figures belong to."""
+"""The hardware that the figures belong to, and what is in use of it."""
 
 import os
 import platform
@@ -30,6 +30,10 @@ def pinned(cores: Sequence[int]) -> list[str]:
     if taskset is None:
         raise BenchmarkError("pinning a process to a core needs Linux and taskset")
     return [taskset, "--cpu-list", ",".join(map(str, cores))]
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 def _processor() -> str:

@@ -2,11 +2,11 @@
 
 import argparse
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from . import ageing, distributed, foreign, loading, network, scale, tpch
+from . import ageing, distributed, foreign, loading, network, scale, tpch, upserts
 from .engines import ENGINES
 from .engines.engine import Engine
 from .suites import SUITES
@@ -22,14 +22,19 @@ WORKLOADS: Mapping[str, Sequence[str]] = {
     network.NAME: [],
     scale.NAME: list(scale.WORKLOADS),
     tpch.NAME: [],
+    upserts.NAME: list(upserts.WORKLOADS),
 }
 """What `--workloads` may name, by suite."""
 
-SUITE_ENGINES: Mapping[str, Sequence[str]] = {
-    **{name: list(ENGINES) for name in SUITES},
-    ageing.NAME: [engine.name for engine in ageing.ENGINES],
+SUITE_ENGINES: Mapping[str, Mapping[str, type[Engine]]] = {
+    **dict.fromkeys(SUITES, ENGINES),
+    ageing.NAME: {engine.name: engine for engine in ageing.ENGINES},
+    upserts.NAME: {engine.name: engine for engine in upserts.ENGINES},
 }
 """What `--engines` may name, by suite. The other suites offer no choice."""
+
+COUNTS = {name.replace("_", "-"): count for name, count in asdict(upserts.Counts()).items()}
+"""What `--count` may name, with the defaults."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,7 @@ class Options:
     table_properties: dict[str, str]
     work: Path
     chart: Path | None
+    counts: upserts.Counts
 
 
 def parse(arguments: Sequence[str] | None = None) -> Options:
@@ -58,7 +64,10 @@ def parse(arguments: Sequence[str] | None = None) -> Options:
         return [name for name in offered if name in (named or offered)]
 
     workloads = choose("workload", WORKLOADS[given.suite], given.workloads)
-    engines = choose("engine", SUITE_ENGINES.get(given.suite, []), given.engines)
+    offered = SUITE_ENGINES.get(given.suite, {})
+    engines = choose("engine", list(offered), given.engines)
+    if given.count and given.suite != upserts.NAME:
+        parser.error(f"--count needs --suite {upserts.NAME}")
     if given.billion and given.suite != scale.NAME:
         parser.error(f"--billion needs --suite {scale.NAME}")
     if given.suite == scale.NAME:
@@ -77,13 +86,14 @@ def parse(arguments: Sequence[str] | None = None) -> Options:
     return Options(
         suite=given.suite,
         workloads=workloads,
-        engines=[ENGINES[name] for name in engines],
+        engines=[offered[name] for name in engines],
         scale=given.scale,
         runs=given.runs,
         inlay=given.inlay and given.inlay.resolve(),
         table_properties=dict(given.table_property),
         work=given.work.resolve(),
         chart=given.chart,
+        counts=upserts.Counts(**dict(given.count)),
     )
 
 
@@ -102,15 +112,31 @@ def _parser() -> argparse.ArgumentParser:
         f"{network.NAME} counts the bytes that a change of it moves on MinIO; "
         f"{distributed.NAME} merges into it on one and two workers; "
         f"{loading.NAME} loads it from text, and times long statements; "
+        f"{upserts.NAME} makes many small changes under inlay.rewrite=auto; "
         f"{scale.NAME} changes very large tables; {tpch.NAME} runs queries on Inlay "
         "tables and in plain DataFusion",
     )
-    add("--workloads", nargs="+", metavar="NAME", help=f"default: all. {_by_suite(WORKLOADS)}")
+    add(
+        "--workloads",
+        "--parts",
+        nargs="+",
+        metavar="NAME",
+        help=f"default: all. {_by_suite(WORKLOADS)}",
+    )
     add("--engines", nargs="+", metavar="NAME", help=f"default: all. {_by_suite(SUITE_ENGINES)}")
     add(
         "--billion",
         action="store_true",
         help=f"add the workload {scale.BILLION} to {scale.NAME}; it writes 1,000,000,000 rows",
+    )
+    add(
+        "--count",
+        type=_count,
+        action="append",
+        default=[],
+        metavar="NAME=N",
+        help=f"a count of {upserts.NAME}; may be repeated. The defaults are "
+        + ", ".join(f"{name}={count}" for name, count in COUNTS.items()),
     )
     add("--chart", type=Path, metavar="FILE.svg", help="draw the times of store_sales")
     add("--scale", type=float, default=1.0, help="the scale factor of the data (default: 1)")
@@ -139,8 +165,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _by_suite(names: Mapping[str, Sequence[str]]) -> str:
+def _by_suite(names: Mapping[str, Collection[str]]) -> str:
     return "; ".join(f"{suite} has {', '.join(each)}" for suite, each in names.items() if each)
+
+
+def _count(text: str) -> tuple[str, int]:
+    name, _, count = text.partition("=")
+    if name not in COUNTS or not count.isdecimal() or int(count) < 1:
+        raise argparse.ArgumentTypeError(f"expected a positive count of {', '.join(COUNTS)}")
+    return name.replace("-", "_"), int(count)
 
 
 def _property(text: str) -> tuple[str, str]:

@@ -38,7 +38,12 @@ def unchanged(table: Table) -> Fingerprint:
 
 def expected(table: Table, change: Change) -> Fingerprint:
     with duck.connect() as connection:
-        return fingerprint(connection, f"({_rows_after(sql.literal(table.rows), change)})")
+        return fingerprint(connection, relation_after(table, change))
+
+
+def relation_after(table: Table, change: Change) -> str:
+    """The rows that the change leaves, for a FROM clause of DuckDB."""
+    return f"({_rows_after(sql.literal(table.rows), change)})"
 
 
 def after_merges(table: Table, merges: Sequence[Merge], path: Path) -> Table:

@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,8 @@ class Outcome:
     """The times of the last statement and of the process, and the last status line."""
     rows: list[dict[str, Any]]
     peak_bytes: int
+    statements: list[Run]
+    """The time and the status line of each."""
 
 
 @dataclass(frozen=True)
@@ -80,15 +82,16 @@ class Shell:
             )
         *rows, usage = process.stdout.splitlines()
         process_seconds, peak_bytes = usage.split()
-        last = statuses[-1]
+        runs = [Run(max(float(line[1]), RESOLUTION), account=line[0]) for line in statuses]
         return Outcome(
-            Run(max(float(last[1]), RESOLUTION), float(process_seconds), last[0]),
+            replace(runs[-1], process_seconds=float(process_seconds)),
             [json.loads(row, parse_float=Decimal) for row in rows],
             int(peak_bytes),
+            runs,
         )
 
     def live_files(self, table: str) -> dict[Path, int]:
-        """The data files of the current snapshot, with their sizes."""
+        """The data and delete files of the current snapshot, with their sizes."""
         rows = self.execute(f"SELECT file_path, file_size_in_bytes FROM {table}.files").rows
         return {
             Path(row["file_path"].removeprefix("file://")): row["file_size_in_bytes"]

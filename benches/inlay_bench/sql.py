@@ -14,16 +14,21 @@ def statement(table: str, change: Change) -> str:
         case Delete(where):
             return f"DELETE FROM {table} WHERE {condition(where)}"
         case Merge(source, key):
-            return (
-                f"MERGE INTO {table} AS t USING {literal(source)} AS s ON {join_condition(key)} "
-                "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
-            )
+            return upsert(table, f"{literal(source)} AS s", key)
         case Recompute(expressions):
             return f"UPDATE {table} SET {_assignments(expressions)}"
         case Append(source):
             return f"INSERT INTO {table} SELECT * FROM {literal(source)}"
         case _:
             assert_never(change)
+
+
+def upsert(table: str, source: str, key: Sequence[str]) -> str:
+    """`source` is a relation with the alias `s`."""
+    return (
+        f"MERGE INTO {table} AS t USING {source} ON {join_condition(key)} "
+        "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+    )
 
 
 def _assignments(values: Mapping[str, int | str]) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from .. import duck, markdown, oracle
 from ..engines.engine import SqlEngine
@@ -33,31 +34,40 @@ class Scans:
         return self.aged.seconds / self.clean.seconds
 
 
+@dataclass(frozen=True)
+class Sums:
+    """A select list that sums every column, and the right answer."""
+
+    selection: str
+    answer: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, relation: str) -> "Sums":
+        with duck.connect() as connection:
+            # A sum decodes every value, where a count or a bound may come from statistics.
+            sums = ", ".join(f"sum({name})" for name in connection.sql(f"FROM {relation}").columns)
+            return cls(sums, duck.one_row(connection, f"SELECT {sums} FROM {relation}"))
+
+    def scan(self, engine: SqlEngine) -> Run:
+        run, answer = engine.query(f"SELECT {self.selection} FROM {engine.table_name}")
+        oracle.check(answer, self.answer, f"{engine.title} has wrong sums in {engine.folder}")
+        return run
+
+
 def compare(clean: Loaded, aged: Loaded, runs: int) -> Scans:
     """Checks the rows of both tables, and the answer of every scan."""
-    with duck.connect() as connection:
-        # A sum decodes every value, where a count or a bound may come from statistics.
-        sums = ", ".join(f"sum({name})" for name in duck.columns(connection, clean.rows.rows))
-        answers = [
-            duck.one_row(connection, f"SELECT {sums} FROM {literal(table.rows.rows)}")
-            for table in (clean, aged)
-        ]
     for table in (clean, aged):
         complaint = f"{table.engine.title} has wrong rows in {table.engine.folder}"
         oracle.check(table.engine.fingerprint(), oracle.unchanged(table.rows), complaint)
+    before, after = (Sums.of(literal(table.rows.rows)) for table in (clean, aged))
+    return by_turns(clean.engine, before, aged.engine, after, runs * SCANS_PER_RUN)
 
-    def scan(engine: SqlEngine, expected: object) -> Run:
-        run, answer = engine.query(f"SELECT {sums} FROM {engine.table_name}")
-        oracle.check(answer, expected, f"{engine.title} has wrong sums in {engine.folder}")
-        return run
 
+def by_turns(clean: SqlEngine, before: Sums, aged: SqlEngine, after: Sums, count: int) -> Scans:
+    """The tables take turns, so that a slow spell of the machine does not fall on one of them."""
     os.sync()
-    # The tables take turns, so that a slow spell of the machine does not fall on one of them.
-    pairs = [
-        (scan(clean.engine, answers[0]), scan(aged.engine, answers[1]))
-        for _ in range(runs * SCANS_PER_RUN)
-    ]
-    return Scans(best(pair[0] for pair in pairs), best(pair[1] for pair in pairs), len(pairs))
+    pairs = [(before.scan(clean), after.scan(aged)) for _ in range(count)]
+    return Scans(best(pair[0] for pair in pairs), best(pair[1] for pair in pairs), count)
 
 
 def table(by_engine: Mapping[str, Scans], clean_title: str) -> str:

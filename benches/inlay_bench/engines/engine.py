@@ -1,7 +1,7 @@
 """What the benchmark needs of an engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -46,6 +46,11 @@ class Engine(ABC):
     @abstractmethod
     def fingerprint(self) -> Fingerprint:
         """Reads the committed rows afresh."""
+
+    def apply_all(self, changes: Sequence[Change]) -> list[Run]:
+        """Commits each change on its own, with the table open throughout."""
+        with self.open() as apply:
+            return [apply(change) for change in changes]
 
     def supports(self, change: Change) -> bool:
         return True

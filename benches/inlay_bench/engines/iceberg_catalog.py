@@ -8,10 +8,13 @@ from .. import duck, oracle
 from ..sql import literal
 
 
-def fingerprint(catalog: Path, where: str = "true", table: str = "%") -> oracle.Fingerprint:
+def fingerprint(
+    catalog: Path, where: str = "true", table: str = "%", columns: str = "*"
+) -> oracle.Fingerprint:
     """The rows that meet a condition, of the only table in a SQLite catalog or of a named one."""
     with duck.connect("avro", "iceberg") as connection:
-        return oracle.fingerprint(connection, f"(FROM {_scan(catalog, table)} WHERE {where})")
+        rows = f"(SELECT {columns} FROM {_scan(catalog, table)} WHERE {where})"
+        return oracle.fingerprint(connection, rows)
 
 
 def count(catalog: Path) -> int:

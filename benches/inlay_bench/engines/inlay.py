@@ -1,14 +1,14 @@
 """Inlay, with a new shell for each statement, so that no earlier one has filled its caches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 from .. import oracle, sql
 from ..oracle import Fingerprint
 from ..shell import Shell
 from ..timing import Run
-from ..workload import Table
+from ..workload import Change, Table
 from . import iceberg_catalog
 from .engine import ONE_FILE_BYTES, Apply, SqlEngine
 
@@ -18,7 +18,8 @@ class Inlay(SqlEngine):
     title = "Inlay"
     needs_inlay = True
     table_name = "bench"
-    rewrite = "pages"
+    properties: ClassVar[Mapping[str, str]] = {"inlay.rewrite": "pages"}
+    """Those that make it this engine, and which `--table-property` cannot change."""
 
     @property
     def shell(self) -> Shell:
@@ -31,7 +32,7 @@ class Inlay(SqlEngine):
         properties = {
             "write.target-file-size-bytes": str(ONE_FILE_BYTES),
             **self.inlay.table_properties,
-            "inlay.rewrite": self.rewrite,
+            **self.properties,
         }
         self.shell.execute(
             f"CREATE TABLE {self.table_name} {sql.table_properties(properties)} AS "
@@ -41,6 +42,9 @@ class Inlay(SqlEngine):
     @contextmanager
     def open(self) -> Iterator[Apply]:
         yield lambda change: self.shell.execute(sql.statement(self.table_name, change)).run
+
+    def apply_all(self, changes: Sequence[Change]) -> list[Run]:
+        return self.shell.execute(*(sql.statement(self.table_name, c) for c in changes)).statements
 
     def query(self, text: str) -> tuple[Run, tuple[Any, ...]]:
         outcome = self.shell.execute(text)
@@ -66,4 +70,27 @@ class Inlay(SqlEngine):
 class InlayWholeFiles(Inlay):
     name = "inlay-files"
     title = "Inlay, whole files"
-    rewrite = "files"
+    properties: ClassVar[Mapping[str, str]] = {"inlay.rewrite": "files"}
+
+
+class InlayPages(Inlay):
+    """The default, under a name that tells it from `InlayAuto`."""
+
+    name = "inlay-pages"
+    title = "Inlay, pages"
+
+
+class InlayAuto(Inlay):
+    """Defers small changes, and folds them in later."""
+
+
+class InlayAuto2(InlayAuto):
+    name = "inlay-v2"
+    title = "Inlay, auto, format 2"
+    properties: ClassVar[Mapping[str, str]] = {"inlay.rewrite": "auto", "format-version": "2"}
+
+
+class InlayAuto3(InlayAuto):
+    name = "inlay-v3"
+    title = "Inlay, auto, format 3"
+    properties: ClassVar[Mapping[str, str]] = {"inlay.rewrite": "auto", "format-version": "3"}

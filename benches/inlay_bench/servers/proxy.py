@@ -28,6 +28,7 @@ class Exchange:
     body: bytes
     size: int = 0
     """The bytes of the request and of its reply, with their headers."""
+    request_size: int = 0
 
     def forward(self) -> Reply:
         with closing(HTTPConnection(self.server)) as connection:
@@ -68,7 +69,8 @@ def proxy(url: str) -> Iterator[Proxy]:
             exchange = Exchange(url.removeprefix("http://"), self.command, self.path, headers, body)
             front.exchanges.append(exchange)
             reply = front.answer(exchange)
-            exchange.size, exchange.body = len(self.requestline + str(self.headers)) + length, b""
+            exchange.request_size = len(self.requestline + str(self.headers)) + length
+            exchange.size, exchange.body = exchange.request_size, b""
             if reply is None:
                 raise ConnectionAbortedError
             headers = {k: v for k, v in reply.headers.items() if k != "transfer-encoding"}

@@ -9,6 +9,10 @@ from ..workload import Append, Change, Delete, Merge, Recompute, Suite, Table, U
 
 KEY = ("ss_ticket_number", "ss_item_sk")
 KEY_LIST = ", ".join(KEY)
+CHANGED_ROW = """* REPLACE (
+    coalesce(ss_quantity, 0) + 1 AS ss_quantity,
+    CAST(coalesce(ss_sales_price, 0) + 1 AS DECIMAL(7, 2)) AS ss_sales_price)"""
+"""A select list in which the quantity and the price differ, also where they were NULL."""
 
 
 def _table(folder: Path, scale: float) -> Table:
@@ -71,14 +75,11 @@ def _bulk_load(table: Table) -> Change:
 
 
 def _merge(table: Table, name: str, picked: str) -> Merge:
-    """Whole rows in which the quantity and the price differ, also where they were NULL."""
     source = table.rows.with_name(f"{name}.parquet")
     if not source.exists():
-        query = f"""
-            SELECT * REPLACE (
-                coalesce(ss_quantity, 0) + 1 AS ss_quantity,
-                CAST(coalesce(ss_sales_price, 0) + 1 AS DECIMAL(7, 2)) AS ss_sales_price)
-            FROM {literal(table.rows)} WHERE {picked} ORDER BY {KEY_LIST}"""
+        query = (
+            f"SELECT {CHANGED_ROW} FROM {literal(table.rows)} WHERE {picked} ORDER BY {KEY_LIST}"
+        )
         with duck.connect() as connection:
             duck.export(connection, query, source)
     return Merge(source, KEY)

@@ -1,0 +1,56 @@
+"""What a workload of the upserts suite is given."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from ..engines.engine import Engine
+from ..measure import progress
+from ..shell import InlaySettings, Shell
+from ..workload import Table
+
+E = TypeVar("E", bound=Engine)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What `--count` sets. These do not follow the scale, as the numbers of rows do."""
+
+    merges: int = 200
+    pages_merges: int = 20
+    lance_merges: int = 200
+    spark_merges: int = 3
+    """After one more, which warms the JVM up."""
+    scans: int = 5
+    """Of each table, at each point of the stream."""
+    tiny_merges: int = 10_000
+    snapshots: int = 100
+    """Those that the tiny MERGEs keep."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    store_sales: Callable[[], Table]
+    """Generates the table unless it is cached."""
+    engines: Sequence[type[Engine]]
+    inlay: InlaySettings
+    folder: Path
+    scale: float
+    runs: int
+    counts: Counts
+
+    def load(self, kind: type[E], role: str, table: Table) -> E:
+        progress(f"Loading the {role} table into {kind.title}")
+        engine = kind(self.folder / f"{kind.name}-{role}", self.inlay)
+        engine.folder.mkdir()
+        engine.load(table)
+        return engine
+
+    def shell(self, warehouse: str, properties: dict[str, str]) -> Shell:
+        """Its new tables get these properties, over those of the command line."""
+        both = {**self.inlay.table_properties, **properties}
+        return Shell(replace(self.inlay, table_properties=both), self.folder / warehouse)
+
+    def scaled(self, count: int) -> int:
+        return max(1, round(count * self.scale))
