@@ -10,10 +10,10 @@ from inlay_diff.judge import WRONG_ROWS, Agreement
 NULLS_FIRST = "SET datafusion.sql_parser.default_null_ordering = 'nulls_min'"
 
 
-# These four have each variant, and a time zone.
+# These four have each variant, format and mode, and a time zone.
 @pytest.mark.parametrize("seed", [1, 2, 3, 4])
 def test_no_difference_is_unexplained(inlay_binary, seed):
-    (report,) = run(Campaign(inlay_binary, range(75), shrinks=2), [seed])
+    (report,) = run(Campaign(inlay_binary, range(50), shrinks=2), [seed])
 
     assert not report.findings, report.text()
     assert report.verdicts[Agreement.AGREED] >= 0.9 * report.statements

@@ -37,6 +37,12 @@ def main() -> int:
     add("--inlay", type=Path, default=binary, metavar="PATH", help="the binary to test")
     add("--seeds", type=numbers, default="0-19", metavar="A-B", help="each makes its own tables")
     add("--statements", type=numbers, default="0-249", metavar="A-B", help="to run in each seed")
+    add(
+        "--history",
+        type=positive,
+        metavar="STEPS",
+        help="commit so many steps in each seed instead",
+    )
     add("--jobs", type=positive, default=1, metavar="N", help="seeds to run at a time")
     add("--shrinks", type=int, default=5, metavar="N", help="findings to shrink in each seed")
     add("--shrink-seconds", type=float, default=10, metavar="S", help="the time for each")
@@ -55,6 +61,7 @@ def main() -> int:
         options.shrink_only,
         options.one_variant,
         tuple(f"SET {setting}" for setting in options.set),
+        options.history or 0,
     )
     total, started, status = Report(), time.monotonic(), 0
     try:

@@ -30,7 +30,7 @@ class Answer:
             not in_order and sorted(self.lines) == sorted(other.lines)
         ):
             return True
-        ours, theirs = map(_row, self.lines), map(_row, other.lines)
+        ours, theirs = map(cells, self.lines), map(cells, other.lines)
         return list(ours) == list(theirs) if in_order else Counter(ours) == Counter(theirs)
 
 
@@ -42,8 +42,9 @@ _DECODER = json.JSONDecoder(
 
 
 @lru_cache(maxsize=4096)
-def _row(line: str) -> object:
-    return _DECODER.decode(line)
+def cells(line: str) -> tuple[object, ...]:
+    """The values of a row, which are equal whichever engine printed them."""
+    return tuple(_DECODER.decode(line))
 
 
 def _values(values: Iterable[object]) -> tuple[object, ...]:

@@ -23,6 +23,8 @@ MOST_ROWS = 100_000
 PATIENCE = 5
 """Seconds. Joins of a few small tables can still give billions of rows."""
 TOO_LARGE = Answer(error="the statement is too large")
+RESTARTED = "INTERNAL Error: "
+"""Begins an error after which the tables are as they were loaded."""
 
 
 class Duck:
@@ -40,6 +42,7 @@ class Duck:
                 "temp_directory": "",
             }
         )
+        self._is_in_transaction = False
         self._connection.execute(f"{PRELUDE} SET TimeZone = '{self._zone}'")
 
     def close(self) -> None:
@@ -47,7 +50,7 @@ class Duck:
 
     def load(self, tables: Sequence[Table]) -> None:
         """Replaces all tables."""
-        script = [f"DROP TABLE IF EXISTS {table.name}" for table in self._tables]
+        script = [table.duck_removal() for table in self._tables]
         self._tables = tables
         for table in tables:
             script += table.script(Dialect.DUCK)
@@ -55,17 +58,24 @@ class Duck:
             self._connection.execute(";".join(script))
 
     def answer(self, statement: Statement, dialect: Dialect = Dialect.DUCK) -> Answer:
-        sql, alarm = statement.root.sql(dialect), Timer(PATIENCE, self._connection.interrupt)
+        """A write is rolled back."""
+        sql = statement.root.sql(dialect)
+        if statement.target is None:
+            return self.run(sql, None)
+        self.begin()
+        try:
+            return self.run(sql, statement.target)
+        finally:
+            self.end(commits=False)
+
+    def run(self, sql: str, target: str | None) -> Answer:
+        """The rows of a query, or those of `target` after a write."""
+        alarm = Timer(PATIENCE, self._connection.interrupt)
         alarm.start()
         try:
-            if statement.target is None:
-                return self._rows(f"({sql})")
-            self._connection.begin()
-            try:
+            if target:
                 self._connection.execute(sql)
-                return self._rows(statement.target)
-            finally:
-                self._connection.rollback()
+            return self._rows(target or f"({sql})")
         except (duckdb.InterruptException, duckdb.OutOfMemoryException):
             return TOO_LARGE
         except (duckdb.InternalException, duckdb.FatalException) as error:
@@ -73,18 +83,30 @@ class Duck:
             self.close()
             self._connect()
             self.load(self._tables)
-            return Answer(error="INTERNAL Error: " + str(error).split("\n")[0])
+            return Answer(error=RESTARTED + str(error).split("\n")[0])
         except duckdb.Error as error:
             return Answer(error=str(error).split("\n")[0])
         finally:
             alarm.cancel()
 
+    def begin(self) -> None:
+        self._connection.begin()
+        self._is_in_transaction = True
+
+    def end(self, commits: bool) -> None:
+        if self._is_in_transaction:
+            self._is_in_transaction = False
+            self._connection.execute("COMMIT" if commits else "ROLLBACK")
+
+    def optimise(self, is_on: bool) -> None:
+        self._connection.execute(f"PRAGMA {'enable' if is_on else 'disable'}_optimizer")
+
     def unoptimised_answer(self, statement: Statement) -> Answer:
-        self._connection.execute("PRAGMA disable_optimizer")
+        self.optimise(False)
         try:
             return self.answer(statement)
         finally:
-            self._connection.execute("PRAGMA enable_optimizer")
+            self.optimise(True)
 
     def _rows(self, relation: str) -> Answer:
         rows = self._connection.execute(f"SELECT to_json(answer) FROM {relation} AS answer")

@@ -66,7 +66,7 @@ def _explain(
                 return Agreement.BOTH_FAILED
             if is_foreseen:
                 return Explanation.EVALUATED_MORE
-        return f"Inlay fails: {_generalised(actual.error)}"
+        return f"Inlay fails: {generalised(actual.error)}"
     in_order = statement.is_ordered
     if expected.error and statement.can_fail:
         lenient = engines.duck.answer(statement, Dialect.LENIENT)
@@ -78,10 +78,10 @@ def _explain(
         return WRONG_ROWS
     if explanations.DUCK_UNABLE.search(expected.error):
         return Explanation.DUCK_UNABLE
-    return f"only DuckDB fails: {_generalised(expected.error)}"
+    return f"only DuckDB fails: {generalised(expected.error)}"
 
 
-def _generalised(message: str) -> str:
+def generalised(message: str) -> str:
     """The first plain words, which messages about one fault share."""
     message = re.sub(r"\"[^\"]*\"|(?<!\w)'[^']*'|`[^`]*`", "", message)
     words = re.findall(r"(?<!\S)[A-Za-z][A-Za-z_']{2,}(?=[:,.]?(?!\S))", message)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from .answers import Answer
 from .explanations import Explanation
+from .history.events import Event
 from .judge import WRONG_ROWS, Agreement, Difference
 from .shrink import Case
 from .tree import Dialect
@@ -32,14 +33,14 @@ def finding(place: str, case: Case, difference: Difference, is_shrunk: bool) -> 
         statements.append(f"SELECT * FROM {case.statement.target}")
     lines = [f"-- {place}; {variant.name}: inlay --threads {variant.threads}"]
     lines += [f"{statement};" for statement in statements]
-    lines += _comment("Expected", difference.expected) + _comment("Inlay", difference.actual)
+    lines += comment("Expected", difference.expected) + comment("Inlay", difference.actual)
     signature = difference.symptom
     if signature == WRONG_ROWS:
         signature += f" with {_features(sql)}" if is_shrunk else ", not shrunk"
     return Finding(signature, place, "\n".join(lines), is_shrunk)
 
 
-def _comment(label: str, answer: Answer) -> list[str]:
+def comment(label: str, answer: Answer) -> list[str]:
     if answer.error:
         return [f"-- {label}: {answer.error[:500]}"]
     shown = [f"--   {line}" for line in answer.lines[:MOST_ROWS_SHOWN]]
@@ -56,6 +57,8 @@ def _features(sql: str) -> str:
 class Report:
     verdicts: Counter[Agreement | Explanation] = field(default_factory=Counter)
     findings: list[Finding] = field(default_factory=list)
+    events: Counter[Event] = field(default_factory=Counter)
+    """In how many steps of a history each happened."""
 
     @property
     def statements(self) -> int:
@@ -64,6 +67,7 @@ class Report:
     def add(self, other: "Report") -> None:
         self.verdicts += other.verdicts
         self.findings += other.findings
+        self.events += other.events
 
     def text(self) -> str:
         groups: dict[str, list[Finding]] = {}
@@ -73,6 +77,7 @@ class Report:
         for signature, group in sorted(groups.items(), key=lambda item: -len(item[1])):
             best = min(group, key=lambda found: (not found.is_shrunk, len(found.script)))
             lines += [f"-- {len(group)} of: {signature}", best.script, ""]
-        counts = [(self.verdicts[v], v.value) for v in (*Agreement, *Explanation)]
+        counts = [(self.events[e], f"Steps in which {e.value}") for e in Event if self.events]
+        counts += [(self.verdicts[v], v.value) for v in (*Agreement, *Explanation)]
         counts += [(len(self.findings), "Unexplained"), (self.statements, "Statements in all")]
         return "\n".join(lines + [f"-- {count:>9,}  {label}" for count, label in counts])

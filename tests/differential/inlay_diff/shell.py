@@ -17,7 +17,7 @@ from pathlib import Path
 from .answers import Answer
 
 PROMPT = re.compile(rb"inlay:default([*!]?)> \Z")
-ERROR = re.compile(r"^(?:error: |thread '.*panicked at )", re.MULTILINE)
+ERROR = re.compile(r"^(?:error: |thread '.*panicked at |warning: .* upkeep failed)", re.MULTILINE)
 EXCERPT = re.compile(r"^\s*\d* *[|│].*", re.MULTILINE | re.DOTALL)
 
 PATIENCE = 60
@@ -85,6 +85,11 @@ class Shell:
         while line:
             line = line[os.write(self._keyboard, line) :]
 
+    def ask(self, sql: str) -> Answer:
+        """Runs a statement. A transaction stays open, unless the statement fails."""
+        self.send(sql)
+        return self.receive()
+
     def receive(self) -> Answer:
         output, state = self._read()
         error = ERROR.search(output)
@@ -94,7 +99,7 @@ class Shell:
             self.close()
             self._start()
             return Answer(error=f"the shell crashed or hung: {message}")
-        if state:
+        if state and error:
             self.prepare(["ROLLBACK"])
         if error:
             return Answer(error=message)

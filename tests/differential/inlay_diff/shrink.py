@@ -156,6 +156,8 @@ def _smaller_tables(case: Case) -> Iterator[Edit]:
 def _smaller(table: Table, words: set[str]) -> Iterator[Table]:
     for clause in table.layout:
         yield replace(table, layout=tuple(other for other in table.layout if other != clause))
+    for pair in table.properties:
+        yield replace(table, properties=tuple(other for other in table.properties if other != pair))
     unnamed = [column for column in table.columns if column.name not in words]
     groups = [unnamed, *([column] for column in unnamed)] if len(unnamed) > 1 else [unnamed]
     for group in groups:

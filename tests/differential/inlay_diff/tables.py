@@ -28,7 +28,12 @@ NAMES = {
 """A name has one kind in all tables, so that any two can be joined by it."""
 
 KEY = "id"
-"""Every table has this column, and no two of its rows have the same value in it."""
+"""No two rows have the same value in this column. Every table has it, unless it is `Tracked`."""
+
+SPREAD, SPREAD_VALUES = "v", 48
+"""A `Tracked` table has this column, of many values, so that a write can choose few rows."""
+
+TOUCHES = "touches"
 
 TRANSFORMS = {
     Kind.INTEGER: ("{}", "bucket(2, {})", "truncate(4, {})"),
@@ -77,19 +82,66 @@ class Table:
     """Each makes one file, or one in each partition."""
     layout: tuple[str, ...] = ()
     """The clauses after the columns, which only Inlay gets."""
+    properties: tuple[str, ...] = ()
+    """Each is `'key' = 'value'`."""
+
+    @property
+    def duck_name(self) -> str:
+        """The name by which DuckDB writes it."""
+        return self.name
 
     def script(self, dialect: Dialect) -> list[str]:
-        columns = ", ".join(column.declaration(dialect) for column in self.columns)
-        layout = self.layout if dialect is Dialect.INLAY else ()
-        script = [" ".join((f"CREATE TABLE {self.name} ({columns})", *layout))]
+        name = self.name if dialect is Dialect.INLAY else self.duck_name
+        clauses = [f"CREATE TABLE {name} ({self._declarations(dialect)})"]
+        if dialect is Dialect.INLAY:
+            clauses += self.layout
+            if self.properties:
+                clauses.append(f"TBLPROPERTIES ({', '.join(self.properties)})")
+        else:
+            name += f" ({', '.join(column.name for column in self.columns)})"
+        script = [" ".join(clauses)]
         for rows in self.inserts:
             tuples = ", ".join(self._tuple(row, dialect) for row in rows)
-            script.append(f"INSERT INTO {self.name} VALUES {tuples}")
+            script.append(f"INSERT INTO {name} VALUES {tuples}")
         return script
+
+    def duck_removal(self) -> str:
+        return f"DROP TABLE IF EXISTS {self.name}"
+
+    def _declarations(self, dialect: Dialect) -> str:
+        return ", ".join(column.declaration(dialect) for column in self.columns)
 
     def _tuple(self, row: Row, dialect: Dialect) -> str:
         cells = (row[c.name].sql(dialect) if c.name in row else "NULL" for c in self.columns)
         return f"({', '.join(cells)})"
+
+
+@dataclass(frozen=True)
+class Tracked(Table):
+    """A table whose writes are committed, and whose rows DuckDB tells apart.
+
+    There it has two more columns: an identity from a counter, and how often the row was assigned.
+    Statements read it through a view without them, so that they see what they see in Inlay.
+    """
+
+    @property
+    def duck_name(self) -> str:
+        return f"tracked_{self.name}"
+
+    def script(self, dialect: Dialect) -> list[str]:
+        script = super().script(dialect)
+        if dialect is Dialect.INLAY:
+            return script
+        view = f"SELECT * EXCLUDE (identity, {TOUCHES}) FROM {self.duck_name}"
+        counter = "CREATE SEQUENCE IF NOT EXISTS identities"
+        return [counter, *script, f"CREATE VIEW {self.name} AS {view}"]
+
+    def duck_removal(self) -> str:
+        return f"DROP VIEW IF EXISTS {self.name}; DROP TABLE IF EXISTS {self.duck_name}"
+
+    def _declarations(self, dialect: Dialect) -> str:
+        hidden = f", identity BIGINT DEFAULT nextval('identities'), {TOUCHES} INT DEFAULT 0"
+        return super()._declarations(dialect) + hidden * (dialect is not Dialect.INLAY)
 
 
 def random_tables(rng: Random) -> tuple[Table, ...]:
@@ -105,15 +157,17 @@ def _table(rng: Random, name: str, names: list[str]) -> Table:
         keys.sort()
     rows: list[Row] = [{KEY: values.integer(key)} for key in keys]
     columns = [Column(KEY, Type(Kind.INTEGER, count + 2), rng.random() < 0.5)]
-    columns += [_fill(rng, other, rows) for other in ("k", *rng.sample(names, rng.randint(2, 5)))]
+    columns += [fill(rng, other, rows) for other in ("k", *rng.sample(names, rng.randint(2, 5)))]
     if rng.random() < 0.3:
         rng.shuffle(columns)
     cuts = sorted({0, count, *(rng.randint(0, count) for _ in range(rng.randrange(4)))})
     inserts = tuple(tuple(rows[start:end]) for start, end in pairwise(cuts))
-    return Table(name, tuple(columns), inserts, _layout(rng, columns))
+    layout = partitioning(rng, columns) if rng.random() < 0.3 else ()
+    properties = (rng.choice(PROPERTIES),) if rng.random() < 0.4 else ()
+    return Table(name, tuple(columns), inserts, layout, properties)
 
 
-def _fill(rng: Random, name: str, rows: list[Row]) -> Column:
+def fill(rng: Random, name: str, rows: list[Row]) -> Column:
     """Adds a column to the rows."""
     kind = NAMES[name]
     of = Type(kind)
@@ -133,12 +187,7 @@ def _fill(rng: Random, name: str, rows: list[Row]) -> Column:
     return Column(name, of, is_required)
 
 
-def _layout(rng: Random, columns: list[Column]) -> tuple[str, ...]:
-    layout = []
-    if rng.random() < 0.3:
-        column = rng.choice([column for column in columns if column.type.kind in TRANSFORMS])
-        transform = rng.choice(TRANSFORMS[column.type.kind])
-        layout.append(f"PARTITIONED BY ({transform.format(column.name)})")
-    if rng.random() < 0.4:
-        layout.append(f"TBLPROPERTIES ({rng.choice(PROPERTIES)})")
-    return tuple(layout)
+def partitioning(rng: Random, columns: list[Column]) -> tuple[str, ...]:
+    column = rng.choice([column for column in columns if column.type.kind in TRANSFORMS])
+    transform = rng.choice(TRANSFORMS[column.type.kind])
+    return (f"PARTITIONED BY ({transform.format(column.name)})",)

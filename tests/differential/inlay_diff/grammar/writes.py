@@ -1,10 +1,13 @@
 """INSERT, CREATE TABLE AS, UPDATE, DELETE and MERGE."""
 
+from copy import copy
+
 from .. import values
 from ..datatypes import FLAT, Kind
-from ..tables import Column, Table
+from ..tables import TOUCHES, Column, Table, Tracked
 from ..tree import NOTHING, Level, Node, Statement, fixed, form, listed, optional
 from .conditions import both, compare
+from .focus import few_rows
 from .numbers import remainder
 from .queries import derive, query, with_clause
 from .scope import Context, Scope
@@ -18,9 +21,21 @@ def write_statement(context: Context) -> Statement:
     if context.chance(0.12):
         ctes, body = with_clause(context), query(context, Wanted(by_name=False), most=3)
         return Statement(form(f"CREATE TABLE {CREATED} AS {{}}{{}}", ctes, body.node), CREATED)
-    table = context.pick(*context.tables)
-    write = context.pick(_insert, _update, _update, _delete, _delete, _merge, _merge, _merge)
+    return row_change(context, context.pick(*context.tables))
+
+
+def row_change(context: Context, table: Table) -> Statement:
+    extra = (_update,) * 6 if isinstance(table, Tracked) else ()
+    write = context.pick(
+        *extra, _insert, _update, _update, _delete, _delete, _merge, _merge, _merge
+    )
     return Statement(form("{}{}", with_clause(context), write(context, table)), table.name)
+
+
+def _target(context: Context, table: Table) -> Source:
+    target = stored(context, table)
+    target.node.children[0].duck = table.duck_name
+    return target
 
 
 def _value(scope: Scope, column: Column) -> Node:
@@ -54,42 +69,57 @@ def _new_row(scope: Scope, table: Table) -> tuple[Node, Node]:
 
 def _assignments(scope: Scope, table: Table) -> Node:
     columns = scope.context.rng.sample(table.columns, scope.pick(1, 1, 2, 3))
-    return listed(optional(f"{column.name} = {{}}", _value(scope, column)) for column in columns)
+    is_tracked = isinstance(table, Tracked)
+    if is_tracked and scope.chance(0.12):
+        columns = list(table.columns)
+    own = {name_of(column): column for column in reversed(scope.columns)}
+
+    def assignment(column: Column) -> Node:
+        is_kept = is_tracked and scope.chance(0.8 if len(columns) > 3 else 0.1)
+        value = copy(own[column.name]) if is_kept else _value(scope, column)
+        return optional(f"{column.name} = {{}}", value)
+
+    duck = f"{{}}, {TOUCHES} = {TOUCHES} + 1" if is_tracked else None
+    return form("{}", listed(map(assignment, columns)), duck=duck)
 
 
 def _insert(context: Context, table: Table) -> Node:
     source = derived(context, derive(context))
     names, row = _new_row(Scope(context, source.columns, 1), table)
-    text = f"INSERT INTO {table.name} ({{}}) SELECT {{}} FROM {{}}"
+    text, name = "INSERT INTO {} ({}) SELECT {} FROM {}", Node(table.name, duck=table.duck_name)
     # Without a sort, one branch of DuckDB's union sees the rows that another has inserted.
-    return form(text, names, row, source.node, duck=f"{text} ORDER BY random()")
+    return form(text, name, names, row, source.node, duck=f"{text} ORDER BY random()")
 
 
 def _update(context: Context, table: Table) -> Node:
-    target = stored(context, table)
+    target = _target(context, table)
     if context.chance(0.7):
-        scope = row_scope(context, target)
-        parts = _assignments(scope.at(2), table), where(scope, 0.85)
+        scope, few = row_scope(context, target), few_rows(context, table, target)
+        parts = _assignments(scope.at(2), table), where(scope, 0.25 if few else 0.85, few)
         return form("UPDATE {} SET {}{}", target.node, *parts)
-    source, on = _matching_once(context, target)
+    source, on = _matching_once(context, table, target)
     scope = Scope(context, target.columns + source.columns)
     parts = _assignments(scope, table), source.node
     return form("UPDATE {} SET {} FROM {} WHERE {}", target.node, *parts, on)
 
 
 def _delete(context: Context, table: Table) -> Node:
-    target = stored(context, table)
+    target = _target(context, table)
     if context.chance(0.75):
-        return form("DELETE FROM {}{}", target.node, where(row_scope(context, target), 1))
+        scope, few = row_scope(context, target), few_rows(context, table, target)
+        return form("DELETE FROM {}{}", target.node, where(scope, 0.4 if few else 1, few))
     source = relation(context, derive)
     scope = Scope(context, target.columns + source.columns)
-    condition = where(scope, 0.5, link(context, target.columns, source.columns))
+    linked = link(context, target.columns, source.columns)
+    if few := few_rows(context, table, target, is_joined=True):
+        linked = both(linked, few) if linked else few
+    condition = where(scope, 0.5, linked)
     return form("DELETE FROM {} USING {}{}", target.node, source.node, condition)
 
 
 def _merge(context: Context, table: Table) -> Node:
-    target = stored(context, table)
-    source, on = _matching_once(context, target)
+    target = _target(context, table)
+    source, on = _matching_once(context, table, target)
 
     def change(scope: Scope) -> Node:
         if context.chance(0.35):
@@ -111,12 +141,14 @@ def _merge(context: Context, table: Table) -> Node:
         for left in range(count, 0, -1):
             is_guarded = left > 1 or context.chance(0.35)
             guard = optional(" AND {}", scope.condition()) if is_guarded else NOTHING
+            if columns is target.columns and (few := few_rows(context, table, target)):
+                guard = optional(" AND {}", few)
             clauses.append(optional(f"WHEN {when}{{}} THEN {{}}", guard, action(scope)))
     actions = listed(clauses or [Node("WHEN MATCHED THEN DELETE")], " ")
     return form("MERGE INTO {} USING {} ON {} {}", target.node, source.node, on, actions)
 
 
-def _matching_once(context: Context, target: Source) -> tuple[Source, Node]:
+def _matching_once(context: Context, table: Table, target: Source) -> tuple[Source, Node]:
     """A source, and a condition that at most one of its rows meets for any row of the target."""
     source = relation(context, derive)
     keys = [Node(key.text, level=Level.NAME) for key in source.identity]
@@ -133,6 +165,8 @@ def _matching_once(context: Context, target: Source) -> tuple[Source, Node]:
     assert on is not None
     if context.chance(0.25):
         on = both(on, Scope(context, target.columns + source.columns, 1).condition())
+    if few := few_rows(context, table, target, is_joined=True):
+        on = both(on, few)
     return source, on
 
 
