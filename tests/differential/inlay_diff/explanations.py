@@ -9,7 +9,7 @@ from enum import Enum
 
 
 class Explanation(Enum):
-    REFUSED = "Inlay refuses this form by name, as docs/dialect.md says"
+    REFUSED = "Inlay refuses this form by name, as docs/testing.md lists"
     EVALUATED_MORE = (
         "Inlay fails in an operation that the grammar knew could fail, on a row that DuckDB skips"
     )
@@ -24,6 +24,7 @@ class Explanation(Enum):
 REFUSAL = re.compile(
     r"(a|this) correlated subquery .*not supported|not supported.* correlated subq"
     r"|Conflicting ordering requirements in aggregate functions"
+    r"|has deferred changes of .*; commit them before the upgrade"
 )
 
 DATA_ERROR = re.compile(
