@@ -41,6 +41,14 @@ class Java:
         reply = self._ask("read", metadata_file)
         return reply["rows"], reply["faults"]
 
+    def defaults(self, metadata_file):
+        """The initial default and the write default of each column, by its name."""
+        return self._ask("defaults", metadata_file)
+
+    def blobs(self, puffin_file):
+        """What the footer of a Puffin file says of each blob."""
+        return self._ask("puffin", puffin_file)
+
     def spark(self, *statements):
         """The rows of the last statement, as tuples."""
         rows = [self._ask("spark", statement) for statement in statements][-1]

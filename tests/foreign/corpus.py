@@ -19,8 +19,9 @@ WRITABLE = [
     "v1_hour_partitions",
     "v1_identity_partitions",
     "v1_name_mapping",
+    "v3_default_values",
+    "v3_deletion_vectors",
 ]
-READ_ONLY = ["v3_default_values", "v3_deletion_vectors"]
 REFUSED = ["orc_data_files"]
 
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from changes import changes
-from corpus import READ_ONLY, REFUSED, WRITABLE, expected, working_copy
+from corpus import REFUSED, WRITABLE, expected, working_copy
 from shell import bag
 
 # No column of these tables is encoded whole for the way that its pages were written.
@@ -21,10 +21,10 @@ def rows_like(model, found):
 
 def test_no_table_of_the_corpus_is_left_out(corpus):
     names = [folder.name for folder in (corpus / "iceberg").iterdir()]
-    assert sorted(names) == sorted(WRITABLE + READ_ONLY + REFUSED)
+    assert sorted(names) == sorted(WRITABLE + REFUSED)
 
 
-@pytest.mark.parametrize("name", WRITABLE + READ_ONLY)
+@pytest.mark.parametrize("name", WRITABLE)
 def test_reads_as_expected(corpus, inlay, tmp_path, name):
     metadata, model = working_copy(corpus, name, tmp_path), expected(corpus, name)
     inlay.register(metadata)
@@ -51,18 +51,12 @@ def test_is_right_after_each_change(corpus, inlay, duck, tmp_path, name):
     table = inlay.table()
     assert table.format_version == version
     # PyIceberg reads no equality deletes, and DuckDB refuses the old manifests of format 1.
-    if "equality" in name:
+    # PyIceberg also misses a deletion vector whose footer names the file as it was before the copy.
+    if "equality" in name or name == "v3_deletion_vectors":
         found = duck.execute(f"FROM iceberg_scan('{table.metadata_location}')").to_arrow_table()
     else:
         found = table.scan().to_arrow()
     assert rows_like(model, found) == bag(rows)
-
-
-@pytest.mark.parametrize("name", READ_ONLY)
-def test_format_3_is_not_written_to(corpus, inlay, tmp_path, name):
-    inlay.register(working_copy(corpus, name, tmp_path))
-    for statement in ("DELETE FROM t", "INSERT INTO t (i) VALUES (9)", "ALTER TABLE t ADD k INT"):
-        assert "format v3" in inlay.refusal(statement)
 
 
 def test_orc_is_refused_by_name(corpus, inlay, tmp_path):

@@ -53,13 +53,30 @@ def test_a_bad_value_is_refused_when_it_is_set(local, key):
     assert f"{key} must be" in local.refusal(f"CREATE TABLE t AS {ROWS}", alter)
 
 
+def test_merge_on_read_is_applied(local):
+    modes = {f"write.{verb}.mode": "merge-on-read" for verb in ("update", "delete", "merge")}
+    writes = ["UPDATE t SET city = 'x' WHERE id = 1", "DELETE FROM t WHERE id = 2"]
+    assert local.warnings(create(modes | {"inlay.defer-from-bytes": "0"}), *writes) == ""
+    assert local.value("SELECT sum(record_count) FROM t.delete_files") == 2
+
+
 @pytest.mark.parametrize(
-    ("codec", "name"), [("gzip", b"deflate"), ("zstd", b"zstandard"), ("snappy", b"snappy")]
+    ("codec", "name"),
+    [
+        (None, b"deflate"),
+        ("gzip", b"deflate"),
+        ("zstd", b"zstandard"),
+        ("snappy", b"snappy"),
+        ("uncompressed", b"null"),
+    ],
 )
 def test_the_codec_of_manifests(local, java, codec, name):
-    local.run(create({"write.avro.compression-codec": codec}), "DELETE FROM t WHERE id > 0")
+    properties = {"write.avro.compression-codec": codec} if codec else {"owner": "me"}
+    local.run(create(properties), "DELETE FROM t WHERE id > 0")
     for file in local.folder.rglob("*.avro"):
-        assert re.search(rb"avro\.codec.(\w{4})", file.read_bytes(), re.DOTALL)[1] == name[:4]
+        # A header without a codec means none.
+        found = re.search(rb"avro\.codec.(\w{4})", file.read_bytes(), re.DOTALL)
+        assert (found[1] if found else b"null") == name[:4]
     assert java.read(local.metadata_file("t"))[0] == [[0, "c0"]]
 
 

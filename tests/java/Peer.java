@@ -17,6 +17,8 @@ import org.apache.iceberg.shaded.com.fasterxml.jackson.databind.ObjectMapper;
  *   <li>{@code /rest/NAME/v1/...} is a {@link RestCatalog} for each name.
  *   <li>{@code /spark} runs the statement in its body in {@link Spark}.
  *   <li>{@code /read} has {@link Tables} read the table whose metadata file its body names.
+ *   <li>{@code /defaults} lists the {@link Tables#defaults} of such a table.
+ *   <li>{@code /puffin} lists the {@link Puffins#blobs} of the file that its body names.
  * </ul>
  */
 public class Peer {
@@ -38,6 +40,8 @@ public class Peer {
     server.createContext("/rest/", new RestCatalog(arguments[1], arguments[2])::answer);
     server.createContext("/spark", request -> answer(request, () -> Spark.run(body(request))));
     server.createContext("/read", request -> answer(request, () -> Tables.read(body(request))));
+    server.createContext("/defaults", request -> answer(request, () -> Tables.defaults(body(request))));
+    server.createContext("/puffin", request -> answer(request, () -> Puffins.blobs(body(request))));
     server.start();
   }
 

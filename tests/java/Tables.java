@@ -16,7 +16,7 @@ import org.apache.iceberg.shaded.org.apache.parquet.hadoop.util.HadoopInputFile;
 final class Tables {
   /** Its rows, and what is wrong with the checksums and the page index of each data file. */
   static Map<String, Object> read(String metadata) throws Exception {
-    Table table = new BaseTable(new StaticTableOperations(metadata, new HadoopFileIO(Peer.HADOOP)), "t");
+    Table table = load(metadata);
     Map<String, List<String>> faults = new HashMap<>();
     for (FileScanTask task : table.newScan().planFiles()) {
       faults.put(task.file().location(), faults(task.file().location()));
@@ -28,6 +28,19 @@ final class Tables {
       records.forEach(record -> rows.add(((List<?>) plain(record)).subList(0, columns)));
     }
     return Map.of("faults", faults, "rows", rows);
+  }
+
+  /** The initial default and the write default of each column. Dates and times are numbers. */
+  static Map<String, Object> defaults(String metadata) {
+    Map<String, Object> defaults = new HashMap<>();
+    for (var column : load(metadata).schema().columns()) {
+      defaults.put(column.name(), plain(Arrays.asList(column.initialDefault(), column.writeDefault())));
+    }
+    return defaults;
+  }
+
+  private static Table load(String metadata) {
+    return new BaseTable(new StaticTableOperations(metadata, new HadoopFileIO(Peer.HADOOP)), "t");
   }
 
   private static List<String> faults(String path) {

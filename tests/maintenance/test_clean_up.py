@@ -112,6 +112,19 @@ def test_old_metadata_files_go_if_the_table_says_so(warehouse):
     assert count() == 3
 
 
+def test_an_expiry_removes_the_metadata_files_that_the_log_has_lost(warehouse):
+    warehouse.run(
+        "CREATE TABLE t (id INT) TBLPROPERTIES ('write.metadata.previous-versions-max' = '2')",
+        *["INSERT INTO t VALUES (1)"] * 6,
+        "CALL system.expire_snapshots('t', now())",
+    )
+    with warehouse.pyiceberg() as catalog:
+        table = catalog.load_table("default.t")
+    logged = {table.metadata_location, *(old.metadata_file for old in table.metadata.metadata_log)}
+    assert {file for file in warehouse.files() if file.endswith(".metadata.json")} == logged
+    assert len(table.scan().to_arrow()) == 6
+
+
 def respell(warehouse, table, location):
     """Gives a local table another spelling of its own location."""
     with warehouse.pyiceberg() as catalog:
