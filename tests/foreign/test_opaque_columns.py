@@ -32,7 +32,7 @@ def table(request, inlay, duck, tmp_path):
         duck.execute(
             f"""COPY (SELECT id, CASE WHEN id % 5 > 0 THEN {value} END AS odd, 0 AS n, 1 AS p
                       FROM range({first}, {first + 40}) r(id))
-                TO '{file}' (FIELD_IDS {{id: 1, odd: 2, n: 3, p: 4}})"""
+                TO '{file}' (FIELD_IDS {{id: 1, odd: 2, n: 3, p: 4}}, GEOPARQUET_VERSION 'V2')"""
         )
         table.commit(table.entry(file, 40, 1, DATA))
     inlay.register(table.save())
