@@ -61,3 +61,10 @@ fn each_recipe_runs_in_a_fresh_warehouse() {
     let checked: Vec<_> = recipes.split("\n## ").skip(1).map(check).collect();
     assert!(checked.len() >= 4 && !checked.contains(&0), "{checked:?}");
 }
+
+#[test]
+fn the_pages_on_small_changes_and_format_3_run() {
+    for page in ["docs/small-changes.md", "docs/format-3.md"] {
+        assert!(check(&fs::read_to_string(repository().join(page)).unwrap()) > 0);
+    }
+}

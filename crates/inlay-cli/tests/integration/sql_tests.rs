@@ -6,10 +6,15 @@ use tempfile::tempdir;
 
 use crate::process::{Finished, inlay, write_file};
 
-fn run_suite(property: &str) {
-    inlay(&["test", "sql-tests", "--table-property", property])
-        .exits_with(0)
-        .says(" passed, 0 failed");
+fn run_suite(properties: &[&str]) {
+    let flags = properties
+        .iter()
+        .flat_map(|property| ["--table-property", property]);
+    inlay(&Vec::from_iter(
+        ["test", "sql-tests"].into_iter().chain(flags),
+    ))
+    .exits_with(0)
+    .says(" passed, 0 failed");
 }
 
 fn run_text(text: &str, flags: &[&str]) -> Finished {
@@ -20,12 +25,22 @@ fn run_text(text: &str, flags: &[&str]) -> Finished {
 
 #[test]
 fn the_suite_passes_when_pages_are_rewritten() {
-    run_suite("inlay.rewrite=pages");
+    run_suite(&["inlay.rewrite=pages"]);
 }
 
 #[test]
 fn the_suite_passes_when_files_are_rewritten() {
-    run_suite("inlay.rewrite=files");
+    run_suite(&["inlay.rewrite=files"]);
+}
+
+#[test]
+fn the_suite_passes_when_changes_are_deferred_in_format_3() {
+    run_suite(&[
+        "inlay.rewrite=auto",
+        "inlay.defer-from-bytes=0",
+        "inlay.fold-at-share=0.5",
+        "format-version=3",
+    ]);
 }
 
 #[test]

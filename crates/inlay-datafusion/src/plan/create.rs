@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{plan_datafusion_err, plan_err};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Volatility};
+use datafusion::logical_expr::{Cast, Expr, LogicalPlan, LogicalPlanBuilder, TryCast, Volatility};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query};
 use inlay_iceberg::{PartitionBy, SortBy, Table, TableDefinition, Warnings};
 use inlay_text::spelling;
@@ -19,8 +19,8 @@ use crate::error::Lift;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::correlation::has_subquery;
 use crate::semantics::store::store;
-use crate::semantics::trees::any_part;
-use crate::semantics::types::{field, map_children, optional};
+use crate::semantics::trees::{any_node, any_part};
+use crate::semantics::types::{WRITTEN, field, map_children, optional};
 use crate::syntax::ast::{CreateTable, Existing, Term};
 use crate::syntax::operation::Operation;
 use crate::syntax::{self, position};
@@ -130,10 +130,47 @@ impl Planner {
             .fields()
             .iter()
             .zip(analysed.schema().fields());
-        Ok(columns
-            .map(|(named, typed)| optional(typed).with_name(named.name()))
-            .collect())
+        let columns = columns.map(|(named, typed)| optional(typed).with_name(named.name()));
+        // `now()` has nanoseconds too, but many engines cannot read a column of them.
+        Ok(match any_node(query, has_own_nanos) {
+            true => columns.collect(),
+            false => columns.map(|column| in_micros(&column)).collect(),
+        })
     }
+}
+
+/// Whether a node reads nanoseconds from a table or a file, or casts to them.
+fn has_own_nanos(node: &LogicalPlan) -> bool {
+    let has_nanos = |field: &Field| in_micros(field) != *field;
+    let is_cast = |expr: &Expr| {
+        Ok(match expr {
+            Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) => {
+                field.name() == WRITTEN && has_nanos(field)
+            }
+            _ => false,
+        })
+    };
+    match node {
+        LogicalPlan::TableScan(scan) => scan
+            .source
+            .schema()
+            .fields()
+            .iter()
+            .any(|field| has_nanos(field)),
+        _ => node
+            .expressions()
+            .iter()
+            .any(|expr| expr.exists(is_cast).unwrap_or(true)),
+    }
+}
+
+fn in_micros(field: &Field) -> Field {
+    field.clone().with_data_type(match field.data_type() {
+        DataType::Timestamp(TimeUnit::Nanosecond, zone) => {
+            DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+        }
+        other => map_children(other, in_micros),
+    })
 }
 
 /// pandas stores a column that it never filled without a type.

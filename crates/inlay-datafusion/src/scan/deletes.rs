@@ -8,21 +8,16 @@ use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::partition;
 use datafusion::arrow::datatypes::{Int64Type, UInt32Type};
 use datafusion::common::Statistics;
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
-use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterDescription, FilterPushdownPhase, FilterPushdownPropagation,
 };
 use datafusion::physical_plan::metrics::{
     Count, ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
 };
-use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
@@ -57,6 +52,13 @@ struct Remover {
 }
 
 impl ApplyDeletesExec {
+    pub(super) fn in_any_order(&self) -> Self {
+        Self {
+            keeps_order: false,
+            ..self.clone()
+        }
+    }
+
     pub(super) fn new(input: Plan, table: Table, files: HashMap<u32, Arc<LiveFile>>) -> Self {
         Self {
             input,
@@ -66,37 +68,6 @@ impl ApplyDeletesExec {
             metrics: ExecutionPlanMetricsSet::new(),
         }
     }
-}
-
-/// Lets the nodes that feed a sum, a count or the like take rows out in the quicker way that mixes them up.
-pub(crate) fn free_order_of_deletes(plan: Plan) -> Result<Plan> {
-    fn visit(plan: Plan, is_free: bool) -> Result<Transformed<Plan>> {
-        if let Some(node) = plan.downcast_ref::<ApplyDeletesExec>().filter(|_| is_free) {
-            return Ok(Transformed::yes(Arc::new(ApplyDeletesExec {
-                keeps_order: false,
-                ..node.clone()
-            })));
-        }
-        let is_free = plan.fetch().is_none()
-            && match plan.downcast_ref::<AggregateExec>() {
-                Some(node) => {
-                    let is_plain = |name| ["sum", "count", "min", "max", "avg"].contains(&name);
-                    node.limit_options().is_none()
-                        && node
-                            .aggr_expr()
-                            .iter()
-                            .all(|call| is_plain(call.fun().name()))
-                }
-                None => {
-                    is_free
-                        && (plan.is::<ProjectionExec>()
-                            || plan.is::<FilterExec>()
-                            || plan.is::<RepartitionExec>())
-                }
-            };
-        plan.map_children(|child| visit(child, is_free))
-    }
-    Ok(visit(plan, false)?.data)
 }
 
 impl Remover {

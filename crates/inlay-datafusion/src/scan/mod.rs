@@ -5,7 +5,7 @@
 //! - [`keys`] asks a row index which rows of the remaining files are wanted.
 //! - [`exec::IcebergScanExec`] reads those through DataFusion's Parquet [`source`], which prunes row groups and pages.
 //! - [`reader`] and [`adapter`] make that source, which matches columns by name, match them by field id.
-//! - [`deletes`] takes out the rows that position deletes, equality deletes and deletion vectors remove, as [`holes`].
+//! - [`deletes`] takes out the rows that position deletes, equality deletes and deletion vectors remove, as [`holes`], in [`order`] if that matters.
 //! - [`lineage`] gives `_row_id` and `_last_updated_sequence_number`.
 //! - [`target`] is what the scan of a write's target shares with that write.
 //! - [`statistics`] and [`counts`] let metadata size a scan, and answer a `count(*)`.
@@ -19,6 +19,7 @@ mod facts;
 mod holes;
 pub(crate) mod keys;
 pub(crate) mod lineage;
+pub(crate) mod order;
 pub(crate) mod portable;
 pub(crate) mod predicate;
 pub(crate) mod provider;

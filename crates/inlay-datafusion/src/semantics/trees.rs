@@ -19,7 +19,7 @@ pub(crate) fn any_part<T: TreeNode>(tree: &T, mut test: impl FnMut(&T) -> bool) 
 }
 
 /// Whether any node of a plan or of its subqueries passes a test.
-pub(super) fn any_node(plan: &LogicalPlan, mut test: impl FnMut(&LogicalPlan) -> bool) -> bool {
+pub(crate) fn any_node(plan: &LogicalPlan, mut test: impl FnMut(&LogicalPlan) -> bool) -> bool {
     let walk = plan.apply_with_subqueries(|node| Ok(stop_if(test(node))));
     matches!(walk, Ok(TreeNodeRecursion::Stop))
 }

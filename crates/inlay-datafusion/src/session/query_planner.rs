@@ -13,7 +13,7 @@ use crate::Result;
 use crate::node::Plan;
 use crate::placement::Workers;
 use crate::scan::counts::without_settled_filters;
-use crate::scan::deletes::free_order_of_deletes;
+use crate::scan::order::free_order_of_deletes;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::correlation::explain_failure;
 use crate::semantics::finish;

@@ -55,8 +55,6 @@ pub(crate) struct ChangeLayout {
     pub(super) columns: Vec<usize>,
     /// Whether one row may be in the stream several times. Otherwise that is an error.
     pub(super) allows_repeats: bool,
-    /// Whether the changes to a file may be deferred.
-    pub(super) may_defer: bool,
 }
 
 /// What a clause does to a row.

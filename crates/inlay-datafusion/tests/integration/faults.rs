@@ -21,11 +21,26 @@ const INDEXED: &str = "
     INSERT INTO t VALUES (2, 20), (3, 30);
     DELETE FROM t WHERE k = 2";
 
+/// A file with a carried row, under each way to rewrite it. The next few hidden rows make it fold.
+fn deferred(format: u8, rewrite: &str) -> String {
+    format!(
+        "CREATE TABLE t TBLPROPERTIES ('format-version' = '{format}', 'inlay.rewrite' = 'auto', 'inlay.defer-from-bytes' = '0',
+            'inlay.fold-at-share' = '0.4') AS SELECT value AS k, 0 AS v FROM range(10);
+        UPDATE t SET v = 1 WHERE k < 2;
+        ALTER TABLE t SET TBLPROPERTIES ('inlay.rewrite' = '{rewrite}')"
+    )
+}
+
 /// All that a write may change.
 async fn contents(fixture: &Fixture, start: &str) -> String {
     if start == INDEXED {
         let rows = "SELECT * FROM t WHERE v IN (10, 20, 30, 31) ORDER BY 1, 2";
         return fixture.rows(rows).await + &fixture.rows("SHOW TBLPROPERTIES t").await;
+    }
+    if start.contains("'format-version' = '3'") {
+        return fixture
+            .rows("SELECT *, _row_id, _last_updated_sequence_number FROM t ORDER BY 1")
+            .await;
     }
     let mut all = String::new();
     for listed in fixture.rows("SHOW TABLES").await.split("; ") {
@@ -143,6 +158,26 @@ sweeps! {
     drop_table: "DROP TABLE u",
     fast_forward: "CALL system.fast_forward('t', 'main', 'audit')",
     transaction: "BEGIN; DELETE FROM t WHERE k = 2; UPDATE u SET v = 0; COMMIT",
+}
+
+macro_rules! sweeps_with_carried_rows {
+    ($($name:ident: $format:literal, $rewrite:literal, $condition:literal,)*) => {
+        $(#[tokio::test]
+        async fn $name() {
+            sweep(&deferred($format, $rewrite), concat!("UPDATE t SET v = 2 WHERE ", $condition)).await;
+        })*
+    };
+}
+
+sweeps_with_carried_rows! {
+    deferring_in_format_2: 2, "auto", "k IN (1, 5)",
+    deferring_in_format_3: 3, "auto", "k IN (1, 5)",
+    folding_in_format_2: 2, "auto", "k > 6",
+    folding_in_format_3: 3, "auto", "k > 6",
+    pages_in_format_2: 2, "pages", "k = 5",
+    pages_in_format_3: 3, "pages", "k = 5",
+    files_in_format_2: 2, "files", "k = 5",
+    files_in_format_3: 3, "files", "k = 5",
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@
 mod causes;
 mod conflicts;
 mod damage;
+mod deferred;
 mod embedding;
 mod explain;
 mod faults;
@@ -23,4 +24,5 @@ mod random_filters;
 mod retries;
 mod statements;
 mod time;
+mod upkeep;
 mod writer;

@@ -12,7 +12,7 @@ use iceberg::spec::{
 };
 
 use crate::error::invalid;
-use crate::table::{LAST_ADDED, column_of_property, default_for};
+use crate::table::{LAST_ADDED, check_columns, column_of_property, default_for};
 use crate::types::{FieldIds, can_promote};
 use crate::{Result, Table, append_only};
 
@@ -144,6 +144,7 @@ impl ColumnChange {
             .with_fields(fields)
             .with_identifier_field_ids(old.identifier_field_ids())
             .build()?;
+        check_columns(&new, format)?;
         check_still_there(table, &new).await?;
         let mut updates = follow_properties(table, &new);
         if let Some(mut mapping) = table.name_mapping()? {

@@ -74,14 +74,4 @@ impl Table {
                 .concat(),
         ))
     }
-
-    /// How a record names a data file: by its path within the table's folder, which a move of the warehouse keeps.
-    pub(crate) fn name_of<'a>(&self, file: &'a LiveFile) -> &'a str {
-        let within = file
-            .location()
-            .strip_prefix(self.metadata.location().trim_end_matches('/'));
-        within
-            .and_then(|path| path.strip_prefix('/'))
-            .unwrap_or(file.location())
-    }
 }

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use iceberg::spec::{DataContentType, FormatVersion, ManifestContentType, ManifestFile};
+use iceberg::spec::{DataContentType, ManifestContentType, ManifestFile};
 use parking_lot::Mutex;
 use roaring::{MultiOps, RoaringTreemap};
 
@@ -23,6 +23,8 @@ pub(crate) struct StagedCompaction {
     /// Those of the snapshot that it read, which may be expired by the commit.
     manifests: HashSet<String>,
     sequence_number: i64,
+    /// If not, a group with a stale file is given up.
+    may_mask: bool,
     tried: Mutex<Tried>,
 }
 
@@ -48,7 +50,7 @@ pub struct CompactionReport {
     pub removed_delete_files: u64,
     /// New files with rows that others changed meanwhile, which a delete file hides.
     pub masked: Vec<String>,
-    /// The files of each group that was given up, since format 1 has no delete files for that.
+    /// The files of each group that was given up, since it could not have a delete file for that.
     pub failed: Vec<Vec<String>>,
 }
 
@@ -61,7 +63,11 @@ struct Tried {
 }
 
 impl StagedCompaction {
-    pub(crate) async fn new(version: &Version, mut groups: Vec<CompactedGroup>) -> Result<Self> {
+    pub(crate) async fn new(
+        version: &Version,
+        mut groups: Vec<CompactedGroup>,
+        may_mask: bool,
+    ) -> Result<Self> {
         let snapshot = version.snapshot();
         let sequence_number = snapshot.map_or(0, |snapshot| snapshot.sequence_number());
         // With this number, the equality deletes that come later apply to the new files too.
@@ -82,6 +88,7 @@ impl StagedCompaction {
             groups,
             manifests,
             sequence_number,
+            may_mask,
             tried: Mutex::default(),
         })
     }
@@ -150,7 +157,7 @@ impl StagedCompaction {
                     None => stale.push(rows),
                 }
             }
-            if !stale.is_empty() && table.metadata.format_version() == FormatVersion::V1 {
+            if !stale.is_empty() && !self.may_mask {
                 outcome.failed.push(
                     fresh
                         .iter()

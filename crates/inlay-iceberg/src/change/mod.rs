@@ -165,12 +165,12 @@ impl FileChanges {
         Self::of(Purpose::Regrouping(BTreeSet::new()))
     }
 
-    /// Adds a change. It must not be about a file that one of the others adds.
+    /// Adds a change. Of a file that an earlier one adds, it may only hide rows.
     pub fn push(&mut self, change: FileChange) {
         self.files.push(change);
     }
 
-    /// The changes, in no order that matters.
+    /// The changes.
     pub fn files(&self) -> &[FileChange] {
         &self.files
     }
@@ -220,7 +220,7 @@ impl FileChanges {
         }
     }
 
-    /// Folds in the changes of a later statement. A file that one adds and the other removes leaves no trace.
+    /// Takes in the changes of a later statement. A file that one adds and the other removes leaves no trace.
     pub(crate) fn then(&mut self, later: Self) {
         // The changes so far, by the data file that they add and by the one that they mask.
         let (mut adding, mut masking) = (HashMap::new(), HashMap::new());

@@ -13,12 +13,11 @@ use inlay_parquet::{Assembler, Job, Layout, Segment, WriteOptions};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use roaring::RoaringTreemap;
 use tokio::task::spawn_blocking;
-use uuid::Uuid;
 
 use super::{DeletedRows, cache_key, vector};
 use crate::partition::promoted;
 use crate::storage::Ledger;
-use crate::table::CARRIED_ROWS;
+use crate::table::name_of_mask;
 use crate::{Error, LiveFile, Result, Table};
 
 const GROUP_ROWS: usize = 1 << 17;
@@ -107,12 +106,10 @@ impl Table {
             }
         };
 
-        let kind = if are_carried || file.has_carried_rows() {
-            CARRIED_ROWS
-        } else {
-            "-deletes"
-        };
-        let location = self.new_location("data", &format!("{}{kind}.{format}", Uuid::now_v7()));
+        let location = self.new_location(
+            "data",
+            &name_of_mask(are_carried || file.has_carried_rows(), format),
+        );
         ledger.add(&location);
         let mut new = self.io.storage().create(&location, None).await?;
         new.append(segments).await?;

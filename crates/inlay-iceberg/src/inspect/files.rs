@@ -11,6 +11,7 @@ use itertools::Itertools;
 use super::{Columns, lists, maps};
 use crate::partition::{path_to, promoted, value_of};
 use crate::table::only_file;
+use crate::types::arrow_type;
 use crate::{LiveFile, Result, Table, Version, values};
 
 type Counts = fn(&DataFile) -> &HashMap<i32, u64>;
@@ -86,6 +87,7 @@ fn readable_metrics<'a>(version: &Version, files: &'a [File]) -> Result<Columns<
     for id in (0..=schema.highest_field_id()).filter(|&id| path_to(schema, id).is_some()) {
         if let (Some(name), Some(field)) = (schema.name_by_field_id(id), schema.field_by_id(id))
             && let Type::Primitive(of_type) = &*field.field_type
+            && arrow_type(of_type).is_ok()
         {
             let count = |of: Counts| move |file: &File| Some(*of(&file.data).get(&id)? as i64);
             let bound = |of: Bounds| {

@@ -1,7 +1,6 @@
 //! The upkeep that a writer does after its own commit, so that a table needs no job for it.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use super::small_files::is_small;
 use crate::table::Retention;
@@ -17,33 +16,35 @@ impl Transaction {
     pub async fn commit_with_upkeep(&self) -> Result<()> {
         let written = self.written();
         self.commit().await?;
-        for (table, branch, changes) in written {
-            let warehouse = self.warehouse();
-            for outcome in [
-                Box::pin(warehouse.merge_if_due(&table, &branch, &changes)).await,
-                Box::pin(warehouse.expire_if_due(&table)).await,
-            ] {
-                match outcome {
-                    // The next writer tries again.
-                    Ok(()) | Err(Error::Conflict(_)) => {}
-                    Err(error) => warehouse.io.warnings.warn(format!(
-                        "the change of {} is committed, but its upkeep failed: {error}",
-                        table.name
-                    )),
-                }
+        // It counts as a part of the commit, so that nobody who cancels takes the write for undone.
+        let warehouse = self.warehouse().clone();
+        let upkeep = async move {
+            for (table, branch, changes) in written {
+                Box::pin(warehouse.look_after(&table, &branch, &changes)).await;
             }
-        }
-        Ok(())
+        };
+        Ok(self.warehouse().commits.detach(upkeep)?.await?)
     }
 }
 
 impl Warehouse {
-    async fn merge_if_due(
-        &self,
-        table: &Table,
-        branch: &str,
-        changes: &Arc<FileChanges>,
-    ) -> Result<()> {
+    async fn look_after(&self, table: &Table, branch: &str, changes: &FileChanges) {
+        for outcome in [
+            self.merge_if_due(table, branch, changes).await,
+            self.expire_if_due(table).await,
+        ] {
+            match outcome {
+                // The next writer tries again.
+                Ok(()) | Err(Error::Conflict(_)) => {}
+                Err(error) => self.io.warnings.warn(format!(
+                    "the change of {} is committed, but its upkeep failed: {error}",
+                    table.name
+                )),
+            }
+        }
+    }
+
+    async fn merge_if_due(&self, table: &Table, branch: &str, changes: &FileChanges) -> Result<()> {
         let (settings, mut partitions) = (table.settings()?, HashSet::new());
         for change in changes.files().iter().filter(|_| changes.is_auto) {
             if let FileChange::Added(new) = change

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use iceberg::TableUpdate;
+use iceberg::spec::FormatVersion;
 
 use super::{Group, total};
 use crate::alter::layout::sort_order;
@@ -40,6 +41,8 @@ pub struct Compaction {
     version: Version,
     /// In the order in which their files were added.
     pub groups: Vec<Group>,
+    /// Whether its commit may hide the copies of rows that others changed meanwhile.
+    pub(super) may_mask: bool,
 }
 
 impl CompactionOptions {
@@ -115,7 +118,7 @@ impl CompactionOptions {
 
     fn wants_file(&self, file: &LiveFile) -> bool {
         // These are for a fold, which keeps the order of their rows.
-        if file.is_carrier() || file.has_carried_rows() {
+        if file.awaits_fold() {
             return false;
         }
         self.rewrites_all
@@ -228,7 +231,12 @@ impl Compaction {
             .into_iter()
             .map(|files| Group::new(as_written.clone(), order_id, files))
             .collect();
-        Ok(Self { version, groups })
+        let may_mask = table.metadata.format_version() > FormatVersion::V1;
+        Ok(Self {
+            version,
+            groups,
+            may_mask,
+        })
     }
 
     /// Commits groups that were written with the ledger of this transaction, which has no other change.
@@ -237,7 +245,7 @@ impl Compaction {
         transaction: &Transaction,
         groups: Vec<CompactedGroup>,
     ) -> Result<CompactionReport> {
-        let rewrite = Arc::new(StagedCompaction::new(&self.version, groups).await?);
+        let rewrite = Arc::new(StagedCompaction::new(&self.version, groups, self.may_mask).await?);
         let changes = rewrite.undisturbed();
         transaction
             .change_files(&self.version, changes, Isolation::Snapshot)

@@ -57,9 +57,12 @@ impl Warehouse {
             }
             let expired = async {
                 // The commit needs room for one metadata file, which this makes on a full disk.
-                transaction
-                    .remove_old_metadata(&table, &table, plan.until_ms(&table))
-                    .await?;
+                // Whatever fails here fails again after the commit, and is told then.
+                drop(
+                    transaction
+                        .remove_old_metadata(&table, &table, &plan.snapshots)
+                        .await,
+                );
                 self.carry_indexes(&table, &plan).await?;
                 transaction
                     .update_table(name, plan.updates(&table), false)
@@ -142,9 +145,11 @@ impl Warehouse {
                 Role::ManifestList | Role::Metadata => &mut expired.manifest_lists,
             } += count;
         }
-        transaction
-            .remove_old_metadata(&now, old, plan.until_ms(old))
-            .await?;
+        if let Err(error) = transaction.remove_old_metadata(&now, old, gone).await {
+            self.io
+                .warnings
+                .warn(format!("old metadata files of {} stay: {error}", old.name));
+        }
         Ok(expired)
     }
 }
@@ -199,15 +204,6 @@ impl Plan {
             refs,
             snapshots: gone.map(|one| one.snapshot_id()).collect(),
         })
-    }
-
-    /// The time of the latest snapshot that goes.
-    fn until_ms(&self, table: &Table) -> i64 {
-        let gone = self
-            .snapshots
-            .iter()
-            .filter_map(|id| table.metadata.snapshot_by_id(*id));
-        gone.map(|one| one.timestamp_ms()).max().unwrap_or_default()
     }
 
     fn updates(&self, table: &Table) -> Vec<TableUpdate> {

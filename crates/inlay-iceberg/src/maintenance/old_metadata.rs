@@ -3,7 +3,7 @@
 //! Each commit writes one that lists all snapshots, so together they grow with the square of the history.
 //! A table's log names only the last hundred, so the others are found by listing its folder.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, SystemTime};
 
 use super::reach::{Reach, Role};
@@ -12,14 +12,17 @@ use crate::table::metadata::{is_metadata, version_of};
 use crate::{Result, Table, Transaction};
 
 impl Transaction {
-    /// Deletes the earlier metadata files that the log of `table` lacks, if they were written by a time in
-    /// milliseconds, or are in the log of `before`.
+    /// Deletes the earlier metadata files that the log of `table` lacks, if they are from the time of the
+    /// snapshots that `expire` from `before`, or were in its log.
     pub(super) async fn remove_old_metadata(
         &self,
         table: &Table,
         before: &Table,
-        until_ms: i64,
+        expire: &BTreeSet<i64>,
     ) -> Result<()> {
+        let Some(until_ms) = before.last_current(|id| expire.contains(&id)) else {
+            return Ok(());
+        };
         let logged = |table: &Table| -> HashSet<_> {
             let log = table
                 .metadata

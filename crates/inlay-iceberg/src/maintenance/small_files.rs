@@ -25,8 +25,7 @@ const MOST_FILES: usize = 32;
 const THREADS: usize = 2;
 
 pub(super) fn is_small(file: &LiveFile, settings: &Settings) -> bool {
-    let is_folded_later = file.is_carrier() || file.has_carried_rows();
-    file.size() < MOST_BYTES.min(settings.target_file_bytes / FILES_ALIKE) && !is_folded_later
+    file.size() < MOST_BYTES.min(settings.target_file_bytes / FILES_ALIKE) && !file.awaits_fold()
 }
 
 impl Warehouse {
@@ -73,6 +72,8 @@ impl Warehouse {
         let options = CompactionOptions::parse(&table, None, Default::default())?;
         let (mut compaction, mut merged) =
             (Compaction::new(version, &options, groups)?, Vec::new());
+        // No later pass would remove hidden rows, which may be ones that are to be erased.
+        compaction.may_mask = false;
         for group in &mut compaction.groups {
             // The rows stay in the order in which they came.
             group.sort_order_id = None;

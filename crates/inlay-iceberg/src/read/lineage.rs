@@ -3,6 +3,8 @@
 //! A file of new rows stores neither, and inherits both from its entry in a manifest. A row that is
 //! copied to another file must have them stored, or it would inherit those of that file.
 
+use std::ops::Range;
+
 use arrow::array::ArrayRef;
 use arrow::datatypes::Fields;
 use iceberg::metadata_columns::{last_updated_sequence_number_field, row_id_field};
@@ -33,6 +35,17 @@ impl Table {
             columns.push(arrow_field(field, &field.name, Form::Stored)?.into());
         }
         Ok(columns.into())
+    }
+
+    /// The places of the [`lineage_fields`] among the stored columns. Before format 3 the range is empty.
+    pub fn lineage_columns(&self) -> Range<usize> {
+        let own = self.metadata.current_schema().as_struct().fields().len();
+        own..own
+            + if self.has_lineage() {
+                lineage_fields().len()
+            } else {
+                0
+            }
     }
 }
 

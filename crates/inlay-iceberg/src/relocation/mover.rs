@@ -23,7 +23,7 @@ use crate::storage::{Io, Ledger, local_path, location};
 use crate::table::container::{field, records, with_records};
 use crate::table::leniency::objects;
 use crate::table::metadata::name_after;
-use crate::table::{ADDED_FILES, CARRIED_ROWS, INDEX_PREFIX, is_of_carried_rows};
+use crate::table::{ADDED_FILES, INDEX_PREFIX, is_of_carried_rows, name_of_mask};
 use crate::warehouse::home::Displacement;
 use crate::{Error, LiveFile, Result, Table};
 
@@ -365,12 +365,7 @@ impl Mover {
         let moved = (deletes.iter())
             .map(|(path, rows)| (self.path(path), rows.iter().map(|row| row as i64).collect()));
         let (segments, _) = encode_positions(moved.collect()).await?;
-        let kind = if is_of_carried_rows(old) {
-            CARRIED_ROWS
-        } else {
-            "-deletes"
-        };
-        let name = format!("{}{kind}.parquet", Uuid::now_v7());
+        let name = name_of_mask(is_of_carried_rows(old), DataFileFormat::Parquet);
         self.write_as(old, &name, segments).await.map(drop)
     }
 }

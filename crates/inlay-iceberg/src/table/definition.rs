@@ -11,7 +11,7 @@ use iceberg::spec::{
     Type, UnboundPartitionField, UnboundPartitionSpec,
 };
 
-use super::format::{default_for, take_format};
+use super::format::{check_columns, default_for, take_format};
 use super::leniency::edited;
 use super::{Settings, Table};
 use crate::error::invalid;
@@ -140,6 +140,7 @@ impl TableDefinition {
             }
         }
         let schema = Schema::builder().with_fields(fields).build()?;
+        check_columns(&schema, format)?;
         let fields = self.partitioning.iter().map(|by| by.bind(&schema));
         let spec = spec_of(&fields.collect::<Result<Vec<_>>>()?)?;
         Settings::check_new(&properties, &schema)?;

@@ -12,12 +12,12 @@ use crate::{LiveFile, Table};
 type Files = Vec<Arc<LiveFile>>;
 
 /// A spec, and values in their widest types, so that a promotion changes nothing.
-type Partition = (i32, Vec<Option<PrimitiveLiteral>>);
+type WidestPartition = (i32, Vec<Option<PrimitiveLiteral>>);
 
 #[derive(Debug, Default)]
 pub(crate) struct DeleteIndex {
     by_file: HashMap<String, Files>,
-    by_partition: HashMap<Partition, Files>,
+    by_partition: HashMap<WidestPartition, Files>,
     everywhere: Files,
 }
 
@@ -79,7 +79,7 @@ impl DeleteIndex {
     }
 }
 
-fn partition(file: &LiveFile) -> Partition {
+fn partition(file: &LiveFile) -> WidestPartition {
     use PrimitiveLiteral as L;
     let values = file.data.partition();
     let widest = |i| match value_of(values, i)? {

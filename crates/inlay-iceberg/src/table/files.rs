@@ -15,7 +15,17 @@ use crate::{Error, Result};
 pub(crate) const CARRIER: &str = "-carrier.parquet";
 
 /// Ends the name of a delete file, before its extension, if some of the rows that it hides went to carriers.
-pub(crate) const CARRIED_ROWS: &str = "-carried-deletes";
+const CARRIED_ROWS: &str = "-carried-deletes";
+
+/// The name of a new delete file.
+pub(crate) fn name_of_mask(is_of_carried_rows: bool, format: DataFileFormat) -> String {
+    let kind = if is_of_carried_rows {
+        CARRIED_ROWS
+    } else {
+        "-deletes"
+    };
+    format!("{}{kind}.{format}", uuid::Uuid::now_v7())
+}
 
 pub(crate) fn is_of_carried_rows(location: &str) -> bool {
     location
@@ -101,6 +111,11 @@ impl LiveFile {
                 .deletes
                 .iter()
                 .any(|mask| is_of_carried_rows(mask.location()))
+    }
+
+    /// Whether it is a carrier or has carried rows. Any other rewrite than a fold would cost those their places.
+    pub(crate) fn awaits_fold(&self) -> bool {
+        self.is_carrier() || self.has_carried_rows()
     }
 
     /// What a NULL stands for in its columns `_row_id` and `_last_updated_sequence_number`.

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
 use iceberg::metadata_columns::{last_updated_sequence_number_field, row_id_field};
-use iceberg::spec::{FormatVersion, Literal, NestedField, PrimitiveLiteral, PrimitiveType, Type};
+use iceberg::spec::{
+    FormatVersion, Literal, NestedField, PrimitiveLiteral, PrimitiveType, Schema, Type,
+};
 
 use super::Table;
 use crate::error::invalid;
@@ -78,41 +80,40 @@ pub(crate) fn default_for(
         .ok_or_else(|| invalid!("Iceberg's metadata cannot hold this DEFAULT of {name}"))
 }
 
+/// Fails if a format does not allow one of these columns.
+pub(crate) fn check_columns(schema: &Schema, format: FormatVersion) -> Result<()> {
+    if format >= FormatVersion::V3 {
+        let reserved = [row_id_field(), last_updated_sequence_number_field()];
+        return match reserved
+            .iter()
+            .find_map(|own| schema.field_by_name_case_insensitive(&own.name))
+        {
+            Some(column) => Err(invalid!(
+                "format 3 reserves the name {}; rename that column",
+                column.name
+            )),
+            None => Ok(()),
+        };
+    }
+    let mut fields = schema.field_id_to_fields().values();
+    let is_nanos = |of: &Type| {
+        matches!(
+            of,
+            Type::Primitive(PrimitiveType::TimestampNs | PrimitiveType::TimestamptzNs)
+        )
+    };
+    match fields.find(|field| is_nanos(&field.field_type)) {
+        Some(field) => Err(invalid!("the nanosecond timestamp {} {ADVICE}", field.name)),
+        None => Ok(()),
+    }
+}
+
 impl Table {
     /// Whether its rows have ids, as in format 3.
     pub fn has_lineage(&self) -> bool {
         match self.metadata.format_version() {
             FormatVersion::V1 | FormatVersion::V2 => false,
             FormatVersion::V3 => true,
-        }
-    }
-
-    /// Fails if its format does not allow one of its columns.
-    pub(crate) fn check_columns(&self) -> Result<()> {
-        let schema = self.metadata.current_schema();
-        if self.has_lineage() {
-            let reserved = [row_id_field(), last_updated_sequence_number_field()];
-            return match reserved
-                .iter()
-                .find_map(|own| schema.field_by_name_case_insensitive(&own.name))
-            {
-                Some(column) => Err(invalid!(
-                    "format 3 reserves the name {}; rename that column",
-                    column.name
-                )),
-                None => Ok(()),
-            };
-        }
-        let mut fields = schema.field_id_to_fields().values();
-        let is_nanos = |of: &Type| {
-            matches!(
-                of,
-                Type::Primitive(PrimitiveType::TimestampNs | PrimitiveType::TimestamptzNs)
-            )
-        };
-        match fields.find(|field| is_nanos(&field.field_type)) {
-            Some(field) => Err(invalid!("the nanosecond timestamp {} {ADVICE}", field.name)),
-            None => Ok(()),
         }
     }
 }

@@ -201,21 +201,26 @@ impl Table {
         })
     }
 
-    /// The time of the latest snapshot that it has and `next` has not.
-    pub(crate) fn expired_until(&self, next: &Self) -> Option<i64> {
-        let gone = self
+    /// The latest time at which the main branch got one of these snapshots. The metadata files up to then
+    /// are of no use without them, whereas a running transaction may have pinned a later one.
+    pub(crate) fn last_current(&self, is_among: impl Fn(i64) -> bool) -> Option<i64> {
+        let log = self
             .metadata
-            .snapshots()
-            .filter(|one| next.metadata.snapshot_by_id(one.snapshot_id()).is_none());
-        gone.map(|one| one.timestamp_ms()).max()
+            .history()
+            .iter()
+            .filter(|entry| is_among(entry.snapshot_id));
+        log.map(|entry| entry.timestamp_ms).max()
     }
 
     /// The table without the log's entries from the time of the snapshots that expired since `previous`.
     ///
     /// The last entry stays, since the writer of that file may be looking for proof of its commit.
     pub(crate) fn with_log_trimmed(self, previous: &Self) -> Result<Self> {
-        let (log, Some(until)) = (self.metadata.metadata_log(), previous.expired_until(&self))
-        else {
+        let is_expired = |id| self.metadata.snapshot_by_id(id).is_none();
+        let (log, Some(until)) = (
+            self.metadata.metadata_log(),
+            previous.last_current(is_expired),
+        ) else {
             return Ok(self);
         };
         let old = log

@@ -44,9 +44,9 @@ use crate::{Error, Result};
 pub(crate) use self::definition::{LAST_ADDED, REDEFINED, Resolved, spec_of};
 pub use self::definition::{PartitionBy, TableDefinition};
 pub(crate) use self::delete_index::{DeleteIndex, only_file};
-pub(crate) use self::files::{CARRIED_ROWS, CARRIER, FileDelta, is_of_carried_rows};
+pub(crate) use self::files::{CARRIER, FileDelta, is_of_carried_rows, name_of_mask};
 pub use self::files::{FileFilter, LiveFile};
-pub(crate) use self::format::{default_for, take_format};
+pub(crate) use self::format::{check_columns, default_for, take_format};
 pub(crate) use self::partitions::Partition;
 pub use self::portable::PortableTable;
 pub use self::properties::is_record;
@@ -203,6 +203,16 @@ impl Table {
     pub(crate) fn folders(&self) -> [String; 3] {
         let [data, metadata] = ["data", "metadata"].map(|folder| self.new_location(folder, ""));
         [self.metadata.location(), &data, &metadata].map(location::normal)
+    }
+
+    /// How a record names a data file: by its path within the table's folder, which a move of the warehouse keeps.
+    pub(crate) fn name_of<'a>(&self, file: &'a LiveFile) -> &'a str {
+        let within = file
+            .location()
+            .strip_prefix(self.metadata.location().trim_end_matches('/'));
+        within
+            .and_then(|path| path.strip_prefix('/'))
+            .unwrap_or(file.location())
     }
 
     /// The location of a new file that only Inlay knows, such as a part of an index.

@@ -7,9 +7,9 @@ use uuid::Uuid;
 use super::{Object, StagedTable, Transaction, append_only};
 use crate::catalog::{Kind, Name, Provenance};
 use crate::error::invalid;
-use crate::table::Resolved;
 use crate::table::metadata::{self, Parsed};
 use crate::table::updates::with_any_spec;
+use crate::table::{Resolved, check_columns};
 use crate::{Error, FileChange, FileChanges, Result, Table, TableDefinition, View, ViewDefinition};
 
 impl Transaction {
@@ -64,9 +64,6 @@ impl Transaction {
             Ok(builder.assign_uuid(id).build()?.metadata)
         })?;
         metadata::check_depth(&name, &serde_json::json!(own))?;
-        Parsed::new(own.clone())
-            .into_table(name.clone(), &warehouse.io)
-            .check_columns()?;
         let (metadata, must_stay_empty) = match warehouse.catalog.stage(&name, &own).await {
             Ok(Some(staged)) => (metadata::parse(&name.to_string(), &staged)?, false),
             Ok(None) => (Parsed::new(own), false),
@@ -121,12 +118,9 @@ impl Transaction {
         let format = staged.table.metadata.format_version();
         staged.table = staged.table.updated(&updates)?;
         let is_upgrade = staged.table.metadata.format_version() > format;
-        if is_upgrade
-            || updates
-                .iter()
-                .any(|update| matches!(update, TableUpdate::AddSchema { .. }))
-        {
-            staged.table.check_columns()?;
+        if is_upgrade {
+            let metadata = &staged.table.metadata;
+            check_columns(metadata.current_schema(), metadata.format_version())?;
         }
         // They are position delete files, which format 3 takes no more of.
         let mut changes = staged.changes.values().flat_map(|changes| changes.files());

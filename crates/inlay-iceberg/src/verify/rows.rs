@@ -31,7 +31,7 @@ impl Table {
         }
 
         let (columns, hidden) = (self.stored_columns()?, self.deleted_rows(file).await?);
-        let lineage = columns[columns.len() - 2..].into();
+        let lineage = columns[self.lineage_columns()].into();
         let (mut batches, mut positions) =
             (self.read_rows(file.clone(), lineage, None).await?, 0..);
         while let Some(columns) = batches.try_next().await? {

@@ -7,9 +7,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use roaring::RoaringTreemap;
 
-use super::fold::{Carrier, Fold, claim_rows};
+use super::carrier::Carrier;
+use super::fold::{Fold, NotedAs, claim_rows};
 use super::{Spliced, Writer};
 use crate::change::Notes;
 use crate::table::Partition;
@@ -21,53 +21,81 @@ const MOST_CARRIERS: usize = 4;
 /// Carriers are merged in memory, so only up to this size. One of half of it is full.
 const CARRIER_BYTES: u64 = 16 << 20;
 
-const FOLDS_AT_ONCE: usize = 4;
+const FOLDS_AT_ONCE: usize = 2;
 const PARTITIONS_AT_ONCE: usize = 4;
 
 /// The partitions and files that are to be looked at.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Debts {
     partitions: HashSet<Partition>,
-    /// The files that are folded, by their locations. One that a statement has spliced comes with the
-    /// name of the old file, and the rows that it deleted.
-    due: HashMap<String, Option<(String, RoaringTreemap)>>,
-    /// Whether a carrier may lose rows by a delete file, and need not be written again.
-    may_mask: bool,
-    /// Whether even a few rows with nowhere to return to are taken out of their carrier.
-    is_thorough: bool,
+    /// The files that are folded, by their locations.
+    due: HashMap<String, NotedAs>,
+    care: Care,
+}
+
+/// How much is done beyond the folds that are due. Each does all that the one before it does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Care {
+    /// A carrier that loses a few rows gets a delete file for them.
+    Least,
+    /// Such a carrier is written again, so that no delete file is added.
+    NoMasks,
+    /// So is one with any row that has nowhere to return to.
+    NoStrays,
+    /// Every file with carried rows is folded, so that no earlier value of a carried row stays.
+    Erasure,
 }
 
 impl Debts {
     /// Those that one statement's changes run up.
     pub fn of(changes: &FileChanges, writer: &Writer) -> Result<Self> {
-        let table = writer.table();
-        let mut debts = Self {
-            may_mask: changes.is_auto && writer.can_defer(),
-            ..Self::default()
+        let (table, mut partitions, mut due) = (writer.table(), HashSet::new(), HashMap::new());
+        let care = if writer.0.settings.parquet.erase_removed {
+            Care::Erasure
+        } else if changes.is_auto && writer.can_defer() {
+            Care::Least
+        } else {
+            Care::NoMasks
         };
         for change in changes.files() {
             let file = match change {
-                FileChange::Added(new) if new.is_carrier() => new,
                 FileChange::Spliced { old, new, rows } if old.has_carried_rows() => {
-                    let from = (table.name_of(old).to_owned(), rows.deleted.clone());
-                    debts.due.insert(new.location().to_owned(), Some(from));
+                    let noted_as = NotedAs {
+                        deleted_since: rows.deleted.clone(),
+                        ..NotedAs::itself(table, old)
+                    };
+                    due.insert(new.location().to_owned(), noted_as);
                     old
                 }
-                FileChange::Masked { data, .. } if data.is_carrier() => data,
+                FileChange::Masked { data: file, .. } | FileChange::Added(file)
+                    if file.is_carrier() =>
+                {
+                    file
+                }
                 FileChange::Masked { data, deletes, .. }
                     if !writer.may_hide(data, deletes.rows()) =>
                 {
-                    debts.due.entry(data.location().to_owned()).or_default();
+                    due.entry(data.location().to_owned())
+                        .or_insert_with(|| NotedAs::itself(table, data));
                     data
+                }
+                FileChange::Dropped(old) | FileChange::Spliced { old, .. }
+                    if old.is_carrier() && care == Care::Erasure =>
+                {
+                    old
                 }
                 FileChange::Added(_)
                 | FileChange::Dropped(_)
                 | FileChange::Spliced { .. }
                 | FileChange::Masked { .. } => continue,
             };
-            debts.partitions.insert(table.partition_of(file)?);
+            partitions.insert(table.partition_of(file)?);
         }
-        Ok(debts)
+        Ok(Self {
+            partitions,
+            due,
+            care,
+        })
     }
 
     /// All that these files have, which are carriers or have carried rows.
@@ -80,9 +108,10 @@ impl Debts {
                 .iter()
                 .map(|file| table.partition_of(file))
                 .collect::<Result<_>>()?,
-            due: due.map(|file| (file.location().to_owned(), None)).collect(),
-            may_mask: false,
-            is_thorough: true,
+            due: due
+                .map(|file| (file.location().to_owned(), NotedAs::itself(table, file)))
+                .collect(),
+            care: Care::NoStrays,
         })
     }
 
@@ -125,7 +154,12 @@ impl Debts {
         for file in &files {
             match self.due.get(file.location()) {
                 _ if file.is_carrier() => carriers.push(Carrier::new(table, file.clone()).await?),
-                Some(from) => folds.push(Fold::new(table, file.clone(), from.clone()).await?),
+                Some(noted_as) => {
+                    folds.push(Fold::new(table, file.clone(), noted_as.clone()).await?)
+                }
+                None if self.care == Care::Erasure && file.has_deletes() => {
+                    folds.push(Fold::new(table, file.clone(), NotedAs::itself(table, file)).await?);
+                }
                 None => homes.extend(file.has_deletes().then(|| table.name_of(file))),
             }
         }
@@ -134,7 +168,6 @@ impl Debts {
             carriers.clear();
         }
 
-        let live_before = Vec::from_iter(carriers.iter().map(Carrier::live_rows));
         if !folds.is_empty() {
             claim_rows(table, &mut folds, &mut carriers).await?;
         }
@@ -161,19 +194,34 @@ impl Debts {
             }
         }
 
-        let (mut kept, mut merged) = (Vec::new(), Vec::new());
-        for (carrier, before) in carriers.into_iter().zip(live_before) {
-            let has_lost = carrier.live_rows() < before;
+        self.tidy_carriers(&partition, carriers, &homes, writer, &mut changes)
+            .await?;
+        Ok(changes)
+    }
+
+    /// Takes the rows that have returned out of their carriers, and merges those that are too many or mostly empty.
+    ///
+    /// `homes` are the names of the files that rows may still return to.
+    async fn tidy_carriers(
+        &self,
+        partition: &Partition,
+        carriers: Vec<Carrier>,
+        homes: &HashSet<&str>,
+        writer: &Writer,
+        changes: &mut FileChanges,
+    ) -> Result<()> {
+        let (table, mut kept, mut merged) = (writer.table(), Vec::new(), Vec::new());
+        for carrier in carriers {
             let is_rewritten = carrier.live_rows() * 2 < carrier.file.rows()
-                || has_lost && !self.may_mask
-                || self.is_thorough && has_homeless_rows(table, &carrier, &homes).await?;
+                || self.care >= Care::NoMasks && carrier.has_lost_rows
+                || self.care >= Care::NoStrays && has_homeless_rows(table, &carrier, homes).await?;
             match is_rewritten {
                 true => merged.push(carrier),
-                false => kept.push((carrier, has_lost)),
+                false => kept.push(carrier),
             }
         }
         take_surplus(&mut kept, &mut merged);
-        for (carrier, _) in kept.into_iter().filter(|(_, has_lost)| *has_lost) {
+        for carrier in kept.into_iter().filter(|carrier| carrier.has_lost_rows) {
             let mask = table
                 .mask(&carrier.file, carrier.gone, false, &writer.0.ledger)
                 .await?;
@@ -187,7 +235,7 @@ impl Debts {
             let count = sizes.take_while(|&sum| sum <= CARRIER_BYTES).count();
             let group = Vec::from_iter(merged.drain(..count.max(1)));
             for new in writer
-                .merge(&partition, &group, &|name| homes.contains(name))
+                .merge_carriers(partition, &group, &|name| homes.contains(name))
                 .await?
             {
                 changes.push(FileChange::Added(Arc::new(new)));
@@ -196,7 +244,7 @@ impl Debts {
                 .into_iter()
                 .for_each(|old| changes.push(FileChange::Dropped(old.file)));
         }
-        Ok(changes)
+        Ok(())
     }
 }
 
@@ -220,14 +268,14 @@ async fn has_homeless_rows(
 ///
 /// It goes on while the next is no larger than all before it. So each merge doubles the carrier
 /// that a row is in, and a row is written only a few times.
-fn take_surplus(kept: &mut Vec<(Carrier, bool)>, merged: &mut Vec<Carrier>) {
-    kept.sort_by_key(|(carrier, _)| std::cmp::Reverse(live_bytes(carrier)));
-    let full = kept.partition_point(|(carrier, _)| live_bytes(carrier) >= CARRIER_BYTES / 2);
+fn take_surplus(kept: &mut Vec<Carrier>, merged: &mut Vec<Carrier>) {
+    kept.sort_by_key(|carrier| std::cmp::Reverse(live_bytes(carrier)));
+    let full = kept.partition_point(|carrier| live_bytes(carrier) >= CARRIER_BYTES / 2);
     let mut rows: u64 = merged.iter().map(Carrier::live_rows).sum();
-    while let Some((next, _)) = kept[full..].last()
+    while let Some(next) = kept[full..].last()
         && (kept.len() - full + usize::from(rows > 0) > MOST_CARRIERS || next.live_rows() <= rows)
     {
         rows += next.live_rows();
-        merged.extend(kept.pop().map(|(carrier, _)| carrier));
+        merged.extend(kept.pop());
     }
 }

@@ -4,7 +4,7 @@
 //! - [`Writer::splice`] writes an edited copy of a file.
 //! - A [`Deferral`] leaves a file as it is. It hides the old rows, and puts their new values into a [`carrier`].
 //!   [`Writer::should_defer`] chooses between the two.
-//! - [`Debts`] folds the files that have too many hidden rows, and keeps the carriers few.
+//! - [`Debts`] has a [`fold`] made of the files that have too many hidden rows, and keeps the carriers few.
 //!
 //! Delete files are encoded in `deletes`.
 
@@ -25,7 +25,7 @@ use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use crate::storage::{Ledger, NewFile};
-use crate::table::CARRIER;
+use crate::table::{CARRIER, check_columns};
 use crate::task::{Task, spawn};
 use crate::types::{Form, arrow_schema};
 use crate::{Error, LiveFile, Result, Settings, Table};
@@ -68,7 +68,10 @@ impl Writer {
         let layout = Arc::new(Layout::new(schema, settings.parquet.clone())?);
         let layout_of_copies = match table.has_lineage() {
             true => {
-                table.check_columns()?;
+                check_columns(
+                    table.metadata.current_schema(),
+                    table.metadata.format_version(),
+                )?;
                 let schema = Arc::new(Schema::new(table.stored_columns()?));
                 Arc::new(Layout::new(schema, settings.parquet.clone())?)
             }

@@ -89,7 +89,7 @@ impl Writer {
         edits.delete(left_out);
         edits.fill(table.constants(old, table.metadata().current_schema(), &footer)?);
         if table.has_lineage() {
-            let columns = self.0.layout.schema().fields().len()..;
+            let columns = table.lineage_columns();
             columns
                 .zip(old.inherited())
                 .for_each(|(column, inherited)| edits.inherit(column, inherited));

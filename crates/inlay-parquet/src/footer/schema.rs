@@ -183,7 +183,12 @@ impl<'a> Walk<'a, '_> {
                 return Err(Error::damaged("a list or a map has no repeated field"));
             }
             _ => {
-                let group = Type::group_type_builder(&label.name).with_repetition(repetition);
+                let variant = info
+                    .logical_type_ref()
+                    .filter(|of| matches!(of, LogicalType::Variant { .. }));
+                let group = Type::group_type_builder(&label.name)
+                    .with_repetition(repetition)
+                    .with_logical_type(variant.cloned());
                 let group = group.with_id(label.id).with_fields(self.fields(node)?);
                 return Ok(group.build()?);
             }

@@ -11,6 +11,7 @@ mod damage;
 mod files;
 mod ladder;
 mod legacy;
+mod lineage;
 mod property;
 mod random;
 

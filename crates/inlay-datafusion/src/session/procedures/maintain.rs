@@ -102,7 +102,7 @@ async fn maintain_table(planner: &Planner, name: &Name, dry_run: bool) -> Result
             .warnings()
             .warn(format!("{name} is not compacted: {refusal}"));
     } else if dry_run {
-        let folded = table.current().files_to_fold(None).await.lift()?.len();
+        let folded = table.current().files_to_fold().await.lift()?;
         let compacted = Compaction::plan(table.current(), &options, None)
             .await
             .lift()?

@@ -37,7 +37,7 @@ impl Editor<'_> {
         let batches =
             in_position_order(changes.batches, self.layout.allows_repeats, self.threads).await?;
         let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
-        let defers = self.layout.may_defer && writer.should_defer(&file, rows).await.lift()?;
+        let defers = self.node.may_defer && writer.should_defer(&file, rows).await.lift()?;
         let owned = (self.layout.clone(), writer.clone(), file.clone());
         let found =
             blocking(move || owned.0.edits(owned.1.table(), &owned.2, &batches, defers)).await?;

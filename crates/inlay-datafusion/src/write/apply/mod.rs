@@ -57,6 +57,8 @@ pub(crate) struct ApplyChangesExec {
     input: Plan,
     /// Absent if the input is only new rows.
     pub(super) layout: Option<Arc<ChangeLayout>>,
+    /// Whether the changes to a file may be deferred.
+    pub(super) may_defer: bool,
     pub(super) files: Arc<TargetFiles>,
     pub(super) writer: Writer,
     /// In a plan for workers, the task that edits each file, by the file's id.
@@ -73,6 +75,7 @@ impl ApplyChangesExec {
     pub(super) fn new(
         input: Plan,
         layout: Option<ChangeLayout>,
+        may_defer: bool,
         files: Arc<TargetFiles>,
         writer: Writer,
     ) -> Result<Self> {
@@ -82,12 +85,13 @@ impl ApplyChangesExec {
         let fields = columns
             .fields()
             .iter()
-            .chain(&stored[columns.fields().len()..]);
+            .chain(&stored[writer.table().lineage_columns()]);
         let fields = Vec::from_iter(fields.map(|field| (**field).clone().with_nullable(true)));
         Ok(Self {
             properties: properties(&input),
             input,
             layout: layout.map(Arc::new),
+            may_defer,
             files,
             writer,
             tasks_of_files: Arc::default(),
@@ -124,12 +128,14 @@ impl ApplyChangesExec {
 
     /// The columns of the rows that go to new files.
     fn new_row_schema(&self) -> Result<SchemaRef> {
-        let lineage = if self.writer.table().has_lineage() && !self.inserts_lineage() {
-            2
-        } else {
-            0
-        };
-        let columns = Vec::from_iter(0..self.row_schema.fields().len() - lineage);
+        let lineage = self.writer.table().lineage_columns();
+        let columns = Vec::from_iter(
+            0..if self.inserts_lineage() {
+                lineage.end
+            } else {
+                lineage.start
+            },
+        );
         Ok(Arc::new(self.row_schema.project(&columns)?))
     }
 

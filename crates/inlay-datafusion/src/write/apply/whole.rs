@@ -8,9 +8,9 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{SortOptions, concat_batches};
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
-use futures::stream::BoxStream;
-use futures::{StreamExt, stream};
+use datafusion::arrow::datatypes::{DataType, Fields, SchemaRef};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
 use inlay_iceberg::{LiveFile, Writer};
 
 use crate::Result;
@@ -45,16 +45,20 @@ impl ChangeLayout {
             concat_batches(updates[0].schema_ref(), updates)?,
         );
         let stored = table.stored_columns().lift()?;
-        let columns = table.metadata().current_schema().as_struct().fields().len();
+        let (columns, row_id) = (
+            table.lineage_columns().start,
+            table.lineage_columns().next(),
+        );
         let assigns_all = |effect: &Effect| (0..columns).all(|column| effect.assigns(column));
         let has_all = self.rows_where(&updates, assigns_all).count_set_bits() == updates.num_rows();
 
         // A row keeps its id, and takes the sequence number of its new file.
-        let read = if has_all { columns } else { 0 }..stored.len().min(columns + 1);
+        let read = (0..columns).filter(|_| !has_all).chain(row_id);
+        let read: Fields = read.map(|column| stored[column].clone()).collect();
         let old_rows = match read.is_empty() {
             true => stream::iter([Ok(Vec::new())]).boxed(),
             false => table
-                .read_rows(file, stored[read].into(), Some(&updates.positions()))
+                .read_rows(file, read, Some(&updates.positions()))
                 .await
                 .lift()?,
         };

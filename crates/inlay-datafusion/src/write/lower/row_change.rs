@@ -123,7 +123,6 @@ impl RowChange {
             .project(HEAD.map(ident).into_iter().chain(values))?
             .build()?;
         let layout = ChangeLayout {
-            may_defer: false,
             effects,
             columns: columns.into_iter().collect(),
             allows_repeats: self.operation.allows_repeated_matches(),

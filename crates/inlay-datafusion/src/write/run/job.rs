@@ -20,7 +20,7 @@ use crate::scan::predicate::complement;
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
 use crate::write::apply::{ApplyChangesExec, FileOutcome};
-use crate::write::changes::{ChangeLayout, Effect};
+use crate::write::changes::Effect;
 use crate::write::lower::{Kind, Write, source};
 
 /// One input of a write, on its way to files.
@@ -188,11 +188,8 @@ impl Job {
         let (table, ledger) = (target.version.table().clone(), target.transaction.ledger());
         let writer = Writer::new(table, ledger, threads).lift()?;
         let may_defer = is_auto(self.write.operation, &writer.table().settings().lift()?);
-        let layout = self.write.layout().map(|layout| ChangeLayout {
-            may_defer,
-            ..layout.clone()
-        });
-        ApplyChangesExec::new(input, layout, self.files.clone(), writer)
+        let layout = self.write.layout().cloned();
+        ApplyChangesExec::new(input, layout, may_defer, self.files.clone(), writer)
     }
 }
 

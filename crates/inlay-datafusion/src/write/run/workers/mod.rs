@@ -53,6 +53,7 @@ pub(super) struct OnWorkers {
 pub(crate) struct PortableApply {
     table: PortableTable,
     layout: Option<ChangeLayout>,
+    may_defer: bool,
     files: BTreeMap<u32, Arc<LiveFile>>,
 }
 
@@ -226,6 +227,7 @@ impl PortableApply {
         Ok(Self {
             table: PortableTable::new(node.writer.table()).lift()?,
             layout: node.layout.as_deref().cloned(),
+            may_defer: node.may_defer,
             files,
         })
     }
@@ -234,6 +236,6 @@ impl PortableApply {
         let table = self.table.open(io).lift()?;
         let writer = Writer::new(table, Ledger::new(io.clone()), threads).lift()?;
         let files = Arc::new(TargetFiles::of(self.files));
-        ApplyChangesExec::new(input, self.layout, files, writer)
+        ApplyChangesExec::new(input, self.layout, self.may_defer, files, writer)
     }
 }
