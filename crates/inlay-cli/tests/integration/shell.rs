@@ -56,6 +56,16 @@ fn writes_report_on_standard_error_only() {
 }
 
 #[test]
+fn the_status_line_tells_of_deferrals_and_folds() {
+    let script = "CREATE TABLE t TBLPROPERTIES ('inlay.rewrite' = 'auto', 'inlay.defer-from-bytes' = '0') AS SELECT value id, 0 v FROM range(10000);
+        DELETE FROM t WHERE id = 0; UPDATE t SET v = 1 WHERE id < 70; UPDATE t SET v = 2 WHERE id >= 9850";
+    inlay(&["-c", script])
+        .says("DELETE 1 · 1 file deferred, 1 row hidden")
+        .says("UPDATE 69 · 1 file deferred, 0.7% hidden")
+        .says("UPDATE 150 · 1 file folded · 2 of 2 pages rewritten");
+}
+
+#[test]
 fn a_script_stops_at_its_first_error_and_names_the_line() {
     let folder = tempdir().unwrap();
     let script = "SELECT 1 AS n;\n\n-- next\nSELECT *\nFROM absent;\nSELECT 2 AS n;\n";

@@ -23,7 +23,9 @@ const CARRIERS: &str =
 async fn ends_as_splices_would(format: u8) {
     let mut random = StdRng::seed_from_u64(format.into());
     let tables = table("t", format, AUTO) + &table("u", format, "'inlay.rewrite' = 'pages'");
-    let fixture = Fixture::new(&(tables + "CREATE INDEX ON t (id)")).await;
+    // Building an index takes a sequence number, so both tables do that.
+    let indexes = "CREATE INDEX ON t (id); CREATE INDEX i ON u (id); DROP INDEX i ON u";
+    let fixture = Fixture::new(&(tables + indexes)).await;
     let (mut most_carriers, mut folds) = (0, 0);
     for step in 1..=36 {
         let mut change = || {
@@ -235,4 +237,13 @@ async fn explain_analyze_and_plain_sql_know_of_deferrals_and_defaults() {
         .await;
     insert.unwrap().collect().await.unwrap();
     assert_eq!(fixture.rows("SELECT v FROM t WHERE id = 300").await, "7");
+}
+
+#[tokio::test]
+async fn a_file_of_the_user_is_no_carrier_whatever_its_name() {
+    let fixture = Fixture::new("CREATE TABLE t (id BIGINT)").await;
+    let file = fixture.folder.path().join("by-carrier.parquet");
+    let file = file.display();
+    fixture.run(&format!("COPY (SELECT 1 AS id) TO '{file}'; CALL system.add_files('t', '{file}'); CALL system.verify_table('t')")).await;
+    assert_eq!(fixture.rows("OPTIMIZE t").await, "0 0 0 0 0");
 }

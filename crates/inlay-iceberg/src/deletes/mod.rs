@@ -26,6 +26,7 @@ use roaring::RoaringTreemap;
 use crate::{LiveFile, Result, Table};
 
 pub(crate) use self::mask::encode_positions;
+pub(crate) use self::vector::with_moved_files;
 
 /// The positions of the rows of one file that delete files remove.
 #[derive(Debug, Default)]

@@ -11,6 +11,7 @@ use crate::{Error, LiveFile, Result, Table};
 const MAGIC: [u8; 4] = [0xD1, 0xD3, 0x39, 0x64];
 
 const PUFFIN_MAGIC: &[u8] = b"PFA1";
+const NO_FLAGS: [u8; 4] = [0; 4];
 
 /// A Puffin file with the deletion vector of one data file, and the place of that vector in it.
 pub(super) fn encode(
@@ -46,18 +47,47 @@ pub(super) fn encode(
         "properties": {"created-by": concat!("inlay ", env!("CARGO_PKG_VERSION"))},
     })
     .to_string();
-    let (length, flags) = ((footer.len() as u32).to_le_bytes(), [0; 4]);
+    end_with_footer(&mut file, &footer);
+    Ok((file, blob))
+}
+
+fn end_with_footer(file: &mut Vec<u8>, footer: &str) {
+    let length = (footer.len() as u32).to_le_bytes();
     file.extend(
         [
             PUFFIN_MAGIC,
             footer.as_bytes(),
             &length,
-            &flags,
+            &NO_FLAGS,
             PUFFIN_MAGIC,
         ]
         .concat(),
     );
-    Ok((file, blob))
+}
+
+/// A Puffin file whose vectors are where they were, but name their data files by other locations.
+///
+/// Gives `None` if it has no footer, or a compressed one.
+pub(crate) fn with_moved_files(puffin: &[u8], moved: impl Fn(&str) -> String) -> Option<Vec<u8>> {
+    let (rest, length) = puffin
+        .strip_suffix(PUFFIN_MAGIC)?
+        .strip_suffix(&NO_FLAGS)?
+        .split_last_chunk()?;
+    let (blobs, footer) = rest.split_at(
+        rest.len()
+            .checked_sub(u32::from_le_bytes(*length) as usize)?,
+    );
+    let mut footer: serde_json::Value = serde_json::from_slice(footer).ok()?;
+    for blob in footer.get_mut("blobs")?.as_array_mut()? {
+        if let Some(serde_json::Value::String(file)) =
+            blob.pointer_mut("/properties/referenced-data-file")
+        {
+            *file = moved(file);
+        }
+    }
+    let mut file = blobs.strip_suffix(PUFFIN_MAGIC)?.to_vec();
+    end_with_footer(&mut file, &footer.to_string());
+    Some(file)
 }
 
 impl Table {

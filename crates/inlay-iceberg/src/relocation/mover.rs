@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use crate::adopt::AddedFiles;
 use crate::catalog::{Kind, Name, Pointer};
-use crate::deletes::encode_positions;
+use crate::deletes::{encode_positions, with_moved_files};
 use crate::error::invalid;
 use crate::index::layer::Layer;
 use crate::storage::{Io, Ledger, local_path, location};
@@ -295,12 +295,14 @@ impl Mover {
         if field(file, "content").is_some_and(|content| *content == POSITION_DELETES) {
             self.bounds_of_paths(file);
             let format = text(file, "file_format").unwrap_or_default().parse()?;
-            if is_live && format != DataFileFormat::Puffin {
-                if self.successor(&old).is_none() {
-                    self.position_deletes(&old, format, table).await?;
-                }
-                let size;
-                (new, size) = self.successors[&old].clone();
+            match format {
+                _ if !is_live || self.successor(&old).is_some() => {}
+                DataFileFormat::Puffin => self.deletion_vectors(&old).await?,
+                _ => self.position_deletes(&old, format, table).await?,
+            }
+            if let Some((successor, size)) = self.successors.get(&old).filter(|_| is_live).cloned()
+            {
+                new = successor;
                 set(file, "file_size_in_bytes", Avro::Long(size as i64));
                 set(file, "split_offsets", Avro::Array(Vec::new()));
             }
@@ -330,6 +332,17 @@ impl Mover {
                 }
             }
         }
+    }
+
+    /// Most readers go by the manifest, but PyIceberg looks for a vector's data file in the footer.
+    async fn deletion_vectors(&mut self, old: &str) -> Result<()> {
+        let bytes = self.io.storage().read(&self.path(old)).await?;
+        if let Some(bytes) = with_moved_files(&bytes, |file| self.path(file)) {
+            let name = name_of_mask(is_of_carried_rows(old), DataFileFormat::Puffin);
+            self.write_as(old, &name, vec![Segment::Write(bytes.into())])
+                .await?;
+        }
+        Ok(())
     }
 
     async fn position_deletes(

@@ -101,7 +101,12 @@ impl LiveFile {
 
     /// Whether it holds the new values of rows whose change was deferred.
     pub fn is_carrier(&self) -> bool {
-        self.location().ends_with(CARRIER)
+        // A user's own file may well be called `by-carrier.parquet`.
+        let stem = self
+            .location()
+            .strip_suffix(CARRIER)
+            .and_then(|path| path.rsplit('/').next());
+        stem.is_some_and(|stem| uuid::Uuid::try_parse(stem).is_ok())
     }
 
     /// Whether some of its hidden rows may be in carriers.

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Scalar};
 use arrow::compute::cast;
 use arrow::compute::kernels::cmp::{distinct, gt, lt};
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
 use futures::TryStreamExt;
 use iceberg::spec::{DataFile, Datum, ManifestFile, PrimitiveLiteral, PrimitiveType, Transform};
 
 use crate::partition::{Derived, path_to, value_of};
-use crate::types::{Form, arrow_schema};
+use crate::types::{Form, arrow_schema, is_unreadable};
 use crate::{Error, LiveFile, Result, Table, values};
 
 impl Table {
@@ -24,6 +24,7 @@ impl Table {
                 format!("column {name} {what}"),
             ))
         };
+        let columns = arrow_schema(schema, Form::Stored)?.fields().clone();
         let mut leaves = Vec::new();
         for (&id, field) in schema.field_id_to_fields() {
             if field.field_type.is_primitive() {
@@ -31,6 +32,7 @@ impl Table {
                     .extend(Derived::new(schema, id, Transform::Identity)?.map(|leaf| (id, leaf)));
             }
         }
+        leaves.retain(|(_, leaf)| !is_unreadable(&columns[leaf.column()]));
         let mut partition = Vec::new();
         for (i, by) in self.spec(file.spec_id)?.0.fields().iter().enumerate() {
             if by.transform != Transform::Unknown
@@ -42,7 +44,12 @@ impl Table {
         }
 
         let (mut counts, mut rows) = (HashMap::<i32, [u64; 2]>::new(), 0);
-        let columns = arrow_schema(schema, Form::Stored)?.fields().clone();
+        // A field without an id matches none of the file's, and so reads as NULL.
+        let readable = |column: &FieldRef| match is_unreadable(column) {
+            true => Arc::new(Field::new(column.name(), DataType::Null, true)),
+            false => column.clone(),
+        };
+        let columns = columns.iter().map(readable).collect();
         let mut batches = self
             .read_columns(file.clone(), schema, columns, None)
             .await?;
