@@ -137,7 +137,8 @@ async fn verify_table_notices_rows_that_belie_the_manifest_or_the_index() {
 async fn an_erased_value_is_in_no_file_that_the_change_writes() {
     for erase in [false, true] {
         let fixture = table(&format!(
-            ", 'write.parquet.compression-codec' = 'uncompressed', 'inlay.erase-removed-values' = '{erase}'"
+            ", 'write.parquet.compression-codec' = 'uncompressed', 'write.avro.compression-codec' = 'uncompressed',
+            'inlay.erase-removed-values' = '{erase}'"
         ))
         .await;
         let before = fixture.files();
