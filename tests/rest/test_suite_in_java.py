@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from java_peer import plain
@@ -15,6 +16,17 @@ def quoted(*parts):
     return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
 
 
+def in_microseconds(table):
+    """Java's side gives no finer times. `interop/test_defaults.py` checks the nanoseconds."""
+    fields = [
+        field.with_type(pa.timestamp("us", field.type.tz))
+        if pa.types.is_timestamp(field.type)
+        else field
+        for field in table.schema
+    ]
+    return table.cast(pa.schema(fields), safe=False)
+
+
 def check_tables(warehouse, java):
     with warehouse.pyiceberg() as catalog:
         names = [
@@ -24,8 +36,8 @@ def check_tables(warehouse, java):
     for (*home, name), file in files.items():
         rows, faults = java.read(file)
         assert not any(faults.values()), name
-        own = warehouse.arrow(f"FROM {quoted('.'.join(home), name)}").to_pylist()
-        assert bag(rows) == bag(plain(own)), name
+        own = warehouse.arrow(f"FROM {quoted('.'.join(home), name)}")
+        assert bag(rows) == bag(plain(in_microseconds(own).to_pylist())), name
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)

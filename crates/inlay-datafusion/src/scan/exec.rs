@@ -35,6 +35,7 @@ use inlay_iceberg::{Error, Listing};
 
 use super::keys::IndexHits;
 use super::lineage::{self, LINEAGE};
+use super::pieces::by_row_group;
 use super::predicate::prunes_soundly;
 use super::provider::{FILE, IcebergTable};
 use super::reader::Readers;
@@ -360,10 +361,8 @@ impl ExecutionPlan for IcebergScanExec {
     }
 
     fn repartitioned(&self, partitions: usize, config: &ConfigOptions) -> Result<Option<Plan>> {
-        Ok(self
-            .inner
-            .repartitioned(partitions, config)?
-            .map(|inner| self.around(inner)))
+        let inner = self.inner.repartitioned(partitions, config)?;
+        Ok(inner.map(|inner| self.around(by_row_group(inner))))
     }
 
     fn with_fetch(&self, limit: Option<usize>) -> Option<Plan> {

@@ -4,6 +4,7 @@
 //! - [`prune`] rules out manifests and files by their [`facts`], with the conditions of [`predicate`].
 //! - [`keys`] asks a row index which rows of the remaining files are wanted.
 //! - [`exec::IcebergScanExec`] reads those through DataFusion's Parquet [`source`], which prunes row groups and pages.
+//! - [`pieces`] shares a few large files out among the threads.
 //! - [`reader`] and [`adapter`] make that source, which matches columns by name, match them by field id.
 //! - [`deletes`] takes out the rows that position deletes, equality deletes and deletion vectors remove, as [`holes`], in [`order`] if that matters.
 //! - [`lineage`] gives `_row_id` and `_last_updated_sequence_number`.
@@ -20,6 +21,7 @@ mod holes;
 pub(crate) mod keys;
 pub(crate) mod lineage;
 pub(crate) mod order;
+mod pieces;
 pub(crate) mod portable;
 pub(crate) mod predicate;
 pub(crate) mod provider;

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use roaring::RoaringTreemap;
+use arrow::array::BooleanBufferBuilder;
+use roaring::{RoaringBitmap, RoaringTreemap};
 
 use super::edits::{GroupEdits, indices_within, row_set};
 use crate::Result;
@@ -199,8 +200,22 @@ impl Patch {
     /// The positions in the old file of the rows that it gives another value.
     pub(super) fn changed_rows(&self) -> RoaringTreemap {
         let replaced = self.runs.iter().filter(|(_, is_replaced)| *is_replaced);
-        let place = |row: usize| self.first_row + row as u64;
-        row_set(replaced.map(|(run, _)| place(run.start)..place(run.end)))
+        let (replaced, rows) = (
+            replaced.map(|(run, _)| run),
+            self.runs.last().map_or(0, |(run, _)| run.end),
+        );
+        if self.first_row + rows as u64 >= u64::from(u32::MAX - 8) {
+            let place = |row: usize| self.first_row + row as u64;
+            return row_set(replaced.map(|run| place(run.start)..place(run.end)));
+        }
+        // Plain bits become a bitmap far faster than many short runs do.
+        let mut bits = BooleanBufferBuilder::new(rows);
+        for run in replaced {
+            bits.append_n(run.start - bits.len(), false);
+            bits.append_n(run.len(), true);
+        }
+        let rows = RoaringBitmap::from_lsb0_bytes(self.first_row as u32, bits.as_slice());
+        RoaringTreemap::from_bitmaps((!rows.is_empty()).then_some((0, rows)))
     }
 
     fn mark(&mut self, rows: Range<usize>, replaced: bool) {
