@@ -204,7 +204,7 @@ impl Patch {
             replaced.map(|(run, _)| run),
             self.runs.last().map_or(0, |(run, _)| run.end),
         );
-        if self.first_row + rows as u64 >= u64::from(u32::MAX - 8) {
+        if self.first_row + rows as u64 >= u64::from(u32::MAX - 64) {
             let place = |row: usize| self.first_row + row as u64;
             return row_set(replaced.map(|run| place(run.start)..place(run.end)));
         }
@@ -215,6 +215,8 @@ impl Patch {
             bits.append_n(run.len(), true);
         }
         let rows = RoaringBitmap::from_lsb0_bytes(self.first_row as u32, bits.as_slice());
+        // That leaves a part of exactly 4,096 rows in a form which is serialised wrongly. An intersection mends it.
+        let rows = &rows & &rows.clone();
         RoaringTreemap::from_bitmaps((!rows.is_empty()).then_some((0, rows)))
     }
 

@@ -97,3 +97,29 @@ fn a_splice_stores_what_nulls_stood_for_and_stamps_the_rows_that_change() {
     assert_eq!(read(&new.into(), &old.schema()), batch(expected.into()));
     assert_eq!(Vec::from_iter(summary.changed_rows), [1, 3, 5]);
 }
+
+#[test]
+fn changed_rows_survive_serialisation_at_the_size_where_a_bitmap_changes_its_form() {
+    let old = batch(vec![longs(0..10_000)]);
+    let layout = layout(old.schema(), |_| {});
+    let file = write(&layout, &old, 10_000).bytes;
+    for count in [4095, 4096, 4097] {
+        let (rows, mut edits) = (
+            Vec::from_iter((0..count).map(|row| 2 * row)),
+            Edits::default(),
+        );
+        edits
+            .update(0, rows.clone().into(), longs((0..count).map(|_| -1)))
+            .unwrap();
+        let changed = crate::files::splice(&file, &layout, edits, Rewrite::Pages)
+            .unwrap()
+            .summary
+            .changed_rows;
+        let mut bytes = Vec::new();
+        changed.serialize_into(&mut bytes).unwrap();
+        assert_eq!(
+            Vec::from_iter(roaring::RoaringTreemap::deserialize_from(&*bytes).unwrap()),
+            rows
+        );
+    }
+}
