@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..engines.engine import SqlEngine
-from ..measure import progress
+from ..loaded_engine import load
 from ..shell import InlaySettings
 from ..workload import Table
 
@@ -24,8 +24,4 @@ class Setup:
     runs: int
 
     def load(self, kind: type[E], role: str, table: Table) -> E:
-        progress(f"Loading the {role} table into {kind.title}")
-        engine = kind(self.folder / f"{kind.name}-{role}", self.inlay)
-        engine.folder.mkdir()
-        engine.load(table)
-        return engine
+        return load(kind, role, table, self.folder, self.inlay)

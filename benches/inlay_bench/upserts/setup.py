@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..engines.engine import Engine
-from ..measure import progress
+from ..loaded_engine import load
 from ..shell import InlaySettings, Shell
 from ..workload import Table
 
@@ -41,11 +41,7 @@ class Setup:
     counts: Counts
 
     def load(self, kind: type[E], role: str, table: Table) -> E:
-        progress(f"Loading the {role} table into {kind.title}")
-        engine = kind(self.folder / f"{kind.name}-{role}", self.inlay)
-        engine.folder.mkdir()
-        engine.load(table)
-        return engine
+        return load(kind, role, table, self.folder, self.inlay)
 
     def shell(self, warehouse: str, properties: dict[str, str]) -> Shell:
         """Its new tables get these properties, over those of the command line."""
