@@ -12,7 +12,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `maintenance`, `relocation`, `inspect`, `verify` | Compaction and clean-up; moved warehouses; metadata tables; checks |
-//! | `alter`, `adopt` | Changes of definitions; other writers' tables and files |
+//! | `alter`, `adopt`, `feed` | Changes of definitions; other writers' tables and files; the rows that commits changed |
 //! | `transaction` | Staged changes, conflicts, manifests, and the commit |
 //! | `warehouse`, `write`, `index` | Opens a catalog; writes, splices, defers and folds data files; the row index |
 //! | `change` | What happened to each file, and to its rows |
@@ -27,6 +27,7 @@ pub mod catalog;
 mod change;
 mod deletes;
 mod error;
+pub mod feed;
 mod index;
 mod inspect;
 mod json;

@@ -19,6 +19,7 @@ mod tables;
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::Fields;
 use datafusion::common::format::ExplainStatementOptions;
 use datafusion::common::{ParamValues, ScalarValue, plan_err};
 use datafusion::execution::SessionState;
@@ -54,6 +55,8 @@ pub(crate) struct Planner {
     is_unpinned: bool,
     /// The views whose text is being planned, outermost first.
     views: Vec<inlay_iceberg::catalog::Name>,
+    /// The columns of the table that the rows go to. They tell how to read events that have no schema.
+    target_columns: Option<Fields>,
 }
 
 impl Planner {
@@ -70,6 +73,7 @@ impl Planner {
             parameters: None,
             is_unpinned: false,
             views: Vec::new(),
+            target_columns: None,
         }
     }
 
