@@ -7,6 +7,7 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand,
 
 use crate::connect::CatalogOptions;
 use crate::output::Format;
+use crate::period::Period;
 use crate::resources::Resources;
 use crate::script::Source;
 #[cfg(feature = "distributed")]
@@ -27,6 +28,7 @@ pub(crate) struct ShellOptions {
     pub(crate) catalog: CatalogOptions,
     /// Every `-c` and `-f`, in the order of the command line.
     pub(crate) sources: Vec<Source>,
+    pub(crate) every: Vec<Period>,
     pub(crate) format: Format,
     pub(crate) resources: Resources,
     #[cfg(feature = "distributed")]
@@ -77,6 +79,7 @@ impl Invocation {
                 warehouse: line.warehouse,
                 catalog: line.catalog,
                 sources: in_given_order(&matches, line.commands, line.files),
+                every: line.every,
                 format: line.format,
                 resources: line.resources,
                 #[cfg(feature = "distributed")]
@@ -105,6 +108,7 @@ impl Invocation {
         inlay warehouse\n  \
         inlay warehouse -c \"CREATE TABLE orders AS FROM 'orders.csv'\"\n  \
         inlay warehouse --format csv -f report.sql > report.csv\n  \
+        producer | inlay warehouse --every 5s -c \"COPY orders FROM '-'\"\n  \
         inlay s3://lake/warehouse --catalog postgres://inlay@db/lake\n\n\
         With neither -c nor -f, inlay reads a script from a pipe, or prompts. There, .help lists its commands. \
         The history is kept in XDG_STATE_HOME/inlay, and NO_COLOR turns colours off.\n\n\
@@ -133,6 +137,10 @@ struct CommandLine {
     /// Run this script, or standard input for `-`; may be repeated
     #[arg(short = 'f', long = "file", value_name = "FILE")]
     files: Vec<PathBuf>,
+
+    /// Run the script on each batch of standard input, which it reads as '-': after a time such as 5s, at a number of rows, or both
+    #[arg(long, value_name = "TIME|ROWS", value_parser = Period::parse, value_delimiter = ',')]
+    every: Vec<Period>,
 
     #[command(flatten)]
     catalog: CatalogOptions,

@@ -16,6 +16,8 @@ pub(crate) struct Failure {
     message: String,
     /// Shows the place in the statement.
     excerpt: Option<String>,
+    /// What else the user has to know, such as which input was not applied.
+    note: Option<String>,
 }
 
 /// Schedulers decide by these numbers whether to retry, so they never change.
@@ -47,6 +49,7 @@ impl Failure {
             exit,
             message: message.into(),
             excerpt: None,
+            note: None,
         }
     }
 
@@ -68,8 +71,21 @@ impl Failure {
         }
     }
 
-    pub(crate) fn excerpt(&self) -> Option<&str> {
-        self.excerpt.as_deref()
+    pub(crate) fn with_note(self, note: Option<String>) -> Self {
+        Self { note, ..self }
+    }
+
+    /// What is shown below the message.
+    pub(crate) fn details(&self) -> impl Iterator<Item = &String> {
+        self.excerpt.iter().chain(&self.note)
+    }
+
+    pub(crate) fn is_conflict(&self) -> bool {
+        matches!(self.exit, Exit::Conflict)
+    }
+
+    pub(crate) fn is_outcome_unknown(&self) -> bool {
+        matches!(self.exit, Exit::OutcomeUnknown)
     }
 
     pub(crate) fn exit_code(&self) -> ExitCode {

@@ -1,10 +1,11 @@
-//! Ctrl-C.
+//! Ctrl-C and SIGTERM.
 
 use std::pin::pin;
 use std::time::Duration;
 
 use futures::FutureExt;
 use inlay_datafusion::Warehouse;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::failure::Failure;
@@ -32,11 +33,27 @@ pub(crate) async fn or_ctrl_c_between_commits(
     stop: impl FnOnce(),
     work: impl Future<Output = Result<(), Failure>>,
 ) -> Result<(), Failure> {
-    let (mut work, mut way_out) = (pin!(work), JoinSet::new());
+    let mut way_out = JoinSet::new();
     way_out.spawn(leave_if_stuck(warehouse.clone()));
+    let ctrl_c = async {
+        if tokio::signal::ctrl_c().await.is_err() {
+            std::future::pending().await
+        }
+    };
+    between_commits(warehouse, ctrl_c, stop, work).await
+}
+
+/// Like [`or_ctrl_c_between_commits`], for any signal.
+pub(crate) async fn between_commits(
+    warehouse: &Warehouse,
+    signal: impl Future<Output = ()>,
+    stop: impl FnOnce(),
+    work: impl Future<Output = Result<(), Failure>>,
+) -> Result<(), Failure> {
+    let mut work = pin!(work);
     tokio::select! {
         biased;
-        Ok(()) = tokio::signal::ctrl_c() => stop(),
+        () = signal => stop(),
         result = &mut work => return result,
     }
     let mut has_waited = false;
@@ -67,6 +84,46 @@ async fn leave_if_stuck(warehouse: Warehouse) {
             if tokio::signal::ctrl_c().await.is_ok() && !warehouse.is_committing() {
                 std::process::exit(130);
             }
+        }
+    }
+}
+
+/// Counts Ctrl-C and SIGTERM, which from then on no longer end the process by themselves.
+#[derive(Clone)]
+pub(crate) struct Signals(watch::Receiver<u32>);
+
+impl Signals {
+    pub(crate) fn listen() -> Result<Self, Failure> {
+        let (sender, count) = watch::channel(0);
+        #[cfg(unix)]
+        {
+            use tokio::signal::unix::{SignalKind, signal};
+            for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+                let listening = signal(kind)
+                    .map_err(|cause| Failure::new(format!("cannot listen for signals: {cause}")));
+                let (mut signals, sender) = (listening?, sender.clone());
+                tokio::spawn(async move {
+                    while signals.recv().await.is_some() {
+                        sender.send_modify(|count| *count += 1);
+                        if *sender.borrow() == 1 {
+                            status::line(
+                                "Applying what has been read. A second signal cancels that.",
+                            );
+                        }
+                    }
+                });
+            }
+        }
+        Ok(Self(count))
+    }
+
+    pub(crate) fn has_had(&self, count: u32) -> bool {
+        *self.0.borrow() >= count
+    }
+
+    pub(crate) async fn wait_for(&self, count: u32) {
+        if self.0.clone().wait_for(|own| *own >= count).await.is_err() {
+            std::future::pending().await
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The `inlay` SQL shell. `docs/shell.md` is its manual.
 //!
-//! - [`args`] reads the command line, and [`script`] the SQL that it names.
+//! - [`args`] reads the command line, [`script`] the SQL that it names, and [`period`] its `--every`.
 //! - [`connect`] opens the warehouse, and [`resources`] sizes the session.
 //! - [`shell`] runs statements and dot commands, from scripts or from the prompt.
 //! - [`output`] writes rows to standard output; [`status`] writes all else to standard error,
@@ -15,6 +15,7 @@ mod excerpt;
 mod failure;
 mod interrupt;
 mod output;
+mod period;
 mod progress;
 
 mod resources;

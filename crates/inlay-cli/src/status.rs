@@ -32,7 +32,7 @@ pub(crate) fn warning(text: impl Display) {
 
 pub(crate) fn failure(failure: &Failure) {
     labelled(Colour::Red, "error:", failure);
-    failure.excerpt().into_iter().for_each(line);
+    failure.details().for_each(line);
 }
 
 pub(crate) fn show_times(shows: bool) {

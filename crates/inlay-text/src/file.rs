@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
 
-use crate::Error;
+use crate::{Error, LineBatch};
 
 /// The contents of a file, from its start.
 pub type Bytes = Box<dyn BufRead + Send>;
@@ -22,6 +22,11 @@ pub trait File: Debug + Send + Sync {
     /// Takes a warning about the file, which does not name it.
     fn warn(&self, warning: Arguments<'_>);
 
+    /// The batch that it is, if it is one of an endless input.
+    fn batch(&self) -> Option<&LineBatch> {
+        None
+    }
+
     /// Whether a column has one value for all its rows that is kept outside it, as in a folder's name.
     fn has_constant(&self, _column: &str) -> bool {
         false
@@ -34,6 +39,20 @@ pub trait File: Debug + Send + Sync {
 }
 
 impl dyn File + '_ {
+    /// The lines of a batch are counted from the start of its input.
+    pub(crate) fn first_line(&self) -> u64 {
+        self.batch().map_or(1, |batch| *batch.lines().start())
+    }
+
+    /// The table of the first event that an earlier batch had under this option, or else `own`.
+    pub(crate) fn first_table(&self, option: &str, own: &str) -> String {
+        let Some(batch) = self.batch() else {
+            return own.into();
+        };
+        let mut tables = batch.shared.tables.lock();
+        tables.entry(option.into()).or_insert(own.into()).clone()
+    }
+
     pub(crate) fn malformed(&self, cause: impl Display) -> Error {
         Error::Malformed(format!("{}: {cause}", self.name()))
     }

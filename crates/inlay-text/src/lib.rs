@@ -7,6 +7,9 @@
 //! types and the spellings of numbers and dates. The second builds batches. Both work on
 //! [`Block`]s of rows, which may go to any thread. A [`TextWriter`] prints batches.
 //!
+//! An [`EventReader`] reads Debezium's change events in the same two passes. A [`LineBatcher`] cuts an
+//! endless input into pieces that either reader takes as files.
+//!
 //! ```
 //! # use std::sync::Arc;
 //! use inlay_text::{Bytes, File, Options, Reader, TextFormat, display_rows};
@@ -53,4 +56,8 @@ pub use file::{Bytes, File, peek};
 pub use matching::{Target, folded, place_of};
 pub use options::{Options, Zone};
 pub use print::{TextFormat, TextWriter, display_rows, writer_with};
+pub use read::batches::{LineBatch, LineBatcher};
+pub use read::debezium::{
+    EventBlock, EventBlocks, EventColumns, EventReader, EventSurvey, Events, GivenType,
+};
 pub use read::{Block, BlockSurvey, Blocks, FileSurvey, Reader, TextFiles};

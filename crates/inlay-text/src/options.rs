@@ -86,6 +86,15 @@ impl Options {
         Ok(())
     }
 
+    /// Those that the layout of CSV depends on, in a form that can be compared.
+    pub(crate) fn of_layout(&self) -> String {
+        let (characters, lines) = (
+            (self.delimiter, self.quote, self.escape),
+            (self.header, self.skip),
+        );
+        format!("{characters:?} {lines:?}")
+    }
+
     /// Whether one character is given both roles, which cannot work.
     pub fn delimiter_is_quote(&self) -> bool {
         self.delimiter.is_some() && self.delimiter == self.quote.unwrap_or(Some(b'"'))

@@ -1,9 +1,11 @@
 //! Runs statements and reports each one's outcome.
 //!
 //! - [`commands`] are the lines that begin with a dot or a backslash.
+//! - [`every`] runs scripts on each batch of standard input.
 //! - [`prompt`] reads statements from a terminal.
 
 mod commands;
+mod every;
 mod prompt;
 
 use std::cell::Cell;
@@ -12,11 +14,12 @@ use std::time::Instant;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::prelude::SessionConfig;
-use inlay_datafusion::{Outcome, Session, Warehouse};
+use inlay_datafusion::{Outcome, Session, StandardInput, Warehouse};
 
 use crate::args::ShellOptions;
 use crate::failure::Failure;
 use crate::output::{self, Format};
+use crate::period::Period;
 use crate::progress::Watch;
 use crate::script::{Script, Source, Step, steps};
 use crate::{interrupt, status};
@@ -27,6 +30,14 @@ pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
     let mut sources = options.sources;
     if sources.is_empty() && !io::stdin().is_terminal() {
         sources.push(Source::Stdin);
+    }
+    let period = Period::of_all(&options.every).map_err(Failure::usage)?;
+    let has_sql_in_input =
+        sources.is_empty() || sources.iter().any(|one| matches!(one, Source::Stdin));
+    if has_sql_in_input && period.is_some() {
+        return Err(Failure::usage(
+            "with --every, standard input holds the rows, so the script must come from -c or from a file",
+        ));
     }
     // All scripts are read first, so that a mistyped name stops the run before it changes a table.
     let scripts: Vec<Script> = sources
@@ -45,6 +56,12 @@ pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
     let session = Session::with_runtime(warehouse.clone(), config, runtime)?;
     #[cfg(feature = "distributed")]
     options.workers.attach(&session)?;
+    session.set_standard_input(match has_sql_in_input {
+        true => StandardInput::refused(
+            "the shell takes its statements from standard input; pass them with -c or -f instead",
+        ),
+        false => StandardInput::from_reader(io::stdin()),
+    });
     let shell = Shell {
         session,
         warehouse: warehouse.clone(),
@@ -53,10 +70,10 @@ pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
         depth: Cell::new(0),
     };
 
-    let result = if scripts.is_empty() {
-        prompt::run(&shell).await
-    } else {
-        shell.run_scripts(&scripts).await
+    let result = match period {
+        Some(period) => every::run(&shell, &scripts, period).await,
+        None if scripts.is_empty() => prompt::run(&shell).await,
+        None => shell.run_scripts(&scripts).await,
     };
     let unfinished = shell.session.in_transaction().await;
     // Dropping the session rolls its transaction back.
@@ -120,8 +137,10 @@ impl Shell {
         }
         for step in steps(&script.text) {
             interrupt::checkpoint().await;
-            if self.state.get() != State::Running {
-                break;
+            match self.state.get() {
+                State::Running => {}
+                State::Interrupted => return Err(Failure::interrupted()),
+                State::Quit => break,
             }
             let result = match step.is_command {
                 true => commands::run(self, step.text).await,

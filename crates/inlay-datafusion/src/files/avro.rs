@@ -52,7 +52,8 @@ impl AvroFiles {
     }
 }
 
-struct Rows {
+/// The records of one file.
+pub(super) struct Rows {
     reader: Reader<BufReader<Watched>>,
     watch: Arc<Mutex<Watch>>,
 }
@@ -79,7 +80,7 @@ impl Read for Watched {
 }
 
 impl Rows {
-    fn open(file: &Input, progress: &Progress) -> Result<Self> {
+    pub(super) fn open(file: &Input, progress: &Progress) -> Result<Self> {
         let watch = Arc::<Mutex<Watch>>::default();
         let bytes = (file.open(progress)).map_err(|cause| file.failed_read(cause))?;
         let bytes = BufReader::new(Watched(bytes, watch.clone()));
@@ -90,7 +91,7 @@ impl Rows {
     }
 
     /// The reader would take half a block for the end.
-    fn next(&mut self, file: &Input) -> Result<Option<RecordBatch>> {
+    pub(super) fn next(&mut self, file: &Input) -> Result<Option<RecordBatch>> {
         let batch = guarded(file, &self.watch, || self.reader.next().transpose())?;
 
         match batch.is_none() && self.watch.lock().tail != self.reader.avro_header().sync() {

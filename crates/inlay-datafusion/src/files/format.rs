@@ -42,6 +42,14 @@ impl Format {
             _ if start.starts_with(b"PAR1") => Self::Parquet,
             _ if start.starts_with(b"Obj\x01") => Self::Avro,
             Some(b'{' | b'[') => Self::Text(Json),
+            // The tombstone that follows a delete among change events.
+            _ if matches!(
+                start.strip_prefix(b"null").map(<[u8]>::trim_ascii),
+                Some([] | [b'{', ..])
+            ) =>
+            {
+                Self::Text(Json)
+            }
             _ => Self::Text(Csv),
         }
     }

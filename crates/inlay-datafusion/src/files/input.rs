@@ -11,12 +11,13 @@ use datafusion::object_store::{GetResultPayload, ObjectMeta, ObjectStore, Object
 use futures::StreamExt;
 use inlay_iceberg::Warnings;
 use inlay_iceberg::hive::Folder;
-use inlay_text::{folded, peek, unreadable};
+use inlay_text::{LineBatch, folded, peek, unreadable};
 use tokio::runtime::Handle;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::conform::of_folder;
 use super::format::Compression;
+use super::standard_input::StandardInput;
 use crate::error::of_text;
 use crate::{Progress, Result, error_message};
 
@@ -32,6 +33,8 @@ pub(super) struct Input {
     pub(super) folders: Vec<Folder>,
     pub(super) progress: Progress,
     pub(super) warnings: Warnings,
+    /// Present if it is standard input, which has no URL.
+    pub(super) piped: Option<StandardInput>,
 }
 
 impl Input {
@@ -81,6 +84,10 @@ impl inlay_text::File for Input {
 
     fn warn(&self, warning: Arguments<'_>) {
         self.warnings.warn(format!("{}: {warning}", self.name));
+    }
+
+    fn batch(&self) -> Option<&LineBatch> {
+        self.piped.as_ref()?.batch()
     }
 
     fn has_constant(&self, column: &str) -> bool {

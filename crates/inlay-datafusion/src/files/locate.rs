@@ -17,6 +17,7 @@ use url::Url;
 
 use super::format::Format;
 use super::input::Input;
+use super::standard_input;
 use crate::error::{Lift, unsupported};
 use crate::task::warnings_of;
 use crate::{Progress, Result};
@@ -40,10 +41,15 @@ pub(super) async fn locate(
     wanted: Option<Format>,
     target: Option<&Target>,
 ) -> Result<Vec<Arc<Input>>> {
+    if path == standard_input::PATH {
+        return Ok(vec![Arc::new(
+            standard_input::locate(state.config()).await?,
+        )]);
+    }
     let (local, warnings) = (Path::new(path), warnings_of(state.config()));
     if local.exists() && !local.is_dir() && !local.is_file() {
         return plan_err!(
-            "{path} is a pipe or a device, which cannot be read twice; save it to a file"
+            "{path} is a pipe or a device, which cannot be read twice; save it to a file, or name standard input as '-'"
         );
     }
     // A path that exists is taken as it is, even if it looks like a glob.
@@ -133,6 +139,7 @@ pub(super) async fn locate(
             meta: file,
             progress: Progress::of(state.config()),
             warnings: warnings.clone(),
+            piped: None,
         })
     });
     Ok(files.collect())

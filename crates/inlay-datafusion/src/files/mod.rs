@@ -7,6 +7,7 @@
 //!                         → text → table              CSV, TSV and JSON, through `inlay-text`
 //! ```
 //!
+//! - [`debezium`] reads change events from JSON or Avro, and [`standard_input`] is the file `-`.
 //! - [`options`] are what a statement says about its files.
 //! - [`union`] unites the columns of several files, and [`conform`] gives one file's rows those columns.
 //! - [`calendar`] corrects the dates that old versions of Spark wrote.
@@ -15,6 +16,7 @@
 mod avro;
 mod calendar;
 mod conform;
+pub(crate) mod debezium;
 mod encoder;
 pub(crate) mod export;
 pub(crate) mod folder;
@@ -24,6 +26,7 @@ mod locate;
 
 mod options;
 mod parquet;
+mod standard_input;
 pub(super) mod table;
 pub(super) mod text;
 mod union;
@@ -50,6 +53,7 @@ pub(crate) use self::format::Format;
 pub(crate) use self::locate::{connect, url_of};
 
 pub(crate) use self::options::Options;
+pub use self::standard_input::StandardInput;
 
 /// Whether a table consists of files, and so can be read again.
 pub(crate) fn is_files(table: &dyn TableProvider) -> bool {
@@ -87,6 +91,7 @@ pub(crate) async fn open(
     target
         .as_ref()
         .map_or(Ok(()), |_| options.check_for_table())?;
+    let path = standard_input::name_of(path);
     let table: Arc<dyn TableProvider> = match format {
         Format::Parquet => parquet::open(state, &located, target.as_ref())
             .await
@@ -138,6 +143,9 @@ async fn format_of(files: &[Arc<Input>]) -> Result<Format> {
             .find(|file| file.meta.size > 0)
             .unwrap_or(&files[0])
             .clone();
+        if let Some(batch) = inlay_text::File::batch(&*file) {
+            return Ok(Format::of_bytes(batch.start()));
+        }
         return blocking(move || {
             let start = (file.open(&Progress::default())).and_then(|bytes| peek(bytes, 256));
             Ok(Format::of_bytes(

@@ -60,6 +60,33 @@ pub(crate) struct Options {
     pub(super) text: inlay_text::Options,
 }
 
+/// The value of each option, with the one of the `known` names that it is written for.
+pub(super) fn by_name<'a>(
+    given: &'a [(String, String)],
+    known: &[&'static str],
+) -> Result<Vec<(&'static str, &'a str)>> {
+    let mut found = Vec::new();
+    for (written, value) in given {
+        let bare = written.to_lowercase().replace('_', "");
+        let alias = ALIASES.iter().find(|(alias, _)| *alias == bare);
+        let is_it = |name: &&&str| {
+            name.replace('_', "") == bare || alias.is_some_and(|(_, of)| of == *name)
+        };
+        let Some(&name) = known.iter().find(is_it) else {
+            let nearest = spelling::nearest(written, known.iter().copied());
+            return plan_err!(
+                "there is no option {written}{nearest} There are {}",
+                known.join(", ")
+            );
+        };
+        if found.iter().any(|(own, _)| *own == name) {
+            return plan_err!("the option {name} is given twice");
+        }
+        found.push((name, value.as_str()));
+    }
+    Ok(found)
+}
+
 impl Options {
     pub(crate) fn of_reading(given: &[(String, String)]) -> Result<Self> {
         Self::parse(given, &[&["format"][..], &OF_CSV, &OF_TEXT].concat())
@@ -71,22 +98,7 @@ impl Options {
 
     fn parse(given: &[(String, String)], known: &[&'static str]) -> Result<Self> {
         let mut options = Self::default();
-        for (written, value) in given {
-            let bare = written.to_lowercase().replace('_', "");
-            let alias = ALIASES.iter().find(|(alias, _)| *alias == bare);
-            let is_it = |name: &&&str| {
-                name.replace('_', "") == bare || alias.is_some_and(|(_, of)| of == *name)
-            };
-            let Some(&name) = known.iter().find(is_it) else {
-                let nearest = spelling::nearest(written, known.iter().copied());
-                return plan_err!(
-                    "there is no option {written}{nearest} There are {}",
-                    known.join(", ")
-                );
-            };
-            if options.given.contains(&name) {
-                return plan_err!("the option {name} is given twice");
-            }
+        for (name, value) in by_name(given, known)? {
             options.given.push(name);
             options.set(name, value)?;
         }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
+use datafusion::catalog::TableProvider;
 use datafusion::common::plan_err;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
@@ -14,29 +16,41 @@ use super::create::follow;
 use super::tables::Found;
 use crate::Result;
 use crate::files::{self, Format, Opened, Options};
+use crate::scan::provider::IcebergTable;
 use crate::syntax::ast::FileOptions;
 use crate::syntax::operation::Operation;
 use crate::write::lower::Write;
 
+const DEBEZIUM: &str = "read_debezium";
+
 /// The table functions that read files, each with its format unless the file tells.
-pub(super) const READERS: [(&str, Option<Format>); 5] = [
+pub(super) const READERS: [(&str, Option<Format>); 6] = [
     ("read_file", None),
     ("read_csv", Some(Format::Text(TextFormat::Csv))),
     ("read_json", Some(Format::Text(TextFormat::Json))),
     ("read_parquet", Some(Format::Parquet)),
     ("read_avro", Some(Format::Avro)),
+    (DEBEZIUM, None),
 ];
 
 impl Planner {
     pub(super) async fn file(&self, path: &str, options: Options) -> Result<Found> {
-        let name = Path::new(path)
-            .file_stem()
-            .map_or(path.into(), |stem| stem.to_string_lossy());
-        Ok(Found {
-            provider: self.open(path, options, None).await?.table,
-            name: vec![name.into_owned()],
-            is_plain: false,
-        })
+        Ok(found(path, self.open(path, options, None).await?.table))
+    }
+
+    /// A planner for the rows that go to this table.
+    pub(super) fn writing_to(&self, table: &IcebergTable) -> Self {
+        Self {
+            target_columns: Some(table.columns.fields().clone()),
+            ..self.clone()
+        }
+    }
+
+    async fn events(&self, path: &str, options: &[(String, String)]) -> Result<Found> {
+        files::connect(&self.state, self.transaction.warehouse(), path).await?;
+        let target = self.target_columns.as_ref();
+        let table = files::debezium::open(&self.state, path, options, target).await?;
+        Ok(found(path, table))
     }
 
     /// One of the [`READERS`].
@@ -71,9 +85,17 @@ impl Planner {
             }
         }
         match &paths[..] {
+            [path] if let (Some(Some(path)), DEBEZIUM) = (path.try_as_str(), function) => {
+                self.events(path, &options).await
+            }
             [path] if let Some(Some(path)) = path.try_as_str() => {
                 let options = Options::of_reading(&options)?.with_format(format);
                 self.file(path, options).await
+            }
+            _ if function == DEBEZIUM => {
+                plan_err!(
+                    "{function} takes one path or glob, and options such as types => 'day DATE'"
+                )
             }
             _ => {
                 plan_err!("{function} takes one path or glob, and options such as delimiter => ';'")
@@ -118,5 +140,16 @@ impl Planner {
     async fn open(&self, path: &str, options: Options, target: Option<Target>) -> Result<Opened> {
         files::connect(&self.state, self.transaction.warehouse(), path).await?;
         files::open(&self.state, path, options, target).await
+    }
+}
+
+/// Files go by the stem of their path.
+fn found(path: &str, provider: Arc<dyn TableProvider>) -> Found {
+    let stem = Path::new(path).file_stem();
+    let name = stem.map_or(path.into(), |stem| stem.to_string_lossy());
+    Found {
+        provider,
+        name: vec![name.into_owned()],
+        is_plain: false,
     }
 }

@@ -39,7 +39,8 @@ impl Planner {
             Overwrite::Static(values) => mentions = mentions.of_assigned(values),
             Overwrite::Nothing | Overwrite::Dynamic => {}
         }
-        let (mut binder, root) = (Binder::new(self, mentions).await, Scope::default());
+        let of_rows = self.writing_to(&table);
+        let (mut binder, root) = (Binder::new(&of_rows, mentions).await, Scope::default());
         let scope = binder.with_before_write(&mut with, &root)?;
         let fields = table.columns.fields();
         let index =

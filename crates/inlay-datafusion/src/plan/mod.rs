@@ -132,7 +132,10 @@ impl Planner {
                 path,
                 options,
             } => self.load(&table, &columns, &path, &options).await.map(Some),
-            WriteKind::Change(change) => self.change(with, &table, *change).await.map(Some),
+            WriteKind::Change(change) => {
+                let planner = self.writing_to(&self.target(&table).await?);
+                planner.change(with, &table, *change).await.map(Some)
+            }
         }
     }
 

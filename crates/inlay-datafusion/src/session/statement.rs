@@ -1,12 +1,13 @@
 //! One statement with its parameters, and all that it gives.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 
 use super::execute::Executed;
 use super::{Outcome, Session, zone};
-use crate::{Result, WriteReport};
+use crate::{Result, StandardInput, WriteReport};
 
 /// A statement that has not run yet. [`Session::statement`] makes one.
 ///
@@ -91,6 +92,16 @@ impl<'a> StatementBuilder<'a> {
         };
         let warnings = warnings.take();
         Ok(Response { outcome, warnings })
+    }
+}
+
+impl Session {
+    /// Says what the path `'-'` stands for from now on. Until then, a statement that names it fails.
+    ///
+    /// [`StandardInput`] has an example.
+    pub fn set_standard_input(&self, input: StandardInput) {
+        let state = self.context().state_ref();
+        state.write().config_mut().set_extension(Arc::new(input));
     }
 }
 

@@ -527,7 +527,7 @@ fn boolean(text: &str) -> Option<bool> {
         .or(is(["false", "f", "no", "n", "0"]).then_some(false))
 }
 
-fn hexadecimal(text: &str) -> Option<Vec<u8>> {
+pub(super) fn hexadecimal(text: &str) -> Option<Vec<u8>> {
     let digits = text
         .strip_prefix("\\x")
         .or(text.strip_prefix("0x"))

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::io::{self, BufRead, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -74,11 +75,7 @@ impl<'a> Cell<'a> {
 
     /// The members of the JSON object that it spells.
     pub(super) fn members(&self) -> Result<Members<'_>, String> {
-        let mut json = serde_json::Deserializer::from_str(&self.text);
-        let members = json
-            .deserialize_map(Pairs)
-            .and_then(|pairs| json.end().map(|()| pairs));
-        let members = members.map_err(|_| format!("{self} is not a JSON object"))?;
+        let members = pairs(&self.text).ok_or_else(|| format!("{self} is not a JSON object"))?;
         let mut lines = self.lines();
         members
             .into_iter()
@@ -122,13 +119,20 @@ impl<'a> Cell<'a> {
     }
 }
 
-fn unquoted(json: &str) -> Result<Cow<'_, str>, String> {
+pub(super) fn unquoted(json: &str) -> Result<Cow<'_, str>, String> {
     match json.contains('\\') {
         true => serde_json::from_str::<String>(json)
             .map(Cow::Owned)
             .map_err(|_| "a string has half of a surrogate pair".into()),
         false => Ok(json[1..json.len() - 1].into()),
     }
+}
+
+/// The keys and the values of a JSON object.
+pub(super) fn pairs(object: &str) -> Option<Vec<(&RawValue, &RawValue)>> {
+    let mut json = serde_json::Deserializer::from_str(object);
+    let pairs = json.deserialize_map(Pairs).ok()?;
+    json.end().ok().map(|()| pairs)
 }
 
 /// Keeps the order of the members, and a key that is there twice.
@@ -196,6 +200,36 @@ impl Block {
 
     pub(super) fn end_row(&mut self, line: u64) {
         self.lines.push(line);
+    }
+
+    /// Adds the next line of a text as a row of one value, and returns whether there was one.
+    pub(super) fn read_line(&mut self, text: &mut impl BufRead, line: u64) -> io::Result<bool> {
+        let start = self.text.len() as u32;
+        match text.take(MOST_ROW_BYTES as u64).read_line(&mut self.text)? {
+            0 => return Ok(false),
+            MOST_ROW_BYTES => return Err(io::Error::other("this line is over 256 MiB")),
+            _ => self.values.push(Some(start..self.text.len() as u32)),
+        }
+        self.end_row(line);
+        Ok(true)
+    }
+
+    /// Leaves out the JSON objects that begin after this line.
+    pub(super) fn keep_up_to(&mut self, line: u64) {
+        self.lines.retain(|&own| own <= line);
+        self.values.truncate(self.lines.len());
+    }
+
+    /// The text of each JSON object, with its line.
+    pub(super) fn objects(&self) -> impl Iterator<Item = (&str, u64)> {
+        let ranges = self.values.iter().flatten();
+        let texts = ranges.map(|range| &self.text[range.start as usize..range.end as usize]);
+        texts.zip(self.lines.iter().copied())
+    }
+
+    /// All its values, one after another.
+    pub(super) fn text(&self) -> &str {
+        &self.text
     }
 
     pub(super) fn lines(&self) -> &[u64] {

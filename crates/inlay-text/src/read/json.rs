@@ -24,11 +24,11 @@ pub(super) struct JsonRows {
 impl JsonRows {
     pub(super) fn new(file: Arc<dyn File>, bytes: Bytes, warns: bool) -> Self {
         Self {
+            line: file.first_line(),
             file,
             bytes,
             buffer: Vec::new(),
             taken: 0,
-            line: 1,
             is_in_array: false,
             warns,
         }
@@ -80,11 +80,8 @@ impl JsonRows {
     }
 
     fn invalid(&self, cause: &serde_json::Error) -> Error {
-        let (line, text) = (
-            self.line + cause.line().saturating_sub(1) as u64,
-            cause.to_string(),
-        );
-        let text = text.split(" at line ").next().unwrap_or_default();
+        let line = self.line + cause.line().saturating_sub(1) as u64;
+        let text = without_position(cause);
         self.file
             .malformed_at(line, format_args!("this is not JSON: {text}"))
     }
@@ -144,6 +141,19 @@ impl JsonRows {
         let lines = || self.buffer.iter().filter(|&&byte| byte == b'\n').count() as u64;
         Ok(read.map_err(|cause| self.file.failed_read(self.line + lines(), cause))? > 0)
     }
+}
+
+/// The parser's own line is that within one object.
+pub(super) fn without_position(cause: &serde_json::Error) -> String {
+    let text = cause.to_string();
+    text.split(" at line ").next().unwrap_or_default().into()
+}
+
+/// Whether JSON that starts so has an object on each line, and is neither indented nor an array.
+pub(super) fn is_one_per_line(start: &[u8]) -> bool {
+    let mut lines = start.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    let first = lines.find(|line| !line.is_empty() && *line != NULL);
+    first.is_none_or(|line| line != b"{" && !line.starts_with(b"["))
 }
 
 /// Python writes these without quotes, which is not JSON.

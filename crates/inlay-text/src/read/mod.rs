@@ -10,10 +10,13 @@
 //!   take postcodes for numbers, and miss the one date that tells day from month.
 //! - [`several`] combines the surveys of several files, and [`files`] settles the columns by them.
 //! - [`build`] makes arrays of cells.
+//! - [`debezium`] reads change events, and [`batches`] cuts an endless input into files.
 
+pub(crate) mod batches;
 mod build;
 mod cell;
 mod csv;
+pub(crate) mod debezium;
 mod decode;
 mod files;
 mod json;

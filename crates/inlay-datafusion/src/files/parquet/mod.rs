@@ -57,6 +57,10 @@ pub(super) async fn open(
         let own = IrregularFiles::open(files.clone(), target).await?;
         Ok(Arc::new(FileTable(Arc::new(own))) as Arc<dyn TableProvider>)
     };
+    // DataFusion's reader finds a file by its URL.
+    if files.iter().any(|file| file.piped.is_some()) {
+        return irregular().await;
+    }
     let footers = files.iter().map(|file| async {
         let schema = format
             .infer_schema(state, &file.store, slice::from_ref(&file.meta))

@@ -9,7 +9,7 @@ use super::records::{Dialect, Record, Records};
 use crate::values::is_typed;
 use crate::{Options, Target, TextFormat, place_of};
 
-const DELIMITERS: [u8; 4] = *b",;\t|";
+pub(super) const DELIMITERS: [u8; 4] = *b",;\t|";
 
 /// No text has it, so that a file of one column may have commas in its values.
 const NO_DELIMITER: u8 = 0x1f;

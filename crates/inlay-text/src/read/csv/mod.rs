@@ -1,5 +1,6 @@
 //! The rows of a CSV or TSV file: its [`records`], by its [`layout`].
 
+mod ends;
 mod layout;
 mod records;
 
@@ -12,8 +13,9 @@ use self::records::{Record, Records};
 use super::Reader;
 use super::cell::Block;
 use crate::values::is_typed;
-use crate::{Bytes, File, Options, Result, peek};
+use crate::{Bytes, Error, File, LineBatch, Options, Result, peek};
 
+pub(super) use self::ends::RecordEnds;
 pub(super) use self::layout::Layout;
 
 const SAMPLE_BYTES: u64 = 1 << 20;
@@ -38,7 +40,73 @@ impl CsvRows {
         reader: &Reader,
         warns: bool,
     ) -> Result<Self> {
-        let (options, target) = (reader.options.clone(), reader.target.as_ref());
+        let mut options = reader.options.clone();
+        let (layout, records) = match file.batch() {
+            None => Self::start(&*file, text, reader, warns)?,
+            Some(_) if options.footer.is_some_and(|rows| rows > 0) => {
+                let cause = "the option footer does not apply to an input that is cut into batches";
+                return Err(Error::Invalid(cause.into()));
+            }
+            Some(batch) => {
+                // The last row of a batch is no more likely to be one of totals than any other.
+                Arc::make_mut(&mut options).footer = Some(0);
+                Self::start_batch(&*file, batch, text, reader, warns)?
+            }
+        };
+        Ok(Self {
+            file,
+            options,
+            names: layout.names.clone().into(),
+            layout,
+            records,
+            held: VecDeque::new(),
+            empty: (0, 0),
+            warns,
+        })
+    }
+
+    /// The first batch settles the layout, so that no row of a later one is taken for a header or a title.
+    fn start_batch(
+        file: &dyn File,
+        batch: &LineBatch,
+        text: Bytes,
+        reader: &Reader,
+        warns: bool,
+    ) -> Result<(Layout, Records<Bytes>)> {
+        let (options, line) = (reader.options.of_layout(), file.first_line());
+        let mut layouts = batch.shared.layouts.lock();
+        let known = layouts.iter().find(|(own, ..)| *own == options);
+        if let Some((_, layout, _)) = known.filter(|_| line > 1) {
+            return Ok((
+                layout.clone(),
+                Records::new(text, layout.dialect).starting_at(line),
+            ));
+        }
+        if line > 1 {
+            return Err(file.malformed(
+                "its first batch was not read with these options, so its header is not known",
+            ));
+        }
+        let (layout, records) = Self::start(file, text, reader, warns)?;
+        if layout.names.is_empty() {
+            return Err(
+                file.malformed("its first batch ends above its first row; take larger batches")
+            );
+        }
+        if known.is_none() {
+            layouts.push((options, layout.clone(), records.line() - 1));
+        }
+        Ok((layout, records))
+    }
+
+    /// Finds the layout, and passes over all that is above the first row.
+    fn start(
+        file: &dyn File,
+        text: Bytes,
+        reader: &Reader,
+        warns: bool,
+    ) -> Result<(Layout, Records<Bytes>)> {
+        let (options, target) = (&*reader.options, reader.target.as_ref());
         let (sample, text) =
             peek(text, SAMPLE_BYTES).map_err(|cause| file.failed_read(1, cause))?;
         let first_line = sample
@@ -56,7 +124,7 @@ impl CsvRows {
             &sample,
             (sample.len() as u64) < SAMPLE_BYTES,
             reader.format,
-            &options,
+            options,
             target,
         );
         if let Some(title) = layout.title.as_ref().filter(|_| warns) {
@@ -84,17 +152,7 @@ impl CsvRows {
                 .transpose()
         };
         start().map_err(|cause| file.failed_read(layout.first_line, cause))?;
-        let names = layout.names.clone().into();
-        Ok(Self {
-            file,
-            options,
-            layout,
-            names,
-            records,
-            held: VecDeque::new(),
-            empty: (0, 0),
-            warns,
-        })
+        Ok((layout, records))
     }
 
     pub(super) fn next_block(&mut self) -> Result<Block> {

@@ -131,6 +131,12 @@ impl<R: BufRead> Records<R> {
         }
     }
 
+    /// Gives the first line another number than 1.
+    pub(super) fn starting_at(mut self, line: u64) -> Self {
+        self.lines.current = line;
+        self
+    }
+
     pub(super) fn line(&self) -> u64 {
         self.lines.current
     }
