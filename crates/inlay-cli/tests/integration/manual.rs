@@ -56,6 +56,11 @@ fn the_readme_runs() {
 }
 
 #[test]
+fn the_page_on_debezium_runs() {
+    assert!(check(&fs::read_to_string(repository().join("docs/debezium.md")).unwrap()) > 0);
+}
+
+#[test]
 fn each_recipe_runs_in_a_fresh_warehouse() {
     let recipes = fs::read_to_string(repository().join("docs/recipes.md")).unwrap();
     let checked: Vec<_> = recipes.split("\n## ").skip(1).map(check).collect();
