@@ -47,6 +47,9 @@ pub(crate) fn shows_times() -> bool {
 /// `MERGE 1,000 · 1 file deferred, 0.7% hidden · 0.060 s`
 pub(crate) fn written(report: &WriteReport, elapsed: Duration) {
     let mut summary = format!("{} {}", report.verb, grouped(report.rows));
+    if report.events_skipped > 0 {
+        summary += &format!(" · {} skipped", counted(report.events_skipped, "event"));
+    }
     let files = report.files - report.carriers;
     if files > 0 || report.files_deferred + report.files_folded == 0 {
         summary += &format!(" · {}", counted(files, "file"));

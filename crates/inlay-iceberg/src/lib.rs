@@ -50,7 +50,9 @@ mod write;
 
 pub use adopt::{Adoption, hive};
 pub use alter::{Alteration, ColumnChange, PartitionChange, Position, RefChange, RefKind, SortBy};
-pub use change::{CompactedGroup, CompactionReport, FileChange, FileChanges, RowMapping};
+pub use change::{
+    CompactedGroup, CompactionReport, FileChange, FileChanges, RowCounts, RowMapping,
+};
 pub use deletes::DeletedRows;
 pub use error::{Error, ErrorCause, Result};
 pub use index::{Found, Index, IndexStatus};
@@ -66,7 +68,7 @@ pub use table::{
     Auto, FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, PortableTable, Retry,
     Selector, Settings, Table, TableDefinition, Version, is_record,
 };
-pub use transaction::{Transaction, append_only};
+pub use transaction::{SequenceTable, Transaction, append_only};
 pub use verify::Verified;
 pub use view::{View, ViewDefinition};
 pub use warehouse::{Address, Warehouse};

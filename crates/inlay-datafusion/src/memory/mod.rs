@@ -45,6 +45,8 @@ pub(crate) enum Part {
     RowGroup,
     /// The rows of a source that are kept for a retry.
     Replay,
+    /// The change events that are applied at once. Their sort takes as much again.
+    Events,
     /// The keys of an index, at the commit.
     Index,
 }
@@ -60,7 +62,7 @@ impl Part {
             Self::Source => limit / 5,
             Self::Sort => limit / 4,
             Self::Changes => limit / 8,
-            Self::Replay => limit / 16,
+            Self::Replay | Self::Events => limit / 16,
             Self::JoinSort | Self::RowGroup => limit / 12,
         })
     }

@@ -31,11 +31,11 @@ struct Visible<'a> {
 }
 
 /// The two sides of a statement.
-struct Sides {
-    target: Target,
-    relation: Relation,
+pub(super) struct Sides {
+    pub(super) target: Target,
+    pub(super) relation: Relation,
     /// The source's columns, without hidden ones.
-    source_columns: Vec<datafusion::common::Column>,
+    pub(super) source_columns: Vec<datafusion::common::Column>,
 }
 
 impl Planner {
@@ -152,14 +152,19 @@ impl Planner {
                 Action::Delete => false,
             })
         };
-        let (schema, mut changes) = (table.version.schema(), Vec::new());
         let offered = self.columns_of(&self.bind_parameters(source.clone())?)?;
         let offered: Fields = offered
             .iter()
             .filter(|field| !is_hidden(field.name()) && is_assigned(field.name()))
             .cloned()
             .collect();
-        new_fields(&offered, schema.as_struct(), None, &mut changes)?;
+        self.add_columns(table, &offered).await
+    }
+
+    /// Adds those of some columns, and of their fields, that a table lacks. Returns whether there were any.
+    pub(super) async fn add_columns(&self, table: &IcebergTable, offered: &Fields) -> Result<bool> {
+        let (schema, mut changes) = (table.version.schema(), Vec::new());
+        new_fields(offered, schema.as_struct(), None, &mut changes)?;
         let evolved = !changes.is_empty();
         let name = table.version.table().name();
         for change in changes.into_iter().map(Alteration::Column) {
@@ -223,7 +228,7 @@ impl Sides {
         self.target.table.columns.fields()
     }
 
-    fn action(
+    pub(super) fn action(
         &self,
         action: Action,
         value: &mut dyn FnMut(ast::Expr) -> Result<Expr>,

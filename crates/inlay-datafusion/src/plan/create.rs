@@ -20,8 +20,8 @@ use crate::scan::provider::IcebergTable;
 use crate::semantics::correlation::has_subquery;
 use crate::semantics::store::store;
 use crate::semantics::trees::{any_node, any_part};
-use crate::semantics::types::{WRITTEN, field, map_children, optional};
-use crate::syntax::ast::{CreateTable, Existing, Term};
+use crate::semantics::types::{WRITTEN, field, map_children, optional, sql_type};
+use crate::syntax::ast::{CreateTable, Existing, Key, Term};
 use crate::syntax::operation::Operation;
 use crate::syntax::{self, position};
 use crate::write::lower::Write;
@@ -59,7 +59,9 @@ impl Planner {
         let partitioning = terms
             .map(|term| partition_by(term, &columns))
             .try_collect()?;
+        let key = table.key.map(|key| self.declared_key(&key, &columns));
         let definition = TableDefinition {
+            key: key.transpose()?.unwrap_or_default(),
             columns,
             defaults,
             partitioning,
@@ -71,6 +73,20 @@ impl Planner {
             _ => self.transaction.create_table(&name, definition).await,
         };
         created.lift().map(Some)
+    }
+
+    /// The places of the columns of a key that a statement declares.
+    pub(crate) fn declared_key(&self, key: &Key, columns: &Fields) -> Result<Vec<usize>> {
+        let places = places_of(&key.columns, columns)?;
+        check_key(&places, columns)?;
+        if !key.says_unenforced {
+            self.transaction.warehouse().warnings().warn(
+                "a plain INSERT, COPY or UPDATE does not check a primary key; ON CONFLICT, OR REPLACE \
+                 and APPLY CHANGES go by it (write NOT ENFORCED after the key to silence this)"
+                    .to_owned(),
+            );
+        }
+        Ok(places)
     }
 
     /// The DEFAULT of a column, as an array of one value. Iceberg stores that value, and not the expression.
@@ -221,6 +237,32 @@ pub(crate) fn follow<'a>(
         };
     }
     Ok(found)
+}
+
+/// The places of some columns, none of which may be named twice.
+pub(crate) fn places_of(columns: &[Ident], fields: &Fields) -> Result<Vec<usize>> {
+    let mut places = Vec::new();
+    for column in columns {
+        let place = follow(std::slice::from_ref(column), fields)?[0].0;
+        if places.contains(&place) {
+            return plan_err!("the column {column} is given twice");
+        }
+        places.push(place);
+    }
+    Ok(places)
+}
+
+/// Iceberg has no key of floats or of nested values.
+pub(super) fn check_key(places: &[usize], fields: &Fields) -> Result<()> {
+    let mut columns = places.iter().map(|&place| &fields[place]);
+    match columns.find(|of| of.data_type().is_floating() || of.data_type().is_nested()) {
+        Some(column) => plan_err!(
+            "{} is {}, which cannot be in a key",
+            column.name(),
+            sql_type(column)
+        ),
+        None => Ok(()),
+    }
 }
 
 pub(crate) fn partition_by(term: &Term, columns: &Fields) -> Result<PartitionBy> {

@@ -19,7 +19,7 @@ use super::scope::Scope;
 use crate::Result;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::store::store;
-use crate::syntax::ast::Overwrite;
+use crate::syntax::ast::{Overwrite, Resolution};
 use crate::syntax::operation::Operation;
 use crate::write::lower::Write;
 
@@ -37,6 +37,11 @@ impl Planner {
         match &overwrite {
             Overwrite::Where(condition) => mentions = mentions.of(condition),
             Overwrite::Static(values) => mentions = mentions.of_assigned(values),
+            Overwrite::Keys(conflict) => {
+                if let Resolution::Update(values, condition) = &conflict.resolution {
+                    mentions = mentions.of_assigned(values).of(condition);
+                }
+            }
             Overwrite::Nothing | Overwrite::Dynamic => {}
         }
         let (mut binder, root) = (Binder::new(self, mentions).await, Scope::default());
@@ -83,10 +88,13 @@ impl Planner {
             }
         }
 
+        if let Overwrite::Keys(conflict) = overwrite {
+            return self.upsert((&mut binder, &scope), table, (rows, values), *conflict);
+        }
         let write = Write::insert(Operation::Insert, table.clone(), rows, values)?;
         let (target, relation) = binder.target(self, table, None)?;
         let write = match overwrite {
-            Overwrite::Nothing => write,
+            Overwrite::Nothing | Overwrite::Keys(_) => write,
             Overwrite::Dynamic => write.overwriting()?,
             Overwrite::Static(_) => {
                 let terms = fixed

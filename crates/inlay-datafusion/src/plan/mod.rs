@@ -2,9 +2,10 @@
 //!
 //! [`tables`] finds what each table name stands for, in one state of the catalog. The [`binder`]
 //! then walks the statement with a [`scope`], and gives every name its exact spelling. What is left
-//! is SQL that DataFusion's planner understands, through [`context`]. [`insert`] and [`change`]
-//! build writes from such pieces.
+//! is SQL that DataFusion's planner understands, through [`context`]. [`insert`], [`upsert`],
+//! [`change`] and [`apply`] build writes from such pieces.
 
+mod apply;
 mod binder;
 pub(crate) mod catalog;
 mod change;
@@ -16,6 +17,7 @@ mod mentions;
 mod names;
 pub(crate) mod scope;
 mod tables;
+mod upsert;
 
 use std::sync::Arc;
 

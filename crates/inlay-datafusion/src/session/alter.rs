@@ -125,6 +125,24 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
             Alteration::Column(ColumnChange::Move(id(&path)?, position(&path, place)?))
         }
         Alter::Comment(path, text) => Alteration::Column(ColumnChange::Comment(id(&path)?, text)),
+        Alter::SetKey(key) => {
+            let places = planner.declared_key(&key, columns.fields())?.into_iter();
+            let fields = schema.as_struct().fields();
+            Alteration::PrimaryKey(places.map(|place| fields[place].id).collect())
+        }
+        Alter::DropKey(dropped) => {
+            let mut key = Vec::from_iter(schema.identifier_field_ids());
+            if key.is_empty() {
+                return plan_err!("{} has no primary key", table.name());
+            }
+            for column in &dropped {
+                let id = id(std::slice::from_ref(column))?;
+                if key.extract_if(.., |own| *own == id).count() == 0 {
+                    return plan_err!("{column} is not in the primary key of {}", table.name());
+                }
+            }
+            Alteration::PrimaryKey(if dropped.is_empty() { Vec::new() } else { key })
+        }
         Alter::Partitioning { drop, add } => {
             // A bare name that is no column may be that of a partition field.
             let by_name = |old: &Term| PartitionBy {

@@ -15,7 +15,7 @@ use crate::files::folder::UsedFolder;
 use crate::plan::Planner;
 use crate::syntax::ast::Statement;
 use crate::write::run::run;
-use crate::{Result, WriteReport};
+use crate::{Result, WriteReport, cdc};
 
 pub(super) enum Executed {
     Rows(Box<DataFrame>),
@@ -42,6 +42,12 @@ pub(super) async fn execute(
             Some(write) => Executed::Written(run(&write, &planner.state).await?.0),
             None => Executed::Done("CREATE TABLE"),
         }),
+        Statement::Apply(apply) => Ok(Executed::Written(
+            match Box::pin(planner.apply_changes(*apply)).await? {
+                Some(apply) => Box::pin(apply.run(&planner.state)).await?,
+                None => cdc::no_events(),
+            },
+        )),
         Statement::Copy(copy, options) => export::export(&planner, copy, options)
             .await
             .map(Executed::Written),
@@ -145,6 +151,7 @@ async fn explain(
             Some(write) => write.into_plan()?,
             None => return plan_err!("the table already exists, so there is nothing to explain"),
         },
+        Statement::Apply(_) => return unsupported("EXPLAIN of APPLY CHANGES"),
         _ => return unsupported("EXPLAIN of a statement that is not a query or a write"),
     };
     let rows = frame(&planner, planner.explain(options, plan)?);

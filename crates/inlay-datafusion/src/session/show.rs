@@ -139,7 +139,12 @@ fn create_table(table: &Table) -> Result<String> {
         let (name, of_type) = (quoted(field.name()), spelled(field, true));
         Ok(format!("  {name} {of_type}{required}{default}{comment}"))
     });
-    let columns = columns.collect::<Result<Vec<_>>>()?.join(",\n");
+    let key = table.current().primary_key().into_iter();
+    let key = key
+        .map(|place| quoted(arrow.field(place).name()))
+        .join(", ");
+    let key = (!key.is_empty()).then(|| Ok(format!("  PRIMARY KEY ({key}) NOT ENFORCED")));
+    let columns = columns.chain(key).collect::<Result<Vec<_>>>()?.join(",\n");
     let mut lines = vec![format!(
         "CREATE TABLE {name} (\n{columns}\n)\nUSING iceberg"
     )];

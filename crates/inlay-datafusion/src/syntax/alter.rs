@@ -6,7 +6,7 @@ use inlay_iceberg::RefKind;
 use inlay_iceberg::catalog::Kind;
 
 use super::ast::{Alter, Definition, Place, Term};
-use super::definitions::{column, create, named_term, table_or_view, term};
+use super::definitions::{column, create, key, named_term, table_or_view, term};
 use super::words::{Parsed, Words};
 use crate::Result;
 use crate::error::unsupported;
@@ -83,6 +83,14 @@ fn layout(parser: &mut Parser<'_>) -> Parsed<Option<Alter>> {
             drop,
             add: Some(named_term(parser)?),
         }
+    } else if parser.takes_any(&["SET IDENTIFIER FIELDS", "ADD PRIMARY KEY"]) {
+        Alter::SetKey(key(parser)?)
+    } else if parser.takes("DROP PRIMARY KEY") {
+        Alter::DropKey(Vec::new())
+    } else if parser.takes("DROP IDENTIFIER FIELDS") {
+        let has_names = !matches!(parser.peek_token_ref().token, Token::EOF | Token::SemiColon);
+        let names = has_names.then(|| parser.names()).transpose()?;
+        Alter::DropKey(names.unwrap_or_default())
     } else if parser.takes("WRITE UNORDERED") {
         Alter::OrderBy(Vec::new())
     } else if parser.takes("WRITE ORDERED BY") {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use datafusion::common::format::ExplainStatementOptions;
 use datafusion::sql::parser::CopyToStatement;
 use datafusion::sql::sqlparser::ast::{
-    DataType, Expr, Ident, ObjectName, Query, TableWithJoins, With,
+    DataType, Expr, Ident, ObjectName, Query, TableFactor, TableWithJoins, With,
 };
 use iceberg::spec::Transform;
 use inlay_iceberg::RefKind;
@@ -25,6 +25,7 @@ pub(crate) enum Statement {
     /// COPY TO. Without options of its own, it has DataFusion's clauses.
     Copy(CopyToStatement, Option<FileOptions>),
     Write(Box<Write>),
+    Apply(Box<ApplyChanges>),
     Explain(ExplainStatementOptions, Box<Statement>),
     Define(Definition),
     Call {
@@ -80,6 +81,59 @@ pub(crate) enum Overwrite {
     Static(Vec<(Ident, Expr)>),
     /// `REPLACE WHERE`
     Where(Box<Expr>),
+    /// The rows that have the keys of new ones.
+    Keys(Box<OnConflict>),
+}
+
+/// `ON CONFLICT`, `OR REPLACE` or `OR IGNORE`.
+#[derive(Debug, Clone)]
+pub(crate) struct OnConflict {
+    /// What the target is called in the resolution.
+    pub(crate) alias: Option<Ident>,
+    /// No columns means the primary key.
+    pub(crate) key: Vec<Ident>,
+    pub(crate) resolution: Resolution,
+}
+
+/// What an INSERT does to a row that has the key of a new one.
+#[derive(Debug, Clone)]
+pub(crate) enum Resolution {
+    Nothing,
+    /// Assigns the columns that the INSERT has values for.
+    Replace,
+    /// Makes these assignments, if the row meets the condition.
+    Update(Vec<(Path, Expr)>, Option<Box<Expr>>),
+}
+
+/// APPLY CHANGES INTO. A clause that is left out is empty.
+#[derive(Debug, Clone)]
+pub(crate) struct ApplyChanges {
+    pub(crate) with: Option<With>,
+    pub(crate) table: ObjectName,
+    pub(crate) source: TableFactor,
+    pub(crate) keys: Vec<Ident>,
+    pub(crate) ignores_nulls: bool,
+    pub(crate) delete_when: Option<Expr>,
+    pub(crate) truncate_when: Option<Expr>,
+    pub(crate) sequence: Vec<Expr>,
+    pub(crate) columns: Columns,
+    /// Whether it is SCD type 2.
+    pub(crate) keeps_history: bool,
+}
+
+/// The columns of the source that APPLY CHANGES stores.
+#[derive(Debug, Clone)]
+pub(crate) enum Columns {
+    Only(Vec<Ident>),
+    Except(Vec<Ident>),
+}
+
+/// A PRIMARY KEY, or identifier fields.
+#[derive(Debug, Clone)]
+pub(crate) struct Key {
+    pub(crate) columns: Vec<Ident>,
+    /// Whether it says NOT ENFORCED, so that the user needs no warning of that.
+    pub(crate) says_unenforced: bool,
 }
 
 /// UPDATE, DELETE, TRUNCATE and MERGE, all in the form of a MERGE.
@@ -164,6 +218,7 @@ pub(crate) enum Existing {
 pub(crate) struct CreateTable {
     pub(crate) existing: Existing,
     pub(crate) columns: Vec<ColumnDefinition>,
+    pub(crate) key: Option<Key>,
     pub(crate) partitioning: Vec<Term>,
     pub(crate) properties: HashMap<String, String>,
 }
@@ -211,6 +266,9 @@ pub(crate) enum Alter {
     SetDefault(Path, Option<Box<Expr>>),
     Move(Path, Place),
     Comment(Path, String),
+    SetKey(Key),
+    /// Takes these columns out of the primary key, or else all.
+    DropKey(Vec<Ident>),
     Partitioning {
         drop: Option<Term>,
         add: Option<Term>,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use datafusion::common::plan_err;
+use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::dialect::Precedence;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
@@ -10,7 +11,7 @@ use iceberg::spec::Transform;
 use inlay_iceberg::catalog::Kind;
 
 use super::ast::{
-    ColumnDefinition, CreateTable, Definition, Existing, Statement, Term, Write, WriteKind,
+    ColumnDefinition, CreateTable, Definition, Existing, Key, Statement, Term, Write, WriteKind,
 };
 use super::precedence;
 use super::script::Cursor;
@@ -112,11 +113,12 @@ fn create_table(parser: &mut Parser<'_>, existing: Existing) -> Result<Statement
     let mut table = CreateTable {
         existing,
         columns: Vec::new(),
+        key: None,
         partitioning: Vec::new(),
         properties: HashMap::new(),
     };
     if parser.consume_token(&Token::LParen) {
-        table.columns = parser.items(column)?;
+        parser.items(|parser| element(parser, &mut table))?;
         parser.expect_token(&Token::RParen)?;
     }
     if parser.takes("USING") && !parser.takes("ICEBERG") {
@@ -150,7 +152,39 @@ fn create_table(parser: &mut Parser<'_>, existing: Existing) -> Result<Statement
     }
 }
 
+/// A column or the primary key, in the parentheses of CREATE TABLE.
+fn element(parser: &mut Parser<'_>, table: &mut CreateTable) -> Result<()> {
+    let key = if parser.takes("PRIMARY KEY") {
+        Some(key(parser)?)
+    } else {
+        let (column, key) = column_and_key(parser)?;
+        table.columns.push(column);
+        key
+    };
+    match key.and_then(|key| table.key.replace(key)) {
+        Some(_) => plan_err!(
+            "a table has one primary key; write PRIMARY KEY (a, b) for one of several columns"
+        ),
+        None => Ok(()),
+    }
+}
+
+/// What follows `PRIMARY KEY` or `IDENTIFIER FIELDS`.
+pub(super) fn key(parser: &mut Parser<'_>) -> Parsed<Key> {
+    Ok(Key {
+        columns: parser.names()?,
+        says_unenforced: parser.takes("NOT ENFORCED"),
+    })
+}
+
 pub(super) fn column(parser: &mut Parser<'_>) -> Result<ColumnDefinition> {
+    match column_and_key(parser)? {
+        (column, None) => Ok(column),
+        _ => unsupported("PRIMARY KEY outside CREATE TABLE (use SET IDENTIFIER FIELDS)"),
+    }
+}
+
+fn column_and_key(parser: &mut Parser<'_>) -> Result<(ColumnDefinition, Option<Key>)> {
     let refuse = |parser: &Parser<'_>, clauses: &[&str]| match parser.sees_any(clauses) {
         Some(clause) => unsupported(format!("{clause} in a table's definition")),
         None => Ok(()),
@@ -172,11 +206,11 @@ pub(super) fn column(parser: &mut Parser<'_>) -> Result<ColumnDefinition> {
         default: None,
         comment: None,
     };
+    let mut key = None;
     loop {
         refuse(
             parser,
             &[
-                "PRIMARY KEY",
                 "REFERENCES",
                 "CONSTRAINT",
                 "UNIQUE",
@@ -187,6 +221,16 @@ pub(super) fn column(parser: &mut Parser<'_>) -> Result<ColumnDefinition> {
         )?;
         if parser.takes("NOT NULL") {
             column.required = true;
+        } else if key.is_none() && parser.takes("PRIMARY KEY") {
+            column.required = true;
+            let name = column
+                .path
+                .iter()
+                .map(|part| Ident::with_quote('"', &part.value));
+            key = Some(Key {
+                columns: name.collect(),
+                says_unenforced: parser.takes("NOT ENFORCED"),
+            });
         } else if column.default.is_none() && parser.takes("DEFAULT") {
             // A whole expression would take a NOT NULL after it for a test of the value.
             let below_tests = precedence::value(Precedence::Like);
@@ -194,7 +238,7 @@ pub(super) fn column(parser: &mut Parser<'_>) -> Result<ColumnDefinition> {
         } else if parser.takes("COMMENT") {
             column.comment = Some(parser.string()?);
         } else if column.required || !parser.takes("NULL") {
-            return Ok(column);
+            return Ok((column, key));
         }
     }
 }

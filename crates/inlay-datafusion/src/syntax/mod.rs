@@ -4,6 +4,7 @@
 //! by word, so a clause that Inlay does not know is a syntax error and cannot be ignored.
 
 mod alter;
+mod apply;
 pub(crate) mod ast;
 mod copy;
 mod definitions;

@@ -11,19 +11,24 @@ pub(crate) enum Operation {
     Delete,
     Truncate,
     Merge,
+    /// INSERT with ON CONFLICT, OR REPLACE or OR IGNORE.
+    Upsert,
+    /// One of the writes of an APPLY CHANGES.
+    Apply,
 }
 
 impl Operation {
     /// Its name in reports and plans.
     pub(crate) fn verb(self) -> &'static str {
         match self {
-            Self::Insert => "INSERT",
+            Self::Insert | Self::Upsert => "INSERT",
             Self::Copy => "COPY",
             Self::CreateTable => "CREATE TABLE",
             Self::Update => "UPDATE",
             Self::Delete => "DELETE",
             Self::Truncate => "TRUNCATE",
             Self::Merge => "MERGE",
+            Self::Apply => "APPLY CHANGES",
         }
     }
 

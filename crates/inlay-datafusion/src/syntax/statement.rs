@@ -15,7 +15,7 @@ use inlay_iceberg::catalog::Kind;
 use super::ast::{ColumnDefinition, Show, Statement, Term};
 use super::dialect::InlayDialect;
 use super::words::{Parsed, Words};
-use super::{Cursor, alter, copy, definitions, limits, respell, writes};
+use super::{Cursor, alter, apply, copy, definitions, limits, respell, writes};
 use crate::error::unsupported;
 use crate::{Result, error_message};
 
@@ -33,6 +33,10 @@ pub(super) fn statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement
     }
     let parser = &mut outer.parser;
     let with = parser.maybe_parse(with_before_write)?;
+    if parser.takes_any(&["APPLY CHANGES", "AUTO CDC"]) {
+        parser.needs("INTO")?;
+        return Ok(Statement::Apply(Box::new(apply::apply(parser, with)?)));
+    }
     if let Some(write) = writes::write(parser, with)? {
         return Ok(Statement::Write(Box::new(write)));
     }
@@ -86,7 +90,7 @@ fn with_before_write(parser: &mut Parser<'_>) -> Parsed<With> {
     parser.needs("WITH")?;
     let recursive = parser.takes("RECURSIVE");
     let cte_tables = parser.items(Parser::parse_cte)?;
-    let verb = parser.sees_any(&["INSERT", "UPDATE", "DELETE", "MERGE"]);
+    let verb = parser.sees_any(&["INSERT", "UPDATE", "DELETE", "MERGE", "APPLY", "AUTO CDC"]);
     if verb.is_none() {
         return parser.wanted("a write");
     }

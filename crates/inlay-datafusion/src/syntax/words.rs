@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use datafusion::sql::sqlparser::ast::ObjectName;
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use itertools::Itertools;
@@ -45,6 +45,8 @@ pub(super) trait Words: Sized {
     /// Items with commas between them.
     fn items<T, E>(&mut self, item: impl FnMut(&mut Self) -> Result<T, E>) -> Result<Vec<T>, E>;
     fn string(&mut self) -> Parsed<String>;
+    /// Names with commas between them, in parentheses or not.
+    fn names(&mut self) -> Parsed<Vec<Ident>>;
 
     fn name(&mut self) -> Parsed<ObjectName> {
         self.path().map(ObjectName::from)
@@ -103,6 +105,13 @@ impl Words for Parser<'_> {
             items.push(item(self)?);
         }
         Ok(items)
+    }
+
+    fn names(&mut self) -> Parsed<Vec<Ident>> {
+        match self.peek_token_ref().token {
+            Token::LParen => self.list(Parser::parse_identifier),
+            _ => self.items(Parser::parse_identifier),
+        }
     }
 
     fn string(&mut self) -> Parsed<String> {

@@ -5,7 +5,9 @@ use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, TableWithJoins, W
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::ast::{Action, Change, Clause, Overwrite, Path, When, Write, WriteKind};
+use super::ast::{
+    Action, Change, Clause, OnConflict, Overwrite, Path, Resolution, When, Write, WriteKind,
+};
 use super::words::{Parsed, Words, is_word};
 use crate::Result;
 use crate::error::unsupported;
@@ -47,6 +49,11 @@ pub(super) fn write(parser: &mut Parser<'_>, with: Option<With>) -> Result<Optio
 }
 
 fn insert(parser: &mut Parser<'_>) -> Result<(ObjectName, WriteKind)> {
+    let either = [
+        ("OR REPLACE", Resolution::Replace),
+        ("OR IGNORE", Resolution::Nothing),
+    ];
+    let or = either.into_iter().find(|(words, _)| parser.takes(words));
     let mut overwrite = if parser.takes("OVERWRITE") {
         Overwrite::Dynamic
     } else {
@@ -57,6 +64,7 @@ fn insert(parser: &mut Parser<'_>) -> Result<(ObjectName, WriteKind)> {
     }
     parser.takes("TABLE");
     let table = parser.name()?;
+    let alias = parser.after("AS", Parser::parse_identifier)?;
     if matches!(overwrite, Overwrite::Dynamic) && parser.takes("PARTITION") {
         overwrite = Overwrite::Static(parser.list(|parser| {
             let column = parser.parse_identifier()?;
@@ -78,12 +86,49 @@ fn insert(parser: &mut Parser<'_>) -> Result<(ObjectName, WriteKind)> {
     if matches!(overwrite, Overwrite::Nothing) && parser.takes("REPLACE WHERE") {
         overwrite = Overwrite::Where(Box::new(parser.parse_expr()?));
     }
+    let rows = parser.parse_query()?;
+    let conflict = match (or, parser.after("ON CONFLICT", on_conflict)?) {
+        (Some((words, _)), Some(_)) => {
+            return plan_err!("INSERT {words} cannot have ON CONFLICT as well");
+        }
+        (or, on) => on.or(or.map(|(_, resolution)| (Vec::new(), resolution))),
+    };
+    match (conflict, &overwrite) {
+        (Some((key, resolution)), Overwrite::Nothing) => {
+            overwrite = Overwrite::Keys(Box::new(OnConflict {
+                alias,
+                key,
+                resolution,
+            }));
+        }
+        (Some(_), _) => return plan_err!("an overwrite cannot resolve conflicts of keys as well"),
+        (None, _) if alias.is_some() => {
+            return unsupported("an alias in an INSERT without ON CONFLICT");
+        }
+        (None, _) => {}
+    }
     let insert = WriteKind::Insert {
         columns,
         overwrite,
-        rows: parser.parse_query()?,
+        rows,
     };
     Ok((table, insert))
+}
+
+/// The key and the resolution that follow `ON CONFLICT`.
+fn on_conflict(parser: &mut Parser<'_>) -> Parsed<(Vec<Ident>, Resolution)> {
+    let has_key = parser.peek_token_ref().token == Token::LParen;
+    let key = has_key.then(|| parser.names()).transpose()?;
+    let resolution = if parser.takes("DO NOTHING") {
+        Resolution::Nothing
+    } else if parser.takes("DO UPDATE SET") {
+        let values = assignments(parser)?;
+        let condition = parser.after("WHERE", Parser::parse_expr)?;
+        Resolution::Update(values, condition.map(Box::new))
+    } else {
+        return parser.wanted("DO NOTHING or DO UPDATE SET");
+    };
+    Ok((key.unwrap_or_default(), resolution))
 }
 
 fn target(parser: &mut Parser<'_>) -> Result<(ObjectName, Option<Ident>)> {

@@ -55,6 +55,8 @@ pub(crate) struct ChangeLayout {
     pub(super) columns: Vec<usize>,
     /// Whether one row may be in the stream several times. Otherwise that is an error.
     pub(super) allows_repeats: bool,
+    /// The columns by which that error names the row.
+    pub(super) key: Vec<usize>,
 }
 
 /// What a clause does to a row.

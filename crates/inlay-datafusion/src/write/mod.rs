@@ -6,6 +6,8 @@
 //!    transaction. After a conflict it starts again.
 //! 3. [`apply`] turns the changes into files. It splices old files or defers their changes, and writes new rows.
 //!
+//! [`keys`] names a row in an error, and finds the repeated keys of an upsert.
+//!
 //! ```text
 //! WriteDriverExec          run
 //! └ ApplyChangesExec       apply
@@ -16,6 +18,7 @@
 
 pub(crate) mod apply;
 mod changes;
+pub(crate) mod keys;
 pub(crate) mod lower;
 pub(crate) mod run;
 
@@ -43,4 +46,6 @@ pub struct WriteReport {
     pub carriers: u64,
     /// The files that it spliced to bring their carried rows back, and to be rid of their hidden ones.
     pub files_folded: u64,
+    /// The events that an APPLY CHANGES left out, because they were repeats or later ones had been applied.
+    pub events_skipped: u64,
 }

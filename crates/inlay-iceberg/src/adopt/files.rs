@@ -126,6 +126,7 @@ impl Transaction {
             table = self.update_table(name, vec![update], false).await?;
         }
         let mut changes = FileChanges::default();
+        changes.rows.inserted = files.iter().map(|file| file.rows()).sum();
         files
             .iter()
             .for_each(|file| changes.push(FileChange::Added(file.clone())));

@@ -140,6 +140,14 @@ impl ColumnChange {
                 Ok(())
             })?,
         }
+        let unkeyed = Schema::builder().with_fields(fields.clone()).build()?;
+        let is_lost = |id: &i32| unkeyed.field_by_id(*id).is_none_or(|field| !field.required);
+        if let Some(id) = old.identifier_field_ids().find(is_lost) {
+            return Err(invalid!(
+                "{} is in the primary key; use DROP IDENTIFIER FIELDS first",
+                name(id)
+            ));
+        }
         let new = Schema::builder()
             .with_fields(fields)
             .with_identifier_field_ids(old.identifier_field_ids())

@@ -2,6 +2,7 @@
 
 mod columns;
 mod index;
+mod key;
 pub(crate) mod layout;
 mod refs;
 
@@ -23,6 +24,8 @@ pub use self::refs::{RefChange, RefKind};
 pub enum Alteration {
     /// Changes the schema.
     Column(ColumnChange),
+    /// Makes the columns with these ids the primary key. No ids means no key.
+    PrimaryKey(Vec<i32>),
     /// Changes how new files are partitioned.
     Partitioning(PartitionChange),
     /// Sets the order of the rows in new files. No keys means no order.
@@ -41,6 +44,7 @@ impl Transaction {
         let table = self.table(name).await?;
         let updates = match alteration {
             Alteration::Column(change) => change.updates(&table).await?,
+            Alteration::PrimaryKey(ids) => self.key_updates(&table, &ids).await?,
             Alteration::Partitioning(change) => change.updates(&table)?,
             Alteration::SortOrder(keys) => layout::sort_order(&table, &keys)?,
             Alteration::Ref(change) => change.updates(&table).await?,

@@ -3,7 +3,7 @@
 //! - [`FileChange`] is the fate of one file, and [`FileChanges`] the list of them for one branch.
 //!   A commit derives all else from that list: the snapshot's label, the checks for conflicts,
 //!   the manifests and the next layer of each index.
-//! - [`RowMapping`] says which rows a splice deleted, assigned and changed.
+//! - [`RowMapping`] says which rows a splice deleted, assigned and changed, and [`RowCounts`] sums up a write.
 //! - [`SpliceRecord`] keeps that in the new file, and [`Notes`] say which rows those of a carrier stand
 //!   in for. Both are stored as an [`attachment`].
 //! - [`StagedCompaction`] is a compaction, whose list is worked out anew for each try at its commit.
@@ -12,6 +12,7 @@
 mod attachment;
 pub(crate) mod bitmap;
 mod compaction;
+mod counts;
 mod difference;
 mod notes;
 mod record;
@@ -28,6 +29,7 @@ use crate::table::{FileDelta, only_file};
 
 pub(crate) use self::compaction::StagedCompaction;
 pub use self::compaction::{CompactedGroup, CompactionReport};
+pub use self::counts::RowCounts;
 pub(crate) use self::difference::difference;
 pub(crate) use self::notes::{Home, Notes};
 pub(crate) use self::record::SpliceRecord;
@@ -72,6 +74,10 @@ pub struct FileChanges {
     pub is_auto: bool,
     /// How many pages and bytes the splices copied, and how many they wrote.
     pub tally: Tally,
+    /// What they do to the table's rows.
+    pub rows: RowCounts,
+    /// The snapshot's new [mark](crate::table::marks), if change events were applied or are forgotten.
+    pub(crate) mark: Option<String>,
 }
 
 /// Why files change.
@@ -178,7 +184,7 @@ impl FileChanges {
     /// Whether there is nothing to commit.
     pub(crate) fn is_empty(&self) -> bool {
         let is_regrouping = matches!(self.purpose, Purpose::Regrouping(_));
-        self.files.is_empty() && self.reindexed.is_empty() && !is_regrouping
+        self.files.is_empty() && self.reindexed.is_empty() && self.mark.is_none() && !is_regrouping
     }
 
     /// Whether it is upkeep, which changes no row.
@@ -261,5 +267,7 @@ impl FileChanges {
         self.reindexed.extend(later.reindexed);
         self.purpose = later.purpose;
         self.tally += later.tally;
+        self.rows += later.rows;
+        self.mark = later.mark.or(self.mark.take());
     }
 }

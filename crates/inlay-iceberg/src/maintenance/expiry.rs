@@ -8,6 +8,8 @@ use iceberg::spec::SnapshotRetention;
 
 use super::reach::{IfLost, Reach, Role};
 use crate::catalog::Name;
+use crate::table::MARK;
+use crate::table::marks::mark_of;
 use crate::{Error, FileChanges, Isolation, MAIN, Result, Selector, Table, Warehouse};
 
 /// The numbers of snapshots that an expiry dropped, and of files that it deleted.
@@ -33,6 +35,7 @@ pub struct Expired {
 }
 
 /// What goes from a table's metadata.
+#[derive(Default)]
 struct Plan {
     refs: Vec<String>,
     snapshots: BTreeSet<i64>,
@@ -47,11 +50,39 @@ impl Warehouse {
         older_than: Option<i64>,
         retain_last: Option<usize>,
     ) -> Result<Expired> {
+        let plan = |table: &Table| Plan::new(table, older_than, retain_last);
+        let expired = self.expire(name, &plan).await?;
+        if expired.snapshots > 0
+            && let Err(error) = Box::pin(self.expire_sequences(name)).await
+        {
+            let text = format!("old snapshots of the sequence table of {name} stay: {error}");
+            self.io.warnings.warn(text);
+        }
+        Ok(expired)
+    }
+
+    /// Expires the snapshots of a table's sequence table that none of its own goes with any more.
+    async fn expire_sequences(&self, name: &Name) -> Result<()> {
+        let table = self.begin().await?.table(name).await?;
+        let Some(link) = table.link()? else {
+            return Ok(());
+        };
+        let marks = (table.metadata.snapshots().filter_map(mark_of)).chain(table.property(MARK));
+        let marks: HashSet<_> = marks.collect();
+        let plan = |sequences: &Table| Ok(Plan::of_sequences(sequences, &marks));
+        self.expire(&link.name(), &plan).await.map(drop)
+    }
+
+    async fn expire(
+        &self,
+        name: &Name,
+        plan: &(dyn Fn(&Table) -> Result<Plan> + Sync),
+    ) -> Result<Expired> {
         let (started, mut failures) = (Instant::now(), 0);
         let (table, plan) = loop {
             let transaction = self.begin().await?;
             let table = transaction.table(name).await?;
-            let plan = Plan::new(&table, older_than, retain_last)?;
+            let plan = plan(&table)?;
             if plan.snapshots.is_empty() && plan.refs.is_empty() {
                 return Ok(Expired::default());
             }
@@ -165,6 +196,10 @@ impl Plan {
     /// By the retention policy of Iceberg's spec. What a branch or a tag says of itself comes first.
     fn new(table: &Table, older_than: Option<i64>, retain_last: Option<usize>) -> Result<Self> {
         let (policy, now) = (table.for_clean_up()?, chrono::Utc::now().timestamp_millis());
+        // Its snapshots go only with those of its table, which can be rolled back to them.
+        if table.is_sequence_table() {
+            return Ok(Self::default());
+        }
         let older_than = older_than.unwrap_or(now.saturating_sub(policy.max_snapshot_age_ms));
         let (mut refs, mut kept, mut on_branches) = (Vec::new(), HashSet::new(), HashSet::new());
         for (name, reference) in table.refs.iter() {
@@ -204,6 +239,22 @@ impl Plan {
             refs,
             snapshots: gone.map(|one| one.snapshot_id()).collect(),
         })
+    }
+
+    /// Keeps the latest snapshot for each of these marks, and all after those, whose marks may be yet to be committed.
+    fn of_sequences(table: &Table, marks: &HashSet<&String>) -> Self {
+        let mut all: Vec<_> = table.metadata.snapshots().collect();
+        all.sort_by_key(|one| std::cmp::Reverse(one.sequence_number()));
+        let (mut marks, mut is_past, mut plan) = (marks.clone(), false, Self::default());
+        for snapshot in all {
+            let id = snapshot.snapshot_id();
+            let is_needed = mark_of(snapshot).is_some_and(|mark| marks.remove(mark));
+            if is_past && !is_needed && table.refs.values().all(|at| at.snapshot_id != id) {
+                plan.snapshots.insert(id);
+            }
+            is_past |= is_needed;
+        }
+        plan
     }
 
     fn updates(&self, table: &Table) -> Vec<TableUpdate> {

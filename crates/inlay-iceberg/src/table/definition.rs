@@ -31,6 +31,8 @@ pub struct TableDefinition {
     pub columns: Fields,
     /// The default of each column that has one, by its name, as an array of one value.
     pub defaults: HashMap<String, ArrayRef>,
+    /// The places of the columns of the primary key.
+    pub key: Vec<usize>,
     /// The partition fields.
     pub partitioning: Vec<PartitionBy>,
     /// The table properties.
@@ -139,7 +141,8 @@ impl TableDefinition {
                 Arc::make_mut(field).write_default = default_for(field, value, format)?;
             }
         }
-        let schema = Schema::builder().with_fields(fields).build()?;
+        let key = Vec::from_iter(self.key.iter().map(|&place| fields[place].id));
+        let schema = keyed(&mut fields, &key)?;
         check_columns(&schema, format)?;
         let fields = self.partitioning.iter().map(|by| by.bind(&schema));
         let spec = spec_of(&fields.collect::<Result<Vec<_>>>()?)?;
@@ -151,6 +154,22 @@ impl TableDefinition {
             format,
         })
     }
+}
+
+/// The schema of some columns, of which those with these ids are the primary key, and so NOT NULL.
+pub(crate) fn keyed(columns: &mut [NestedFieldRef], key: &[i32]) -> Result<Schema> {
+    for column in columns.iter_mut().filter(|column| key.contains(&column.id)) {
+        let of_type = &*column.field_type;
+        if !of_type.is_primitive() || of_type.is_floating_type() {
+            return Err(invalid!(
+                "{} cannot be in a primary key, since Iceberg allows no {of_type} there",
+                column.name
+            ));
+        }
+        Arc::make_mut(column).required = true;
+    }
+    let schema = Schema::builder().with_fields(columns.to_vec());
+    Ok(schema.with_identifier_field_ids(key.to_vec()).build()?)
 }
 
 /// The builder would refuse `hours(ts)` beside `days(ts)`. All else is checked as the spec is added.

@@ -6,6 +6,7 @@
 //! - [`definition`] and [`updates`] make and change the metadata, within what its [`format`] allows.
 //! - [`container`] repacks Avro files.
 //! - [`settings`] and [`retention`] are what the [`properties`] say, and [`mapping`] is the name mapping.
+//! - [`marks`] tie a table to the sequence table that remembers its change events.
 //! - [`portable`] describes a table and its files to another machine.
 
 mod avro;
@@ -17,6 +18,7 @@ mod format;
 pub(crate) mod leniency;
 pub(crate) mod manifests;
 pub(crate) mod mapping;
+pub(crate) mod marks;
 pub(crate) mod metadata;
 mod partitions;
 mod portable;
@@ -41,7 +43,7 @@ use crate::storage::{Io, location};
 use crate::types::arrow_type;
 use crate::{Error, Result};
 
-pub(crate) use self::definition::{LAST_ADDED, REDEFINED, Resolved, spec_of};
+pub(crate) use self::definition::{LAST_ADDED, REDEFINED, Resolved, keyed, spec_of};
 pub use self::definition::{PartitionBy, TableDefinition};
 pub(crate) use self::delete_index::{DeleteIndex, only_file};
 pub(crate) use self::files::{CARRIER, FileDelta, is_of_carried_rows, name_of_mask};
@@ -50,7 +52,10 @@ pub(crate) use self::format::{check_columns, default_for, take_format};
 pub(crate) use self::partitions::Partition;
 pub use self::portable::PortableTable;
 pub use self::properties::is_record;
-pub(crate) use self::properties::{ADDED_FILES, INDEX_PREFIX, ORPHANS_REMOVED, column_of_property};
+pub(crate) use self::properties::{
+    ADDED_FILES, INDEX_PREFIX, MARK, ORPHANS_REMOVED, SEQUENCE_TABLE, SEQUENCES_OF,
+    column_of_property,
+};
 pub(crate) use self::retention::Retention;
 pub use self::settings::{Auto, Isolation, Retry, Settings};
 pub use self::version::{Listing, Selector, Version};

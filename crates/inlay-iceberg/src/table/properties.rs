@@ -108,10 +108,24 @@ pub(crate) const ADDED_FILES: &str = "inlay.added-files";
 pub(crate) const ORPHANS_REMOVED: &str = "inlay.orphans-removed";
 /// Begins the property that defines an index, and the entry of a summary that names its state.
 pub(crate) const INDEX_PREFIX: &str = "inlay.index.";
+/// The table property that names the table's sequence table.
+pub(crate) const SEQUENCE_TABLE: &str = "inlay.sequence-table";
+/// The property of a sequence table that has the UUID of its table.
+pub(crate) const SEQUENCES_OF: &str = "inlay.sequences-of";
+/// The entry of a summary that pairs snapshots of those two, and the property with that of the main branch.
+pub(crate) const MARK: &str = "inlay.sequence-mark";
 
 /// Whether a table property is a record that Inlay keeps, and so is not for a user to set.
 pub fn is_record(key: &str) -> bool {
-    key.starts_with(INDEX_PREFIX) || [ADDED_FILES, ORPHANS_REMOVED].contains(&key)
+    key.starts_with(INDEX_PREFIX)
+        || [
+            ADDED_FILES,
+            ORPHANS_REMOVED,
+            SEQUENCE_TABLE,
+            SEQUENCES_OF,
+            MARK,
+        ]
+        .contains(&key)
 }
 
 /// The start of a property that is about one column, and the name of that column.

@@ -22,13 +22,15 @@ const REWRITE: &str = "inlay.rewrite";
 const FOLD_AT_SHARE: &str = "inlay.fold-at-share";
 const DEFER_FROM_BYTES: &str = "inlay.defer-from-bytes";
 pub(super) const EXPIRE_AFTER_COMMIT: &str = "inlay.expire-after-commit";
-const OWN: [&str; 6] = [
+const TOMBSTONE_RETENTION: &str = "inlay.tombstone-retention-ms";
+const OWN: [&str; 7] = [
     REWRITE,
     FOLD_AT_SHARE,
     DEFER_FROM_BYTES,
     EXPIRE_AFTER_COMMIT,
     "inlay.append-only",
     ERASE,
+    TOMBSTONE_RETENTION,
 ];
 
 /// What a table's properties say about writing to it.
@@ -55,6 +57,8 @@ pub struct Settings {
     pub gathers_partitions: bool,
     /// Whether statements that change or remove rows are refused.
     pub append_only: bool,
+    /// For how many milliseconds APPLY CHANGES remembers a deleted key, if not for ever.
+    pub tombstone_retention_ms: Option<u64>,
     /// The isolation of UPDATE.
     pub update_isolation: Isolation,
     /// The isolation of DELETE.
@@ -194,6 +198,12 @@ impl Settings {
             avro_codec: of.avro_codec(),
             status_check: of.status_check(),
             append_only: of.flag("inlay.append-only")?,
+            tombstone_retention_ms: of.get(
+                TOMBSTONE_RETENTION,
+                None,
+                "a whole number",
+                |text| text.parse().ok().map(Some),
+            )?,
             update_isolation: isolation("write.update.isolation-level")?,
             delete_isolation: isolation("write.delete.isolation-level")?,
             merge_isolation: isolation("write.merge.isolation-level")?,
@@ -244,6 +254,11 @@ impl Settings {
             .get(&field_id)
             .copied()
             .unwrap_or(self.default_metrics)
+    }
+
+    /// Whether a value that is deleted or overwritten must leave no trace in new files.
+    pub fn erases_removed_values(&self) -> bool {
+        self.parquet.erase_removed
     }
 
     /// The isolation of writes that have no property of their own: the strictest of the three.

@@ -169,6 +169,16 @@ impl Version {
         &self.schema
     }
 
+    /// The places of the columns of the primary key. There are none if it has a field of a struct, which other engines allow.
+    pub fn primary_key(&self) -> Vec<usize> {
+        let columns = self.schema.as_struct().fields();
+        let place = |id| columns.iter().position(|column| column.id == id);
+        let places: Option<Vec<_>> = self.schema.identifier_field_ids().map(place).collect();
+        let mut places = places.unwrap_or_default();
+        places.sort_unstable();
+        places
+    }
+
     /// The branch or tag by which it was found.
     pub fn reference(&self) -> Option<&str> {
         self.reference.as_deref()

@@ -7,6 +7,7 @@
 //! - [`commit`] is the loop that makes one [`attempt`] after another, and [`prepare`] works each out.
 //! - [`conflicts`] compares what others committed meanwhile with what was read and edited.
 //! - [`snapshot`] and [`manifests`] make one snapshot of each branch's `FileChanges`.
+//! - [`sequences`] keeps a table's sequence table with it.
 //! - [`cutoff`] keeps a slow writer from committing files that were removed as orphans.
 
 mod attempt;
@@ -16,6 +17,7 @@ mod cutoff;
 mod manifests;
 mod objects;
 mod prepare;
+mod sequences;
 mod snapshot;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,6 +38,8 @@ use crate::{
 };
 
 pub(crate) use self::manifests::MOST_ENTRIES;
+pub use self::sequences::SequenceTable;
+pub(crate) use self::sequences::set_property;
 
 /// A pinned state of the catalog with uncommitted changes. Clones are the same transaction.
 #[derive(Debug, Clone)]
@@ -64,6 +68,8 @@ struct Staged {
     names_used: BTreeMap<Name, Pointer>,
     /// Dropped tables whose files go once the commit has.
     purged: Vec<Table>,
+    /// The transactions of sequence tables that cannot be a part of this one.
+    companions: BTreeMap<Name, sequences::Companion>,
     /// The strictest level of any write.
     isolation: Option<Isolation>,
     retry: Option<Retry>,

@@ -93,10 +93,12 @@ impl Transaction {
         let mut changes = FileChanges::default();
         let listing = old.current().files_of_any_format(None).await?;
         listing.check_distinct()?;
-        listing
-            .files
-            .into_iter()
-            .for_each(|file| changes.push(FileChange::Dropped(file)));
+        for file in listing.files {
+            // A file whose deletes cannot be read must not keep its table from being replaced.
+            changes.rows.deleted += old.live_rows(&file).await.unwrap_or(file.rows());
+            changes.push(FileChange::Dropped(file));
+        }
+        self.forget_sequences(&old.current()).await?;
         self.change_files(&old.current(), changes, crate::Isolation::Serializable)
             .await?;
         let updates = definition.replace(&self.0.warehouse.table_defaults, &old)?;
@@ -166,7 +168,10 @@ impl Transaction {
     /// Removes a table or a view from the catalog. Its files stay.
     pub async fn drop(&self, name: &Name, kind: Kind) -> Result<()> {
         match self.kind(name)? {
-            Some(found) if found == kind => self.pin(name).await.and_then(|_| self.put(name, None)),
+            Some(found) if found == kind => {
+                self.drop_sequence_table(name, false).await?;
+                self.pin(name).await.and_then(|_| self.put(name, None))
+            }
             Some(found) => Err(invalid!("{name} is a {found}, not a {kind}")),
             None => Err(invalid!("there is no {kind} {name}")),
         }
@@ -179,6 +184,7 @@ impl Transaction {
         if staged.table.settings()?.append_only {
             return Err(append_only(name));
         }
+        self.drop_sequence_table(name, true).await?;
         self.changes()?
             .purged
             .extend(staged.origin.map(|_| staged.base));
@@ -187,6 +193,11 @@ impl Transaction {
 
     /// Gives a table or a view another name.
     pub async fn rename(&self, from: &Name, to: &Name) -> Result<()> {
+        self.move_object(from, to).await?;
+        self.rename_sequence_table(to).await
+    }
+
+    pub(super) async fn move_object(&self, from: &Name, to: &Name) -> Result<()> {
         let object = self.object(from, Kind::Table).await?;
         self.check_free(to)?;
         self.put(from, None)?;
@@ -200,7 +211,9 @@ impl Transaction {
         }
         let (first, second) = (self.staged_table(a).await?, self.staged_table(b).await?);
         self.put(b, Some(Object::Table(Box::new(first))))?;
-        self.put(a, Some(Object::Table(Box::new(second))))
+        self.put(a, Some(Object::Table(Box::new(second))))?;
+        self.rename_sequence_table(a).await?;
+        self.rename_sequence_table(b).await
     }
 
     fn put(&self, name: &Name, mut object: Option<Object>) -> Result<()> {

@@ -311,8 +311,8 @@ async fn with_snapshots(
             Purpose::Rows | Purpose::Fold | Purpose::Regrouping(_) => Cow::Borrowed(&**changes),
         };
         // An index of a table that has no snapshot needs none either.
-        if changes.files().is_empty() && (changes.is_empty() || !current.refs.contains_key(branch))
-        {
+        let is_needless = changes.mark.is_none() && !current.refs.contains_key(branch);
+        if changes.files().is_empty() && (changes.is_empty() || is_needless) {
             continue;
         }
         // Only the last head of a branch goes into the history, never one in between.
@@ -323,6 +323,7 @@ async fn with_snapshots(
             .extend(added.map(|file| file.location().to_owned()));
         let mut notes =
             HashMap::from_iter(staged.exclusive.then(|| (REDEFINED.into(), "true".into())));
+        updates.extend(staged.next_mark([current, altered], branch, &mut notes)?);
         for state in upkeep.states(altered, branch, &changes).await? {
             attempt.write(&state.location, state.bytes);
             attempt.needs.extend(state.needs);

@@ -202,6 +202,11 @@ fn summary(changes: &FileChanges, parent: Option<&SnapshotRef>) -> Summary {
         .map(|file| (file.spec_id, file.data.partition()))
         .collect();
     counts.insert("changed-partition-count".into(), partitions.len() as u64);
+    if !changes.keeps_rows() {
+        counts.insert("inlay.rows-inserted".into(), changes.rows.inserted);
+        counts.insert("inlay.rows-updated".into(), changes.rows.updated);
+        counts.insert("inlay.rows-deleted".into(), changes.rows.deleted);
+    }
     if !changes.edited().is_empty() && !changes.keeps_rows() {
         counts.insert("inlay.bytes-copied".into(), changes.tally.bytes_copied);
         counts.insert("inlay.pages-copied".into(), changes.tally.pages_copied);

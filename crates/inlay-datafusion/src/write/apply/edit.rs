@@ -9,7 +9,7 @@ use datafusion::arrow::compute::kernels::cmp::distinct;
 use datafusion::arrow::compute::{
     FilterBuilder, cast, filter_record_batch, interleave_record_batch,
 };
-use datafusion::common::{ScalarValue, exec_err};
+use datafusion::common::ScalarValue;
 use futures::{StreamExt, TryStreamExt};
 use inlay_iceberg::partition::{Derived, value_of};
 use inlay_iceberg::{LiveFile, Table, values};
@@ -33,14 +33,15 @@ pub(super) struct FileEdits {
     pub(super) deferred: Vec<RecordBatch>,
     /// The changes whose rows leave the file for another partition. The edits delete them.
     pub(super) moved: Vec<RecordBatch>,
+    /// How many rows are deleted for good.
+    pub(super) deleted: u64,
 }
 
-/// Sorts changes by position, and makes sure that no row has two.
+/// Sorts changes by position, and keeps one for each row. Also returns the first position that had more.
 pub(crate) async fn in_position_order(
     mut batches: Vec<RecordBatch>,
-    allows_repeats: bool,
     threads: usize,
-) -> Result<Vec<RecordBatch>> {
+) -> Result<(Vec<RecordBatch>, Option<u64>)> {
     // A scan of the target, or a source in the target's order, only shuffles whole batches.
     batches.sort_by_cached_key(|batch| batch.positions()[0]);
     let all: Vec<_> = batches.iter().map(RecordBatch::positions).collect();
@@ -49,7 +50,7 @@ pub(crate) async fn in_position_order(
         .flat_map(|batch| batch.iter())
         .is_sorted_by(|a, b| a < b)
     {
-        return Ok(batches);
+        return Ok((batches, None));
     }
     let mut order = Vec::with_capacity(all.iter().map(|batch| batch.len()).sum());
     for (batch, positions) in (0u32..).zip(&all) {
@@ -65,13 +66,9 @@ pub(crate) async fn in_position_order(
         Ok(order)
     })
     .await?;
-    let changes = order.len();
+    let repeated = order.windows(2).find(|pair| pair[0].0 == pair[1].0);
+    let repeated = repeated.map(|pair| pair[0].0);
     order.dedup_by_key(|change| change.0);
-    if order.len() < changes && !allows_repeats {
-        return exec_err!(
-            "two source rows would change the same row of the target; make the source's key unique"
-        );
-    }
     let (batches, order) = (Arc::new(batches), Arc::new(order));
     let sorted = futures::stream::iter((0..order.len()).step_by(SORTED_ROWS)).map(|start| {
         let (batches, order) = (batches.clone(), order.clone());
@@ -87,7 +84,7 @@ pub(crate) async fn in_position_order(
             )?)
         })
     });
-    sorted.buffered(threads).try_collect().await
+    Ok((sorted.buffered(threads).try_collect().await?, repeated))
 }
 
 impl ChangeLayout {
@@ -127,7 +124,9 @@ impl ChangeLayout {
         let mut out = FileEdits::default();
         for changes in batches {
             let (at, moved) = (changes.positions(), self.leaving(table, file, changes)?);
-            let gone = &self.rows_where(changes, |effect| *effect == Effect::Delete) | &moved;
+            let deleted = self.rows_where(changes, |effect| *effect == Effect::Delete);
+            let gone = &deleted | &moved;
+            out.deleted += deleted.count_set_bits() as u64;
 
             out.edits.delete(gone.set_indices().map(|row| at[row]));
             if moved.count_set_bits() > 0 {

@@ -36,7 +36,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use self::buffer::ChangeBuffer;
-use self::file::Editor;
+use self::file::{Edited, Editor};
 use self::insert::insert;
 use super::changes::{ChangeColumns, ChangeLayout, Effect};
 use crate::error::Lift;
@@ -182,6 +182,7 @@ impl ApplyChangesExec {
             if let Some(mut columns) = new.filter(|columns| !columns[0].is_empty()) {
                 let count = columns[0].len();
                 applied.rows += count as u64;
+                applied.counts.inserted += count as u64;
                 columns.resize_with(schema.fields().len(), || {
                     new_null_array(&DataType::Int64, count)
                 });
@@ -230,8 +231,17 @@ impl ApplyChangesExec {
             .into_iter()
             .map(|(file, mask)| (file.location().to_owned(), mask))
             .collect();
-        for (id, (rows, spliced)) in edited {
+        for (
+            id,
+            Edited {
+                rows,
+                counts,
+                spliced,
+            },
+        ) in edited
+        {
             applied.rows += rows;
+            applied.counts += counts;
             applied.files.push(
                 match (spliced, masks.remove(self.files.get(id)?.location())) {
                     (Some(outcome), _) => outcome,

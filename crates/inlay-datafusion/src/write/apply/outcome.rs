@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inlay_iceberg::{LiveFile, RowMapping, Spliced, Successor};
+use inlay_iceberg::{LiveFile, RowCounts, RowMapping, Spliced, Successor};
 use serde::{Deserialize, Serialize};
 
 /// All that one partition of a write did.
@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Applied {
     /// The rows that it inserted, updated or deleted.
     pub(crate) rows: u64,
+    /// The same by kind, without those that were assigned the values that they had.
+    pub(crate) counts: RowCounts,
     pub(crate) files: Vec<FileOutcome>,
 }
 

@@ -18,6 +18,7 @@ use std::fmt;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 
 use super::changes::ChangeLayout;
+use super::keys::Repeats;
 use crate::Result;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::store::store;
@@ -61,6 +62,7 @@ pub(super) struct SourceJoin {
     pub(super) keys: Vec<usize>,
     /// Whether a clause is about the rows that no source row matches.
     pub(super) needs_whole_source: bool,
+    pub(super) repeats: Repeats,
 }
 
 impl Write {
@@ -69,22 +71,9 @@ impl Write {
         operation: Operation,
         target: IcebergTable,
         rows: LogicalPlan,
-        mut values: BTreeMap<usize, Expr>,
+        values: BTreeMap<usize, Expr>,
     ) -> Result<Self> {
-        let columns = target
-            .columns
-            .fields()
-            .iter()
-            .enumerate()
-            .map(|(i, field)| {
-                let value = values
-                    .remove(&i)
-                    .map_or_else(|| target.default_of(&[i]), Ok)?;
-                Ok(store(value, field).alias(field.name()))
-            });
-        let input = LogicalPlanBuilder::from(rows)
-            .project(columns.collect::<Result<Vec<_>>>()?)?
-            .build()?;
+        let input = whole_rows(&target, rows, values)?;
         Ok(Self {
             operation,
             target,
@@ -118,6 +107,28 @@ impl Write {
             ..self
         })
     }
+}
+
+/// The rows that [`Write::insert`] would insert, in the table's columns.
+pub(crate) fn whole_rows(
+    target: &IcebergTable,
+    rows: LogicalPlan,
+    mut values: BTreeMap<usize, Expr>,
+) -> Result<LogicalPlan> {
+    let columns = target
+        .columns
+        .fields()
+        .iter()
+        .enumerate()
+        .map(|(i, field)| {
+            let value = values
+                .remove(&i)
+                .map_or_else(|| target.default_of(&[i]), Ok)?;
+            Ok(store(value, field).alias(field.name()))
+        });
+    LogicalPlanBuilder::from(rows)
+        .project(columns.collect::<Result<Vec<_>>>()?)?
+        .build()
 }
 
 /// Its verb and its table, as in EXPLAIN.

@@ -24,6 +24,7 @@ use crate::semantics::store::store;
 use crate::syntax::ast::When;
 use crate::syntax::operation::Operation;
 use crate::write::changes::{CLAUSE, ChangeLayout, Effect, HEAD};
+use crate::write::keys::Repeats;
 
 /// An UPDATE, DELETE or MERGE, with its names resolved.
 #[derive(Debug)]
@@ -126,12 +127,22 @@ impl RowChange {
             effects,
             columns: columns.into_iter().collect(),
             allows_repeats: self.operation.allows_repeated_matches(),
+            key: match &keys[..] {
+                [] => table.version.primary_key(),
+                keys => keys.to_vec(),
+            },
+        };
+        let repeats = match (self.operation, self.has(When::Matched)) {
+            (Operation::Upsert, true) => Repeats::Refused,
+            (Operation::Upsert, false) => Repeats::Skipped,
+            _ => Repeats::Joined,
         };
         let kind = Kind::Change(
             layout,
             SourceJoin {
                 keys,
                 needs_whole_source: self.has(When::NotMatchedBySource),
+                repeats,
             },
         );
         Ok(Write {

@@ -68,12 +68,17 @@ impl Job {
         }
     }
 
+    /// Returns the plan of the input, which is still to run, and that of its source if that has run.
+    pub(super) async fn plan_input(&self) -> Result<(Placed, Option<Plan>)> {
+        match (source::find(&self.write.input)?, &self.write.kind) {
+            (Some(source), Kind::Change(_, join)) => self.join(source, join).await,
+            _ => Ok((self.place(self.write.input.clone()).await?.1, None)),
+        }
+    }
+
     /// Writes the files, adds them to the attempt, and returns the number of rows that it affected.
     pub(super) async fn run(&self, attempt: &mut Attempt) -> Result<u64> {
-        let (placed, source) = match (source::find(&self.write.input)?, &self.write.kind) {
-            (Some(source), Kind::Change(_, join)) => self.join(source, join).await?,
-            _ => (self.place(self.write.input.clone()).await?.1, None),
-        };
+        let (placed, source) = self.plan_input().await?;
         let (plan, node, applied) = match placed {
             Placed::OnWorkers(remote) => (
                 remote.plan.clone(),
@@ -91,9 +96,14 @@ impl Job {
         let mut rows = applied.iter().map(|part| part.rows).sum();
         for file in self.files.dropped() {
             let table = self.write.target.version.table();
-            rows += table.live_rows(&file).await.lift()?;
+            let live = table.live_rows(&file).await.lift()?;
+            rows += live;
+            attempt.changes.rows.deleted += live;
             attempt.changes.push(FileChange::Dropped(file));
         }
+        applied
+            .iter()
+            .for_each(|part| attempt.changes.rows += part.counts);
         for outcome in applied.into_iter().flat_map(|part| part.files) {
             self.record(outcome, &node, &mut attempt.changes)?;
         }

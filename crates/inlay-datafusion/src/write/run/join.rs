@@ -15,6 +15,7 @@ use crate::Result;
 use crate::memory::streams::Streams;
 use crate::memory::{Part, anonymous, for_sorting, relabelled};
 use crate::node::Plan;
+use crate::write::keys::SeenKeys;
 use crate::write::lower::{SourceJoin, source};
 
 impl Job {
@@ -29,7 +30,12 @@ impl Job {
         }
         let source = optimise(&self.state, source)?;
         let source = physical(&workers::state_for_queries(self), &source).await?;
-        let placed = match SourceRows::evaluate(source.clone(), self.state.task_ctx()).await? {
+        let (context, target) = (
+            self.state.task_ctx(),
+            self.write.target.columns.project(&join.keys)?,
+        );
+        let seen = SeenKeys::new(join.repeats, target.fields, &source.schema(), &context)?;
+        let placed = match SourceRows::evaluate(source.clone(), seen, context).await? {
             SourceRows::InMemory(rows) => {
                 let copy = self.workers.as_ref().map(|_| rows.batches());
                 let (schema, input) = (rows.schema(), self.write.input.clone());

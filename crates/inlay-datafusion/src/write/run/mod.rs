@@ -22,19 +22,22 @@ mod settle;
 mod source_rows;
 pub(crate) mod workers;
 
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::internal_err;
 use datafusion::execution::SessionState;
+use futures::{StreamExt, TryStreamExt};
 use inlay_iceberg::{FileChange, FileChanges, Isolation, Settings, append_only};
 
 use self::overwrite::replace_partitions;
 use super::WriteReport;
-use super::changes::Effect;
+use super::changes::{Effect, HEAD};
 use super::lower::{Kind, Replace, Write};
 use crate::Result;
 use crate::error::Lift;
-use crate::memory::Part;
+use crate::memory::{Part, compact};
 use crate::node::Plan;
 use crate::syntax::operation::Operation;
-use crate::write::run::job::Job;
+use crate::write::run::job::{Job, Placed};
 
 /// What the jobs of a write have done so far.
 #[derive(Debug, Default)]
@@ -53,6 +56,10 @@ pub(crate) async fn run(write: &Write, state: &SessionState) -> Result<(WriteRep
         return Err(append_only(version.table().name())).lift();
     }
     transaction.limit_index_memory(Part::Index.share(&state.task_ctx()));
+
+    if write.operation == Operation::Truncate {
+        transaction.forget_sequences(version).await.lift()?;
+    }
 
     let mut attempt = Attempt::default();
     let rows = Job::new(write, state)?.run(&mut attempt).await?;
@@ -82,6 +89,21 @@ pub(crate) async fn run(write: &Write, state: &SessionState) -> Result<(WriteRep
     Ok((Box::pin(staged).await.lift()?, attempt.plans))
 }
 
+/// The new values that a row change would assign, in batches of the assigned columns. Nothing is written.
+pub(crate) async fn new_values(write: &Write, state: &SessionState) -> Result<Vec<RecordBatch>> {
+    let mut job = Job::new(write, state)?;
+    job.workers = None;
+    let (Placed::Here(plan), _) = job.plan_input().await? else {
+        return internal_err!("a job without workers was placed on them");
+    };
+    let values = Vec::from_iter(HEAD.len()..plan.schema().fields().len());
+    let changes = plan.execute(0, job.state.task_ctx())?;
+    (changes
+        .map(|batch| compact(&batch?.project(&values)?))
+        .try_collect())
+    .await
+}
+
 fn only_adds(write: &Write) -> bool {
     match &write.kind {
         Kind::Insert(replace) => matches!(replace, Replace::Nothing),
@@ -90,21 +112,21 @@ fn only_adds(write: &Write) -> bool {
 }
 
 fn isolation(operation: Operation, settings: &Settings) -> Isolation {
-    use Operation::{Copy, CreateTable, Delete, Insert, Merge, Truncate, Update};
+    use Operation::{Apply, Copy, CreateTable, Delete, Insert, Merge, Truncate, Update, Upsert};
     match operation {
         Update => settings.update_isolation,
         Delete => settings.delete_isolation,
-        Merge => settings.merge_isolation,
+        Merge | Upsert | Apply => settings.merge_isolation,
         Insert | Copy | CreateTable | Truncate => settings.isolation(),
     }
 }
 
 fn is_auto(operation: Operation, settings: &Settings) -> bool {
-    use Operation::{Copy, CreateTable, Delete, Insert, Merge, Truncate, Update};
+    use Operation::{Apply, Copy, CreateTable, Delete, Insert, Merge, Truncate, Update, Upsert};
     match operation {
         Update => settings.auto.update,
         Delete => settings.auto.delete,
-        Merge => settings.auto.merge,
+        Merge | Upsert | Apply => settings.auto.merge,
         Insert | Copy | CreateTable | Truncate => settings.auto.others,
     }
 }

@@ -55,9 +55,10 @@ pub(super) async fn replace_partitions(
         .files
         .into_iter()
         .partition(|file| file.spec_id == written.spec_id);
-    inside
-        .into_iter()
-        .for_each(|file| attempt.changes.push(FileChange::Dropped(file)));
+    for file in inside {
+        attempt.changes.rows.deleted += version.table().live_rows(&file).await.lift()?;
+        attempt.changes.push(FileChange::Dropped(file));
+    }
 
     // A file of an older spec can hold rows of these partitions and of others.
     if !older.is_empty() {

@@ -21,6 +21,7 @@ use crate::memory::streams::{Size, Streams};
 use crate::memory::{Part, anonymous, compact, in_small_batches, memory_size, relabelled};
 use crate::node::Plan;
 use crate::scan::keys::{Keys, MOST_KEYS};
+use crate::write::keys::SeenKeys;
 
 /// Up to this many distinct keys are listed. A list prunes buckets, and the gaps within a range.
 const MOST_LISTED_KEYS: usize = 1000;
@@ -49,8 +50,12 @@ pub(super) struct SpilledSource {
 }
 
 impl SourceRows {
-    /// Runs the plan of a source to its end.
-    pub(super) async fn evaluate(source: Plan, context: Arc<TaskContext>) -> Result<Self> {
+    /// Runs the plan of a source to its end. With `seen`, it keeps one row of each key.
+    pub(super) async fn evaluate(
+        source: Plan,
+        mut seen: Option<SeenKeys>,
+        context: Arc<TaskContext>,
+    ) -> Result<Self> {
         let (schema, share) = (anonymous(&source.schema()), Part::Source.share(&context));
         let mut rows = SourcePart::new(schema.clone(), &context);
         let (mut parts, mut size, mut for_join) = (Vec::new(), Size::default(), 0);
@@ -61,7 +66,10 @@ impl SourceRows {
         let batches = execute_stream(source, context.clone())?;
         let mut batches = in_small_batches(batches, Part::Source, &context);
         while let Some(batch) = batches.try_next().await? {
-            let batch = relabelled(&batch, &schema)?;
+            let mut batch = relabelled(&batch, &schema)?;
+            if let Some(seen) = &mut seen {
+                batch = seen.first_of_each(batch)?;
+            }
             let bytes = memory_size(&batch);
             for_join += bytes + TABLE_BYTES_PER_ROW * batch.num_rows();
             rows.batches.push(batch);

@@ -34,6 +34,7 @@ use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
 use crate::write::apply::{Applied, ApplyChangesExec, FileOutcome};
 use crate::write::changes::ChangeLayout;
+use crate::write::keys::Repeats;
 use crate::write::lower::{SourceJoin, source};
 
 /// From this many bytes of files, the workers read a source themselves. A smaller one passes
@@ -81,7 +82,9 @@ pub(super) async fn with_large_source(
     join: &SourceJoin,
 ) -> Result<Option<OnWorkers>> {
     let workers = match &job.workers {
-        Some(workers) if is_deterministic_scan(source)? => workers,
+        Some(workers) if join.repeats == Repeats::Joined && is_deterministic_scan(source)? => {
+            workers
+        }
         _ => return Ok(None),
     };
     let scan = optimise(&job.state, source.clone())?;

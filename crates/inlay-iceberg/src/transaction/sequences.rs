@@ -1,0 +1,270 @@
+//! Keeps a table's sequence table with it, through writes, renames and drops.
+//!
+//! In a SQL catalog both tables change in one transaction. A catalog service may have no commit of
+//! several tables, and has none that also creates or drops one. There the sequence table has a
+//! [`Companion`] transaction, which commits first. Its snapshot means nothing until the table's own
+//! commit has the same mark, so that one commit still decides everything.
+
+use std::collections::HashMap;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use iceberg::TableUpdate;
+
+use super::{Object, StagedTable, Transaction};
+use crate::catalog::{Kind, Name};
+use crate::error::invalid;
+use crate::table::marks::{Link, NO_MARK};
+use crate::table::{MARK, SEQUENCE_TABLE, SEQUENCES_OF, branch_at};
+use crate::{
+    Error, FileChanges, Isolation, MAIN, Result, Selector, Table, TableDefinition, Version,
+};
+
+/// The transaction of one sequence table in a catalog service.
+#[derive(Debug, Clone)]
+pub(crate) struct Companion {
+    transaction: Transaction,
+    /// A drop commits after the table's own, so that no table is left without its sequence table.
+    is_drop: bool,
+}
+
+/// A sequence table, as it goes with one branch of its table.
+#[derive(Debug, Clone)]
+pub struct SequenceTable {
+    /// The transaction in which to read and write it.
+    pub transaction: Transaction,
+    /// Its name.
+    pub name: Name,
+    /// Whether nothing is remembered for the branch, so that it is empty and has the definition that was asked for.
+    pub is_new: bool,
+    link: Link,
+}
+
+impl Transaction {
+    /// Opens the sequence table of a branch, at the snapshot that goes with the branch's head.
+    ///
+    /// If nothing is remembered for the branch, this stages an empty table with the given definition.
+    pub async fn sequence_table(
+        &self,
+        target: &Version,
+        mut definition: TableDefinition,
+    ) -> Result<SequenceTable> {
+        let (staged, branch) = (
+            self.staged_table(target.table().name()).await?,
+            target.branch()?,
+        );
+        let (table, known) = (&staged.table, staged.table.link()?);
+        let link = known.clone().unwrap_or_else(|| Link::new(table));
+        let name = link.name();
+        let lost = |what: String| {
+            invalid!(
+                "cannot tell which events {0} has had, since {what}; to go on as if it had none, \
+                 run ALTER TABLE {0} UNSET TBLPROPERTIES ('{SEQUENCE_TABLE}')",
+                table.name
+            )
+        };
+        let mark = (staged.mark_on(branch))
+            .ok_or_else(|| lost(format!("the history of '{branch}' is expired")))?;
+        let is_new = known.is_none() || !link.owns(mark);
+
+        let mut transaction = self.transaction_of(&name).await?;
+        let owner = table.metadata.uuid().to_string();
+        match (is_new, transaction.kind(&name)?) {
+            (false, None) => return Err(lost(format!("its sequence table {name} is gone"))),
+            (false, Some(_)) if transaction.move_to_mark(&name, mark).await? => {}
+            (false, Some(_)) => return Err(lost(format!("that snapshot of {name} is expired"))),
+            (true, None) => {
+                let made = transaction.create_table(&name, definition).await?;
+                let flag = set_property(SEQUENCES_OF, owner);
+                if made.must_stay_empty {
+                    transaction.commit().await?;
+                    self.staged().companions.remove(&name);
+                    transaction = self.transaction_of(&name).await?;
+                }
+                transaction.update_table(&name, vec![flag], false).await?;
+            }
+            (true, Some(_)) => {
+                // The old properties stay, and the user may have changed them.
+                definition.properties.clear();
+                transaction.replace_table(&name, definition).await?;
+                let flag = set_property(SEQUENCES_OF, owner);
+                transaction.update_table(&name, vec![flag], false).await?;
+            }
+        }
+        if known.is_none() {
+            self.set_link(&table.name, &link).await?;
+        }
+        Ok(SequenceTable {
+            transaction,
+            name,
+            is_new,
+            link,
+        })
+    }
+
+    /// Gives a branch and its sequence table one new mark. Another writer's mark on the branch is then a conflict.
+    pub async fn mark_applied(&self, target: &Version, sequences: &SequenceTable) -> Result<()> {
+        let (mark, own) = (sequences.link.new_mark(), &sequences.transaction);
+        let version = own.table(&sequences.name).await?.current();
+        own.set_mark(&version, mark.clone()).await?;
+        self.set_mark(target, mark).await
+    }
+
+    /// Has a branch forget the events that were applied to it, if there were any.
+    pub async fn forget_sequences(&self, target: &Version) -> Result<()> {
+        let staged = self.staged_table(target.table().name()).await?;
+        match staged.mark_on(target.branch()?) {
+            Some(NO_MARK) => Ok(()),
+            _ => self.set_mark(target, NO_MARK.into()).await,
+        }
+    }
+
+    async fn set_mark(&self, version: &Version, mark: String) -> Result<()> {
+        let mut changes = FileChanges::default();
+        changes.mark = Some(mark);
+        self.change_files(version, changes, Isolation::Snapshot)
+            .await
+    }
+
+    /// Makes the snapshot with a mark the current one of a sequence table. Returns false if it has none.
+    async fn move_to_mark(&self, name: &Name, mark: &str) -> Result<bool> {
+        let staged = self.staged_table(name).await?;
+        if staged.mark_on(MAIN) == Some(mark) {
+            return Ok(true);
+        }
+        if !staged.changes.is_empty() {
+            return Err(Error::Unsupported(
+                "APPLY CHANGES to two branches of a table in one transaction".into(),
+            ));
+        }
+        let Some(snapshot) = staged.table.snapshot_marked(mark) else {
+            return Ok(false);
+        };
+        let id = snapshot.snapshot_id();
+        let schema_id = staged
+            .table
+            .at(&Selector::Snapshot(id))?
+            .schema()
+            .schema_id();
+        let updates = vec![
+            TableUpdate::SetCurrentSchema { schema_id },
+            TableUpdate::SetSnapshotRef {
+                ref_name: MAIN.into(),
+                reference: branch_at(id),
+            },
+        ];
+        self.update_table(name, updates, false).await.map(|_| true)
+    }
+
+    async fn set_link(&self, table: &Name, link: &Link) -> Result<()> {
+        let link = set_property(SEQUENCE_TABLE, serde_json::json!(link).to_string());
+        self.update_table(table, vec![link], false).await.map(drop)
+    }
+
+    /// The transaction in which a sequence table changes.
+    async fn transaction_of(&self, name: &Name) -> Result<Self> {
+        if !self.warehouse().catalog.is_service() {
+            return Ok(self.clone());
+        }
+        let companion = Companion {
+            transaction: self.warehouse().begin().await?,
+            is_drop: false,
+        };
+        let companions = &mut self.changes()?.companions;
+        let companion = companions.entry(name.clone()).or_insert(companion);
+        Ok(companion.transaction.clone())
+    }
+
+    /// The link of a table, unless that cannot be read. Such a table can still be dropped and renamed.
+    async fn link_of(&self, table: &Name) -> Option<Link> {
+        match self.object(table, Kind::Table).await.ok()? {
+            Object::Table(staged) => staged.table.link().ok()?,
+            Object::View(..) => None,
+        }
+    }
+
+    /// Drops the sequence table of a table that is being dropped.
+    pub(super) fn drop_sequence_table<'a>(
+        &'a self,
+        table: &'a Name,
+        purge: bool,
+    ) -> BoxFuture<'a, Result<()>> {
+        async move {
+            let Some(name) = self.link_of(table).await.map(|link| link.name()) else {
+                return Ok(());
+            };
+            let transaction = self.transaction_of(&name).await?;
+            if let Some(companion) = self.staged().companions.get_mut(&name) {
+                companion.is_drop = true;
+            }
+            match (transaction.kind(&name)?, purge) {
+                (Some(Kind::Table), true) => transaction.purge(&name).await,
+                (Some(Kind::Table), false) => transaction.drop(&name, Kind::Table).await,
+                _ => Ok(()),
+            }
+        }
+        .boxed()
+    }
+
+    /// Names the sequence table after a table that was renamed. In a service it keeps its name, and the link finds it.
+    pub(super) async fn rename_sequence_table(&self, table: &Name) -> Result<()> {
+        let is_service = self.warehouse().catalog.is_service();
+        let Some(old) = self.link_of(table).await.filter(|_| !is_service) else {
+            return Ok(());
+        };
+        let new = old.clone().beside(table);
+        if self.kind(&old.name())?.is_some() && self.kind(&new.name())?.is_none() {
+            self.move_object(&old.name(), &new.name()).await?;
+            self.set_link(table, &new).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes out the companions that commit before this transaction, and those that commit after it.
+    pub(crate) fn take_companions(&self) -> [Vec<(Name, Self)>; 2] {
+        let mut all = [Vec::new(), Vec::new()];
+        for (name, companion) in std::mem::take(&mut self.staged().companions) {
+            all[usize::from(companion.is_drop)].push((name, companion.transaction));
+        }
+        all
+    }
+}
+
+impl StagedTable {
+    /// The mark of a branch, with what the transaction has staged.
+    fn mark_on(&self, branch: &str) -> Option<&str> {
+        let staged = self.changes.get(branch).and_then(|of| of.mark.as_deref());
+        staged.or_else(|| self.table.mark_on(branch))
+    }
+
+    /// Puts the mark of a branch's next snapshot among its `notes`, and returns any update of the property.
+    ///
+    /// `current` is the table as it is now, and `altered` the same with the staged updates.
+    pub(super) fn next_mark(
+        &self,
+        [current, altered]: [&Table; 2],
+        branch: &str,
+        notes: &mut HashMap<String, String>,
+    ) -> Result<Option<TableUpdate>> {
+        let Some(mark) = self.changes.get(branch).and_then(|of| of.mark.clone()) else {
+            let has_marks =
+                altered.is_sequence_table() || altered.property(SEQUENCE_TABLE).is_some();
+            let inherited = altered.mark_on(branch).filter(|_| has_marks);
+            notes.extend(inherited.map(|mark| (MARK.into(), mark.into())));
+            return Ok(None);
+        };
+        if current.mark_on(branch) != self.base.mark_on(branch) {
+            return Err(Error::Conflict(format!(
+                "this transaction changed which events {} has had, but another writer did too",
+                self.table.name
+            )));
+        }
+        notes.insert(MARK.into(), mark.clone());
+        Ok((branch == MAIN).then(|| set_property(MARK, mark)))
+    }
+}
+
+pub(crate) fn set_property(key: &str, value: String) -> TableUpdate {
+    let updates = [(key.to_owned(), value)].into();
+    TableUpdate::SetProperties { updates }
+}
