@@ -14,13 +14,14 @@ from event_model import batches, expected, history, statement
 from processes import together
 
 SEEDS = range(int(os.environ.get("INLAY_EVENT_SEEDS", "3")))
-DEFERRING = ["inlay.defer-from-bytes=0", "inlay.fold-at-share=0.5"]
+DEFERRING = "'inlay.rewrite' = 'auto', 'inlay.defer-from-bytes' = 0, 'inlay.fold-at-share' = 0.5"
 TYPES = pytest.mark.parametrize("scd", [1, 2])
 
 
-def varied(warehouse, seed):
-    properties = [[], DEFERRING, [*DEFERRING, "format-version=3"]][seed % 3]
-    return warehouse.given(*(flag for one in properties for flag in ("--table-property", one)))
+def created(table, seed):
+    """Nothing, so that the first batch creates it, or a table that defers its changes."""
+    properties = f"TBLPROPERTIES ({DEFERRING}, 'format-version' = {1 + seed % 3})"
+    return [f"CREATE TABLE {table} (id BIGINT) {properties}"] if seed % 3 else []
 
 
 def rows(warehouse, table):
@@ -32,7 +33,8 @@ def test_shuffled_cut_and_repeated(warehouse, scd):
     for seed in SEEDS:
         random, table = Random(seed), f"t{seed}"
         events = history(random)
-        varied(warehouse, seed).run(*(statement(table, b, scd) for b in batches(random, events)))
+        parts = batches(random, events)
+        warehouse.run(*created(table, seed), *(statement(table, part, scd) for part in parts))
         assert rows(warehouse, table) == expected(events, scd), seed
 
 
@@ -42,7 +44,7 @@ def test_partial_events_in_batches_that_are_in_order(local, scd):
         random, table, ignores_nulls = Random(seed), f"t{seed}", seed % 2 == 1
         events, more = history(random, partial=True), "IGNORE NULL UPDATES" * ignores_nulls
         parts = batches(random, events, in_order=True)
-        varied(local, seed).run(*(statement(table, part, scd, more) for part in parts))
+        local.run(*created(table, seed), *(statement(table, part, scd, more) for part in parts))
         assert rows(local, table) == expected(events, scd, ignores_nulls), seed
 
 
@@ -70,6 +72,8 @@ def test_three_processes_share_the_batches(warehouse, scd):
     random = Random(scd)
     events = history(random)
     parts = [statement("t", part, scd) for part in batches(random, events)]
+    # Java's catalog answers a race to create a table with an error of its own.
+    warehouse.run("CREATE TABLE t (id BIGINT)")
     together(*(lambda own=parts[i::3]: warehouse.run(*own) for i in range(3)))
     assert rows(warehouse, "t") == expected(events, scd)
 

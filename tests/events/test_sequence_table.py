@@ -23,7 +23,7 @@ def last(warehouse, *statements, table="t"):
 def test_an_expiry_keeps_what_the_kept_snapshots_need(warehouse):
     warehouse.run(put(1), put(3), "ALTER TABLE t CREATE TAG early", put(5), put(7), EXPIRE)
     [own] = sequence_tables(warehouse)
-    warehouse.run(EXPIRE.replace("'t'", f"'{own}'"), "CALL system.maintain()")
+    warehouse.run(EXPIRE.replace("'t'", f"'{own}'"), "CALL system.maintain()", EXPIRE)
     assert warehouse.value(f"SELECT count(*) FROM {own}.snapshots") == 2
     assert last(warehouse, put(6)) == 7
     early = "(SELECT snapshot_id FROM t.refs WHERE name = 'early')"
@@ -50,7 +50,10 @@ def test_it_follows_another_engine(warehouse):
 
 def test_a_rollback_to_before_the_first_event(warehouse):
     warehouse.run(
-        "CREATE TABLE t AS SELECT 1 AS id, 0 AS n", "ALTER TABLE t CREATE TAG loaded", put(5), EXPIRE
+        "CREATE TABLE t AS SELECT 1 AS id, 0 AS n",
+        "ALTER TABLE t CREATE TAG loaded",
+        put(5),
+        EXPIRE,
     )
     loaded = "(SELECT snapshot_id FROM t.refs WHERE name = 'loaded')"
     assert last(warehouse, f"CALL system.set_current_snapshot('t', {loaded})", put(2)) == 2
@@ -94,8 +97,10 @@ def test_other_engines_see_only_the_live_rows_and_the_key(local):
 
 def test_a_deleted_value_is_not_handed_over_under_erasure(local):
     events = [Event("u", 1, 1, 1, "a secret"), Event("d", 2, 1)]
-    erasing = local.given("--table-property", "inlay.erase-removed-values=true")
-    local.run(statement("kept", events, 1))
-    erasing.run(statement("erased", events, 1))
+    local.run(
+        "CREATE TABLE erased (id BIGINT) TBLPROPERTIES ('inlay.erase-removed-values' = 'true')",
+        statement("erased", events, 1),
+        statement("kept", events, 1),
+    )
     count = "SELECT count(handed_over) FROM {}".format
     assert local.run(*map(count, sequence_tables(local))) == [(0,), (1,)]

@@ -22,7 +22,9 @@ def upsert(random):
         f"({a}, '{b}', {', '.join(random.choice(['NULL', '1', '2', '3']) for _ in columns)})"
         for a, b in keys
     ]
-    return random.choice(FORMS).format(rows=f"(a, b, {', '.join(columns)}) VALUES {', '.join(values)}")
+    return random.choice(FORMS).format(
+        rows=f"(a, b, {', '.join(columns)}) VALUES {', '.join(values)}"
+    )
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -33,5 +35,7 @@ def test_random_upserts(local, seed):
     with duckdb.connect() as duck:
         counts = [duck.execute(one).fetchall() for one in statements][1:]
         assert local.run("FROM t ORDER BY a, b") == duck.sql("FROM t ORDER BY a, b").fetchall()
-    reported = [line.split()[1] for line in process.stderr.splitlines() if line.startswith("INSERT")]
+    reported = [
+        line.split()[1] for line in process.stderr.splitlines() if line.startswith("INSERT")
+    ]
     assert [[(int(count),)] for count in reported] == counts

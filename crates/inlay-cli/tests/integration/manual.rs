@@ -64,7 +64,11 @@ fn each_recipe_runs_in_a_fresh_warehouse() {
 
 #[test]
 fn the_pages_whose_examples_are_whole_run() {
-    for page in ["docs/small-changes.md", "docs/format-3.md", "docs/apply-changes.md"] {
+    for page in [
+        "docs/small-changes.md",
+        "docs/format-3.md",
+        "docs/apply-changes.md",
+    ] {
         assert!(check(&fs::read_to_string(repository().join(page)).unwrap()) > 0);
     }
 }

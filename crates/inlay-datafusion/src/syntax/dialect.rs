@@ -2,6 +2,7 @@ use std::any::TypeId;
 
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
@@ -117,6 +118,17 @@ impl Dialect for InlayDialect {
             std::iter::from_fn(|| parser.takes(word).then(|| parser.parse_subexpr(precedence)));
         let terms: Result<Vec<_>, _> = [Ok(first.clone())].into_iter().chain(rest).collect();
         terms.map(|terms| chain(terms, &operator)).transpose()
+    }
+
+    /// The word itself is already taken.
+    fn is_select_item_alias(
+        &self,
+        explicit: bool,
+        word: &Keyword,
+        parser: &mut Parser<'_>,
+    ) -> bool {
+        let is_on_conflict = *word == Keyword::ON && parser.sees("CONFLICT");
+        explicit || !is_on_conflict && GenericDialect.is_select_item_alias(explicit, word, parser)
     }
 
     fn supports_numeric_literal_underscores(&self) -> bool {

@@ -19,7 +19,11 @@ impl Transaction {
             written.extend(companion.written());
             if let Err(error) = companion.commit().await {
                 self.rollback().await;
-                return Err(error);
+                // Whatever became of that commit, it counts for nothing without this one.
+                return Err(match error {
+                    Error::Unknown(cause) => Error::Conflict(cause),
+                    other => other,
+                });
             }
         }
         self.commit().await?;

@@ -52,9 +52,7 @@ impl Warehouse {
     ) -> Result<Expired> {
         let plan = |table: &Table| Plan::new(table, older_than, retain_last);
         let expired = self.expire(name, &plan).await?;
-        if expired.snapshots > 0
-            && let Err(error) = Box::pin(self.expire_sequences(name)).await
-        {
+        if let Err(error) = Box::pin(self.expire_sequences(name)).await {
             let text = format!("old snapshots of the sequence table of {name} stay: {error}");
             self.io.warnings.warn(text);
         }
