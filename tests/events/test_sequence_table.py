@@ -1,5 +1,7 @@
 """What APPLY CHANGES remembers stays with its table, whoever changes that."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from event_model import Event, statement
@@ -104,3 +106,26 @@ def test_a_deleted_value_is_not_handed_over_under_erasure(local):
     )
     count = "SELECT count(handed_over) FROM {}".format
     assert local.run(*map(count, sequence_tables(local))) == [(0,), (1,)]
+
+
+def test_an_expiry_by_pyiceberg_forgets_nothing(local):
+    local.run(put(5))
+    with local.pyiceberg() as catalog:
+        table = catalog.load_table("default.t")
+        table.append(table.scan().to_arrow().slice(0, 0))
+        table.maintenance.expire_snapshots().older_than(datetime.now(UTC)).commit()
+    assert last(local, put(4)) == 5
+
+
+def test_a_rollback_by_another_engine_outlasts_an_expiry(local):
+    local.run(put(3), put(5))
+    with local.pyiceberg() as catalog:
+        table = catalog.load_table("default.t")
+        table.manage_snapshots().rollback_to_snapshot(table.history()[0].snapshot_id).commit()
+        table.append(table.scan().to_arrow().slice(0, 0))
+    assert last(local, EXPIRE, put(2), put(4)) == 4
+
+
+def test_one_transaction_applies_to_one_branch(warehouse):
+    warehouse.run("CREATE TABLE t AS SELECT 1 AS id", "ALTER TABLE t CREATE BRANCH b")
+    assert "two branches" in warehouse.refusal("BEGIN", put(1), put(2, table="t.branch_b"))

@@ -13,6 +13,10 @@ use crate::values::{DateFormat, Way};
 pub struct Options {
     /// The types of some columns, in place of those that their values suggest.
     pub types: Fields,
+    /// Set if the files are one of many batches for a table with these columns, so that each batch must be read alike.
+    ///
+    /// A namesake of one of them gets its type. Any other column without a value has no type, and an empty file has no columns.
+    pub batch_of: Option<Fields>,
     /// The time zone of times without an offset, in place of UTC.
     pub zone: Option<Arc<dyn Zone>>,
     pub(crate) encoding: Option<&'static Encoding>,

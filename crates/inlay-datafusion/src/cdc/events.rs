@@ -103,9 +103,11 @@ impl Events {
         let values = Values::from_iter(apply.columns.iter().copied().zip(values.to_vec()));
         let key = Vec::from_iter(apply.key.iter().map(|column| values[column].clone()));
 
-        let columns = apply.target.version.schema().as_struct().fields();
+        let schema = apply.target.version.schema();
+        let columns = schema.as_struct().fields();
         let by_id = values.iter().map(|(&place, of)| (columns[place].id, of));
-        let mut fingerprints = fingerprints(by_id, kinds.len())?;
+        let mut fingerprints =
+            fingerprints(schema.schema_id(), &Vec::from_iter(by_id), kinds.len())?;
         for (fingerprint, kind) in fingerprints.iter_mut().zip(&kinds) {
             *fingerprint *= i64::from(*kind == Kind::Upsert);
         }

@@ -1,7 +1,8 @@
 //! A hash of an event's values, which tells a repeat from another event with the same key and sequence.
 //!
-//! Fingerprints are stored, so this function must not change. A NULL adds nothing to one, and a number
-//! counts in its widest type. So it stays the same when the table gains a column or widens one.
+//! Fingerprints are stored, so this function must not change. Their low bits tell the table's schema and
+//! the columns that were hashed. An event that is delivered again after those have changed may look
+//! different, so it counts as a repeat whatever its values are.
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::compute::cast;
@@ -10,13 +11,29 @@ use twox_hash::XxHash64;
 
 use crate::Result;
 
-/// Those of `rows` rows, whose columns come with their field ids.
-pub(super) fn fingerprints<'a>(
-    columns: impl Iterator<Item = (i32, &'a ArrayRef)>,
+const SHAPE_BITS: u64 = 0xffff;
+
+/// Those of `rows` rows of a schema, whose columns come with their field ids.
+pub(super) fn fingerprints(
+    schema_id: i32,
+    columns: &[(i32, &ArrayRef)],
     rows: usize,
 ) -> Result<Vec<i64>> {
-    let sums = sum(columns.map(|(id, column)| (id as u64, column)), rows)?;
-    Ok(sums.into_iter().map(u64::cast_signed).collect())
+    let ids = [schema_id].into_iter().chain(columns.iter().map(|of| of.0));
+    let shape = XxHash64::oneshot(0, &Vec::from_iter(ids.flat_map(i32::to_le_bytes))) & SHAPE_BITS;
+    let sums = sum(
+        columns.iter().map(|&(id, column)| (id as u64, column)),
+        rows,
+    )?;
+    Ok(Vec::from_iter(
+        sums.iter()
+            .map(|sum| (sum & !SHAPE_BITS | shape).cast_signed()),
+    ))
+}
+
+/// Whether two events are known to have different values.
+pub(super) fn differ(a: i64, b: i64) -> bool {
+    a != b && (a ^ b).cast_unsigned() & SHAPE_BITS == 0
 }
 
 /// The sum of the hashes of some columns, each of which has a seed of its own.

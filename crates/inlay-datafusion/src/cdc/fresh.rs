@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::Apply;
 use super::events::{Events, Kind};
+use super::fingerprint::differ;
 use super::sequences::Known;
 use crate::Result;
 
@@ -47,9 +48,12 @@ impl Fresh {
                     twin.map(|old| (old.kind, old.fingerprint))
                 });
                 match twin {
-                    Some(twin) if twin != what(event) => {
+                    Some((kind, fingerprint))
+                        if kind != events.kinds[event]
+                            || differ(fingerprint, events.fingerprints[event]) =>
+                    {
                         return exec_err!(
-                            "two different events have {}; add a column to SEQUENCE BY that tells which came first",
+                            "two different events have {}; SEQUENCE BY must tell the events of a key apart",
                             events.name(apply, event)?
                         );
                     }

@@ -139,7 +139,7 @@ impl<'a> Gaps<'a> {
             .iter()
             .copied()
             .take_while(is_delete);
-        deletes.take(2).exactly_one().ok()
+        (deletes.take(2).exactly_one().ok()).filter(|_| self.apply.has_key_changes)
     }
 
     /// `before` has an item for each event, and `found` the rows of the target that it refers to.

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use datafusion::arrow::array::new_null_array;
 use datafusion::arrow::row::Row;
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Operator, binary_expr, lit};
 use itertools::Itertools;
@@ -21,7 +22,6 @@ use super::sequences::Known;
 use crate::Result;
 use crate::syntax::ast::When;
 use crate::write::lower::Action;
-use datafusion::common::ScalarValue;
 
 /// A version that the target has. One from before the first event has no start.
 #[derive(Clone, Copy)]
@@ -130,7 +130,7 @@ pub(super) async fn apply(
             clause(
                 When::NotMatched,
                 None,
-                target.insertion(source.columns.clone())?,
+                Action::Insert(target.with_defaults(source.columns.clone())?),
             ),
         ];
         (target.change(

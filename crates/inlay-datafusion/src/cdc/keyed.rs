@@ -159,13 +159,16 @@ impl<'a> Keyed<'a> {
         .await
     }
 
-    /// The action that inserts these values, and the default of each other column.
-    pub(super) fn insertion(&self, mut values: BTreeMap<usize, Expr>) -> Result<Action> {
+    /// These values, and the default of each other column.
+    pub(super) fn with_defaults(
+        &self,
+        mut values: BTreeMap<usize, Expr>,
+    ) -> Result<BTreeMap<usize, Expr>> {
         let all = (0..self.table.columns.fields().len()).map(|place| {
             let value = (values.remove(&place)).map_or_else(|| self.table.default_of(&[place]), Ok);
             Ok((place, value?))
         });
-        all.collect::<Result<_>>().map(Action::Insert)
+        all.collect()
     }
 
     fn lower(

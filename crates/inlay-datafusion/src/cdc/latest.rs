@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::BooleanArray;
+use datafusion::arrow::array::Int32Array;
 use datafusion::logical_expr::lit;
 
 use super::Apply;
@@ -16,8 +16,14 @@ use crate::Result;
 use crate::syntax::ast::When;
 use crate::write::lower::Action;
 
-/// The place that the source of the MERGE has for whether an event is a delete.
-const IS_DELETE: usize = usize::MAX;
+/// What the events of one key do to its row, all in all.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Delete,
+    /// It is deleted and made again, and so loses the values that no event sets.
+    Recreate,
+    Upsert,
+}
 
 pub(super) async fn apply(
     apply: &Apply,
@@ -66,22 +72,47 @@ pub(super) async fn apply(
         gaps.fill(&before, &found, known)?,
         fresh.last_of_each(events),
     );
-    let is_delete = Vec::from_iter(last.iter().map(|&of| events.kinds[of] == Kind::Delete));
-    let mut values = filled.rows(&last, |row| !is_delete[row])?;
-    let (has_deletes, has_upserts) = (is_delete.contains(&true), is_delete.contains(&false));
-    values.insert(IS_DELETE, Arc::new(BooleanArray::from(is_delete)));
+    let is_delete = |event: &usize| events.kinds[*event] == Kind::Delete;
+    let outcomes =
+        Vec::from_iter(
+            fresh
+                .groups(events)
+                .map(|own| match own.iter().rposition(is_delete) {
+                    Some(place) if place + 1 == own.len() => Outcome::Delete,
+                    Some(_) => Outcome::Recreate,
+                    None => Outcome::Upsert,
+                }),
+        );
+    let mut values = filled.rows(&last, |row| outcomes[row] != Outcome::Delete)?;
+    let (numbers, after_columns) = (
+        outcomes.iter().map(|&of| of as i32),
+        target.table.columns.fields().len(),
+    );
+    values.insert(
+        after_columns,
+        Arc::new(Int32Array::from_iter_values(numbers)),
+    );
 
     let source = Source::new(&target.table.columns, values)?;
     let mut new = source.columns.clone();
-    let is_delete = new.remove(&IS_DELETE);
+    let number = new.remove(&after_columns);
+    let is = |outcome: Outcome| number.clone().map(|number| number.eq(lit(outcome as i32)));
     let mut clauses = Vec::new();
-    if has_deletes {
-        clauses.push(clause(When::Matched, is_delete.clone(), Action::Delete));
+    if outcomes.contains(&Outcome::Delete) {
+        clauses.push(clause(When::Matched, is(Outcome::Delete), Action::Delete));
     }
-    if has_upserts {
-        let is_upsert = is_delete.map(|is_delete| !is_delete);
-        clauses.push(clause(When::Matched, None, Action::Update(new.clone())));
-        clauses.push(clause(When::NotMatched, is_upsert, target.insertion(new)?));
+    let whole = target.with_defaults(new.clone())?;
+    if outcomes.contains(&Outcome::Recreate) && whole.len() > new.len() {
+        clauses.push(clause(
+            When::Matched,
+            is(Outcome::Recreate),
+            Action::Update(whole.clone()),
+        ));
+    }
+    if outcomes.iter().any(|&of| of != Outcome::Delete) {
+        let stays = is(Outcome::Delete).map(|is_delete| !is_delete);
+        clauses.push(clause(When::Matched, None, Action::Update(new)));
+        clauses.push(clause(When::NotMatched, stays, Action::Insert(whole)));
     }
     target.change(Some(source), lit(true), clauses).await?;
     filled.handover()

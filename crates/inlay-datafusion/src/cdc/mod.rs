@@ -57,7 +57,7 @@ pub(crate) struct Apply {
     pub(crate) period: Option<[usize; 2]>,
     /// Whether a NULL leaves a value as it was.
     pub(crate) ignores_nulls: bool,
-    /// Whether a delete may be the first half of a change of key, whose second half is in the next batch.
+    /// Whether a delete and an upsert with one sequence are a change of key, as Debezium tells it.
     pub(crate) has_key_changes: bool,
 }
 

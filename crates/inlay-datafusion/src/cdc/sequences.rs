@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{
     ArrayRef, AsArray, BinaryArray, Int64Array, StringViewArray, TimestampMicrosecondArray,
+    UInt64Array,
 };
+use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, Field, Fields, Int64Type, TimeUnit};
 use datafusion::arrow::row::{Row, Rows};
 use datafusion::common::{ScalarValue, plan_err};
@@ -38,6 +40,11 @@ const DELETE: &str = "delete";
 const TRUNCATE: &str = "truncate";
 const HANDOVER: &str = "handover";
 
+/// How far after `event` the other columns are.
+const FINGERPRINT: usize = 1;
+const DELETED_AT: usize = 2;
+const HANDED_OVER: usize = 3;
+
 /// From this many keys on it gets an index, if the target has one. A scan of fewer is quicker than its upkeep.
 const INDEX_FROM_ROWS: u64 = 1 << 20;
 
@@ -53,8 +60,7 @@ pub(super) struct Sequences<'a> {
     apply: &'a Apply,
     stored: SequenceTable,
     rows: Keyed<'a>,
-    /// The place of the column `event`. The key and the sequence come before it, and after it
-    /// `fingerprint`, `deleted_at` and `handed_over`.
+    /// The place of the column `event`. The key and the sequence come before it.
     event: usize,
 }
 
@@ -120,11 +126,20 @@ impl<'a> Sequences<'a> {
     /// Opens that of the target's branch, or stages a new one.
     pub(super) async fn open(apply: &'a Apply, state: &'a SessionState) -> Result<Self> {
         let (target, columns) = (&apply.target, columns(apply));
-        let definition = TableDefinition {
+        let mut definition = TableDefinition {
             columns: columns.clone(),
             properties: HashMap::from(PROPERTIES.map(|(key, value)| (key.into(), value.into()))),
             ..TableDefinition::default()
         };
+        if target
+            .version
+            .table()
+            .settings()
+            .lift()?
+            .erases_removed_values()
+        {
+            (definition.properties).insert("inlay.erase-removed-values".into(), "true".into());
+        }
         let stored = (target.transaction).sequence_table(&target.version, definition);
         let stored = Box::pin(stored).await.lift()?;
         let table = stored.transaction.table(&stored.name).await.lift()?;
@@ -181,8 +196,8 @@ impl<'a> Sequences<'a> {
         let distinct = events.by_key().into_iter();
         let keys = events.keys_of(distinct.dedup_by(|&a, &b| events.have_one_key(a, b)))?;
         let (of_keyed, of_keyless) = (
-            Vec::from_iter(0..=event + 1),
-            Vec::from_iter((key.len()..=event).chain([event + 3])),
+            Vec::from_iter(0..=event + FINGERPRINT),
+            Vec::from_iter((key.len()..=event).chain([event + HANDED_OVER])),
         );
         let has_no_key = self.rows.target()?.column(0).is_null();
         let (keyed, keyless) = futures::try_join!(
@@ -204,8 +219,8 @@ impl<'a> Sequences<'a> {
         };
         Ok(Known {
             by_key,
-            keyed: recalled(keyed, event + 1)?,
-            keyless: recalled(keyless, event + 3)?,
+            keyed: recalled(keyed, event + FINGERPRINT)?,
+            keyless: recalled(keyless, event + HANDED_OVER)?,
         })
     }
 
@@ -290,14 +305,12 @@ impl<'a> Sequences<'a> {
             .iter()
             .enumerate()
             .map(|(row, of)| (row < keyed.len()).then_some(of.0 as u64));
-        let with_key = datafusion::arrow::array::UInt64Array::from_iter(with_key);
-        let key = self.apply.key.iter().map(|place| {
-            Ok(datafusion::arrow::compute::take(
-                &events.values[place],
-                &with_key,
-                None,
-            )?)
-        });
+        let with_key = UInt64Array::from_iter(with_key);
+        let key = self
+            .apply
+            .key
+            .iter()
+            .map(|place| Ok(take(&events.values[place], &with_key, None)?));
         let mut columns: Vec<_> = key.collect::<Result<_>>()?;
         columns.extend(
             (events.sequence_codec).columns(rows.iter().map(|of| events.sequences.row(of.0)))?,
@@ -334,7 +347,7 @@ impl<'a> Sequences<'a> {
                 Some(since),
                 Some(UTC.into()),
             ));
-            let deleted_at = self.rows.target()?.column(self.event + 2);
+            let deleted_at = self.rows.target()?.column(self.event + DELETED_AT);
             self.rows.delete(deleted_at.lt(since)).await?;
         }
         let own = &self.rows.table.version;

@@ -33,6 +33,8 @@ struct Source {
     columns: Vec<Column>,
     /// Whether it has Debezium's columns, which then are the defaults of the clauses.
     is_debezium: bool,
+    /// Whether an event may be a truncate, which needs no key.
+    can_truncate: bool,
     /// The number of each event's [`Kind`].
     kind: Expr,
     sequence: Vec<Expr>,
@@ -145,6 +147,7 @@ impl Planner {
                     .cloned()
                     .collect()
             }),
+            reads_batch: matches!(apply.source, TableFactor::Table { .. }) && apply.with.is_none(),
             ..self.clone()
         };
         let mentions = (Mentions::default()
@@ -177,11 +180,24 @@ impl Planner {
                 .map(Expr::Column)
         };
         let debezium = named(OP).zip(named(SEQUENCE));
-        let has_no_row = columns.iter().all(|of| DEBEZIUM.contains(&&*of.name));
+        let has_no_row =
+            (fields.iter()).all(|of| of.data_type().is_null() || DEBEZIUM.contains(&&**of.name()));
         if has_no_row && self.is_empty(&plan).await? {
             return Ok(None);
         }
 
+        if let Some(twice) = fields
+            .iter()
+            .duplicates_by(|of| of.name().to_lowercase())
+            .next()
+        {
+            return plan_err!(
+                "the source has two columns named {}, in some letter case",
+                twice.name()
+            );
+        }
+
+        let can_truncate = apply.truncate_when.is_some() || debezium.is_some();
         let mut value = |value| binder.value(value, &scope, plan.schema());
         let mut test = |written: Option<_>, op: &str| {
             let usual = debezium.as_ref().map(|(own, _)| own.clone().eq(lit(op)));
@@ -207,6 +223,7 @@ impl Planner {
         };
         Ok(Some(Source {
             is_debezium: debezium.is_some(),
+            can_truncate,
             plan,
             fields: fields.into(),
             columns,
@@ -252,8 +269,10 @@ impl Planner {
         let mut key = apply.keys.clone();
         // A version is known by its key and its start. Iceberg has no key of floats or structs.
         if let Some((start, _)) = columns.find(PERIOD[0]).filter(|_| apply.keeps_history) {
-            key.push(exact(PERIOD[0]));
-            key.retain(|_| check_key(&[start], &columns).is_ok());
+            match check_key(&[start], &columns) {
+                Ok(()) => key.push(exact(PERIOD[0])),
+                Err(_) => key.clear(),
+            }
         }
         let table = CreateTable {
             existing: Existing::Fail,
@@ -281,20 +300,21 @@ impl Planner {
     ) -> Result<Expr> {
         let column = target.columns.field(place);
         let Some(own) = namesake(column.name(), &source.fields)? else {
-            if is_key {
+            if is_key && !source.can_truncate {
                 return plan_err!(
                     "the source has no column {}, which is in the key",
                     column.name()
                 );
             }
-            if matches!(apply.columns, Columns::Only(_)) {
+            if matches!(apply.columns, Columns::Only(_)) && !is_key {
                 let text = format!(
                     "the source has no column {}, so it counts as NULL",
                     column.name()
                 );
                 self.transaction.warehouse().warnings().warn(text);
             }
-            let value = match apply.ignores_nulls {
+            // Beside an event that has the column, this one would have a NULL in it.
+            let value = match column.is_nullable() || is_key || apply.ignores_nulls {
                 true => lit(ScalarValue::Null),
                 false => target.default_of(&[place])?,
             };
@@ -304,9 +324,7 @@ impl Planner {
             source.fields[own].data_type(),
             Expr::Column(source.columns[own].clone()),
         );
-        // The type may have been inferred from a first batch that had only whole numbers.
-        let has_fraction = from.is_floating() || matches!(from, DataType::Decimal128(_, 1..));
-        if has_fraction && column.data_type().is_integer() {
+        if would_round(from, column.data_type(), is_key) {
             return plan_err!(
                 "{} is {} in the target, and would round the {} values of these events; cast them in the source, or use another column",
                 column.name(),
@@ -334,6 +352,24 @@ fn namesake(name: &str, columns: &Fields) -> Result<Option<usize>> {
     Ok(found
         .and_then(|found| columns.find(found.name()))
         .map(|(place, _)| place))
+}
+
+/// A column may have its type from a first batch that had only whole numbers, or only dates.
+fn would_round(from: &DataType, to: &DataType, is_key: bool) -> bool {
+    match (from, to) {
+        (DataType::Struct(from), DataType::Struct(to)) => from.iter().any(|field| {
+            let place = namesake(field.name(), to).ok().flatten();
+            place.is_some_and(|place| would_round(field.data_type(), to[place].data_type(), is_key))
+        }),
+        (DataType::List(from), DataType::List(to)) => {
+            would_round(from.data_type(), to.data_type(), is_key)
+        }
+        (DataType::Timestamp(..), DataType::Date32) => true,
+        (DataType::Decimal128(_, from), DataType::Decimal128(_, to)) => is_key && from > to,
+        _ => {
+            to.is_integer() && (from.is_floating() || matches!(from, DataType::Decimal128(_, 1..)))
+        }
+    }
 }
 
 fn is_period(column: &Field) -> bool {

@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Ident,
 use inlay_text::{Target, TextFormat};
 
 use super::Planner;
-use super::create::follow;
+use super::create::places_of;
 use super::tables::Found;
 use crate::Result;
 use crate::files::{self, Format, Opened, Options};
@@ -34,7 +34,9 @@ pub(super) const READERS: [(&str, Option<Format>); 6] = [
 ];
 
 impl Planner {
-    pub(super) async fn file(&self, path: &str, options: Options) -> Result<Found> {
+    pub(super) async fn file(&self, path: &str, mut options: Options) -> Result<Found> {
+        options.text.batch_of =
+            (self.reads_batch).then(|| self.target_columns.clone().unwrap_or_default());
         Ok(found(path, self.open(path, options, None).await?.table))
     }
 
@@ -111,14 +113,8 @@ impl Planner {
         options: &FileOptions,
     ) -> Result<Write> {
         let table = self.target(name).await?;
-        let (fields, mut listed) = (table.columns.fields(), Vec::new());
-        for column in columns {
-            let place = follow(std::slice::from_ref(column), fields)?[0].0;
-            if listed.contains(&place) {
-                return plan_err!("the column {column} is given twice");
-            }
-            listed.push(place);
-        }
+        let fields = table.columns.fields();
+        let mut listed = places_of(columns, fields)?;
         listed.extend((0..fields.len()).filter(|_| columns.is_empty()));
         let target = Target {
             columns: listed.iter().map(|&place| fields[place].clone()).collect(),

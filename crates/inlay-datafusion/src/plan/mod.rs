@@ -59,6 +59,8 @@ pub(crate) struct Planner {
     views: Vec<inlay_iceberg::catalog::Name>,
     /// The columns of the table that the rows go to. They tell how to read events that have no schema.
     target_columns: Option<Fields>,
+    /// Whether a file is the very source of an APPLY CHANGES. Text is then read as the types of those columns.
+    reads_batch: bool,
 }
 
 impl Planner {
@@ -76,6 +78,7 @@ impl Planner {
             is_unpinned: false,
             views: Vec::new(),
             target_columns: None,
+            reads_batch: false,
         }
     }
 

@@ -279,6 +279,8 @@ impl Planner {
             namespace,
             views: [&self.views[..], std::slice::from_ref(name)].concat(),
             parameters: None,
+            target_columns: None,
+            reads_batch: false,
             ..self.clone()
         })
     }

@@ -4,8 +4,7 @@ use iceberg::TableUpdate;
 use iceberg::spec::{SnapshotReference, SnapshotRetention, SortOrder, UnboundPartitionSpec};
 
 use crate::error::invalid;
-use crate::table::{LAST_ADDED, MARK, REDEFINED, branch_at};
-use crate::transaction::set_property;
+use crate::table::{LAST_ADDED, REDEFINED, branch_at};
 use crate::{MAIN, Result, Table, append_only};
 
 /// Whether a reference moves with writes.
@@ -132,13 +131,8 @@ impl RefChange {
         if kind == RefKind::Branch && updates.is_empty() {
             super::key::check_fits(table, snapshot_id).await?;
         }
-        if name == MAIN && table.property(MARK).is_some() {
-            updates.push(match table.mark_at(Some(snapshot_id)) {
-                Some(mark) => set_property(MARK, mark.into()),
-                None => TableUpdate::RemoveProperties {
-                    removals: vec![MARK.into()],
-                },
-            });
+        if name == MAIN {
+            updates.extend(table.keep_mark_of(Some(snapshot_id)));
         }
         updates.push(TableUpdate::SetSnapshotRef {
             ref_name: name,

@@ -14,28 +14,11 @@ impl Transaction {
     ///
     /// The commit stands whatever becomes of that, so a failure there is only a warning.
     pub async fn commit_with_upkeep(&self) -> Result<()> {
-        let (mut written, [before, after]) = (self.written(), self.take_companions());
-        for (_, companion) in before {
-            written.extend(companion.written());
-            if let Err(error) = companion.commit().await {
-                self.rollback().await;
-                // Whatever became of that commit, it counts for nothing without this one.
-                return Err(match error {
-                    Error::Unknown(cause) => Error::Conflict(cause),
-                    other => other,
-                });
-            }
-        }
+        let written = self.written();
         self.commit().await?;
         // It counts as a part of the commit, so that nobody who cancels takes the write for undone.
         let warehouse = self.warehouse().clone();
         let upkeep = async move {
-            for (name, companion) in after {
-                if let Err(error) = companion.commit().await {
-                    let text = format!("its sequence table {name} could not be dropped: {error}");
-                    warehouse.io.warnings.warn(text);
-                }
-            }
             for (table, branch, changes) in written {
                 Box::pin(warehouse.look_after(&table, &branch, &changes)).await;
             }

@@ -243,7 +243,10 @@ impl Plan {
     fn of_sequences(table: &Table, marks: &HashSet<&String>) -> Self {
         let mut all: Vec<_> = table.metadata.snapshots().collect();
         all.sort_by_key(|one| std::cmp::Reverse(one.sequence_number()));
-        let (mut marks, mut is_past, mut plan) = (marks.clone(), false, Self::default());
+        // After a TRUNCATE of the table, none may be needed.
+        let mut is_past =
+            (all.iter().filter_map(|one| mark_of(one))).all(|mark| !marks.contains(mark));
+        let (mut marks, mut plan) = (marks.clone(), Self::default());
         for snapshot in all {
             let id = snapshot.snapshot_id();
             let is_needed = mark_of(snapshot).is_some_and(|mark| marks.remove(mark));
@@ -260,6 +263,7 @@ impl Plan {
             ref_name: name.clone(),
         });
         let mut updates: Vec<_> = refs.collect();
+        updates.extend(table.keep_mark_of(table.metadata.current_snapshot_id()));
         for &snapshot_id in &self.snapshots {
             let whole = table.metadata.statistics_for_snapshot(snapshot_id);
             updates.extend(whole.map(|_| TableUpdate::RemoveStatistics { snapshot_id }));

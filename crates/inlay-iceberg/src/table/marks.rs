@@ -4,6 +4,7 @@
 //! *mark* into the summaries of both tables' snapshots, and later snapshots inherit it. So whichever
 //! engine moves a branch of the table, the mark at its head tells which snapshot of the sequence table goes with it.
 
+use iceberg::TableUpdate;
 use iceberg::spec::SnapshotRef;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -68,6 +69,11 @@ impl Link {
     }
 }
 
+pub(crate) fn set_property(key: &str, value: String) -> TableUpdate {
+    let updates = [(key.to_owned(), value)].into();
+    TableUpdate::SetProperties { updates }
+}
+
 pub(crate) fn mark_of(snapshot: &SnapshotRef) -> Option<&String> {
     snapshot.summary().additional_properties.get(MARK)
 }
@@ -106,10 +112,9 @@ impl Table {
         if let Some(mark) = ancestors().find_map(mark_of) {
             return Some(mark);
         }
-        let is_from_before = |oldest: &SnapshotRef| {
-            oldest.parent_snapshot_id().is_none()
-                || link.is_some_and(|link| oldest.timestamp_ms() <= link.since)
-        };
+        // A snapshot without a parent need not be the first: PyIceberg's expiry clears that field.
+        let is_from_before =
+            |oldest: &SnapshotRef| link.is_some_and(|link| oldest.timestamp_ms() <= link.since);
         (ancestors().last().is_none_or(is_from_before)).then_some(NO_MARK)
     }
 
@@ -118,6 +123,12 @@ impl Table {
         let kept = self.property(MARK).filter(|_| branch == MAIN);
         (self.mark_at(self.refs.get(branch).map(|head| head.snapshot_id)))
             .or(kept.map(String::as_str))
+    }
+
+    /// The update, if one is needed, that has the property repeat the mark of the main branch at this snapshot.
+    pub(crate) fn keep_mark_of(&self, snapshot_id: Option<i64>) -> Option<TableUpdate> {
+        let (kept, mark) = (self.property(MARK)?, self.mark_at(snapshot_id)?);
+        (kept != mark).then(|| set_property(MARK, mark.into()))
     }
 
     /// The latest snapshot that has a mark.

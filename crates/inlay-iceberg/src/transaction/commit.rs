@@ -24,7 +24,7 @@ impl Transaction {
     /// A commit that others got ahead of is tried again, unless their changes conflict. Once the
     /// keys for any indexes are read, it runs to its end, even if the caller is cancelled.
     pub async fn commit(&self) -> Result<()> {
-        self.commit_snapshots().await.map(drop)
+        Box::pin(self.commit_with_companions()).await
     }
 
     /// Also returns the summaries of the new snapshots.

@@ -39,7 +39,6 @@ use crate::{
 
 pub(crate) use self::manifests::MOST_ENTRIES;
 pub use self::sequences::SequenceTable;
-pub(crate) use self::sequences::set_property;
 
 /// A pinned state of the catalog with uncommitted changes. Clones are the same transaction.
 #[derive(Debug, Clone)]
@@ -192,7 +191,10 @@ impl Transaction {
     /// A separate transaction that starts as this one is now, to try something out in.
     pub fn scratch(&self) -> Self {
         let copy = Self::new(self.0.warehouse.clone(), self.0.base.clone());
-        *copy.staged() = self.staged().clone();
+        *copy.staged() = Staged {
+            companions: BTreeMap::new(),
+            ..self.staged().clone()
+        };
         copy
     }
 
@@ -414,8 +416,10 @@ impl Transaction {
 
     /// Each table whose files it changes, with the branch and the changes.
     pub(crate) fn written(&self) -> Vec<(Table, String, Arc<FileChanges>)> {
-        let mut written = Vec::new();
-        for object in self.staged().objects.values() {
+        let staged = self.staged();
+        let companions = staged.companions.values();
+        let mut written = Vec::from_iter(companions.flat_map(|of| of.transaction.written()));
+        for object in staged.objects.values() {
             if let Some(Object::Table(staged)) = object {
                 let branches = staged.changes.iter();
                 written.extend(branches.map(|(branch, changes)| {
@@ -428,7 +432,9 @@ impl Transaction {
 
     /// Forgets all changes, and removes the files that were written for them.
     pub async fn rollback(&self) {
-        self.take();
+        for companion in self.take().companions.into_values() {
+            companion.transaction.0.ledger.remove_all().await;
+        }
         self.0.ledger.remove_all().await;
     }
 

@@ -14,7 +14,7 @@ use iceberg::TableUpdate;
 use super::{Object, StagedTable, Transaction};
 use crate::catalog::{Kind, Name};
 use crate::error::invalid;
-use crate::table::marks::{Link, NO_MARK};
+use crate::table::marks::{Link, NO_MARK, set_property};
 use crate::table::{MARK, SEQUENCE_TABLE, SEQUENCES_OF, branch_at};
 use crate::{
     Error, FileChanges, Isolation, MAIN, Result, Selector, Table, TableDefinition, Version,
@@ -22,8 +22,8 @@ use crate::{
 
 /// The transaction of one sequence table in a catalog service.
 #[derive(Debug, Clone)]
-pub(crate) struct Companion {
-    transaction: Transaction,
+pub(super) struct Companion {
+    pub(super) transaction: Transaction,
     /// A drop commits after the table's own, so that no table is left without its sequence table.
     is_drop: bool,
 }
@@ -35,8 +35,6 @@ pub struct SequenceTable {
     pub transaction: Transaction,
     /// Its name.
     pub name: Name,
-    /// Whether nothing is remembered for the branch, so that it is empty and has the definition that was asked for.
-    pub is_new: bool,
     link: Link,
 }
 
@@ -67,29 +65,36 @@ impl Transaction {
             .ok_or_else(|| lost(format!("the history of '{branch}' is expired")))?;
         let is_new = known.is_none() || !link.owns(mark);
 
+        let is_marked =
+            |changes: &FileChanges| changes.mark.as_ref().is_some_and(|mark| mark != NO_MARK);
+        if (staged.changes.iter()).any(|(other, changes)| other != branch && is_marked(changes)) {
+            return Err(Error::Unsupported(
+                "APPLY CHANGES to two branches of a table in one transaction".into(),
+            ));
+        }
+
         let mut transaction = self.transaction_of(&name).await?;
-        let owner = table.metadata.uuid().to_string();
         match (is_new, transaction.kind(&name)?) {
             (false, None) => return Err(lost(format!("its sequence table {name} is gone"))),
             (false, Some(_)) if transaction.move_to_mark(&name, mark).await? => {}
             (false, Some(_)) => return Err(lost(format!("that snapshot of {name} is expired"))),
             (true, None) => {
                 let made = transaction.create_table(&name, definition).await?;
-                let flag = set_property(SEQUENCES_OF, owner);
                 if made.must_stay_empty {
                     transaction.commit().await?;
                     self.staged().companions.remove(&name);
                     transaction = self.transaction_of(&name).await?;
                 }
-                transaction.update_table(&name, vec![flag], false).await?;
             }
             (true, Some(_)) => {
                 // The old properties stay, and the user may have changed them.
                 definition.properties.clear();
                 transaction.replace_table(&name, definition).await?;
-                let flag = set_property(SEQUENCES_OF, owner);
-                transaction.update_table(&name, vec![flag], false).await?;
             }
+        }
+        if is_new {
+            let owner = set_property(SEQUENCES_OF, table.metadata.uuid().to_string());
+            transaction.update_table(&name, vec![owner], false).await?;
         }
         if known.is_none() {
             self.set_link(&table.name, &link).await?;
@@ -97,7 +102,6 @@ impl Transaction {
         Ok(SequenceTable {
             transaction,
             name,
-            is_new,
             link,
         })
     }
@@ -131,11 +135,6 @@ impl Transaction {
         let staged = self.staged_table(name).await?;
         if staged.mark_on(MAIN) == Some(mark) {
             return Ok(true);
-        }
-        if !staged.changes.is_empty() {
-            return Err(Error::Unsupported(
-                "APPLY CHANGES to two branches of a table in one transaction".into(),
-            ));
         }
         let Some(snapshot) = staged.table.snapshot_marked(mark) else {
             return Ok(false);
@@ -220,13 +219,28 @@ impl Transaction {
         Ok(())
     }
 
-    /// Takes out the companions that commit before this transaction, and those that commit after it.
-    pub(crate) fn take_companions(&self) -> [Vec<(Name, Self)>; 2] {
-        let mut all = [Vec::new(), Vec::new()];
-        for (name, companion) in std::mem::take(&mut self.staged().companions) {
-            all[usize::from(companion.is_drop)].push((name, companion.transaction));
+    /// Commits the companions that come before this transaction, then this one, and then the drops.
+    pub(super) async fn commit_with_companions(&self) -> Result<()> {
+        let companions = std::mem::take(&mut self.staged().companions);
+        for companion in companions.values().filter(|of| !of.is_drop) {
+            if let Err(error) = companion.transaction.commit_snapshots().await {
+                self.rollback().await;
+                // Whatever became of that commit, it counts for nothing without this one.
+                return Err(match error {
+                    Error::Unknown(cause) => Error::Conflict(cause),
+                    other => other,
+                });
+            }
         }
-        all
+        self.commit_snapshots().await?;
+        for (name, companion) in companions.iter().filter(|(_, of)| of.is_drop) {
+            if let Err(error) = companion.transaction.commit_snapshots().await {
+                let text =
+                    format!("the table is dropped, but its sequence table {name} stays: {error}");
+                self.warehouse().warnings().warn(text);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -262,9 +276,4 @@ impl StagedTable {
         notes.insert(MARK.into(), mark.clone());
         Ok((branch == MAIN).then(|| set_property(MARK, mark)))
     }
-}
-
-pub(crate) fn set_property(key: &str, value: String) -> TableUpdate {
-    let updates = [(key.to_owned(), value)].into();
-    TableUpdate::SetProperties { updates }
 }

@@ -54,6 +54,9 @@ impl Builder<'_> {
         field: &Field,
         survey: &Survey,
     ) -> Result<ArrayRef, Misfit> {
+        if field.data_type().is_null() {
+            return Ok(arrow::array::new_null_array(field.data_type(), cells.len()));
+        }
         let place = Place {
             of: self,
             field,

@@ -33,7 +33,9 @@ impl Reader {
         let (found, empty): (Vec<_>, Vec<_>) = found
             .into_iter()
             .partition(|one| !one.row.members.is_empty());
-        if let ([], [first, ..], None) = (&found[..], &empty[..], &self.target) {
+        if let ([], [first, ..], None) = (&found[..], &empty[..], &self.target)
+            && self.options.batch_of.is_none()
+        {
             return Err(first.file.malformed("it is empty, and so has no columns"));
         }
         empty
@@ -259,10 +261,16 @@ fn inferred(
     options: &Options,
     conventions: &Conventions,
 ) -> Result<Fields> {
-    let fields = names
-        .iter()
-        .zip(surveys)
-        .map(|(name, survey)| Field::new(name, survey.data_type(options, conventions), true));
+    let fields = names.iter().zip(surveys).map(|(name, survey)| {
+        let found = Field::new(name, survey.data_type(options, conventions), true);
+        match options.batch_of.as_ref().map(|table| namesake(name, table)) {
+            Some(Some(column)) => typed_as(&found, column),
+            Some(None) if survey.is_blank() && options.sample_rows.is_none() => {
+                found.with_data_type(DataType::Null)
+            }
+            Some(None) | None => found,
+        }
+    });
     let found: Fields = fields.collect();
     let mut fields = found.to_vec();
     for given in &options.types {
@@ -279,12 +287,37 @@ fn inferred(
     Ok(fields.into())
 }
 
+fn namesake<'a>(name: &str, fields: &'a Fields) -> Option<&'a Field> {
+    let found = fields
+        .iter()
+        .find(|field| field.name().to_lowercase() == name.to_lowercase());
+    found.map(|field| &**field)
+}
+
+/// A field with the type of a table's column, and with any fields within it that the column lacks.
+fn typed_as(found: &Field, column: &Field) -> Field {
+    let data_type = match (found.data_type(), column.data_type()) {
+        (DataType::Struct(found), DataType::Struct(known)) => {
+            let typed = |field: &Field| {
+                namesake(field.name(), known).map_or(field.clone(), |known| typed_as(field, known))
+            };
+            DataType::Struct(found.iter().map(|field| typed(field)).collect())
+        }
+        (DataType::List(found), DataType::List(known)) => {
+            DataType::List(Arc::new(typed_as(found, known)))
+        }
+        (_, known) => known.clone(),
+    };
+    Field::new(found.name(), data_type, true).with_metadata(column.metadata().clone())
+}
+
 fn warn_of_spoilers(file: &dyn File, schema: &Schema, surveys: &[Survey], options: &Options) {
     for (field, survey) in schema.fields().iter().zip(surveys) {
         if let Some((line, value)) = survey
             .spoiler()
             .filter(|_| *field.data_type() == DataType::Utf8)
             && place_of(field.name(), &options.types).is_none()
+            && (options.batch_of.iter()).all(|table| namesake(field.name(), table).is_none())
         {
             let column = field.name();
             file.warn(format_args!("the column {column} is read as text, because of {value} on line {line}; see the options null and types"));

@@ -284,6 +284,11 @@ impl Survey {
         }
     }
 
+    /// Whether it has seen no value.
+    pub(super) fn is_blank(&self) -> bool {
+        self.counts.iter().all(|&count| count == 0) && !self.has_missing
+    }
+
     fn number_type(&self, options: &Options, file: &Conventions) -> Option<DataType> {
         let has_special = self.count(Shape::Special) > 0 || self.has_missing;
         let Some(mark) = self.mark(options, file) else {
