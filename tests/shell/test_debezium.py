@@ -160,7 +160,7 @@ def test_schemas_may_change_from_line_to_line(local):
     assert read(local, lines(first, first, second, first)) == [before, before, after, before]
 
     text = with_schema({"id": {"type": "string"}}, event("c", {"id": "a"}))
-    assert "line 2: column id: it is STRING here, but INT" in read(
+    assert "line 2, column id: it is STRING here, but INT" in read(
         local, lines(first, text), code=1
     )
     assert read(local, lines(first, text), ", types => 'id STRING'", "id") == [("1",), ("a",)]
@@ -173,7 +173,7 @@ def test_the_target_says_how_to_read_but_not_what_a_timestamp_counts(local):
 
     for options in ("", ", types => 'at TIMESTAMP'"):
         _, said = piped(local, data, insert.format(options), code=1)
-        assert "line 1: column at: 1000 could count milliseconds or microseconds" in said
+        assert "line 1, column at: 1000 could count milliseconds or microseconds" in said
     for no_rows in ("", "null\n"):
         assert piped(local, no_rows, insert.format(""))[0] == []
     rows, _ = piped(local, data, insert.format(", types => 'at TIMESTAMP(3)'"))

@@ -67,6 +67,11 @@ def test_batches_of_csv_have_whole_records_and_the_first_header(local):
 def test_rows_of_text_are_never_taken_for_a_header_or_a_total(local):
     rows, _ = piped(local, "a;b\nx;1\nTotal;2\na;3", "SELECT a, b FROM '-'", "--every", "1")
     assert rows == [("x", 1), ("Total", 2), ("a", 3)]
+    commented = "# Exported: 2026-04-03\n# By: ops\nid,v\n1,a\n2,b\n"
+    assert piped(local, commented, "SELECT id, v FROM '-'", "--every", "1")[0] == [
+        (1, "a"),
+        (2, "b"),
+    ]
     plain = "FROM read_csv('-', header => false, quote => '', delimiter => ',')"
     assert piped(local, "x,y\n", plain, "--every", "1")[0] == [("x", "y")]
     rows, _ = piped(local, '1,a\n2,"b\n3,c\n4,d\n', f"SELECT count(*) {plain}", "--every", "1")
@@ -101,6 +106,28 @@ def test_a_bad_row_commits_nothing_of_its_batch_and_the_rest_is_saved(local):
     assert local.run("FROM t ORDER BY id; SELECT count(*) FROM log") == [(1,), (2,), (1,)]
     piped(local, saved(said).replace("four", "4"), script, "--every", "2")
     assert local.run("FROM t ORDER BY id") == [(n,) for n in range(1, 6)]
+
+
+def test_changes_are_applied_however_the_input_is_cut(local):
+    row = {"id": 1, "price": "BNI=", "body": "long"}
+    changed = {"id": 1, "price": "+w==", "body": "__debezium_unavailable_value"}
+    data = lines(
+        {"ts_ms": 1},
+        event("c", row | {"id": 9}, 8),
+        event("t", None, 16),
+        event("r", row, 24, snapshot="last"),
+        event("u", changed, 24),
+        event("c", row | {"id": 3}, 32),
+        event("d", {"id": 3, "price": None, "body": None}, 40),
+        None,
+        {"ts_ms": 2},
+    )
+    source = "read_debezium('-', types => 'price DECIMAL(9, 2)')"
+    for rows in (1, 3, 100):
+        piped(
+            local, data, f"APPLY CHANGES INTO t{rows} FROM {source} KEYS (id)", "--every", str(rows)
+        )
+        assert local.run(f"SELECT id, price, body FROM t{rows}") == [(1, -0.05, "long")]
 
 
 def test_a_bad_event_is_counted_from_the_start_of_the_input(local):

@@ -84,8 +84,9 @@ impl Failure {
         matches!(self.exit, Exit::Conflict)
     }
 
-    pub(crate) fn is_outcome_unknown(&self) -> bool {
-        matches!(self.exit, Exit::OutcomeUnknown)
+    /// An interruption can come during the upkeep that follows a commit.
+    pub(crate) fn may_have_committed(&self) -> bool {
+        matches!(self.exit, Exit::OutcomeUnknown | Exit::Interrupted)
     }
 
     pub(crate) fn exit_code(&self) -> ExitCode {

@@ -56,8 +56,9 @@ pub use file::{Bytes, File, peek};
 pub use matching::{Target, folded, place_of};
 pub use options::{Options, Zone};
 pub use print::{TextFormat, TextWriter, display_rows, writer_with};
-pub use read::batches::{LineBatch, LineBatcher};
+pub use read::batches::LineBatcher;
 pub use read::debezium::{
     EventBlock, EventBlocks, EventColumns, EventReader, EventSurvey, Events, GivenType,
 };
+pub use read::line_batch::LineBatch;
 pub use read::{Block, BlockSurvey, Blocks, FileSurvey, Reader, TextFiles};

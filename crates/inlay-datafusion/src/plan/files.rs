@@ -46,7 +46,7 @@ impl Planner {
         }
     }
 
-    async fn events(&self, path: &str, options: &[(String, String)]) -> Result<Found> {
+    async fn read_debezium(&self, path: &str, options: &[(String, String)]) -> Result<Found> {
         files::connect(&self.state, self.transaction.warehouse(), path).await?;
         let target = self.target_columns.as_ref();
         let table = files::debezium::open(&self.state, path, options, target).await?;
@@ -86,7 +86,7 @@ impl Planner {
         }
         match &paths[..] {
             [path] if let (Some(Some(path)), DEBEZIUM) = (path.try_as_str(), function) => {
-                self.events(path, &options).await
+                self.read_debezium(path, &options).await
             }
             [path] if let Some(Some(path)) = path.try_as_str() => {
                 let options = Options::of_reading(&options)?.with_format(format);

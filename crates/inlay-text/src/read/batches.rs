@@ -1,15 +1,13 @@
 //! Cuts an endless input into batches of whole rows, each of which is then read as a file.
 
-use std::collections::HashMap;
-use std::ops::RangeInclusive;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 
 use super::cell::MOST_ROW_BYTES;
-use super::csv::{Layout, RecordEnds};
+use super::csv::RecordEnds;
 use super::json::is_one_per_line;
+use super::line_batch::{LineBatch, Shared};
 use crate::values::is_typed;
 use crate::{Error, Result};
 
@@ -46,6 +44,8 @@ pub struct LineBatcher {
     searched: usize,
     rows: u64,
     kind: Option<Kind>,
+    /// Whether CSV has had a row other than a comment, which may have been its header.
+    is_below_top: bool,
     has_ended: bool,
     shared: Arc<Shared>,
 }
@@ -63,25 +63,6 @@ enum Kind {
     Csv(RecordEnds),
 }
 
-/// Some whole rows of an endless input. A [`LineBatcher`] makes them.
-#[derive(Debug, Clone)]
-pub struct LineBatch {
-    bytes: Bytes,
-    lines: RangeInclusive<u64>,
-    pub(crate) shared: Arc<Shared>,
-}
-
-/// What the readers of the first batch leave to those of the later ones.
-#[derive(Debug, Default)]
-pub(crate) struct Shared {
-    /// The first bytes of the first batch.
-    start: OnceLock<Bytes>,
-    /// That of CSV, for each set of options, with the number of lines above its first row.
-    pub(super) layouts: Mutex<Vec<(String, Layout, u64)>>,
-    /// The first table of Debezium's events, for each value of the option `table`.
-    pub(crate) tables: Mutex<HashMap<String, String>>,
-}
-
 impl LineBatcher {
     /// A batch is full at this number of rows, and in any case at 64 MiB.
     pub fn new(most_rows: Option<u64>) -> Self {
@@ -94,6 +75,7 @@ impl LineBatcher {
             searched: 0,
             rows: 0,
             kind: None,
+            is_below_top: false,
             has_ended: false,
             shared: Arc::default(),
         }
@@ -248,10 +230,12 @@ impl LineBatcher {
                     !is_tombstone,
                 ),
                 Some(Kind::Csv(ends)) => {
-                    let is_at_top = self.line == 1 && self.rows == 0;
-                    let above = &self.pending[..self.whole.bytes];
-                    let is_header = is_at_top && above.trim_ascii().is_empty() && !has_typed(row);
-                    (ends.ends_with(line), !is_header)
+                    // The first batch has to reach below the header, and so below any comments above that.
+                    let is_at_top = self.line == 1 && !self.is_below_top;
+                    let is_comment = row.is_empty() || row.starts_with(b"#");
+                    let is_whole = ends.ends_with(line);
+                    self.is_below_top |= is_whole && !is_comment;
+                    (is_whole, !is_at_top || !is_comment && has_typed(row))
                 }
             };
             self.seen = Place {
@@ -270,30 +254,4 @@ impl LineBatcher {
 fn has_typed(line: &[u8]) -> bool {
     let text = String::from_utf8_lossy(line);
     (text.split([',', ';', '\t', '|'])).any(|field| is_typed(field.trim_matches([' ', '"'])))
-}
-
-impl LineBatch {
-    /// Its text, as it arrived.
-    pub fn bytes(&self) -> &Bytes {
-        &self.bytes
-    }
-
-    /// The numbers of its lines, counted from the start of the input.
-    pub fn lines(&self) -> RangeInclusive<u64> {
-        self.lines.clone()
-    }
-
-    /// The first bytes of the whole input, which tell its format.
-    pub fn start(&self) -> &[u8] {
-        self.shared.start.get().unwrap_or(&self.bytes)
-    }
-
-    /// What has to go before its text to make a file of it: the header of CSV, if an earlier batch had that.
-    pub fn header(&self) -> &[u8] {
-        let layouts = self.shared.layouts.lock();
-        let count = (layouts.first()).map_or(0, |(.., above)| *above as usize);
-        let lines = self.start().split_inclusive(|&byte| byte == b'\n');
-        let lines = lines.take(if *self.lines.start() > 1 { count } else { 0 });
-        &self.start()[..lines.map(<[u8]>::len).sum()]
-    }
 }

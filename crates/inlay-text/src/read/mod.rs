@@ -10,7 +10,7 @@
 //!   take postcodes for numbers, and miss the one date that tells day from month.
 //! - [`several`] combines the surveys of several files, and [`files`] settles the columns by them.
 //! - [`build`] makes arrays of cells.
-//! - [`debezium`] reads change events, and [`batches`] cuts an endless input into files.
+//! - [`debezium`] reads change events, and [`batches`] cuts an endless input into each [`line_batch`].
 
 pub(crate) mod batches;
 mod build;
@@ -20,6 +20,7 @@ pub(crate) mod debezium;
 mod decode;
 mod files;
 mod json;
+pub(crate) mod line_batch;
 mod several;
 mod survey;
 

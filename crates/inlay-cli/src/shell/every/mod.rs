@@ -64,9 +64,9 @@ pub(super) async fn run(shell: &Shell, scripts: &[Script], period: Period) -> Re
         None => return Ok(()),
     };
     let fate = match &failed {
-        Some(batch) if failure.is_outcome_unknown() || commits == Commits::Several => {
+        Some(batch) if failure.may_have_committed() || commits == Commits::Several => {
             let last = batch.lines().into_inner().1;
-            format!("those up to line {last} may have been applied, in whole or in part")
+            format!("not applied for certain; check the tables for those up to line {last}")
         }
         _ => NOT_APPLIED.to_owned(),
     };

@@ -16,13 +16,10 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 
 use super::encoding::UUID;
-use super::value::{PLACEHOLDER, Value, nanos_in, spelled};
+use super::value::{Misfit, PLACEHOLDER, Value, nanos_in, spelled};
 use super::{EventReader, GivenType, named};
 
 type Values<'a> = [Option<Value<'a>>];
-
-/// The line of a value that its column cannot take, and the reason.
-pub(super) type Misfit = (u64, String);
 
 /// One column, or one field within it.
 #[derive(Clone, Copy)]

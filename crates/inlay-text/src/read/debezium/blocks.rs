@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use encoding_rs::UTF_8;
 
 use super::encoding::Encoding;
+use super::value::Misfit;
 use crate::read::cell::Block;
 use crate::read::decode::Decoded;
 use crate::read::json::{JsonRows, is_one_per_line};
@@ -98,9 +99,23 @@ impl EventBlock {
     }
 
     pub(super) fn malformed(&self, file: &dyn File, line: u64, cause: impl Display) -> Error {
-        match self.encoding {
-            Some(_) => Error::Malformed(format!("{}, record {line}: {cause}", file.name())),
-            None => file.malformed_at(line, cause),
-        }
+        Error::Malformed(format!("{}: {cause}", self.place(file, line)))
+    }
+
+    /// Blames the value of one column.
+    pub(super) fn misfit(&self, file: &dyn File, column: &str, (line, cause): Misfit) -> Error {
+        Error::Malformed(format!(
+            "{}, column {column}: {cause}",
+            self.place(file, line)
+        ))
+    }
+
+    fn place(&self, file: &dyn File, line: u64) -> String {
+        let noun = if self.encoding.is_some() {
+            "record"
+        } else {
+            "line"
+        };
+        format!("{}, {noun} {line}", file.name())
     }
 }

@@ -8,10 +8,11 @@ use arrow::array::{
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use indexmap::{IndexMap, IndexSet};
 
-use super::arrays::{Column, Misfit};
+use super::arrays::Column;
 use super::events::Events;
 use super::sequence::Sequence;
 use super::types::widen;
+use super::value::Misfit;
 use super::{EventReader, named, source};
 use crate::read::MOST_COLUMNS;
 use crate::{File, Result, spelling};
@@ -56,7 +57,7 @@ impl EventSurvey {
         }
         let see = |all: &mut Field, own: &Field, line| {
             let widened = widen(all, own, reader).map(drop);
-            widened.map_err(|cause| failed(line, format!("column {}: {cause}", own.name())))
+            widened.map_err(|cause| events.block.misfit(file, own.name(), (line, cause)))
         };
         for (row, line) in &events.encodings {
             for own in (row.parts.iter()).filter(|own| reader.given(own.field.name()).is_none()) {
@@ -207,12 +208,12 @@ impl EventColumns {
     ) -> Result<RecordBatch> {
         let arrays = schema.fields().iter().map(|field| {
             let array = self.array(events, field);
-            array.map_err(|(line, cause)| (line, format!("column {}: {cause}", field.name())))
+            array.map_err(|misfit| (field.name().clone(), misfit))
         });
         let (arrays, misfits): (Vec<_>, Vec<_>) = arrays.partition(Result::is_ok);
         let misfits = misfits.into_iter().filter_map(Result::err);
-        if let Some((line, cause)) = misfits.min_by_key(|(line, _)| *line) {
-            return Err(events.block.malformed(file, line, cause));
+        if let Some((column, first)) = misfits.min_by_key(|(_, (line, _))| *line) {
+            return Err(events.block.misfit(file, &column, first));
         }
         let rows = RecordBatchOptions::new().with_row_count(Some(events.events.len()));
         RecordBatch::try_new_with_options(schema, arrays.into_iter().flatten().collect(), &rows)

@@ -138,8 +138,7 @@ impl EventReader {
                     Ok(true) => line = value.line,
                     Ok(false) => {}
                     Err(cause) => {
-                        let cause = format_args!("column {name}: {cause}");
-                        return Err(events.block.malformed(file, value.line, cause));
+                        return Err(events.block.misfit(file, name, (value.line, cause)));
                     }
                 }
             }

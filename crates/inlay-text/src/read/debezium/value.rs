@@ -40,6 +40,9 @@ pub(super) struct Value<'a> {
     pub(super) is_of_delete: bool,
 }
 
+/// The line of a value that its column cannot take, and the reason.
+pub(super) type Misfit = (u64, String);
+
 type Member<'a> = (Cow<'a, str>, Option<Value<'a>>);
 
 impl<'a> Value<'a> {
