@@ -208,12 +208,12 @@ impl EventColumns {
     ) -> Result<RecordBatch> {
         let arrays = schema.fields().iter().map(|field| {
             let array = self.array(events, field);
-            array.map_err(|misfit| (field.name(), misfit))
+            array.map_err(|misfit| (field.name().clone(), misfit))
         });
         let (arrays, misfits): (Vec<_>, Vec<_>) = arrays.partition(Result::is_ok);
         let misfits = misfits.into_iter().filter_map(Result::err);
         if let Some((column, first)) = misfits.min_by_key(|(_, (line, _))| *line) {
-            return Err(events.block.misfit(file, column, first));
+            return Err(events.block.misfit(file, &column, first));
         }
         let rows = RecordBatchOptions::new().with_row_count(Some(events.events.len()));
         RecordBatch::try_new_with_options(schema, arrays.into_iter().flatten().collect(), &rows)
