@@ -112,6 +112,7 @@ def test_changes_are_applied_however_the_input_is_cut(local):
     row = {"id": 1, "price": "BNI=", "body": "long"}
     changed = {"id": 1, "price": "+w==", "body": "__debezium_unavailable_value"}
     data = lines(
+        # In a batch of its own, it gives the table that is still missing no columns.
         {"ts_ms": 1},
         event("c", row | {"id": 9}, 8),
         event("t", None, 16),

@@ -51,7 +51,9 @@ impl Planner {
     async fn read_debezium(&self, path: &str, options: &[(String, String)]) -> Result<Found> {
         files::connect(&self.state, self.transaction.warehouse(), path).await?;
         let target = self.target_columns.as_ref();
-        let table = files::debezium::open(&self.state, path, options, target).await?;
+        let defines_table = self.reads_batch && target.is_none();
+        let table =
+            files::debezium::open(&self.state, path, options, target, defines_table).await?;
         Ok(found(path, table))
     }
 

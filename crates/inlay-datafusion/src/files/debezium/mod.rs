@@ -50,8 +50,10 @@ pub(crate) async fn open(
     path: &str,
     options: &[(String, String)],
     target: Option<&Fields>,
+    defines_table: bool,
 ) -> Result<Arc<dyn TableProvider>> {
-    let (reader, format) = options::reader(options, target)?;
+    let (mut reader, format) = options::reader(options, target)?;
+    reader.defines_table = defines_table;
     let located = locate::locate(state, &locate::from_home(path), format, None).await?;
     let is_avro = match format {
         Some(format) => format == Format::Avro,

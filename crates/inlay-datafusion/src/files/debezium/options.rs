@@ -28,6 +28,7 @@ pub(super) fn reader(
     let mut reader = EventReader {
         types: Vec::new(),
         target: target.map(|field| optional(field)).collect(),
+        defines_table: false,
         table: None,
         sequence: None,
         is_snapshot_first: false,

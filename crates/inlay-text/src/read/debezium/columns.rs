@@ -129,7 +129,8 @@ impl EventSurvey {
         }
         let mut fields = Vec::from_iter(self.names.iter().map(|name| self.column(reader, name)));
         // A column that the source has gained or lost is not in every batch.
-        for given in &reader.types {
+        let lacks_columns = fields.is_empty() && reader.defines_table;
+        for given in reader.types.iter().filter(|_| !lacks_columns) {
             let name = given.field.name();
             if is_added(name) || named(&fields, |own| own.name(), name).is_some() {
                 continue;

@@ -36,6 +36,8 @@ pub struct EventReader {
     pub types: Vec<GivenType>,
     /// The columns of the table that the rows go to.
     pub target: Fields,
+    /// Whether the columns would make a new table. Events without a row then have none, whatever `types` says.
+    pub defines_table: bool,
     /// The end of the name of the table whose events are wanted. With a `*` it may stand for several.
     pub table: Option<glob::Pattern>,
     /// The fields of `source` that order events, in place of those that the connector is known for.
