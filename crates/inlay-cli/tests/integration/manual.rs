@@ -64,7 +64,7 @@ fn the_page_on_debezium_runs() {
 fn each_recipe_runs_in_a_fresh_warehouse() {
     let recipes = fs::read_to_string(repository().join("docs/recipes.md")).unwrap();
     let checked: Vec<_> = recipes.split("\n## ").skip(1).map(check).collect();
-    assert!(checked.len() >= 4 && !checked.contains(&0), "{checked:?}");
+    assert!(checked.len() >= 6 && !checked.contains(&0), "{checked:?}");
 }
 
 #[test]

@@ -57,7 +57,7 @@ pub(crate) struct Options {
     pub(super) format: Option<Format>,
     pub(super) compression: Option<String>,
     /// Those of CSV and JSON.
-    pub(super) text: inlay_text::Options,
+    pub(crate) text: inlay_text::Options,
 }
 
 /// The value of each option, with the one of the `known` names that it is written for.
