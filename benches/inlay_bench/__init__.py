@@ -5,9 +5,9 @@
 - `measure` times the runs, `oracle` checks their rows, and `report` prints the tables.
   `targets` judges a figure, and `chart` draws the times.
 - `shell` runs the `inlay` binary, through `launcher`.
-- `ageing` scans a table after many changes, `scale` changes very large tables, and `upserts` makes
-  many small changes. Their workloads have many steps, so each is a function that returns its part
-  of the report.
+- `ageing` scans a table after many changes, `scale` changes very large tables, `upserts` makes
+  many small changes, and `changes` reads the change feed and applies change events. Their workloads
+  have many steps, so each is a function that returns its part of the report.
 - `tpch` is the suite of queries. It changes no row, so it has no workloads or engines.
 
 A new workload is an entry in a suite. A new suite or engine is a module, and an entry in `SUITES`

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from . import (
     ageing,
+    changes,
     chart,
     distributed,
     foreign,
@@ -42,6 +43,7 @@ def run(options: Options) -> str:
     tables = Path(tempfile.mkdtemp(prefix="tables-", dir=options.work))
     others = {
         ageing.NAME: _ageing,
+        changes.NAME: _feed_and_events,
         distributed.NAME: _distributed,
         foreign.NAME: _foreign,
         loading.NAME: _loading,
@@ -96,6 +98,25 @@ def _ageing(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[
         HOW_TIMED,
     ]
     return sections, report.versions([engine(tables, inlay) for engine in engines])
+
+
+def _feed_and_events(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
+    setup = changes.Setup(
+        lambda: store_sales.SUITE.table(_data_folder(options, "store_sales"), options.scale),
+        options.engines,
+        inlay,
+        tables,
+        options.scale,
+        options.runs,
+    )
+    used = changes.engines_of(setup, options.workloads)
+    versions = report.versions([engine(tables, inlay) for engine in used])
+    sections = [
+        f"Changes out and in at scale {options.scale:g}.",
+        *changes.run(setup, options.workloads),
+        "Inlay's statements are timed by the shell's clock, with every fsync.",
+    ]
+    return sections, versions
 
 
 def _distributed(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from . import ageing, distributed, foreign, loading, network, scale, tpch, upserts
+from . import ageing, changes, distributed, foreign, loading, network, scale, tpch, upserts
 from .engines import ENGINES
 from .engines.engine import Engine
 from .suites import SUITES
@@ -16,6 +16,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 WORKLOADS: Mapping[str, Sequence[str]] = {
     **{name: [workload.name for workload in suite.workloads] for name, suite in SUITES.items()},
     ageing.NAME: list(ageing.WORKLOADS),
+    changes.NAME: list(changes.WORKLOADS),
     distributed.NAME: [],
     foreign.NAME: [],
     loading.NAME: [],
@@ -29,6 +30,7 @@ WORKLOADS: Mapping[str, Sequence[str]] = {
 SUITE_ENGINES: Mapping[str, Mapping[str, type[Engine]]] = {
     **dict.fromkeys(SUITES, ENGINES),
     ageing.NAME: {engine.name: engine for engine in ageing.ENGINES},
+    changes.NAME: {engine.name: engine for engine in changes.ENGINES},
     upserts.NAME: {engine.name: engine for engine in upserts.ENGINES},
 }
 """What `--engines` may name, by suite. The other suites offer no choice."""
@@ -113,6 +115,7 @@ def _parser() -> argparse.ArgumentParser:
         f"{distributed.NAME} merges into it on one and two workers; "
         f"{loading.NAME} loads it from text, and times long statements; "
         f"{upserts.NAME} makes many small changes under inlay.rewrite=auto; "
+        f"{changes.NAME} reads the change feed, and applies Debezium's events; "
         f"{scale.NAME} changes very large tables; {tpch.NAME} runs queries on Inlay "
         "tables and in plain DataFusion",
     )

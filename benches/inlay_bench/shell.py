@@ -51,6 +51,8 @@ class Outcome:
     peak_bytes: int
     statements: list[Run]
     """The time and the status line of each."""
+    bytes_read: int | None
+    """By the whole process, if the system tells."""
 
 
 @dataclass(frozen=True)
@@ -81,13 +83,14 @@ class Shell:
                 f"{len(statements)} statements:\n{STATUS_LINE.sub('', process.stderr).strip()}"
             )
         *rows, usage = process.stdout.splitlines()
-        process_seconds, peak_bytes = usage.split()
+        process_seconds, peak_bytes, *bytes_read = usage.split()
         runs = [Run(max(float(line[1]), RESOLUTION), account=line[0]) for line in statuses]
         return Outcome(
             replace(runs[-1], process_seconds=float(process_seconds)),
             [json.loads(row, parse_float=Decimal) for row in rows],
             int(peak_bytes),
             runs,
+            next(map(int, bytes_read), None),
         )
 
     def live_files(self, table: str) -> dict[Path, int]:

@@ -40,7 +40,7 @@ def test_a_history_has_no_difference(inlay_binary, storage, seed, steps, events)
     assert STORAGES[seed % len(STORAGES)] == storage
     assert not report.findings, report.text()
     assert report.verdicts[Agreement.AGREED] >= 0.9 * report.statements
-    assert events <= report.events.keys(), report.text()
+    assert {*events, Event.RANGE} <= report.events.keys(), report.text()
 
 
 @pytest.fixture(scope="module")

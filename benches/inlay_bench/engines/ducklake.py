@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -46,6 +47,11 @@ class DuckLake(SqlEngine):
         with self._open_table() as connection:
             row: list[Any] = []
             return timed(lambda: row.extend(duck.one_row(connection, text))), tuple(row)
+
+    def execute(self, *statements: str) -> list[Run]:
+        """Times each statement, with the table open throughout."""
+        with self._open_table() as connection:
+            return [timed(partial(connection.execute, statement)) for statement in statements]
 
     def fingerprint(self) -> oracle.Fingerprint:
         with self._attach() as connection:

@@ -38,7 +38,7 @@ class Spark(Engine):
             "write.merge.mode": self.mode,
             "write.target-file-size-bytes": str(ONE_FILE_BYTES),
         }
-        self._execute(
+        self.execute(
             f"CREATE TABLE {TABLE} USING iceberg {sql.table_properties(properties)} AS SELECT "
             f"/*+ COALESCE(1) */ * FROM parquet.`{table.rows}` SORT BY {', '.join(table.key)}"
         )
@@ -49,14 +49,21 @@ class Spark(Engine):
 
     def apply_all(self, changes: Sequence[Change]) -> list[Run]:
         """The first change finds the JVM cold."""
-        return self._execute(*map(_statement, changes))
+        return self.execute(*map(_statement, changes))
 
     def fingerprint(self) -> oracle.Fingerprint:
         table = sql.literal(self.folder / "default" / "bench")
         with duck.connect("avro", "iceberg") as connection:
             return oracle.fingerprint(connection, f"iceberg_scan({table})")
 
-    def _execute(self, *statements: str) -> list[Run]:
+    def snapshot_id(self) -> int:
+        table = sql.literal(self.folder / "default" / "bench")
+        newest = f"SELECT arg_max(snapshot_id, sequence_number) FROM iceberg_snapshots({table})"
+        with duck.connect("avro", "iceberg") as connection:
+            return int(duck.one_row(connection, newest)[0])
+
+    def execute(self, *statements: str) -> list[Run]:
+        """Times each statement, all in one JVM."""
         with tempfile.TemporaryDirectory(prefix="inlay-spark-") as scratch:
             settings = {
                 "java.io.tmpdir": scratch,

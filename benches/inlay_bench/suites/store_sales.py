@@ -32,7 +32,7 @@ def _middle_row(table: Table) -> dict[str, int]:
     return dict(zip(KEY, key, strict=True))
 
 
-def _update_one(table: Table) -> Change:
+def update_one(table: Table) -> Change:
     # Quantities end at 100, so this is a new value in every page and dictionary.
     return Update(_middle_row(table), {"ss_quantity": 101})
 
@@ -89,7 +89,7 @@ SUITE = Suite(
     title="TPC-DS `store_sales`",
     table=_table,
     workloads=(
-        Workload("update-one", "UPDATE one row", _update_one, target=12, copy_target=1.3),
+        Workload("update-one", "UPDATE one row", update_one, target=12, copy_target=1.3),
         Workload("delete-one", "DELETE one row", _delete_one, target=12, copy_target=1.3),
         Workload("merge-5-clustered", "MERGE 5% clustered", _clustered(5), target=12),
         Workload("merge-5-scattered", "MERGE 5% scattered", _scattered(5), target=6),

@@ -29,6 +29,7 @@ use inlay_text::spelling;
 use parking_lot::Mutex;
 
 use super::files::READERS;
+use super::mentions::OF_TABLES;
 use crate::Result;
 use crate::semantics::kernel::{FIRST, OPAQUE};
 use crate::semantics::types::Types;
@@ -129,7 +130,7 @@ impl ContextProvider for Context<'_> {
                 .keys()
                 .map(String::as_str)
                 .chain(READERS.map(|(own, _)| own))
-                .chain(["iceberg_scan"]);
+                .chain(OF_TABLES);
             plan_datafusion_err!(
                 "there is no table function {name}{}",
                 spelling::nearest_or_nothing(name, known)

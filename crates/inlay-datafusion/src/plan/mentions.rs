@@ -13,6 +13,12 @@ use super::files::READERS;
 use crate::scan::lineage::LINEAGE;
 use crate::scan::provider::{FILE, POSITION};
 
+pub(super) const ICEBERG_SCAN: &str = "iceberg_scan";
+pub(super) const TABLE_CHANGES: &str = "table_changes";
+
+/// The table functions that read Iceberg tables.
+pub(super) const OF_TABLES: [&str; 2] = [ICEBERG_SCAN, TABLE_CHANGES];
+
 #[derive(Debug, Default)]
 pub(super) struct Mentions {
     /// By [`Mention::key`]. Some may turn out to be tables of a WITH.
@@ -46,7 +52,7 @@ impl Mention {
         };
         let is_called = |own: &str| name.to_string().eq_ignore_ascii_case(own);
         (args.is_none()
-            || is_called("iceberg_scan")
+            || OF_TABLES.into_iter().any(is_called)
             || READERS.iter().any(|(own, _)| is_called(own)))
         .then(|| Self {
             name: name.clone(),
@@ -55,11 +61,11 @@ impl Mention {
         })
     }
 
-    /// Whether it calls a reader of files that the embedder has registered under the same name.
+    /// Whether it calls a function that the embedder has registered under the same name.
     pub(super) fn is_foreign(&self, state: &SessionState) -> bool {
         let name = self.name.to_string().to_lowercase();
         self.arguments.is_some()
-            && name != "iceberg_scan"
+            && name != ICEBERG_SCAN
             && state.table_functions().contains_key(&name)
     }
 

@@ -1,5 +1,7 @@
 //! What the name of a table stands for.
 
+mod changes;
+
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
@@ -20,7 +22,7 @@ use inlay_iceberg::{Selector, Table, Version};
 use super::Planner;
 use super::catalog::InlayCatalog;
 use super::files::READERS;
-use super::mentions::Mention;
+use super::mentions::{Mention, TABLE_CHANGES};
 use super::names::{Suffix, parts, spell};
 use crate::Result;
 use crate::error::{Lift, unsupported};
@@ -75,6 +77,10 @@ impl Planner {
             return match READERS.iter().find(|(own, _)| is_called(own)) {
                 Some(_) if version.is_some() => unsupported("AS OF on a file"),
                 Some((function, format)) => self.read_file(function, *format, arguments).await,
+                None if is_called(TABLE_CHANGES) && version.is_some() => {
+                    unsupported("AS OF on table_changes")
+                }
+                None if is_called(TABLE_CHANGES) => self.table_changes(arguments).await,
                 None => self.iceberg_scan(arguments, version, hidden_columns).await,
             };
         }
@@ -195,20 +201,11 @@ impl Planner {
     /// The snapshot id, or the branch or tag, that an expression gives.
     pub(crate) async fn version(&self, table: &Table, version: ast::Expr) -> Result<Selector> {
         let value = self.constant(version).await?;
-        let is_integer = value.data_type().is_integer();
-        let id = is_integer.then(|| value.cast_to(&DataType::Int64));
-        match (value.try_as_str().flatten(), id) {
-            (Some(name), _) if table.refs().contains_key(name) => {
-                Ok(Selector::Ref(name.to_owned()))
-            }
-            (Some(text), _) => Ok(text
-                .parse()
-                .map_or_else(|_| Selector::Ref(text.to_owned()), Selector::Snapshot)),
-            (_, Some(Ok(ScalarValue::Int64(Some(id))))) => Ok(Selector::Snapshot(id)),
-            _ => plan_err!(
+        selector(table, &value).ok_or_else(|| {
+            plan_datafusion_err!(
                 "a version is a snapshot id, or the name of a branch or a tag, not {value}"
-            ),
-        }
+            )
+        })
     }
 
     /// A table of another catalog of the session, or of `information_schema`.
@@ -318,6 +315,20 @@ impl Planner {
             .build()?;
         Ok(Arc::new(ViewTable::new(plan, Some(sql.to_owned()))))
     }
+}
+
+/// The snapshot id, or the branch or tag, that a value is.
+fn selector(table: &Table, value: &ScalarValue) -> Option<Selector> {
+    let is_integer = value.data_type().is_integer();
+    let id = is_integer.then(|| value.cast_to(&DataType::Int64));
+    Some(match (value.try_as_str().flatten(), id) {
+        (Some(name), _) if table.refs().contains_key(name) => Selector::Ref(name.to_owned()),
+        (Some(text), _) => text
+            .parse()
+            .map_or_else(|_| Selector::Ref(text.to_owned()), Selector::Snapshot),
+        (_, Some(Ok(ScalarValue::Int64(Some(id))))) => Selector::Snapshot(id),
+        _ => return None,
+    })
 }
 
 fn at_ref(table: &Table, written: &str) -> Result<Version> {

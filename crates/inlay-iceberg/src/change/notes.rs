@@ -50,6 +50,11 @@ impl Notes {
         self.0.iter().map(|(name, _)| name.as_str())
     }
 
+    /// The homes of its rows, for one run of rows after another.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = (&str, &RoaringTreemap)> {
+        self.0.iter().map(|(name, rows)| (name.as_str(), rows))
+    }
+
     /// The home of each row.
     pub(crate) fn iter(&self) -> impl Iterator<Item = Home<'_>> {
         self.0

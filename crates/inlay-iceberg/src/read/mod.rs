@@ -154,6 +154,18 @@ impl Table {
         columns: Fields,
         positions: Option<&[u64]>,
     ) -> Result<impl Stream<Item = Result<Vec<ArrayRef>>> + Unpin + use<>> {
+        let selection = positions.map(|positions| file.selection(positions));
+        self.read_selection(file, schema, columns, selection).await
+    }
+
+    /// The same for a selection of rows, or for all.
+    pub(crate) async fn read_selection(
+        &self,
+        file: Arc<LiveFile>,
+        schema: &Schema,
+        columns: Fields,
+        selection: Option<RowSelection>,
+    ) -> Result<impl Stream<Item = Result<Vec<ArrayRef>>> + Unpin + use<>> {
         let footer = self.footer(&file).await?;
         let constants = self.constants(&file, schema, &footer)?;
         let metadata =
@@ -164,8 +176,8 @@ impl Table {
         let wanted = ProjectionMask::roots(metadata.parquet_schema(), wanted);
         let mut builder =
             ParquetRecordBatchStreamBuilder::new_with_metadata(self.reader(file.clone()), metadata);
-        if let Some(positions) = positions {
-            builder = builder.with_row_selection(file.selection(positions));
+        if let Some(selection) = selection {
+            builder = builder.with_row_selection(selection);
         }
         let batches = builder
             .with_projection(wanted)

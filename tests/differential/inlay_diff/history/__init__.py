@@ -3,5 +3,5 @@
 - `steps` makes the table and the steps of a seed.
 - `replay` runs them in both engines, and stops at a `failure`, which `shrink` makes small.
 - `rows` pairs Inlay's rows with DuckDB's, `lineage` checks their ids and sequence numbers, and
-  `events` tells from their files what Inlay did.
+  `feed` the change feed. `events` tells from their files what Inlay did.
 """

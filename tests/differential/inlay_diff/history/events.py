@@ -8,6 +8,8 @@ from enum import Enum
 class Event(Enum):
     CHANGED = "rows changed"
     LINEAGE = "rows changed, and their ids were checked"
+    PAIRED = "the feed gave an update"
+    RANGE = "the feed of several commits was replayed"
     TRANSACTION = "a transaction changed rows"
     MOVED = "a row moved to another partition"
     DEFERRED = "an update was deferred"

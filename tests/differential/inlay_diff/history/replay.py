@@ -17,12 +17,16 @@ from ..storage import FORMAT, MODE, properties_in
 from ..tree import Dialect
 from .events import Event, Place, movements
 from .failure import Failure
+from .feed import Change, FeedError, Mark, check_commit, check_replay, commits_in, feed_query
 from .lineage import Commit, Lineage, LineageError, commit_of
 from .rows import State, duck_rows, inlay_query, inlay_rows, paired_by_values
 from .steps import History, Step
 
 MOST_BYTES = 60_000
 """Of the table as text. Its rows and its strings can double in each step."""
+
+RANGE_EVERY = 5
+"""After so many commits, the feed of the later half of the history is checked too."""
 
 
 class _DifferenceError(Exception):
@@ -43,7 +47,7 @@ def replay(running: Engines, history: History) -> tuple[Report, Failure | None]:
                 break
     except _DifferenceError as error:
         symptom, comments = error.symptom, error.comments
-    except LineageError as error:
+    except (LineageError, FeedError) as error:
         symptom, comments = error.symptom, (f"-- {error.detail}",)
     else:
         return player.report, None
@@ -65,6 +69,7 @@ class _Player:
         self.places: Mapping[int, Place] = {}
         self.partitions: Mapping[object, object] = {}
         self.snapshots = 0
+        self.marks: list[Mark] = []
         self.lineage = Lineage() if self.properties.get(FORMAT) == "3" else None
 
     def start(self) -> None:
@@ -73,6 +78,7 @@ class _Player:
         self._compare_table(expected, actual)
         self.state, self.snapshots = duck_rows(expected), self._count_snapshots()
         self.places = self._follow(self.state, actual, Commit(self.snapshots + 1))
+        self.marks = [Mark(0, {}), Mark(self.snapshots, self.state)]
 
     def play(self, step: Step) -> bool:
         """Returns whether the history can go on."""
@@ -199,7 +205,7 @@ class _Player:
         # Each snapshot takes the next sequence number, and none is expired.
         commit = commit_of(self.snapshots + 1, states, blind)
         added = self._count_snapshots() - self.snapshots
-        last = actual[-1]
+        last, had_lineage = actual[-1], self.lineage is not None
         # An upgraded table's rows have no ids until its next snapshot.
         if not self.lineage and properties.get(FORMAT) == "3" and added:
             self.lineage = Lineage()
@@ -208,6 +214,8 @@ class _Player:
             last = self._read()
         self._compare_table(Answer(tuple(row.line for row in states[-1].values())), last)
         places = self._follow(states[-1], last, commit)
+        if added:
+            self._check_feed(Mark(self.snapshots + added, states[-1]), commit, had_lineage)
 
         assigned = {key for key, row in states[-1].items() if self.state.get(key) != row}
         is_write = self.state != states[-1]
@@ -224,6 +232,30 @@ class _Player:
         self.report.events.update(movements(self.places, places, assigned, is_write))
         self.state, self.places, self.properties = states[-1], places, properties
         self.snapshots += added
+
+    def _check_feed(self, now: Mark, commit: Commit, must_pair: bool) -> None:
+        before = self.marks[-1]
+        self.marks.append(now)
+        changes = [each for own in self._replayed(before, now, is_net=False) for each in own]
+        check_commit(before, now, changes, commit.doubtful, must_pair)
+        if any(old and new for old, new in changes):
+            self.report.events[Event.PAIRED] += 1
+        if len(self.marks) % RANGE_EVERY == 0:
+            self.report.events[Event.RANGE] += 1
+            earlier = self.marks[len(self.marks) // 2]
+            self._replayed(self.marks[0], now, is_net=True)
+            self._replayed(earlier, now, is_net=False)
+            self._replayed(earlier, now, is_net=True)
+            if earlier.snapshots:
+                self._replayed(now, earlier, is_net=False)
+
+    def _replayed(self, start: Mark, end: Mark, is_net: bool) -> list[list[Change]]:
+        self.last_read = [feed_query(self.table.name, start, end, is_net)]
+        commits = commits_in(self._ask(self.last_read[0]))
+        if is_net and len(commits) > 1:
+            raise FeedError("a net change has several commits", f"it has {len(commits)}")
+        check_replay(start, end, commits)
+        return commits
 
     def _assigns_every_column(self, sql: str) -> bool:
         return all(re.search(rf"(SET|,) {column.name} = ", sql) for column in self.table.columns)
