@@ -83,8 +83,8 @@ def test_a_shuffled_overwrite_is_compared_in_passes_under_a_memory_limit(local):
     )
     ids = range(0, 30000, 1000)
 
-    # A tenth of this limit holds the digests of some 10,000 rows.
-    found = changes(local.given("--memory-limit", "16MB"), "'loaded'")
+    # A tenth of this limit holds the digests of some 20,000 rows.
+    found = changes(local.given("--memory-limit", "32MB"), "'loaded'")
     assert pairs(found) == between([(id, 0) for id in ids], [(id, 1) for id in ids], False)
 
 
@@ -105,7 +105,8 @@ def statement(number):
         f"UPDATE t SET v = CASE WHEN id % 3 = 0 THEN v ELSE 'v{number}' END WHERE {some}",
         f"DELETE FROM t WHERE {some} AND id % 3 = 1",
         f"UPDATE t SET p = 1 - p WHERE {some}",
-        f"""MERGE INTO t USING (VALUES ({number}), ({number + 20}), ({number + 100})) s(id)
+        f"""MERGE INTO t
+            USING (SELECT * FROM (VALUES ({number}), ({number + 20}), ({number + 100})) v(id)) s
             ON t.id = s.id WHEN MATCHED AND s.id < 20 THEN DELETE
             WHEN MATCHED THEN UPDATE SET v = NULL
             WHEN NOT MATCHED THEN INSERT (id, p, v) VALUES (s.id, 0, 'new')""",

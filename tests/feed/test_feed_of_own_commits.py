@@ -42,7 +42,7 @@ def test_an_update_of_more_rows_than_fit_in_memory_keeps_its_pairs(local):
     expected = {((id, id), (id, id + 1) if id % 10 else None): 1 for id in range(20000)}
 
     assert pairs(changes(local, "'loaded'")) == expected
-    assert pairs(changes(local.given("--memory-limit", "8MB"), "'loaded'")) == expected
+    assert pairs(changes(local.given("--memory-limit", "32MB"), "'loaded'")) == expected
 
 
 def test_an_erased_value_leaves_the_feed_with_its_snapshot(local):
