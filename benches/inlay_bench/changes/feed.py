@@ -10,7 +10,7 @@ from ..markdown import LEFT, RIGHT, megabytes, milliseconds
 from ..suites import store_sales
 from ..targets import AtLeast, AtMost, Figure
 from ..timing import Run, best
-from ..workload import Change, Table
+from ..workload import Table, Update
 from .setup import Setup
 
 KINDS = (Inlay, Spark)
@@ -23,6 +23,8 @@ class _Result:
     run: Run
     file_bytes: int
     bytes_read: int | None = None
+    bytes_read_of_few: int | None = None
+    """If only the key and the changed column are selected."""
 
 
 def measure(setup: Setup) -> list[str]:
@@ -39,9 +41,13 @@ def measure(setup: Setup) -> list[str]:
 
     figures = []
     for title, own in ours.items():
-        if own.bytes_read is not None:
-            share = 100 * own.bytes_read / own.file_bytes
-            figures.append(Figure(f"{title}: share of the file read", share, SHARE_TARGET, "%"))
+        for columns, read, target in (
+            ("all columns", own.bytes_read, SHARE_TARGET),
+            ("the key and the changed column", own.bytes_read_of_few, None),
+        ):
+            if read is not None:
+                what = f"{title}: share of the file read for {columns}"
+                figures.append(Figure(what, 100 * read / own.file_bytes, target, "%"))
         for peer in theirs.values():
             ratio = peer.run.seconds / own.run.seconds
             figures.append(Figure(f"{title}: faster than Spark", ratio, SPEED_TARGET))
@@ -68,7 +74,7 @@ def measure(setup: Setup) -> list[str]:
 class _Images:
     """The row before and after the update, as DuckDB works them out."""
 
-    def __init__(self, table: Table, update: Change) -> None:
+    def __init__(self, table: Table, update: Update) -> None:
         self.key = table.key
         ends = sql.literal(table.rows), oracle.relation_after(table, update)
         with duck.connect() as connection:
@@ -91,7 +97,7 @@ class _Images:
         oracle.check((count, found), (2, self.expected), f"{title} gives wrong changes")
 
 
-def _in_inlay(engine: Inlay, update: Change, images: _Images, runs: int) -> _Result:
+def _in_inlay(engine: Inlay, update: Update, images: _Images, runs: int) -> _Result:
     name, file_bytes = engine.table_name, engine.data_file().stat().st_size
     engine.shell.execute(f"ALTER TABLE {name} CREATE TAG loaded", sql.statement(name, update))
     query = f"SELECT * FROM table_changes('{name}', 'loaded')"
@@ -102,10 +108,12 @@ def _in_inlay(engine: Inlay, update: Change, images: _Images, runs: int) -> _Res
     for outcome in outcomes:
         kinds = tuple(row["_change_type"] for row in outcome.rows)
         oracle.check(kinds, IMAGES, f"{engine.title} gives wrong changes")
-    return _Result(best(outcome.run for outcome in outcomes), file_bytes, outcomes[0].bytes_read)
+    few = engine.shell.execute(query.replace("*", ", ".join([*images.key, *update.values])))
+    run = best(outcome.run for outcome in outcomes)
+    return _Result(run, file_bytes, outcomes[0].bytes_read, few.bytes_read)
 
 
-def _in_spark(engine: Spark, update: Change, images: _Images, runs: int) -> _Result:
+def _in_spark(engine: Spark, update: Update, images: _Images, runs: int) -> _Result:
     file_bytes, exported = engine.data_file().stat().st_size, engine.folder / "feed"
     key = ", ".join(map(sql.literal, images.key))
     view = (

@@ -32,7 +32,7 @@ def _middle_row(table: Table) -> dict[str, int]:
     return dict(zip(KEY, key, strict=True))
 
 
-def update_one(table: Table) -> Change:
+def update_one(table: Table) -> Update:
     # Quantities end at 100, so this is a new value in every page and dictionary.
     return Update(_middle_row(table), {"ss_quantity": 101})
 

@@ -139,7 +139,11 @@ async fn origin(
         let Some(file) = written.get(so_far.as_ref().map_or(name, |record| &record.from)) else {
             break;
         };
-        let Some(mut earlier) = SpliceRecord::of(table, file).await? else {
+        let fits = |record: &SpliceRecord| {
+            let deleted = &record.rows.deleted;
+            deleted.max() < Some(file.rows().saturating_add(deleted.len()))
+        };
+        let Some(mut earlier) = SpliceRecord::of(table, file).await?.filter(fits) else {
             break;
         };
         if let Some(later) = so_far {
