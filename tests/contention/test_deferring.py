@@ -66,6 +66,7 @@ def test_no_row_is_lost_or_doubled(request, duck, kind, version):
 
     # The run proves something only if all four kinds of work took place.
     status = "".join(statuses)
-    assert ("deferred" in status, "folded" in status, "warning" in status) == (True, True, False)
+    assert ("deferred" in status, "folded" in status) == (True, True)
+    assert status.count("warning") == status.count("warning: the statement starts again")
     assert warehouse.value("SELECT count(DISTINCT _file) FROM t WHERE id >= 5000") < len(inserted)
     assert len(table.snapshots()) < len(steps)

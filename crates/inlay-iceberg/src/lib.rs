@@ -66,7 +66,7 @@ pub use table::{
     Auto, FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, PortableTable, Retry,
     Selector, Settings, Table, TableDefinition, Version, is_record,
 };
-pub use transaction::{Transaction, append_only};
+pub use transaction::{RowFilter, Transaction, append_only};
 pub use verify::Verified;
 pub use view::{View, ViewDefinition};
 pub use warehouse::{Address, Warehouse};

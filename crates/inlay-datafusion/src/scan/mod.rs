@@ -9,6 +9,7 @@
 //! - [`deletes`] takes out the rows that position deletes, equality deletes and deletion vectors remove, as [`holes`], in [`order`] if that matters.
 //! - [`lineage`] gives `_row_id` and `_last_updated_sequence_number`.
 //! - [`target`] is what the scan of a write's target shares with that write.
+//! - [`wanted`] tells the commit which rows a scan depended on.
 //! - [`statistics`] and [`counts`] let metadata size a scan, and answer a `count(*)`.
 //! - [`portable`] sends a scan to workers.
 
@@ -30,3 +31,4 @@ mod reader;
 mod source;
 mod statistics;
 pub(crate) mod target;
+mod wanted;

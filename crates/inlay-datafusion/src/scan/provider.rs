@@ -354,7 +354,10 @@ impl TableProvider for IcebergTable {
             &[filters, &implied].concat(),
         );
         let filter = pruner.map(|pruner| Arc::new(pruner) as Arc<dyn FileFilter>);
-        self.transaction.record_read(&self.version, filter.clone());
+        let rows = self
+            .wanted_rows(state, filters)
+            .map(|rows| Arc::new(rows) as _);
+        (self.transaction).record_scan(&self.version, filter.clone(), rows);
         let mut listing = self.version.files(filter.as_deref()).await.lift()?;
         if let Some(target) = &self.target {
             listing.check_distinct().lift()?;

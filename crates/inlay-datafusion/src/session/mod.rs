@@ -30,7 +30,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use inlay_iceberg::catalog::DEFAULT_NAMESPACE;
 use inlay_iceberg::{Transaction, Warnings};
 use tokio::sync::{Mutex, MutexGuard};
@@ -41,7 +41,7 @@ use crate::plan::Planner;
 use crate::syntax::ast::Statement;
 use crate::write::lower::node::count_row;
 use crate::write::run::replay::Replays;
-use crate::write::run::retry::autocommit;
+use crate::write::run::retry::{autocommit, blame_expiry};
 use crate::{Progress, Result, Warehouse, WriteReport, syntax};
 
 /// Runs Inlay's SQL in a DataFusion context, one statement at a time or in a transaction.
@@ -317,16 +317,25 @@ impl Session {
 
     /// An error among the rows fails the open transaction.
     async fn stream(&self, rows: DataFrame) -> Result<SendableRecordBatchStream> {
-        let failed = match &*self.open.lock().await {
-            Open::Running(_, failed) => failed.clone(),
-            _ => Arc::default(),
+        let open = match &*self.open.lock().await {
+            Open::Running(transaction, failed) => Some((transaction.clone(), failed.clone())),
+            _ => None,
         };
-        let note = move |_: &DataFusionError| failed.store(true, Ordering::Relaxed);
-        let rows = rows.execute_stream().await.inspect_err(note.clone())?;
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            rows.schema(),
-            rows.inspect_err(note),
-        )))
+        let Some((transaction, failed)) = open else {
+            return rows.execute_stream().await;
+        };
+        let fail = move |error: DataFusionError| {
+            failed.store(true, Ordering::Relaxed);
+            let transaction = transaction.clone();
+            async move { blame_expiry(&transaction, error).await }
+        };
+        match rows.execute_stream().await {
+            Ok(rows) => Ok(Box::pin(RecordBatchStreamAdapter::new(
+                rows.schema(),
+                rows.or_else(move |error| fail(error).map(Err)),
+            ))),
+            Err(error) => Err(fail(error).await),
+        }
     }
 
     fn frame(&self, executed: Executed) -> Result<DataFrame> {
@@ -432,10 +441,15 @@ impl Session {
                     Err(error) => Err(error),
                 };
                 match result {
-                    Ok(_) => *open = Open::Running(transaction, failed),
-                    Err(_) => transaction.rollback().await,
+                    Ok(executed) => {
+                        *open = Open::Running(transaction, failed);
+                        Ok(executed)
+                    }
+                    Err(error) => {
+                        transaction.rollback().await;
+                        Err(Box::pin(blame_expiry(&transaction, error)).await)
+                    }
                 }
-                result
             }
         }
     }

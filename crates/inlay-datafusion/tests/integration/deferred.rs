@@ -96,9 +96,9 @@ async fn format_3_ends_as_splices_would() {
     ends_as_splices_would(3).await;
 }
 
-/// Both of each pair edit one file, or a carrier of it. Had the second committed, a row would be lost or doubled.
+/// Both of each pair edit one row, in its file or in a carrier. Had the second committed, it would be lost or doubled.
 #[tokio::test]
-async fn changes_of_one_file_conflict_however_they_are_made() {
+async fn changes_of_one_row_conflict_however_they_are_made() {
     const CHANGES: [&str; 5] = [
         "DELETE FROM t WHERE id = 20",
         "UPDATE t SET v = 9 WHERE id IN (2, 20)",
@@ -114,13 +114,10 @@ async fn changes_of_one_file_conflict_however_they_are_made() {
             .run("UPDATE t SET v = 1 WHERE id IN (2, 4); ALTER TABLE t CREATE TAG start")
             .await;
         let other = fixture.other().await;
-        let of_carrier = (
-            "UPDATE t SET v = 8 WHERE id = 4",
-            [CHANGES[2], CHANGES[3], "OPTIMIZE t"],
-        );
+        let of_carrier = ("UPDATE t SET v = 8 WHERE id = 4", [CHANGES[2], CHANGES[4]]);
         let pairs = CHANGES
             .iter()
-            .flat_map(|ours| [CHANGES[0], CHANGES[3], "OPTIMIZE t"].map(|theirs| (*ours, theirs)));
+            .flat_map(|ours| [CHANGES[0], CHANGES[3]].map(|theirs| (*ours, theirs)));
         for (ours, theirs) in pairs.chain(of_carrier.1.map(|theirs| (of_carrier.0, theirs))) {
             fixture.run(&format!("BEGIN; {ours}")).await;
             other.run(theirs).await;

@@ -5,6 +5,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod by_row;
 mod causes;
 mod conflicts;
 mod damage;
@@ -14,9 +15,11 @@ mod explain;
 mod faults;
 mod files;
 mod fixture;
+mod histories;
 mod index;
 mod maintenance;
 mod memory;
+mod overtaken;
 mod plain_sql;
 mod probe;
 mod pruning;

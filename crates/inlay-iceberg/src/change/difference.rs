@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use iceberg::spec::ManifestFile;
+use iceberg::spec::{ManifestFile, SnapshotRef};
 
 use crate::table::FileDelta;
 use crate::{LiveFile, Result, Table};
@@ -13,11 +13,16 @@ use crate::{LiveFile, Result, Table};
 ///
 /// It goes by manifests and not by the labels of snapshots, and reads only those that one side lacks.
 pub(crate) async fn difference(was: &Table, is: &Table, branch: &str) -> Result<FileDelta> {
-    let manifests = async |table: &Table| {
-        let head = table.metadata.snapshot_for_ref(branch);
-        table.manifests(head).await
-    };
-    let (before, after) = (manifests(was).await?, manifests(is).await?);
+    let [before, after] = [was, is].map(|table| table.metadata.snapshot_for_ref(branch));
+    difference_of((was, before), (is, after)).await
+}
+
+/// The same for any two snapshots, each with a table that can read it.
+pub(crate) async fn difference_of(
+    (was, before): (&Table, Option<&SnapshotRef>),
+    (is, after): (&Table, Option<&SnapshotRef>),
+) -> Result<FileDelta> {
+    let (before, after) = (was.manifests(before).await?, is.manifests(after).await?);
     let path: Key<ManifestFile> = |manifest| manifest.manifest_path.as_str().into();
     let old = was.read_manifests(only_in(&before, &after, path)).await?;
     let new = is.read_manifests(only_in(&after, &before, path)).await?;

@@ -28,7 +28,7 @@ use crate::table::{FileDelta, only_file};
 
 pub(crate) use self::compaction::StagedCompaction;
 pub use self::compaction::{CompactedGroup, CompactionReport};
-pub(crate) use self::difference::difference;
+pub(crate) use self::difference::{difference, difference_of};
 pub(crate) use self::notes::{Home, Notes};
 pub(crate) use self::record::SpliceRecord;
 pub use self::rows::RowMapping;
@@ -122,7 +122,7 @@ impl FileChange {
         }
     }
 
-    /// The file whose rows it changes or removes. Another writer's change of that file is a conflict.
+    /// The file whose rows it changes or removes.
     pub(crate) fn edited(&self) -> Option<&Arc<LiveFile>> {
         match self {
             Self::Dropped(old) | Self::Spliced { old, .. } | Self::Masked { data: old, .. } => {
@@ -173,6 +173,14 @@ impl FileChanges {
     /// The changes.
     pub fn files(&self) -> &[FileChange] {
         &self.files
+    }
+
+    /// Takes changes back. Once no splice is left, neither are the counts of their pages.
+    pub(crate) fn retain(&mut self, is_kept: impl FnMut(&FileChange) -> bool) {
+        self.files.retain(is_kept);
+        if !(self.files.iter()).any(|change| matches!(change, FileChange::Spliced { .. })) {
+            self.tally = Tally::default();
+        }
     }
 
     /// Whether there is nothing to commit.

@@ -60,7 +60,7 @@ impl Version {
                     numbers.push(found);
                 }
                 Ok(None) => return Ok(None),
-                Err(error) => self.table().warn_of_index(&error),
+                Err(error) => self.table().warn_of_index(&error).await,
             }
         }
 
@@ -96,7 +96,7 @@ impl Version {
             let footers = futures::stream::iter(footers).buffer_unordered(CONCURRENT_SEARCHES);
             match footers.try_for_each(|_| std::future::ready(Ok(()))).await {
                 Ok(()) => layers.push(layer.clone()),
-                Err(error) => self.table().warn_of_index(&error),
+                Err(error) => self.table().warn_of_index(&error).await,
             }
         }
         let coverage = Coverage::of(&layers);
@@ -120,10 +120,11 @@ impl Version {
                 .layers(&table.stack(&key, self.snapshot()).await?)
                 .await
         };
-        layers
-            .await
-            .inspect_err(|error| table.warn_of_index(error))
-            .unwrap_or_default()
+        let layers = layers.await;
+        if let Err(error) = &layers {
+            table.warn_of_index(error).await;
+        }
+        layers.unwrap_or_default()
     }
 }
 

@@ -77,7 +77,7 @@ impl Builder<'_> {
                             .await?
                     }
                     Err(error) => {
-                        self.table.give_up_if_lost(error)?;
+                        self.table.give_up_if_lost(error).await?;
                         return Ok(Err(i));
                     }
                 }

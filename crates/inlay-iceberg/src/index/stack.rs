@@ -43,7 +43,7 @@ impl Table {
         for location in self.tops(key, snapshot) {
             match Layer::load(&self.io, location).await {
                 Ok(top) => return Ok([&top.below[..], &[top.at(location.clone())]].concat()),
-                Err(error) => self.give_up_if_lost(error)?,
+                Err(error) => self.give_up_if_lost(error).await?,
             }
         }
         Ok(Vec::new())
@@ -58,22 +58,26 @@ impl Table {
         for loaded in join_all(loads).await {
             match loaded {
                 Ok(layer) => layers.push(layer),
-                Err(error) => self.give_up_if_lost(error)?,
+                Err(error) => self.give_up_if_lost(error).await?,
             }
         }
         Ok(layers)
     }
 
     /// A passing failure stays one, since a commit would cut the layer out of all later states.
-    pub(super) fn give_up_if_lost(&self, error: Error) -> Result<()> {
+    pub(super) async fn give_up_if_lost(&self, error: Error) -> Result<()> {
         if !error.is_lost() {
             return Err(error);
         }
-        self.warn_of_index(&error);
+        self.warn_of_index(&error).await;
         Ok(())
     }
 
-    pub(super) fn warn_of_index(&self, error: &Error) {
+    /// An expiry deletes the layers of the snapshots that it drops, and the index is none the worse for that.
+    pub(super) async fn warn_of_index(&self, error: &Error) {
+        if error.is_lost() && self.io.warnings.is_loss_excused().await {
+            return;
+        }
         self.io.warnings.warn(format!(
             "a part of an index of {} cannot be read, so more rows are scanned; \
              if this lasts, drop the index and create it again: {error}",

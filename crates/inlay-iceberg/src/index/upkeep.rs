@@ -66,6 +66,15 @@ impl Upkeep {
         }
     }
 
+    /// Drops the layers for the changes to a branch, since those are now made of other files.
+    pub(crate) fn forget_changes(&mut self, table: Uuid, branch: &str) {
+        for ((own_table, own_branch, _), built) in &mut self.built {
+            if (*own_table, own_branch.as_str()) == (table, branch) {
+                built.top = None;
+            }
+        }
+    }
+
     /// The states for the snapshot that applies `changes` to the head of `branch`.
     pub(crate) async fn states(
         &mut self,

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use iceberg::spec::{ManifestFile, Summary};
 use uuid::Uuid;
 
+use super::footing::Footing;
 use crate::catalog::{CatalogChange, Name};
 use crate::storage::Ledger;
 use crate::{Retry, Table};
@@ -32,7 +33,7 @@ pub(super) struct Attempt {
     pub(super) drafts: Drafts,
 }
 
-/// Manifests that are written already. With them a large commit races no slower than a small one.
+/// The manifests and the checks that are done already. With them a large commit races no slower than a small one.
 pub(super) struct Drafts {
     pub(super) ledger: Arc<Ledger>,
     pub(super) tries: u32,
@@ -40,6 +41,7 @@ pub(super) struct Drafts {
     pub(super) snapshot_ids: HashMap<(Uuid, String), i64>,
     /// By all that decides their contents.
     pub(super) manifests: HashMap<String, ManifestFile>,
+    pub(super) footing: Footing,
 }
 
 impl Drafts {
@@ -49,6 +51,7 @@ impl Drafts {
             tries: 0,
             snapshot_ids: HashMap::new(),
             manifests: HashMap::new(),
+            footing: Footing::default(),
         }
     }
 }

@@ -7,6 +7,7 @@ use futures::StreamExt;
 use iceberg::spec::Summary;
 
 use super::attempt::{Attempt, Drafts};
+use super::footing::Footing;
 use super::{Object, Staged, Transaction, finished};
 use crate::catalog::{Edit, Kind};
 use crate::index::Upkeep;
@@ -43,7 +44,12 @@ impl Transaction {
             };
             // What is still listed is in no snapshot: a later statement replaced it, or all failed.
             transaction.0.ledger.remove_all().await;
-            outcome
+            match outcome {
+                Err(error) if error.is_lost() => Err(Box::pin(transaction.expiry_conflict())
+                    .await
+                    .unwrap_or(error)),
+                other => other,
+            }
         });
         commit?.await?
     }
@@ -52,7 +58,8 @@ impl Transaction {
         let (catalog, started) = (&self.0.warehouse.catalog, Instant::now());
         if staged.objects.is_empty() && staged.namespaces.is_empty() {
             if !staged.assignments.is_empty() {
-                (self.check_assignments(staged, &*catalog.state().await?)).await?;
+                let (now, mut footing) = (catalog.state().await?, Footing::default());
+                self.check_assignments(&mut footing, staged, &*now).await?;
             }
             return Ok(Vec::new());
         }

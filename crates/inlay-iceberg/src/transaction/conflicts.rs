@@ -1,10 +1,11 @@
-//! Compares what others committed since a transaction began with what it read and changed.
+//! Compares what others committed since a transaction began with the files that it read and changed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use iceberg::TableUpdate;
-use iceberg::spec::TableMetadata;
+use iceberg::spec::{Snapshot, TableMetadata};
+use itertools::Itertools;
 
 use super::cutoff::may_have_lost_files;
 use super::{Read, StagedTable};
@@ -75,40 +76,53 @@ impl Divergence<'_> {
             }
         }
         for (branch, changes) in &staged.changes {
+            let edited = changes.edited();
             match changes.purpose {
-                Purpose::Rows | Purpose::Fold => {
-                    self.check_edited(branch, &changes.edited()).await?
+                // Whether its edits fit is settled as they are rebased.
+                Purpose::Rows if edited.is_empty() => {
+                    self.check_descent("added rows to", branch)?
+                }
+                Purpose::Rows => self.check_descent("changed rows of", branch)?,
+                Purpose::Fold => {
+                    if let Some((_, conflict)) = self.disturbed(branch, &edited).await? {
+                        return Err(conflict);
+                    }
                 }
                 // These go on top of any change of rows.
-                Purpose::Compaction(_) | Purpose::Regrouping(_) => {
-                    self.check_numbered(branch, &changes.edited())?
-                }
+                Purpose::Compaction(_) | Purpose::Regrouping(_) => {}
             }
+            self.check_numbered(branch, &edited)?;
         }
         Ok(())
     }
 
-    /// The files whose rows the transaction edits must still be live, and must have no new deletes.
-    pub(super) async fn check_edited(&self, branch: &str, edited: &[&Arc<LiveFile>]) -> Result<()> {
-        if edited.is_empty() {
-            return self.check_descent("added rows to", branch);
-        }
-        self.check_numbered(branch, edited)?;
+    /// The locations of those of these files that others removed or gave other deletes, if there are any.
+    /// Also returns the conflict that this is unless their rows tell otherwise.
+    pub(super) async fn disturbed(
+        &self,
+        branch: &str,
+        edited: &[&Arc<LiveFile>],
+    ) -> Result<Option<(HashSet<String>, Error)>> {
         let ours = "changed rows of";
         let theirs = self.difference(ours, branch).await?;
-        if let Some(file) = edited.iter().find(|file| theirs.removes(file)) {
-            let by = self.committed_by(branch, None);
-            let what = format!("replaced the same file, {}, {by}", file_name(file));
-            return Err(self.conflict(ours, &what));
-        }
         let deletes = DeleteIndex::new(self.now, theirs.added());
-        match edited.iter().find_map(|file| deletes.of(file).pop()) {
-            Some(file) => {
-                let by = self.committed_by(branch, Some(&file));
-                Err(self.conflict(ours, &format!("added delete files for the same rows {by}")))
-            }
-            None => Ok(()),
+        let (mut disturbed, mut first) = (HashSet::new(), None);
+        for file in edited {
+            let (what, added) = match deletes.of(file).pop() {
+                _ if theirs.removes(file) => ("replaced", None),
+                Some(added) => ("added delete files for", Some(added)),
+                None if file.deletes.iter().any(|own| theirs.removes(own)) => {
+                    ("removed delete files of", None)
+                }
+                None => continue,
+            };
+            disturbed.insert(file.location().to_owned());
+            first.get_or_insert_with(|| {
+                let (name, by) = (file_name(file), self.committed_by(branch, added.as_deref()));
+                self.conflict(ours, &format!("{what} the same file, {name}, {by}"))
+            });
         }
+        Ok(first.map(|conflict| (disturbed, conflict)))
     }
 
     /// The first commit after an upgrade to format 3 gives all rows their ids. Copies from before it lack them.
@@ -125,21 +139,31 @@ impl Divergence<'_> {
         }
     }
 
-    /// No file that may hold rows which the scans wanted was added or removed.
-    pub(super) async fn check_reads(&self, reads: &[&Read]) -> Result<()> {
-        let ours = "read";
+    /// No row that the scans wanted was added, changed or removed. `passes_inserts` excepts blind inserts.
+    pub(super) async fn check_reads(&self, reads: &[&Read], passes_inserts: bool) -> Result<()> {
         if self.base.metadata.current_schema_id() != self.now.metadata.current_schema_id() {
-            return Err(self.conflict(ours, "changed its columns"));
+            return Err(self.conflict("read", "changed its columns"));
         }
-        let mut differences = HashMap::new();
-        for read in reads {
-            if !differences.contains_key(&read.reference) {
-                differences.insert(
-                    &read.reference,
-                    self.difference(ours, &read.reference).await?,
-                );
+        let by_branch = reads
+            .iter()
+            .copied()
+            .into_group_map_by(|read| read.reference.clone());
+        for (branch, reads) in &by_branch {
+            self.check_descent("read", branch)?;
+            if !self.has_same_rows(branch)
+                && let Some(of_files) = self.read_files(branch, reads).await?
+            {
+                (self.check_read_rows(branch, reads, passes_inserts, of_files)).await?;
             }
-            let theirs = &differences[&read.reference];
+        }
+        Ok(())
+    }
+
+    /// The conflict, as far as files tell, if one that may hold rows which the scans wanted was added or removed.
+    async fn read_files(&self, branch: &str, reads: &[&Read]) -> Result<Option<Error>> {
+        let ours = "read";
+        let theirs = self.difference(ours, branch).await?;
+        for read in reads {
             for (files, is_new) in [(theirs.added(), true), (theirs.removed(), false)] {
                 let files = &Vec::from_iter(files.cloned());
                 let wanted = self.may_have_read(read, files).await?;
@@ -150,14 +174,12 @@ impl Divergence<'_> {
                         "removed"
                     };
                     let by = self.committed_by(&read.reference, Some(&**file).filter(|_| is_new));
-                    return Err(self.conflict(
-                        ours,
-                        &format!("{verb} rows that may match, in {}, {by}", file_name(file)),
-                    ));
+                    let what = format!("{verb} rows that may match, in {}, {by}", file_name(file));
+                    return Ok(Some(self.conflict(ours, &what)));
                 }
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Whether each of these data or delete files may concern rows that a scan wanted.
@@ -249,18 +271,11 @@ impl Divergence<'_> {
         let word = if own.is_some() { "in" } else { "up to" };
         own.or(self.now.metadata.snapshot_for_ref(branch))
             .map_or_else(String::new, |snapshot| {
-                let (id, operation) = (
-                    snapshot.snapshot_id(),
-                    snapshot.summary().operation.as_str(),
-                );
-                format!(
-                    "{word} snapshot {id} ({operation}, {})",
-                    show_time(snapshot.timestamp_ms())
-                )
+                format!("{word} {}", show_snapshot(snapshot))
             })
     }
 
-    fn conflict(&self, ours: &str, theirs: &str) -> Error {
+    pub(super) fn conflict(&self, ours: &str, theirs: &str) -> Error {
         Error::Conflict(format!(
             "this transaction {ours} {}, but another writer {theirs}",
             self.base.name
@@ -280,6 +295,17 @@ fn for_filters(files: &[Arc<LiveFile>]) -> Result<Vec<Arc<LiveFile>>> {
     files.iter().map(bare).collect()
 }
 
+pub(super) fn show_snapshot(snapshot: &Snapshot) -> String {
+    let (id, operation) = (
+        snapshot.snapshot_id(),
+        snapshot.summary().operation.as_str(),
+    );
+    format!(
+        "snapshot {id} ({operation}, {})",
+        show_time(snapshot.timestamp_ms())
+    )
+}
+
 pub(super) fn head(table: &Table, branch: &str) -> Option<i64> {
     table
         .refs
@@ -287,6 +313,6 @@ pub(super) fn head(table: &Table, branch: &str) -> Option<i64> {
         .map(|reference| reference.snapshot_id)
 }
 
-fn file_name(file: &LiveFile) -> &str {
+pub(super) fn file_name(file: &LiveFile) -> &str {
     file.location().rsplit('/').next().unwrap_or_default()
 }

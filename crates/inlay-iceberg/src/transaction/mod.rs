@@ -5,17 +5,24 @@
 //!
 //! - [`objects`] stages changes to namespaces, tables and views.
 //! - [`commit`] is the loop that makes one [`attempt`] after another, and [`prepare`] works each out.
-//! - [`conflicts`] compares what others committed meanwhile with what was read and edited.
+//! - [`reliance`] notes what was read and assigned. [`conflicts`] compares that, and what was edited, with the files
+//!   that others committed meanwhile. Where those overlap, [`by_row`] decides, and makes the edits anew.
+//! - [`footing`] keeps the results of that from one attempt to the next.
+//! - [`expired`] tells whether an expiry explains a missing file.
 //! - [`snapshot`] and [`manifests`] make one snapshot of each branch's `FileChanges`.
 //! - [`cutoff`] keeps a slow writer from committing files that were removed as orphans.
 
 mod attempt;
+mod by_row;
 mod commit;
 mod conflicts;
 mod cutoff;
+mod expired;
+mod footing;
 mod manifests;
 mod objects;
 mod prepare;
+mod reliance;
 mod snapshot;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,15 +33,14 @@ use futures::StreamExt;
 use iceberg::TableUpdate;
 use parking_lot::{Mutex, MutexGuard};
 
+use self::reliance::{Assignment, Read};
 use crate::catalog::{CatalogState, Kind, Name, Pointer, Provenance};
 use crate::error::invalid;
 use crate::storage::Ledger;
 use crate::task::wait_for;
-use crate::{
-    Error, FileChanges, FileFilter, Isolation, LiveFile, Result, Retry, Table, Version, View,
-    Warehouse,
-};
+use crate::{Error, FileChanges, Isolation, Result, Retry, Table, Version, View, Warehouse};
 
+pub use self::by_row::RowFilter;
 pub(crate) use self::manifests::MOST_ENTRIES;
 
 /// A pinned state of the catalog with uncommitted changes. Clones are the same transaction.
@@ -68,6 +74,10 @@ struct Staged {
     isolation: Option<Isolation>,
     retry: Option<Retry>,
     index_memory: Option<usize>,
+    /// Whether its statement has lost much time to conflicts already.
+    is_overdue: bool,
+    /// Whether it may commit as if it had come before the inserts that others made meanwhile.
+    passes_inserts: bool,
     finished: bool,
 }
 
@@ -89,38 +99,6 @@ struct StagedTable {
     table: Table,
     /// Whether any other commit to the table is a conflict.
     exclusive: bool,
-}
-
-/// The rows of a branch or tag that a scan read, or would have read had they been there.
-#[derive(Debug, Clone)]
-struct Read {
-    /// The name under which the table was pinned.
-    name: Name,
-    reference: String,
-    filter: Option<Arc<dyn FileFilter>>,
-}
-
-/// A file in which rows were assigned the values that they had. It is not replaced, but another
-/// writer's change of it is a conflict all the same.
-#[derive(Debug, Clone)]
-struct Assignment {
-    /// The name under which the table was pinned.
-    name: Name,
-    branch: String,
-    file: Arc<LiveFile>,
-}
-
-impl Staged {
-    /// The pinned name and the branch or tag of a version. A past snapshot or a new table has none.
-    fn place_of(&self, version: &Version) -> Option<(Name, String)> {
-        let (table, pinned) = (version.table(), &self.names_used);
-        let is_it = |(_, pointer): &(&Name, &Pointer)| {
-            Some(&pointer.location) == table.loaded_from.as_ref()
-        };
-        let (name, _) = (pinned.get_key_value(table.name()).filter(is_it))
-            .or_else(|| pinned.iter().find(is_it))?;
-        Some((name.clone(), version.reference()?.to_owned()))
-    }
 }
 
 impl StagedTable {
@@ -341,7 +319,7 @@ impl Transaction {
         Ok(match pointer.kind {
             Kind::View => Object::View(View::load(io, &pointer).await?, origin),
             Kind::Table => {
-                let table = Table::load(io, name.clone(), &pointer).await?;
+                let table = self.load(name, &pointer).await?;
                 Object::Table(Box::new(StagedTable::new(table, origin)))
             }
         })
@@ -353,26 +331,6 @@ impl Transaction {
         let used = pointer.clone().map(|pointer| (name.clone(), pointer));
         self.staged().names_used.extend(used);
         Ok(pointer)
-    }
-
-    /// Notes that the rows which pass `filter` were read. A past snapshot needs no note.
-    pub fn record_read(&self, version: &Version, filter: Option<Arc<dyn FileFilter>>) {
-        let mut staged = self.staged();
-        if let Some((name, reference)) = staged.place_of(version) {
-            staged.reads.push(Read {
-                name,
-                reference,
-                filter,
-            });
-        }
-    }
-
-    /// Notes that rows of this file were assigned the values that they had.
-    pub fn record_assignment(&self, version: &Version, file: Arc<LiveFile>) {
-        let mut staged = self.staged();
-        if let Some((name, branch)) = staged.place_of(version) {
-            staged.assignments.push(Assignment { name, branch, file });
-        }
     }
 
     /// Adds and removes files on the branch of `version`.

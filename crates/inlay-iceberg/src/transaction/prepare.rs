@@ -1,14 +1,16 @@
 //! Checks a transaction against the catalog as it is now, and works out what an attempt writes.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
-use iceberg::spec::TableMetadata;
+use iceberg::spec::{Operation, TableMetadata};
 use iceberg::{TableRequirement, TableUpdate};
 use uuid::Uuid;
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Drafts};
+use super::by_row::READ_BEFORE_APPEND;
 use super::conflicts::{Divergence, head};
+use super::footing::Footing;
 use super::snapshot::{Numbers, add_snapshot};
 use super::{Assignment, Object, Staged, StagedTable, Transaction};
 use crate::catalog::{CatalogChange, CatalogState, Edit, Kind, Name, Pointer, Provenance, Swap};
@@ -27,7 +29,7 @@ impl Transaction {
         now: &dyn CatalogState,
         upkeep: &mut Upkeep,
     ) -> Result<()> {
-        self.check_assignments(staged, now).await?;
+        (self.check_assignments(&mut attempt.drafts.footing, staged, now)).await?;
         let serializable = staged.isolation != Some(Isolation::Snapshot);
         let assigned = staged.assignments.iter().map(|assignment| &assignment.name);
         let used = (staged.names_used.keys().filter(|_| serializable)).chain(assigned);
@@ -41,12 +43,11 @@ impl Transaction {
                     .filter(|read| read.name == *name)
                     .collect();
                 if serializable && !reads.is_empty() {
-                    Divergence {
-                        base: &base,
-                        now: &now,
-                    }
-                    .check_reads(&reads)
-                    .await?;
+                    let (base, now) = (&base, &now);
+                    let passes_inserts = staged.passes_inserts && staged.objects.contains_key(name);
+                    (attempt.drafts.footing)
+                        .check_reads(Divergence { base, now }, &reads, passes_inserts)
+                        .await?;
                 }
                 moved.insert(name.clone(), now);
             }
@@ -70,10 +71,9 @@ impl Transaction {
                         Some(Provenance::Named(pinned)) => moved.get(pinned),
                         _ => None,
                     };
-                    (
-                        table.origin.clone(),
-                        Some(self.next_table(attempt, upkeep, table, moved).await?),
-                    )
+                    let was_read = (staged.reads.iter()).any(|read| read.name == table.base.name);
+                    let next = self.next_table(attempt, upkeep, table, moved, was_read);
+                    (table.origin.clone(), Some(next.await?))
                 }
             };
             let (location, edit) = next.unzip();
@@ -107,20 +107,21 @@ impl Transaction {
         self.prepare_namespaces(staged, now, &mut attempt.change)
     }
 
-    /// Nobody else has changed a file whose rows were assigned the values that they had.
+    /// Nobody else has changed a row that the transaction assigned.
     pub(super) async fn check_assignments(
         &self,
+        footing: &mut Footing,
         staged: &Staged,
         now: &dyn CatalogState,
     ) -> Result<()> {
         let mut by_branch = BTreeMap::<_, Vec<_>>::new();
-        for Assignment { name, branch, file } in &staged.assignments {
-            (by_branch.entry((name, branch)).or_default()).push(file);
+        for assignment @ Assignment { name, branch, .. } in &staged.assignments {
+            (by_branch.entry((name, branch)).or_default()).push(assignment);
         }
-        for ((name, branch), files) in by_branch {
+        for ((name, branch), assignments) in by_branch {
             let pointer = now.pointer(name).await?;
             if let Some((base, now)) = &self.check_identity(name, pointer.as_ref()).await? {
-                (Divergence { base, now }.check_edited(branch, &files)).await?;
+                (footing.check_assignments(Divergence { base, now }, branch, &assignments)).await?;
             }
         }
         Ok(())
@@ -138,8 +139,7 @@ impl Transaction {
             (None, _) => "created it",
             (_, None) => "dropped or renamed it",
             (Some(was), Some(is)) if (was.kind, is.kind) == (Kind::Table, Kind::Table) => {
-                let load = |pointer| Table::load(&self.0.warehouse.io, name.clone(), pointer);
-                let (was, is) = (load(was).await?, load(is).await?);
+                let (was, is) = (self.load(name, was).await?, self.load(name, is).await?);
                 if was.metadata.uuid() == is.metadata.uuid() {
                     return Ok(Some((was, is)));
                 }
@@ -214,6 +214,7 @@ impl Transaction {
         upkeep: &mut Upkeep,
         staged: &StagedTable,
         moved: Option<&Table>,
+        was_read: bool,
     ) -> Result<(String, Option<Edit>)> {
         if let Some(now) = moved {
             Divergence {
@@ -224,7 +225,7 @@ impl Transaction {
             .await?;
         }
         let current = moved.unwrap_or(&staged.base);
-        let mut updates = with_snapshots(attempt, upkeep, staged, current).await?;
+        let mut updates = with_snapshots(attempt, upkeep, staged, current, was_read).await?;
         if let Some(unchanged) = current.loaded_from.clone().filter(|_| updates.is_empty()) {
             return Ok((unchanged, None));
         }
@@ -294,6 +295,7 @@ async fn with_snapshots(
     upkeep: &mut Upkeep,
     staged: &StagedTable,
     current: &Table,
+    was_read: bool,
 ) -> Result<Vec<TableUpdate>> {
     let mut updates = staged.updates.clone();
     let altered = match updates.is_empty() || staged.changes.is_empty() {
@@ -302,13 +304,19 @@ async fn with_snapshots(
     };
     let mut numbers = Numbers::next_of(altered);
     for (branch, changes) in &staged.changes {
+        let Drafts {
+            footing, ledger, ..
+        } = &mut attempt.drafts;
         let changes = match &changes.purpose {
-            Purpose::Compaction(rewrite) => Cow::Owned(
-                rewrite
-                    .on_top_of(altered, branch, &attempt.drafts.ledger)
-                    .await?,
-            ),
-            Purpose::Rows | Purpose::Fold | Purpose::Regrouping(_) => Cow::Borrowed(&**changes),
+            Purpose::Rows => {
+                let (base, now, work) = (&staged.base, current, (&*ledger, &mut *upkeep));
+                (footing.changes(Divergence { base, now }, altered, (branch, changes), work))
+                    .await?
+            }
+            Purpose::Compaction(rewrite) => {
+                Arc::new(rewrite.on_top_of(altered, branch, ledger).await?)
+            }
+            Purpose::Fold | Purpose::Regrouping(_) => changes.clone(),
         };
         // An index of a table that has no snapshot needs none either.
         if changes.files().is_empty() && (changes.is_empty() || !current.refs.contains_key(branch))
@@ -323,6 +331,9 @@ async fn with_snapshots(
             .extend(added.map(|file| file.location().to_owned()));
         let mut notes =
             HashMap::from_iter(staged.exclusive.then(|| (REDEFINED.into(), "true".into())));
+        if was_read && changes.operation() == Operation::Append {
+            notes.insert(READ_BEFORE_APPEND.into(), "true".into());
+        }
         for state in upkeep.states(altered, branch, &changes).await? {
             attempt.write(&state.location, state.bytes);
             attempt.needs.extend(state.needs);

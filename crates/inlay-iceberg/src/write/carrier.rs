@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::interleave;
+use arrow::datatypes::Fields;
 use futures::TryStreamExt;
 use inlay_parquet::{Assembler, Job};
 use itertools::Itertools;
@@ -103,12 +104,23 @@ impl Writer {
         carriers: &[Carrier],
         sources: &[Source],
     ) -> Result<Vec<ArrayRef>> {
+        let files = Vec::from_iter(carriers.iter().map(|carrier| &carrier.file));
         let columns = self.0.layout_of_copies.schema().fields();
+        self.gather_from(&files, columns, sources).await
+    }
+
+    /// The same for some of the columns, and for files of any kind.
+    pub(super) async fn gather_from(
+        &self,
+        files: &[&Arc<LiveFile>],
+        columns: &Fields,
+        sources: &[Source],
+    ) -> Result<Vec<ArrayRef>> {
         let mut order = Vec::from_iter(sources.iter().copied().zip(0..));
         order.sort_unstable();
         let (mut batches, mut picks) = (Vec::new(), vec![(0, 0); sources.len()]);
         for wanted in order.chunk_by(|(a, _), (b, _)| a.0 == b.0) {
-            let file = &carriers[wanted[0].0.0].file;
+            let file = files[wanted[0].0.0];
             let positions = Vec::from_iter(wanted.iter().map(|((_, row), _)| *row));
             let mut read = self
                 .table()

@@ -190,7 +190,9 @@ impl Debts {
                     });
                 }
                 Spliced::Emptied => changes.push(FileChange::Dropped(old)),
-                Spliced::Unchanged => return Err(crate::Error::internal("a fold wrote no file")),
+                Spliced::Unchanged(_) => {
+                    return Err(crate::Error::internal("a fold wrote no file"));
+                }
             }
         }
 

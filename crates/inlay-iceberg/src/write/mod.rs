@@ -5,6 +5,7 @@
 //! - A [`Deferral`] leaves a file as it is. It hides the old rows, and puts their new values into a [`carrier`].
 //!   [`Writer::should_defer`] chooses between the two.
 //! - [`Debts`] has a [`fold`] made of the files that have too many hidden rows, and keeps the carriers few.
+//! - [`redo`] makes a transaction's edits again, after another writer has replaced their files.
 //!
 //! Delete files are encoded in `deletes`.
 
@@ -14,6 +15,7 @@ mod debts;
 mod defer;
 mod fold;
 pub(crate) mod metrics;
+mod redo;
 mod splice;
 
 use std::sync::Arc;
@@ -33,6 +35,7 @@ use crate::{Error, LiveFile, Result, Settings, Table};
 pub use self::append::RowWriter;
 pub use self::debts::Debts;
 pub use self::defer::{Deferral, Deferred};
+pub(crate) use self::redo::{Draft, DraftRow};
 pub use self::splice::{Spliced, Successor};
 
 /// Writes the data files of one statement. Clones share its threads.

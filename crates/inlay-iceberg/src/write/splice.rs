@@ -16,8 +16,8 @@ const ROW_GROUPS_AHEAD: usize = 3;
 /// What became of an edited file.
 #[derive(Debug)]
 pub enum Spliced {
-    /// Every value was already as the edits wanted it. The file stays.
-    Unchanged,
+    /// Every value was already as the edits wanted it. The file stays. These are the rows that were assigned.
+    Unchanged(RoaringTreemap),
     /// No row is left.
     Emptied,
     /// This file takes its place.
@@ -130,7 +130,7 @@ impl Writer {
             }
         }
         let Some((location, mut file)) = new else {
-            return Ok(Spliced::Unchanged);
+            return Ok(Spliced::Unchanged(assigned));
         };
 
         let so_far = assembler.summary();

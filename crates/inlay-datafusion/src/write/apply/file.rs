@@ -17,7 +17,7 @@ use crate::Result;
 use crate::error::Lift;
 use crate::memory::compact;
 use crate::task::blocking;
-use crate::write::changes::ChangeLayout;
+use crate::write::changes::{ChangeColumns, ChangeLayout};
 
 /// What the edits of all files of one partition of the plan share.
 pub(super) struct Editor<'a> {
@@ -30,8 +30,8 @@ pub(super) struct Editor<'a> {
 }
 
 impl Editor<'_> {
-    /// Returns the number of changes, and what became of the file unless they went to the deferral.
-    pub(super) async fn edit(&self, changes: ChangesOfFile) -> Result<(u64, Option<FileOutcome>)> {
+    /// Returns the number of changes, and what became of the file. The deferral tells of any mask.
+    pub(super) async fn edit(&self, changes: ChangesOfFile) -> Result<(u64, FileOutcome)> {
         let (id, _memory) = (changes.file_id, changes.memory);
         let (file, writer) = (self.node.files.get(id)?, &self.node.writer);
         let batches =
@@ -53,12 +53,17 @@ impl Editor<'_> {
             }
         }
         if defers {
+            let assigned = found
+                .deferred
+                .iter()
+                .flat_map(|updates| updates.positions().to_vec());
+            let outcome = FileOutcome::assigned(id, assigned);
             self.defer(&file, found).await?;
-            return Ok((rows, None));
+            return Ok((rows, outcome));
         }
         let spliced = writer.splice(&file, found.edits).await.lift()?;
         self.count(&spliced);
-        Ok((rows, Some(FileOutcome::of_splice(id, spliced))))
+        Ok((rows, FileOutcome::of_splice(id, spliced)))
     }
 
     async fn whole_rows(
@@ -97,7 +102,7 @@ impl Editor<'_> {
     fn count(&self, spliced: &Spliced) {
         let count = |name, count| self.node.count(name, count);
         match spliced {
-            Spliced::Unchanged => {}
+            Spliced::Unchanged(_) => {}
             Spliced::Emptied => count("files_emptied", 1),
             Spliced::Replaced(new) => {
                 let tally = new.summary.tally;

@@ -230,19 +230,14 @@ impl ApplyChangesExec {
             .into_iter()
             .map(|(file, mask)| (file.location().to_owned(), mask))
             .collect();
-        for (id, (rows, spliced)) in edited {
+        for (id, (rows, outcome)) in edited {
             applied.rows += rows;
-            applied.files.push(
-                match (spliced, masks.remove(self.files.get(id)?.location())) {
-                    (Some(outcome), _) => outcome,
-                    (None, None) => FileOutcome::Unchanged(id),
-                    (None, Some(mask)) => {
-                        self.count("files_deferred", 1);
-                        self.count("bytes_written", mask.size());
-                        FileOutcome::Masked(id, mask)
-                    }
-                },
-            );
+            applied.files.push(outcome);
+            if let Some(mask) = masks.remove(self.files.get(id)?.location()) {
+                self.count("files_deferred", 1);
+                self.count("bytes_written", mask.size());
+                applied.files.push(FileOutcome::Masked(id, mask));
+            }
         }
         for carrier in carriers {
             self.count("carriers_added", 1);

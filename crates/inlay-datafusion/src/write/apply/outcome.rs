@@ -19,8 +19,8 @@ pub(crate) struct Applied {
 pub(crate) enum FileOutcome {
     /// A file of new rows, or a carrier.
     Added(LiveFile),
-    /// Its rows were assigned the values that they had, so it stays.
-    Unchanged(u32),
+    /// It is not spliced, although the rows that this mapping has as assigned were.
+    Assigned(u32, RowMapping),
     /// None of its rows is left.
     Emptied(u32),
     /// It stays, and this delete file hides more of its rows.
@@ -40,9 +40,21 @@ pub(crate) enum FileOutcome {
 }
 
 impl FileOutcome {
+    pub(super) fn assigned(old: u32, positions: impl IntoIterator<Item = u64>) -> Self {
+        let mut rows = RowMapping::default();
+        rows.assigned.extend(positions);
+        Self::Assigned(old, rows)
+    }
+
     pub(super) fn of_splice(old: u32, spliced: Spliced) -> Self {
         match spliced {
-            Spliced::Unchanged => Self::Unchanged(old),
+            Spliced::Unchanged(assigned) => Self::Assigned(
+                old,
+                RowMapping {
+                    assigned,
+                    ..RowMapping::default()
+                },
+            ),
             Spliced::Emptied => Self::Emptied(old),
             Spliced::Replaced(new) => {
                 let Successor {
@@ -73,7 +85,7 @@ impl FileOutcome {
             Self::Added(new) => vec![new],
             Self::Masked(_, mask) => vec![mask],
             Self::Spliced { new, mask, .. } => [new].into_iter().chain(mask.as_deref()).collect(),
-            Self::Unchanged(_) | Self::Emptied(_) => Vec::new(),
+            Self::Assigned(..) | Self::Emptied(_) => Vec::new(),
         }
     }
 }

@@ -107,12 +107,12 @@ impl Job {
         changes: &mut FileChanges,
     ) -> Result<()> {
         let target = &self.write.target;
+        let assign =
+            |file, rows| (target.transaction).record_assignment(&target.version, file, rows);
         match outcome {
             FileOutcome::Added(new) => changes.push(FileChange::Added(Arc::new(new))),
             FileOutcome::Emptied(old) => changes.push(FileChange::Dropped(self.files.get(old)?)),
-            FileOutcome::Unchanged(old) => {
-                (target.transaction).record_assignment(&target.version, self.files.get(old)?)
-            }
+            FileOutcome::Assigned(old, rows) => assign(self.files.get(old)?, rows.assigned),
             FileOutcome::Masked(old, mask) => {
                 changes.push(FileChange::masked(self.files.get(old)?, mask))
             }
@@ -131,6 +131,7 @@ impl Job {
                 changes.tally.pages_rewritten += pages_rewritten;
                 changes.tally.bytes_copied += bytes_copied;
                 let (old, new, rows) = (self.files.get(old)?, Arc::new(new), Arc::new(rows));
+                assign(old.clone(), &rows.assigned - &rows.changed);
                 let masked = mask.map(|mask| FileChange::masked(new.clone(), mask));
                 changes.push(FileChange::Spliced { old, new, rows });
                 masked.into_iter().for_each(|masked| changes.push(masked));

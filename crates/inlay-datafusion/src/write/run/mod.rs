@@ -53,6 +53,10 @@ pub(crate) async fn run(write: &Write, state: &SessionState) -> Result<(WriteRep
         return Err(append_only(version.table().name())).lift();
     }
     transaction.limit_index_memory(Part::Index.share(&state.task_ctx()));
+    // These add no row, so they cannot double one that an insert brings meanwhile.
+    if matches!(write.operation, Operation::Update | Operation::Delete) {
+        transaction.pass_inserts_if_overdue();
+    }
 
     let mut attempt = Attempt::default();
     let rows = Job::new(write, state)?.run(&mut attempt).await?;

@@ -1,16 +1,23 @@
 //! Runs a statement in a transaction of its own, and again after a conflict.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use datafusion::error::DataFusionError;
 use datafusion::logical_expr::LogicalPlan;
 use inlay_iceberg::{Transaction, Warehouse};
 
 use crate::error::{Lift, is_lost};
 use crate::scan::provider::IcebergTable;
-use crate::{ErrorKind, Result, error_kind};
+use crate::{ErrorKind, Result, error_kind, error_message};
 
 /// After this many tries, a file that is lost is taken to be one that the table still needs.
 const MOST_LOSSES: u32 = 8;
+
+/// A statement that has taken this long says so when it starts again. After that it is overdue.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// A statement is not overdue before so many of its tries have failed.
+const STRICT_TRIES: u32 = 2;
 
 /// Runs a statement in a transaction of its own, and again on the new state if its commit conflicts.
 pub(crate) async fn autocommit<T, F>(
@@ -21,8 +28,12 @@ where
     F: Future<Output = Result<T>>,
 {
     let (started, mut failures, mut losses) = (Instant::now(), 0, 0);
+    let mut is_late = false;
     loop {
         let transaction = warehouse.begin().await.lift()?;
+        if is_late && failures >= STRICT_TRIES {
+            transaction.mark_overdue();
+        }
         let (error, may_conflict) = match statement(transaction.clone()).await {
             Ok(result) => match transaction.commit_with_upkeep().await.lift() {
                 Ok(()) => return Ok(result),
@@ -39,11 +50,33 @@ where
                 && losses < MOST_LOSSES
                 && transaction.is_outdated().await.unwrap_or(false);
         (failures, losses) = (failures + 1, losses + u32::from(is_lost(&error)));
-        match transaction.retry().wait(failures, started.elapsed()) {
-            Some(wait) if is_overtaken => tokio::time::sleep(wait).await,
-            _ => return Err(error),
+        let wait = transaction.retry().wait(failures, started.elapsed());
+        let Some(wait) = wait.filter(|_| is_overtaken) else {
+            return Err(error);
+        };
+        is_late = started.elapsed() >= PATIENCE;
+        if is_late {
+            let (seconds, cause) = (started.elapsed().as_secs_f64(), error_message(&error));
+            (warehouse.warnings()).warn(format!(
+                "the statement starts again after {seconds:.1} s: {cause}"
+            ));
         }
+        tokio::time::sleep(wait).await;
     }
+}
+
+/// Makes a conflict of a lost file, if an expiry under the transaction explains it.
+pub(crate) async fn blame_expiry(
+    transaction: &Transaction,
+    error: DataFusionError,
+) -> DataFusionError {
+    if is_lost(&error)
+        && let Some(conflict) = transaction.expiry_conflict().await
+        && let Err(conflict) = Err::<(), _>(conflict).lift()
+    {
+        return conflict;
+    }
+    error
 }
 
 /// Moves the tables that the catalog provider gave out to the state of one transaction.
