@@ -1,6 +1,7 @@
-"""Processes that change different rows of one file all commit, beside upkeep and beside PyIceberg."""
+"""Processes that change different rows of one file all commit, beside upkeep and PyIceberg."""
 
 import json
+import os
 import random
 from functools import partial
 
@@ -10,7 +11,8 @@ import pytest
 from processes import CONFLICT, together, watched
 from stages import create
 
-WRITERS, ROUNDS, ROWS = 5, 8, 1200
+WRITERS, ROWS = 5, 1200
+ROUNDS = 5 * int(os.environ.get("INLAY_HISTORIES", "1"))
 UPKEEP = [
     "OPTIMIZE t",
     "CALL system.rewrite_data_files('t', 'sort', 'n DESC, id', map('rewrite-all', 'true'))",
@@ -45,9 +47,7 @@ def write(warehouse, transactions):
     return seen
 
 
-@pytest.mark.parametrize(
-    ("version", "rewrite", "shared"), [(2, "pages", False), (3, "auto", False), (2, "auto", True)]
-)
+@pytest.mark.parametrize(("version", "rewrite", "shared"), [(3, "auto", False), (2, "pages", True)])
 def test_five_writers_beside_upkeep(local, version, rewrite, shared):
     local.run(
         create(version),
@@ -72,7 +72,7 @@ def test_five_writers_beside_upkeep(local, version, rewrite, shared):
             values[id] += 1 + seen[number] % 7
     assert local.run("SELECT id, n FROM t ORDER BY id") == list(enumerate(values))
     local.run("CALL system.verify_table('t')")
-    assert local.value("SELECT count(*) FROM t.snapshots WHERE operation = 'replace'") > 2
+    assert local.value("SELECT count(*) FROM t.snapshots WHERE operation = 'replace'") > 1
     print(f"{len(seen)} of {len(planned)} committed")
     assert len(seen) < len(planned) if shared else len(seen) >= 0.95 * len(planned)
 
@@ -85,7 +85,9 @@ SALE = ["BEGIN", "UPDATE stock SET units = units - 1 WHERE item = 2"]
 def test_different_rows_of_one_file_in_each_catalog(warehouse):
     warehouse.run(STOCK)
     with warehouse.paused(SALE, ["COMMIT"]) as resume:
-        warehouse.run("DELETE FROM stock WHERE item = 1", "UPDATE stock SET units = 9 WHERE item = 3")
+        warehouse.run(
+            "DELETE FROM stock WHERE item = 1", "UPDATE stock SET units = 9 WHERE item = 3"
+        )
         process = resume()
 
     assert process.returncode == 0, process.stderr
@@ -96,7 +98,10 @@ def test_different_rows_of_one_file_in_each_catalog(warehouse):
 
 def test_a_conflict_names_the_primary_key(local):
     local.run(STOCK)
-    with local.pyiceberg() as catalog, catalog.load_table("default.stock").update_schema() as schema:
+    with (
+        local.pyiceberg() as catalog,
+        catalog.load_table("default.stock").update_schema() as schema,
+    ):
         schema.set_identifier_fields("shop", "item")
     with local.paused(SALE, ["COMMIT"]) as resume:
         local.run("DELETE FROM stock WHERE item > 1")

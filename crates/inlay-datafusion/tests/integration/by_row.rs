@@ -42,7 +42,7 @@ const CHANGES: [&str; 8] = [
         ON t.id = n.id WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *",
     "DELETE FROM t WHERE id = BASE + 2; UPDATE t SET id = id + 2000 WHERE id = BASE + 12;
         UPDATE t SET v = v + 1 WHERE id BETWEEN BASE AND BASE + 30; UPDATE t SET v = 9 WHERE id = BASE + 4",
-    "INSERT INTO t VALUES (BASE + 3000, 0, 0, NULL); UPDATE t SET v = 2 WHERE id IN (BASE + 3000, BASE + 14)",
+    "INSERT INTO t (id, k) SELECT BASE + 3000 + value, 0 FROM range(20); UPDATE t SET v = 2 WHERE id IN (BASE + 3000, BASE + 14)",
     "DELETE FROM t WHERE id BETWEEN BASE AND BASE + 99",
 ];
 

@@ -47,7 +47,7 @@ impl Statement {
     fn sql(&self) -> String {
         let ids = self.ids.iter().join(", ");
         match self.action {
-            Action::Read => format!("FROM t WHERE id IN ({ids}) ORDER BY ALL"),
+            Action::Read => format!("FROM t WHERE id IN ({ids}) ORDER BY id, k, v"),
             Action::Add(n) => format!("UPDATE t SET v = v + {n} WHERE id IN ({ids})"),
             Action::Delete => format!("DELETE FROM t WHERE id IN ({ids})"),
             Action::Move => format!("UPDATE t SET k = 1 - k WHERE id IN ({ids})"),
@@ -223,7 +223,7 @@ impl Workload {
         History {
             committed,
             conflicts,
-            rows: fresh.rows("FROM t ORDER BY ALL").await,
+            rows: fresh.rows("FROM t ORDER BY id, k, v").await,
         }
     }
 }

@@ -19,6 +19,7 @@ mod rebase;
 mod step;
 mod values;
 
+use crate::ErrorCause::{Damage, Data, Statement};
 use crate::{Error, Result};
 
 pub(super) use self::interim::READ_BEFORE_APPEND;
@@ -27,10 +28,10 @@ pub use self::reads::RowFilter;
 /// The most rows that are followed or compared, at about 100 bytes of memory each.
 const MOST_ROWS: u64 = 4 << 20;
 
-/// If the files that would tell are expired or cannot be read, the conflict between files stands.
+/// If the files that would tell are expired or cannot be used, the conflict between files stands.
 fn or_conflict<T>(outcome: Result<T>, of_files: impl FnOnce() -> Error) -> Result<T> {
     match outcome {
-        Err(error) if error.is_lost() || matches!(error, Error::Unsupported(_)) => Err(of_files()),
+        Err(error) if [Damage, Data, Statement].contains(&error.why()) => Err(of_files()),
         other => other,
     }
 }
