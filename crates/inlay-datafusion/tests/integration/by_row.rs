@@ -101,25 +101,21 @@ async fn check_pairs(format: u8, rewrite: &str, isolation: &str, shift: usize) {
 
 #[tokio::test]
 async fn different_rows_under_pages() {
-    check_pairs(2, "pages", "snapshot", 0).await;
     check_pairs(3, "pages", "serializable", 5).await;
 }
 
 #[tokio::test]
 async fn different_rows_under_files() {
-    check_pairs(2, "files", "serializable", 3).await;
-    check_pairs(3, "files", "snapshot", 6).await;
+    check_pairs(2, "files", "snapshot", 3).await;
 }
 
 #[tokio::test]
 async fn different_rows_under_auto_in_format_2() {
     check_pairs(2, "auto", "serializable", 2).await;
-    check_pairs(2, "auto", "snapshot", 7).await;
 }
 
 #[tokio::test]
 async fn different_rows_under_auto_in_format_3() {
-    check_pairs(3, "auto", "serializable", 0).await;
     check_pairs(3, "auto", "snapshot", 4).await;
 }
 

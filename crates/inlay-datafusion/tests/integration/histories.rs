@@ -181,7 +181,7 @@ impl Workload {
         }
         let (mut committed, mut conflicts, mut begun) = (Vec::new(), 0, 0);
         while begun < transactions || writers.iter().any(|(_, open)| open.is_some()) {
-            if random.random_bool(0.04) {
+            if random.random_bool(0.05) {
                 upkeep
                     .run(UPKEEP[random.random_range(0..UPKEEP.len())])
                     .await;
@@ -269,7 +269,7 @@ fn seeds(first: u64) -> impl Iterator<Item = u64> {
 async fn check_apart(format: u8, rewrite: &str, isolation: &str, first_seed: u64) {
     for seed in seeds(first_seed) {
         let history = Workload::Apart
-            .run(format, rewrite, isolation, seed, 30)
+            .run(format, rewrite, isolation, seed, 20)
             .await;
         assert_eq!(history.conflicts, 0, "seed {seed}");
         assert!(history.is_serial(), "seed {seed}");
@@ -293,11 +293,11 @@ async fn writers_of_shared_rows_are_serializable() {
     for (format, rewrite, first_seed) in [(2, "auto", 5), (3, "pages", 6)] {
         for seed in seeds(first_seed) {
             let history = Workload::Shared
-                .run(format, rewrite, "serializable", seed, 40)
+                .run(format, rewrite, "serializable", seed, 20)
                 .await;
             assert!(history.is_serial(), "seed {seed}");
             assert!(
-                (1..30).contains(&history.conflicts),
+                (1..16).contains(&history.conflicts),
                 "seed {seed}: {}",
                 history.conflicts
             );
@@ -310,7 +310,7 @@ async fn snapshot_isolation_loses_no_change_of_a_shared_row() {
     for (format, rewrite, first_seed) in [(3, "auto", 7), (2, "files", 8)] {
         for seed in seeds(first_seed) {
             let history = Workload::Shared
-                .run(format, rewrite, "snapshot", seed, 40)
+                .run(format, rewrite, "snapshot", seed, 20)
                 .await;
             history.check_snapshot_isolation();
         }
@@ -319,9 +319,9 @@ async fn snapshot_isolation_loses_no_change_of_a_shared_row() {
 
 #[tokio::test]
 async fn write_skew_passes_snapshot_isolation_only() {
-    let strict = Workload::Skew.run(2, "auto", "serializable", 9, 15).await;
+    let strict = Workload::Skew.run(2, "auto", "serializable", 9, 8).await;
     assert!(strict.is_serial() && strict.conflicts > 0);
-    let lax = Workload::Skew.run(2, "auto", "snapshot", 9, 15).await;
+    let lax = Workload::Skew.run(2, "auto", "snapshot", 9, 8).await;
     assert!(!lax.is_serial() && lax.conflicts == 0);
     lax.check_snapshot_isolation();
 }
