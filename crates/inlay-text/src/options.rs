@@ -13,6 +13,10 @@ use crate::values::{DateFormat, Way};
 pub struct Options {
     /// The types of some columns, in place of those that their values suggest.
     pub types: Fields,
+    /// Set if the files are one of many batches for a table with these columns, so that each batch must be read alike.
+    ///
+    /// A namesake of one of them gets its type. Any other column without a value has no type, and an empty file has no columns.
+    pub batch_of: Option<Fields>,
     /// The time zone of times without an offset, in place of UTC.
     pub zone: Option<Arc<dyn Zone>>,
     pub(crate) encoding: Option<&'static Encoding>,
@@ -84,6 +88,15 @@ impl Options {
             _ => return Err("left out"),
         }
         Ok(())
+    }
+
+    /// Those that the layout of CSV depends on, in a form that can be compared.
+    pub(crate) fn of_layout(&self) -> String {
+        let (characters, lines) = (
+            (self.delimiter, self.quote, self.escape),
+            (self.header, self.skip),
+        );
+        format!("{characters:?} {lines:?}")
     }
 
     /// Whether one character is given both roles, which cannot work.

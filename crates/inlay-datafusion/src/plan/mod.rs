@@ -2,9 +2,10 @@
 //!
 //! [`tables`] finds what each table name stands for, in one state of the catalog. The [`binder`]
 //! then walks the statement with a [`scope`], and gives every name its exact spelling. What is left
-//! is SQL that DataFusion's planner understands, through [`context`]. [`insert`] and [`change`]
-//! build writes from such pieces.
+//! is SQL that DataFusion's planner understands, through [`context`]. [`insert`], [`upsert`],
+//! [`change`] and [`apply`] build writes from such pieces.
 
+mod apply;
 mod binder;
 pub(crate) mod catalog;
 mod change;
@@ -16,6 +17,7 @@ mod mentions;
 mod names;
 pub(crate) mod scope;
 mod tables;
+mod upsert;
 
 use std::sync::Arc;
 
@@ -57,6 +59,8 @@ pub(crate) struct Planner {
     views: Vec<inlay_iceberg::catalog::Name>,
     /// The columns of the table that the rows go to. They tell how to read events that have no schema.
     target_columns: Option<Fields>,
+    /// Whether a file is the very source of an APPLY CHANGES. Text is then read as the types of those columns.
+    reads_batch: bool,
 }
 
 impl Planner {
@@ -74,6 +78,7 @@ impl Planner {
             is_unpinned: false,
             views: Vec::new(),
             target_columns: None,
+            reads_batch: false,
         }
     }
 
@@ -132,7 +137,10 @@ impl Planner {
                 path,
                 options,
             } => self.load(&table, &columns, &path, &options).await.map(Some),
-            WriteKind::Change(change) => self.change(with, &table, *change).await.map(Some),
+            WriteKind::Change(change) => {
+                let planner = self.writing_to(&self.target(&table).await?);
+                planner.change(with, &table, *change).await.map(Some)
+            }
         }
     }
 

@@ -128,6 +128,12 @@ impl RefChange {
         } else {
             Vec::new()
         };
+        if kind == RefKind::Branch && updates.is_empty() {
+            super::key::check_fits(table, snapshot_id).await?;
+        }
+        if name == MAIN {
+            updates.extend(table.keep_mark_of(Some(snapshot_id)));
+        }
         updates.push(TableUpdate::SetSnapshotRef {
             ref_name: name,
             reference,

@@ -10,6 +10,7 @@
 //! - [`footing`] keeps the results of that from one attempt to the next.
 //! - [`expired`] tells whether an expiry explains a missing file.
 //! - [`snapshot`] and [`manifests`] make one snapshot of each branch's `FileChanges`.
+//! - [`sequences`] keeps a table's sequence table with it.
 //! - [`cutoff`] keeps a slow writer from committing files that were removed as orphans.
 
 mod attempt;
@@ -23,6 +24,7 @@ mod manifests;
 mod objects;
 mod prepare;
 mod reliance;
+mod sequences;
 mod snapshot;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -42,6 +44,7 @@ use crate::{Error, FileChanges, Isolation, Result, Retry, Table, Version, View, 
 
 pub use self::by_row::RowFilter;
 pub(crate) use self::manifests::MOST_ENTRIES;
+pub use self::sequences::SequenceTable;
 
 /// A pinned state of the catalog with uncommitted changes. Clones are the same transaction.
 #[derive(Debug, Clone)]
@@ -70,6 +73,8 @@ struct Staged {
     names_used: BTreeMap<Name, Pointer>,
     /// Dropped tables whose files go once the commit has.
     purged: Vec<Table>,
+    /// The transactions of sequence tables that cannot be a part of this one.
+    companions: BTreeMap<Name, sequences::Companion>,
     /// The strictest level of any write.
     isolation: Option<Isolation>,
     retry: Option<Retry>,
@@ -164,7 +169,10 @@ impl Transaction {
     /// A separate transaction that starts as this one is now, to try something out in.
     pub fn scratch(&self) -> Self {
         let copy = Self::new(self.0.warehouse.clone(), self.0.base.clone());
-        *copy.staged() = self.staged().clone();
+        *copy.staged() = Staged {
+            companions: BTreeMap::new(),
+            ..self.staged().clone()
+        };
         copy
     }
 
@@ -366,8 +374,10 @@ impl Transaction {
 
     /// Each table whose files it changes, with the branch and the changes.
     pub(crate) fn written(&self) -> Vec<(Table, String, Arc<FileChanges>)> {
-        let mut written = Vec::new();
-        for object in self.staged().objects.values() {
+        let staged = self.staged();
+        let companions = staged.companions.values();
+        let mut written = Vec::from_iter(companions.flat_map(|of| of.transaction.written()));
+        for object in staged.objects.values() {
             if let Some(Object::Table(staged)) = object {
                 let branches = staged.changes.iter();
                 written.extend(branches.map(|(branch, changes)| {
@@ -380,7 +390,9 @@ impl Transaction {
 
     /// Forgets all changes, and removes the files that were written for them.
     pub async fn rollback(&self) {
-        self.take();
+        for companion in self.take().companions.into_values() {
+            companion.transaction.0.ledger.remove_all().await;
+        }
         self.0.ledger.remove_all().await;
     }
 

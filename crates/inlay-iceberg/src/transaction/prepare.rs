@@ -319,8 +319,8 @@ async fn with_snapshots(
             Purpose::Fold | Purpose::Regrouping(_) => changes.clone(),
         };
         // An index of a table that has no snapshot needs none either.
-        if changes.files().is_empty() && (changes.is_empty() || !current.refs.contains_key(branch))
-        {
+        let is_needless = changes.mark.is_none() && !current.refs.contains_key(branch);
+        if changes.files().is_empty() && (changes.is_empty() || is_needless) {
             continue;
         }
         // Only the last head of a branch goes into the history, never one in between.
@@ -334,6 +334,7 @@ async fn with_snapshots(
         if was_read && changes.operation() == Operation::Append {
             notes.insert(READ_BEFORE_APPEND.into(), "true".into());
         }
+        updates.extend(staged.next_mark([current, altered], branch, &mut notes)?);
         for state in upkeep.states(altered, branch, &changes).await? {
             attempt.write(&state.location, state.bytes);
             attempt.needs.extend(state.needs);

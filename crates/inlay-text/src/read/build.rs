@@ -54,6 +54,9 @@ impl Builder<'_> {
         field: &Field,
         survey: &Survey,
     ) -> Result<ArrayRef, Misfit> {
+        if field.data_type().is_null() {
+            return Ok(arrow::array::new_null_array(field.data_type(), cells.len()));
+        }
         let place = Place {
             of: self,
             field,
@@ -527,7 +530,7 @@ fn boolean(text: &str) -> Option<bool> {
         .or(is(["false", "f", "no", "n", "0"]).then_some(false))
 }
 
-fn hexadecimal(text: &str) -> Option<Vec<u8>> {
+pub(super) fn hexadecimal(text: &str) -> Option<Vec<u8>> {
     let digits = text
         .strip_prefix("\\x")
         .or(text.strip_prefix("0x"))

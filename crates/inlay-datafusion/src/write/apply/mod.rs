@@ -182,6 +182,7 @@ impl ApplyChangesExec {
             if let Some(mut columns) = new.filter(|columns| !columns[0].is_empty()) {
                 let count = columns[0].len();
                 applied.rows += count as u64;
+                applied.counts.inserted += count as u64;
                 columns.resize_with(schema.fields().len(), || {
                     new_null_array(&DataType::Int64, count)
                 });
@@ -230,9 +231,10 @@ impl ApplyChangesExec {
             .into_iter()
             .map(|(file, mask)| (file.location().to_owned(), mask))
             .collect();
-        for (id, (rows, outcome)) in edited {
-            applied.rows += rows;
-            applied.files.push(outcome);
+        for (id, edited) in edited {
+            applied.rows += edited.rows;
+            applied.counts += edited.counts;
+            applied.files.push(edited.outcome);
             if let Some(mask) = masks.remove(self.files.get(id)?.location()) {
                 self.count("files_deferred", 1);
                 self.count("bytes_written", mask.size());
