@@ -68,7 +68,7 @@ pub use table::{
     Auto, FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, PortableTable, Retry,
     Selector, Settings, Table, TableDefinition, Version, is_record,
 };
-pub use transaction::{SequenceTable, Transaction, append_only};
+pub use transaction::{RowFilter, SequenceTable, Transaction, append_only};
 pub use verify::Verified;
 pub use view::{View, ViewDefinition};
 pub use warehouse::{Address, Warehouse};

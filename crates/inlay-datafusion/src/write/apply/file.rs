@@ -20,7 +20,7 @@ use crate::Result;
 use crate::error::Lift;
 use crate::memory::compact;
 use crate::task::blocking;
-use crate::write::changes::ChangeLayout;
+use crate::write::changes::{ChangeColumns, ChangeLayout};
 use crate::write::keys::key_text;
 
 /// What the edits of all files of one partition of the plan share.
@@ -38,8 +38,8 @@ pub(super) struct Edited {
     /// The number of changes.
     pub(super) rows: u64,
     pub(super) counts: RowCounts,
-    /// What became of the file, unless the changes went to the deferral.
-    pub(super) spliced: Option<FileOutcome>,
+    /// What became of the file. The deferral tells of any mask.
+    pub(super) outcome: FileOutcome,
 }
 
 impl Editor<'_> {
@@ -74,21 +74,23 @@ impl Editor<'_> {
                 send(&mut new_rows, rows).await?;
             }
         }
-        let spliced = if defers {
+        let outcome = if defers {
+            let assigned = (found.deferred.iter()).flat_map(|updates| updates.positions().to_vec());
+            let outcome = FileOutcome::assigned(id, assigned);
             counts.updated += self.defer(&file, found).await?;
-            None
+            outcome
         } else {
             let spliced = writer.splice(&file, found.edits).await.lift()?;
             self.count(&spliced);
             if let Spliced::Replaced(new) = &spliced {
                 counts.updated += new.rows.changed.len();
             }
-            Some(FileOutcome::of_splice(id, spliced))
+            FileOutcome::of_splice(id, spliced)
         };
         Ok(Edited {
             rows,
             counts,
-            spliced,
+            outcome,
         })
     }
 
@@ -144,7 +146,7 @@ impl Editor<'_> {
     fn count(&self, spliced: &Spliced) {
         let count = |name, count| self.node.count(name, count);
         match spliced {
-            Spliced::Unchanged => {}
+            Spliced::Unchanged(_) => {}
             Spliced::Emptied => count("files_emptied", 1),
             Spliced::Replaced(new) => {
                 let tally = new.summary.tally;

@@ -36,7 +36,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use self::buffer::ChangeBuffer;
-use self::file::{Edited, Editor};
+use self::file::Editor;
 use self::insert::insert;
 use super::changes::{ChangeColumns, ChangeLayout, Effect};
 use crate::error::Lift;
@@ -231,28 +231,15 @@ impl ApplyChangesExec {
             .into_iter()
             .map(|(file, mask)| (file.location().to_owned(), mask))
             .collect();
-        for (
-            id,
-            Edited {
-                rows,
-                counts,
-                spliced,
-            },
-        ) in edited
-        {
-            applied.rows += rows;
-            applied.counts += counts;
-            applied.files.push(
-                match (spliced, masks.remove(self.files.get(id)?.location())) {
-                    (Some(outcome), _) => outcome,
-                    (None, None) => FileOutcome::Unchanged(id),
-                    (None, Some(mask)) => {
-                        self.count("files_deferred", 1);
-                        self.count("bytes_written", mask.size());
-                        FileOutcome::Masked(id, mask)
-                    }
-                },
-            );
+        for (id, edited) in edited {
+            applied.rows += edited.rows;
+            applied.counts += edited.counts;
+            applied.files.push(edited.outcome);
+            if let Some(mask) = masks.remove(self.files.get(id)?.location()) {
+                self.count("files_deferred", 1);
+                self.count("bytes_written", mask.size());
+                applied.files.push(FileOutcome::Masked(id, mask));
+            }
         }
         for carrier in carriers {
             self.count("carriers_added", 1);
