@@ -208,3 +208,27 @@ def test_competing_statements_each_apply_their_input_once(local):
     add = "UPDATE t SET n = n + (SELECT sum(id) FROM '-')"
     together(*[lambda: piped(local, "id\n" + "1\n" * 5, add, "--every", "1")] * 3)
     assert local.value("FROM t") == 15
+
+
+def test_a_signal_that_follows_the_end_of_a_cut_row_keeps_it_out(local):
+    with running(local, "FROM '-'", "--every", "1") as process:
+        process.stdin.write(b"id,x\n1,100\n")
+        wait_for(process.stdout, "100")
+        process.stdin.write(b"2,12")
+        process.stdin.close()
+        process.send_signal(signal.SIGTERM)
+        assert (process.stdout.read(), process.wait()) == (b"", 1)
+        assert saved(process.stderr.read().decode()).endswith("2,12")
+
+
+def test_a_batch_that_a_create_passes_over_is_not_lost(local):
+    script = "CREATE TABLE IF NOT EXISTS c AS FROM '-'"
+    _, said = piped(local, "id\n1\n2\n", script, "--every", "1", code=1)
+    assert saved(said) == "id\n2\n"
+
+
+def test_a_stream_gets_each_warning_once_whichever_batch_is_first(local):
+    data = lines({"ts_ms": 1}, *(event("c", {"p": "BNI="}) for _ in range(2)))
+    for option, warning in [("", "have no schema"), (", table => 'ts'", "no event is of the table")]:
+        _, said = piped(local, data, f"SELECT _op FROM read_debezium('-'{option})", "--every", "1")
+        assert said.count(warning) == 1

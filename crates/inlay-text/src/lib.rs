@@ -43,7 +43,6 @@
 //! ```
 
 mod error;
-mod file;
 mod matching;
 mod options;
 mod print;
@@ -52,7 +51,6 @@ pub mod spelling;
 mod values;
 
 pub use error::{Error, Result, unreadable};
-pub use file::{Bytes, File, peek};
 pub use matching::{Target, folded, place_of};
 pub use options::{Options, Zone};
 pub use print::{TextFormat, TextWriter, display_rows, writer_with};
@@ -60,5 +58,6 @@ pub use read::batches::LineBatcher;
 pub use read::debezium::{
     EventBlock, EventBlocks, EventColumns, EventReader, EventSurvey, Events, GivenType,
 };
+pub use read::file::{Bytes, File, peek};
 pub use read::line_batch::LineBatch;
 pub use read::{Block, BlockSurvey, Blocks, FileSurvey, Reader, TextFiles};

@@ -277,7 +277,7 @@ fn commands_work_in_scripts() {
     assert!(
         inlay(&["-f", &inner, "-c", ".history s.t"])
             .stdout
-            .ends_with(",append,1,0,0,1,1,main\n")
+            .ends_with(",append,1,1,main,1,0,0\n")
     );
     inlay(&["-c", ".tabels"])
         .exits_with(1)

@@ -119,6 +119,12 @@ impl Planner {
         table: CreateTable,
         query: Box<Query>,
     ) -> Result<Option<Write>> {
+        // Planning the query would count as reading any standard input that it names.
+        if table.existing == Existing::Keep
+            && self.transaction.kind(&self.name(name)?).lift()?.is_some()
+        {
+            return Ok(None);
+        }
         let rows = self.query(query).await?;
         let (declared, found) = (table.columns.len(), rows.schema().fields().len());
         if declared > 0 && declared != found {

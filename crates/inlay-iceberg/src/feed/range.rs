@@ -118,7 +118,16 @@ pub(super) fn steps(
     };
     let later = (ahead.into_iter().rev())
         .filter_map(|one| Step::new(parent.replace(one), &[], &[one], Commit::of(one)));
-    Ok(first.into_iter().chain(later).collect())
+    let mut steps = Vec::from_iter(first.into_iter().chain(later));
+    // The commits of another branch may be older than those that they take the place of.
+    if let Some(undone) = behind.first() {
+        let mut last = undone.timestamp_ms();
+        for Step { commit, .. } in &mut steps {
+            commit.timestamp_ms = commit.timestamp_ms.max(last + 1);
+            last = commit.timestamp_ms;
+        }
+    }
+    Ok(steps)
 }
 
 /// Whether the table is known to have been empty then. It is not if its first snapshot has expired.
@@ -127,19 +136,37 @@ fn is_before_first_commit(table: &Table, time: i64) -> bool {
         return table.metadata.current_snapshot().is_none();
     };
     let snapshot = table.metadata.snapshot_by_id(first.snapshot_id);
-    time < first.timestamp_ms && snapshot.is_some_and(|one| one.parent_snapshot_id().is_none())
+    time < first.timestamp_ms
+        && snapshot.is_some_and(|one| is_root(one) && one.sequence_number() <= 1)
+}
+
+/// Whether a snapshot began at the empty table. Having no parent does not prove it, since PyIceberg's expiry clears that field.
+fn is_root(snapshot: &SnapshotRef) -> bool {
+    let count = |key: &str| {
+        let value = snapshot.summary().additional_properties.get(key);
+        value.map(String::as_str).filter(|count| *count != "0")
+    };
+    snapshot.parent_snapshot_id().is_none()
+        && count("deleted-data-files").is_none()
+        && count("total-data-files").is_none_or(|all| Some(all) == count("added-data-files"))
 }
 
 /// Two lines of snapshots that do not meet must not have been cut apart by an expiry.
 ///
 /// They may be unrelated, since Iceberg for Java starts a new line when it replaces a table.
 fn check_unrelated(table: &Table, behind: &[&SnapshotRef], ahead: &[&SnapshotRef]) -> Result<()> {
-    let lost_parent = |line: &[&SnapshotRef]| line.last()?.parent_snapshot_id();
+    let lost_parent = |line: &[&SnapshotRef]| {
+        let oldest = line.last().filter(|oldest| !is_root(oldest))?;
+        Some(match oldest.parent_snapshot_id() {
+            Some(parent) => format!("its snapshot {parent}"),
+            None => format!("the parent of its snapshot {}", oldest.snapshot_id()),
+        })
+    };
     let is_later_line = (behind.first().zip(ahead.last()))
         .is_some_and(|(from, root)| from.timestamp_ms() < root.timestamp_ms());
     match lost_parent(ahead).or(lost_parent(behind).filter(|_| !is_later_line)) {
         Some(lost) => Err(invalid!(
-            "some of these changes of {} are gone, since its snapshot {lost} has expired; \
+            "some of these changes of {} are gone, since {lost} has expired; \
              to start again with all rows, read them from NULL with net => true",
             table.name
         )),

@@ -1,6 +1,6 @@
 //! One batch of an endless input, and what it has in common with the others.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
@@ -26,6 +26,8 @@ pub(crate) struct Shared {
     pub(super) layouts: Mutex<Vec<(String, Layout, u64)>>,
     /// The first table of Debezium's events, for each value of the option `table`.
     pub(crate) tables: Mutex<HashMap<String, String>>,
+    /// What has been warned of, or needs no warning any more.
+    pub(crate) told: Mutex<HashSet<String>>,
 }
 
 impl LineBatch {

@@ -5,6 +5,7 @@
 //!                                                → build    the second
 //! ```
 //!
+//! - [`file`] is what the reader needs of a file.
 //! - [`decode`] turns bytes into UTF-8, and [`csv`] and [`json`] cut that into blocks of [`cell`]s.
 //! - [`survey`] notes what the values of a column look like. It sees every row, since a sample would
 //!   take postcodes for numbers, and miss the one date that tells day from month.
@@ -18,6 +19,7 @@ mod cell;
 mod csv;
 pub(crate) mod debezium;
 mod decode;
+pub(crate) mod file;
 mod files;
 mod json;
 pub(crate) mod line_batch;

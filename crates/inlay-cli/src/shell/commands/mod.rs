@@ -219,13 +219,13 @@ fn history(table: &str) -> String {
     let changed = ["inserted", "updated", "deleted"]
         .map(|what| format!("CAST(s.summary['inlay.rows-{what}'] AS BIGINT) AS {what}"));
     format!(
-        "SELECT to_char(s.committed_at AT TIME ZONE 'UTC', '%Y-%m-%d %H:%M:%S') AS committed_utc, s.snapshot_id, s.operation, {},
-                CAST(s.summary['total-records'] AS BIGINT) AS rows, {} AS files, coalesce(r.refs, '') AS refs
+        "SELECT to_char(s.committed_at AT TIME ZONE 'UTC', '%Y-%m-%d %H:%M:%S') AS committed_utc, s.snapshot_id, s.operation,
+                CAST(s.summary['total-records'] AS BIGINT) AS rows, {} AS files, coalesce(r.refs, '') AS refs, {}
          FROM {table}.snapshots s
          LEFT JOIN (SELECT snapshot_id, string_agg(name, ', ' ORDER BY name) AS refs FROM {table}.refs GROUP BY 1) r
            ON r.snapshot_id = s.snapshot_id
          ORDER BY s.committed_at",
-        changed.join(", "),
         count("total-data-files"),
+        changed.join(", "),
     )
 }

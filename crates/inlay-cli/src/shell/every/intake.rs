@@ -19,6 +19,9 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// How long a stop looks for lines that are waiting in the pipe.
 const GLANCE: Duration = Duration::from_millis(50);
 
+/// How long after the end of the input a signal is taken to be its cause.
+const SIGNAL_DELAY: Duration = Duration::from_millis(500);
+
 pub(super) struct Intake {
     /// Without a buffer, so that what is not in the batcher is still there for the next reader.
     input: File,
@@ -111,8 +114,11 @@ impl Intake {
         readable(&self.input).await;
         match self.input.read(&mut self.chunk[..most]) {
             Ok(0) => {
+                // A signal may have ended the producer in the middle of a row, and be on its way here.
+                if self.batcher.is_within_row() {
+                    let _ = timeout(SIGNAL_DELAY, self.signals.wait_for(1)).await;
+                }
                 self.is_closed = true;
-                // The same signal may have ended the producer in the middle of a row.
                 if !self.signals.has_had(1) {
                     self.batcher.end();
                 }

@@ -146,7 +146,10 @@ impl Commits {
     fn of(scripts: &[Script]) -> Self {
         let mut words = Vec::new();
         for step in scripts.iter().flat_map(|script| steps(&script.text)) {
-            let word = step.text.split([' ', '\t', '\r', '\n', ';']).next();
+            let word = (step
+                .text
+                .split(|c: char| c.is_whitespace() || ";/-".contains(c)))
+            .next();
             match (step.is_command, word.unwrap_or_default()) {
                 // Another script may have any number of statements.
                 (true, ".read" | "\\i") => words.extend([String::new(), String::new()]),

@@ -1,6 +1,7 @@
 //! The values of one column, as an array of its type.
 
 use std::borrow::Cow;
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -61,7 +62,9 @@ impl Column<'_> {
                 .primitives::<Decimal128Type>(values, |value| {
                     self.decimal(value, precision, scale)
                 }),
-            DataType::Date32 => self.primitives::<Date32Type>(values, |value| Ok(value.days())),
+            DataType::Date32 => self.primitives::<Date32Type>(values, |value| {
+                self.check_kind(value).map(|()| value.days())
+            }),
             DataType::Time64(TimeUnit::Microsecond) => self
                 .primitives::<Time64MicrosecondType>(values, |value| {
                     Ok(count(value.time(self.unit(value)?), TimeUnit::Microsecond))
@@ -230,7 +233,28 @@ impl Column<'_> {
         }
     }
 
+    /// A number that counts days is no time of day, and so on.
+    fn check_kind(&self, value: &Value<'_>) -> Result<(), String> {
+        let sent = value.encoding.map(|own| &own.field);
+        let differs = |sent: &&Field| {
+            let (sent, wanted) = (sent.data_type(), self.field.data_type());
+            sent.is_temporal() && discriminant(sent) != discriminant(wanted)
+        };
+        match sent
+            .filter(differs)
+            .filter(|_| value.json.parse::<i64>().is_ok())
+        {
+            Some(sent) => Err(format!(
+                "its schema says {}, and not {}; read it as that, and cast it",
+                (self.reader.type_name)(sent),
+                self.type_name()
+            )),
+            None => Ok(()),
+        }
+    }
+
     fn unit(&self, value: &Value<'_>) -> Result<TimeUnit, String> {
+        self.check_kind(value)?;
         let known =
             (value.encoding.and_then(|own| own.unit)).or(self.given.and_then(|own| own.unit));
         match known {

@@ -112,8 +112,12 @@ impl EventSurvey {
                 "its rows have a column {name}, which read_debezium adds itself; read it with read_json"
             )));
         }
-        if let (None, Some(other), Some(option)) = (&self.table, &self.other_table, &reader.table)
-            && file.batch().is_none()
+        // In a stream, the first batch that has any event decides whether to warn.
+        if let (Some(option), Some(other)) = (
+            &reader.table,
+            self.table.as_ref().or(self.other_table.as_ref()),
+        ) && file.is_news(format!("table {option}"))
+            && self.table.is_none()
         {
             file.warn(format_args!(
                 "no event is of the table {option}; some are of {other}"
@@ -182,10 +186,11 @@ impl EventSurvey {
         let is_unsure = |field: &&Field| {
             matches!(field.data_type(), DataType::Utf8 | DataType::Int64)
                 && !self.declared.contains_key(field.name())
+                && file.is_news(format!("column {}", field.name()))
         };
         let names = self.shown.values().filter(is_unsure);
         let names = Vec::from_iter(names.map(|field| field.name().as_str())).join(", ");
-        if !names.is_empty() && file.first_line() == 1 {
+        if !names.is_empty() {
             file.warn(format_args!(
                 "its events have no schema, so these columns are read as plain numbers and text: {names}. \
                  If one holds decimals, dates, times or bytes, give its type with the option types"

@@ -53,6 +53,11 @@ impl dyn File + '_ {
         tables.entry(option.into()).or_insert(own.into()).clone()
     }
 
+    /// Whether no earlier batch of its input has asked about this subject.
+    pub(crate) fn is_news(&self, subject: String) -> bool {
+        (self.batch()).is_none_or(|batch| batch.shared.told.lock().insert(subject))
+    }
+
     pub(crate) fn malformed(&self, cause: impl Display) -> Error {
         Error::Malformed(format!("{}: {cause}", self.name()))
     }
