@@ -42,7 +42,8 @@
 //! | `session` | The entry point: transactions, and each kind of statement |
 //! | `compaction`, `plan` | Rewrites small files; binds names and makes logical plans |
 //! | `cdc` | APPLY CHANGES: turns change events into writes |
-//! | `write`, `feed` | INSERT, UPDATE, DELETE and MERGE; the rows that commits changed |
+//! | `write` | INSERT, UPDATE, DELETE and MERGE |
+//! | `feed` | The rows that commits changed |
 //! | `scan`, `files` | Reads tables; reads and writes files that a statement names |
 //! | `semantics` | Corrects the wrong results that DataFusion would give |
 //! | `syntax`, `memory`, `placement` | Parses; shares the memory limit and spills; decides what goes to workers |

@@ -98,7 +98,7 @@ impl Redo<'_> {
     ) -> Result<()> {
         let (mut edits, columns) = (Edits::default(), self.changed_columns(updated));
         edits.delete(deleted);
-        for part in updated.chunks(ROWS_AT_ONCE) {
+        for part in updated.chunks(ROWS_AT_ONCE).filter(|_| !columns.is_empty()) {
             let (positions, rows): (Vec<_>, Vec<_>) = part.iter().copied().unzip();
             let positions = ScalarBuffer::from(positions);
             for (&column, values) in columns.iter().zip(self.values(&columns, &rows).await?) {

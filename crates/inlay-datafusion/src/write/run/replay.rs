@@ -36,6 +36,7 @@ use tokio::sync::OnceCell;
 
 use super::recording::{Recording, cannot_repeat};
 use crate::Result;
+use crate::feed::ChangesTable;
 use crate::files::is_files;
 use crate::memory::relabelled;
 use crate::memory::streams::{Streams, by_place, scan_as};
@@ -202,6 +203,7 @@ fn can_be_read_again(node: &LogicalPlan) -> bool {
         LogicalPlan::TableScan(_) => table_of(node).is_some_and(|table| {
             table.is::<IcebergTable>()
                 || is_files(&*table)
+                || table.is::<ChangesTable>()
                 || table.is::<MemTable>()
                 || table.is::<EmptyTable>()
                 || table.is::<GenerateSeriesTable>()

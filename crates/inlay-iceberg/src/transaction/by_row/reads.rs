@@ -58,8 +58,8 @@ impl Divergence<'_> {
                     return Err(self.conflict("read", &format!("{theirs}, and that row may match")));
                 }
                 self.now.io.warnings.warn(format!(
-                    "other writers keep inserting into {}, so this statement leaves the rows \
-                     that came after it last started as they are",
+                    "other writers keep inserting into {}, so once this try commits, it leaves the rows \
+                     that came after its start as they are",
                     self.now.name
                 ));
             }

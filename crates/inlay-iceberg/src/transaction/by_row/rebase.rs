@@ -32,7 +32,9 @@ impl Divergence<'_> {
             let of = &table.metadata;
             (
                 of.current_schema_id(),
+                of.last_column_id(),
                 of.default_partition_spec_id(),
+                of.partition_specs_iter().len(),
                 of.format_version(),
             )
         };
