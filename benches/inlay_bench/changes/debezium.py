@@ -65,8 +65,9 @@ def measure(setup: Setup) -> list[str]:
         f"{BATCHES} batches of {each:,} Debezium events, as JSON without schemas, into a table of "
         f"{rows:,} rows: {CREATES:.0%} creates, {DELETES:.0%} deletes, and updates of random keys. "
         "Each batch is one file and one commit, all in one process. Inlay runs `APPLY CHANGES` "
-        "with an index on the key. DuckLake runs a MERGE of each key's last event, and so relies "
-        "on the order of the batches. Each ended with the rows that a plain query in DuckDB gives.",
+        "with an index on the key. DuckLake runs a DELETE and a MERGE of each key's last event, "
+        "and so relies on the order of the batches. Each ended with the rows that a plain query in "
+        "DuckDB gives.",
         markdown.table(header, [LEFT, RIGHT, RIGHT, RIGHT], lines),
         targets.table(figures),
     ]
@@ -106,11 +107,10 @@ def _last_events(batches: Sequence[Path]) -> str:
 
 
 def _merge(batch: Path) -> str:
-    assignments = ", ".join(f"{name} = s.{name}" for name in COLUMNS)
-    values = ", ".join(f"s.{name}" for name in TYPES)
+    """A MERGE in DuckLake cannot both update and delete."""
+    table, upserts = DuckLake.table_name, f"(SELECT {NAMES} FROM last WHERE op <> 'd') AS s"
     return (
-        f"MERGE INTO {DuckLake.table_name} AS t USING ({_last_events([batch])}) AS s "
-        "ON t.id = s.id WHEN MATCHED AND s.op = 'd' THEN DELETE "
-        f"WHEN MATCHED THEN UPDATE SET {assignments} "
-        f"WHEN NOT MATCHED AND s.op <> 'd' THEN INSERT ({NAMES}) VALUES ({values})"
+        f"CREATE OR REPLACE TEMPORARY TABLE last AS {_last_events([batch])}; BEGIN; "
+        f"DELETE FROM {table} WHERE id IN (SELECT id FROM last WHERE op = 'd'); "
+        f"{sql.upsert(table, upserts, ['id'])}; COMMIT"
     )
