@@ -16,6 +16,7 @@ from . import (
     loading,
     machine,
     network,
+    parts,
     report,
     scale,
     tpch,
@@ -101,7 +102,7 @@ def _ageing(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[
 
 
 def _feed_and_events(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
-    setup = changes.Setup(
+    setup = parts.Setup(
         lambda: store_sales.SUITE.table(_data_folder(options, "store_sales"), options.scale),
         options.engines,
         inlay,
@@ -109,14 +110,7 @@ def _feed_and_events(options: Options, inlay: InlaySettings, tables: Path) -> tu
         options.scale,
         options.runs,
     )
-    used = changes.engines_of(setup, options.workloads)
-    versions = report.versions([engine(tables, inlay) for engine in used])
-    sections = [
-        f"Changes out and in at scale {options.scale:g}.",
-        *changes.run(setup, options.workloads),
-        "Inlay's statements are timed by the shell's clock, with every fsync.",
-    ]
-    return sections, versions
+    return _in_parts("Changes out and in", setup, changes.WORKLOADS, options)
 
 
 def _distributed(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
@@ -161,12 +155,19 @@ def _upserts(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list
         options.runs,
         options.counts,
     )
+    return _in_parts("Small changes", setup, upserts.WORKLOADS, options)
+
+
+def _in_parts(
+    title: str, setup: parts.S, workloads: dict[str, parts.Part[parts.S]], options: Options
+) -> tuple[list[str], str]:
+    chosen = {name: workloads[name] for name in options.workloads}
     # A peer that is not installed fails here, before any work.
-    used = upserts.engines_of(setup, options.workloads)
-    versions = report.versions([engine(tables, inlay) for engine in used])
+    used = parts.engines_of(setup, chosen)
+    versions = report.versions([engine(setup.folder, setup.inlay) for engine in used])
     sections = [
-        f"Small changes at scale {options.scale:g}.",
-        *upserts.run(setup, options.workloads),
+        f"{title} at scale {options.scale:g}.",
+        *parts.run(setup, chosen),
         "Inlay's statements are timed by the shell's clock, with every fsync. The peers' times "
         "start with the table open.",
     ]

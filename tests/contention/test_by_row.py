@@ -141,5 +141,7 @@ def test_a_rebase_of_a_column_that_came_and_went_is_a_conflict(local):
     local.run("CREATE TABLE t AS SELECT value AS id, 0 AS v FROM range(4)")
     changes = ["ALTER TABLE t ADD z INT", "UPDATE t SET z = 1 WHERE id = 1", "ALTER TABLE t DROP z"]
     with local.paused(["BEGIN", *changes], ["COMMIT"]) as resume:
-        local.run("CALL system.rewrite_data_files('t', 'sort', 'id DESC', map('rewrite-all', 'true'))")
+        local.run(
+            "CALL system.rewrite_data_files('t', 'sort', 'id DESC', map('rewrite-all', 'true'))"
+        )
         assert resume().returncode == CONFLICT

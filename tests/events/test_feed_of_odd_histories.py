@@ -19,13 +19,14 @@ def test_an_expiry_by_pyiceberg_gives_no_partial_answer(local):
 
 
 def test_changes_are_dated_after_those_that_they_undo(local):
+    head = "(SELECT snapshot_id FROM t.refs WHERE name = 'fix')"
     local.run(
         "CREATE TABLE t AS SELECT 'good' AS v",
         "ALTER TABLE t CREATE BRANCH fix",
         "INSERT INTO t.branch_fix VALUES ('more')",
         "UPDATE t SET v = 'bad'",
         "ALTER TABLE t CREATE TAG seen",
-        "CALL system.set_current_snapshot('t', (SELECT snapshot_id FROM t.refs WHERE name = 'fix'))",
+        f"CALL system.set_current_snapshot('t', {head})",
     )
     later = "_commit_timestamp > (SELECT max(committed_at) FROM t.snapshots)"
     assert local.run(f"SELECT v, {later} FROM table_changes('t', 'seen')") == [

@@ -413,4 +413,6 @@ def test_avro_files(local):
 @pytest.mark.parametrize(("sent", "wanted"), [("Date", "TIMESTAMP(3)"), ("Time", "DATE")])
 def test_a_count_of_one_kind_is_not_read_as_another(local, sent, wanted):
     data = lines(with_schema({"x": named("int32", f"time.{sent}")}, event("c", {"x": 3600})))
-    assert f"its schema says {sent.upper()}" in read(local, data, f", types => 'x {wanted}'", code=1)
+    assert f"its schema says {sent.upper()}" in read(
+        local, data, f", types => 'x {wanted}'", code=1
+    )

@@ -229,6 +229,9 @@ def test_a_batch_that_a_create_passes_over_is_not_lost(local):
 
 def test_a_stream_gets_each_warning_once_whichever_batch_is_first(local):
     data = lines({"ts_ms": 1}, *(event("c", {"p": "BNI="}) for _ in range(2)))
-    for option, warning in [("", "have no schema"), (", table => 'ts'", "no event is of the table")]:
+    for option, warning in [
+        ("", "have no schema"),
+        (", table => 'ts'", "no event is of the table"),
+    ]:
         _, said = piped(local, data, f"SELECT _op FROM read_debezium('-'{option})", "--every", "1")
         assert said.count(warning) == 1

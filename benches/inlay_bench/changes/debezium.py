@@ -12,12 +12,12 @@ from ..engines.inlay import InlayAuto
 from ..loaded_engine import load
 from ..markdown import LEFT, RIGHT, milliseconds
 from ..measure import progress
+from ..parts import Setup
 from ..scale.generated import selection
 from ..targets import AtLeast, Figure
 from ..timing import Run
 from ..workload import Table
 from .events import COLUMNS, CREATES, DELETES, write_batches
-from .setup import Setup
 
 KINDS = (InlayAuto, DuckLake)
 

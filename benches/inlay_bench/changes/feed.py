@@ -7,11 +7,11 @@ from ..engines.inlay import Inlay
 from ..engines.spark import TABLE, Spark
 from ..loaded_engine import load
 from ..markdown import LEFT, RIGHT, megabytes, milliseconds
+from ..parts import Setup
 from ..suites import store_sales
 from ..targets import AtLeast, AtMost, Figure
 from ..timing import Run, best
 from ..workload import Table, Update
-from .setup import Setup
 
 KINDS = (Inlay, Spark)
 SHARE_TARGET, SPEED_TARGET = AtMost(2), AtLeast(20)

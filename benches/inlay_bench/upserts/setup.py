@@ -1,13 +1,12 @@
 """What a workload of the upserts suite is given."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TypeVar
 
+from .. import parts
 from ..engines.engine import Engine
 from ..loaded_engine import load
-from ..shell import InlaySettings, Shell
+from ..shell import Shell
 from ..workload import Table
 
 E = TypeVar("E", bound=Engine)
@@ -30,14 +29,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Setup:
-    store_sales: Callable[[], Table]
-    """Generates the table unless it is cached."""
-    engines: Sequence[type[Engine]]
-    inlay: InlaySettings
-    folder: Path
-    scale: float
-    runs: int
+class Setup(parts.Setup):
     counts: Counts
 
     def load(self, kind: type[E], role: str, table: Table) -> E:
