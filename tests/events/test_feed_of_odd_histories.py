@@ -29,7 +29,7 @@ def test_changes_are_dated_after_those_that_they_undo(local):
         f"CALL system.set_current_snapshot('t', {head})",
     )
     later = "_commit_timestamp > (SELECT max(committed_at) FROM t.snapshots)"
-    assert local.run(f"SELECT v, {later} FROM table_changes('t', 'seen')") == [
+    assert local.run(f"SELECT v, {later} FROM table_changes('t', 'seen') ORDER BY v") == [
         ("bad", True),
         ("good", True),
         ("more", True),
