@@ -29,7 +29,8 @@ def test_it_reads_the_pages_of_changed_rows_in_the_selected_columns(local, mode)
 
     assert narrow.rows == [{"id": 20500, "v": 0}, {"id": 20500, "v": 1}]
     assert whole.bytes_read < max(local.files().values()) / 5
-    assert narrow.bytes_read < whole.bytes_read - 1000 * 320
+    # That is one page of `wide`. A process's count also has its wake-ups, whose number varies.
+    assert whole.bytes_read - narrow.bytes_read == pytest.approx(1000 * 320, rel=0.1)
 
 
 def test_an_update_of_more_rows_than_fit_in_memory_keeps_its_pairs(local):
