@@ -1,5 +1,6 @@
-"""Random upserts give the rows and the counts that they give in DuckDB."""
+"""Upserts: random ones beside DuckDB, and their use of the index."""
 
+from pathlib import Path
 from random import Random
 
 import duckdb
@@ -39,3 +40,16 @@ def test_random_upserts(local, seed):
         line.split()[1] for line in process.stderr.splitlines() if line.startswith("INSERT")
     ]
     assert [[(int(count),)] for count in reported] == counts
+
+
+def test_an_upsert_opens_only_the_file_that_the_index_names(local):
+    parts = [f"INSERT INTO t SELECT value * 4 + {first}, 0 FROM range(100)" for first in range(4)]
+    local.run("CREATE TABLE t (id BIGINT PRIMARY KEY, n INT)", *parts, "CREATE INDEX ON t (id)")
+    [(kept,)] = local.run("SELECT _file FROM t WHERE id = 201")
+    for (file,) in local.run(f"SELECT file_path FROM t.files WHERE file_path <> '{kept}'"):
+        Path(file.removeprefix("file://")).unlink()
+    upserts = [
+        "INSERT OR REPLACE INTO t VALUES (201, 1)",
+        "APPLY CHANGES INTO t FROM (SELECT 205 AS id, 2 AS n) SEQUENCE BY n",
+    ]
+    assert local.run(*upserts, "FROM t WHERE id IN (201, 205) ORDER BY id") == [(201, 1), (205, 2)]
