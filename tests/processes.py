@@ -60,24 +60,11 @@ class Warehouse:
     def flags(self):
         return [*(["--catalog", self.catalog] if self.catalog else []), *self.options]
 
-    @contextmanager
     def start(self, *statements):
         """A running process, which does not outlive the block."""
         command = [self.binary, self.folder, *self.flags(), "--format", "jsonl"]
-        with subprocess.Popen(
-            [*command, "-c", ";\n".join(statements)],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            env=self.environment(),
-        ) as process:
-            watchdog = threading.Timer(TIMEOUT, process.kill)
-            watchdog.start()
-            try:
-                yield process
-            finally:
-                watchdog.cancel()
-                process.kill()
+        command += ["-c", ";\n".join(statements)]
+        return supervised(command, encoding="utf-8", env=self.environment())
 
     def attempt(self, *statements):
         with self.start(*statements) as process:
@@ -154,6 +141,20 @@ class Warehouse:
         properties |= self.store.properties() if self.store else {}
         with load_catalog("inlay", uri=uri, **properties) as catalog:
             yield catalog
+
+
+@contextmanager
+def supervised(command, **options):
+    """A process with its output in pipes. It is killed at the end of the block, or if it hangs."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, **pipes, **options) as process:
+        watchdog = threading.Timer(TIMEOUT, process.kill)
+        watchdog.start()
+        try:
+            yield process
+        finally:
+            watchdog.cancel()
+            process.kill()
 
 
 def finish(process):

@@ -2,10 +2,8 @@
 
 import json
 import subprocess
-import threading
-from contextlib import contextmanager
 
-from processes import TIMEOUT
+from processes import TIMEOUT, supervised
 
 
 def command(warehouse, sql, flags):
@@ -33,20 +31,10 @@ def piped(warehouse, data, sql, *flags, code=0):
     return [tuple(row.values()) for row in rows], said
 
 
-@contextmanager
 def running(warehouse, sql, *flags, stdin=subprocess.PIPE):
     """A process that does not outlive the block. Its streams have no buffers."""
-    pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(
-        command(warehouse, sql, flags), bufsize=0, env=environment(warehouse), **pipes
-    ) as process:
-        watchdog = threading.Timer(TIMEOUT, process.kill)
-        watchdog.start()
-        try:
-            yield process
-        finally:
-            watchdog.cancel()
-            process.kill()
+    own = command(warehouse, sql, flags)
+    return supervised(own, bufsize=0, env=environment(warehouse), stdin=stdin)
 
 
 def event(op, row, /, lsn=8, **source):
