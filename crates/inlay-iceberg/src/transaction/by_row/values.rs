@@ -8,7 +8,6 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::Fields;
 use arrow::row::{RowConverter, SortField};
 use futures::TryStreamExt;
-use inlay_parquet::field_id;
 use roaring::RoaringTreemap;
 
 use crate::{Error, LiveFile, Result, Table};
@@ -93,14 +92,11 @@ pub(super) fn all_columns(table: &Table) -> Result<Fields> {
 
 /// The columns of the table's primary key. There are none if it has no key, or one within a struct.
 pub(super) fn primary_key(table: &Table) -> Result<Fields> {
-    let ids = Vec::from_iter(table.metadata.current_schema().identifier_field_ids());
-    let columns = table.stored_columns()?;
-    let key =
-        (columns.iter()).filter(|column| field_id(column).is_some_and(|id| ids.contains(&id)));
-    let key: Fields = key.cloned().collect();
-    Ok(Some(key)
-        .filter(|key| key.len() == ids.len())
-        .unwrap_or_default())
+    let (columns, key) = (table.stored_columns()?, table.current().primary_key());
+    Ok(key
+        .into_iter()
+        .map(|place| columns[place].clone())
+        .collect())
 }
 
 /// Few columns that are likely to tell rows apart, so that the others are read for few rows.
