@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 from . import (
@@ -13,12 +14,15 @@ from . import (
     chart,
     distributed,
     foreign,
+    growth,
     loading,
     machine,
+    memory,
     network,
     parts,
     report,
     scale,
+    sharing,
     tpch,
     upserts,
 )
@@ -26,7 +30,7 @@ from .engines import ENGINES
 from .errors import BenchmarkError
 from .measure import measure, progress
 from .options import REPOSITORY, Options, parse
-from .shell import HOW_TIMED, InlaySettings
+from .shell import HOW_TIMED, InlaySettings, Shell
 from .suites import SUITES, store_sales
 
 
@@ -34,7 +38,7 @@ def run(options: Options) -> str:
     binary = options.inlay
     if binary is None:
         binary = REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "inlay"
-        if options.suite == tpch.NAME:
+        if options.suite == tpch.NAME and tpch.DATAFUSION in options.workloads:
             _build("--bins", "--examples")
         elif not options.engines or any(engine.needs_inlay for engine in options.engines):
             _build()
@@ -47,9 +51,12 @@ def run(options: Options) -> str:
         changes.NAME: _feed_and_events,
         distributed.NAME: _distributed,
         foreign.NAME: _foreign,
+        growth.NAME: _growth,
         loading.NAME: _loading,
+        memory.NAME: _memory,
         network.NAME: _network,
         scale.NAME: _scale,
+        sharing.NAME: _sharing,
         tpch.NAME: _queries,
         upserts.NAME: _upserts,
     }
@@ -85,6 +92,7 @@ def _changes(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list
         report.peer_wins(results, workloads, engines),
         report.inlay_times(results, workloads),
         f"{HOW_TIMED} The peers' times start with the table open.",
+        *(f"{e.title}, ran once, after a small change to warm up." for e in engines if e.is_slow),
     ]
     return sections, report.versions(engines)
 
@@ -128,6 +136,21 @@ def _loading(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list
     table = store_sales.SUITE.table(_data_folder(options, "store_sales"), options.scale)
     versions = report.versions([ENGINES[name](tables, inlay) for name in ("inlay", "ducklake")])
     return loading.run(table, inlay, tables, options.scale, options.runs), versions
+
+
+def _growth(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
+    setup = scale.Setup(inlay, tables, options.scale, options.runs)
+    return growth.run(setup, options.workloads), inlay.version()
+
+
+def _memory(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
+    table = store_sales.SUITE.table(_data_folder(options, "store_sales"), options.scale)
+    return memory.run(table, inlay, tables, options.scale, options.workloads), inlay.version()
+
+
+def _sharing(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
+    table = store_sales.SUITE.table(_data_folder(options, "store_sales"), options.scale)
+    return sharing.run(table, inlay, tables, options.xfs, options.runs), inlay.version()
 
 
 def _network(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
@@ -175,18 +198,29 @@ def _in_parts(
 
 
 def _queries(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
-    runner, data = tpch.find_runner(inlay.binary), _data_folder(options, tpch.NAME)
+    runner = tpch.find_runner(inlay.binary) if tpch.DATAFUSION in options.workloads else None
+    data = _data_folder(options, tpch.NAME)
     tpch.generate(data, options.scale)
     progress("Loading the tables into Inlay")
     tpch.load(inlay, data, tables)
     sections = [
         f"TPC-H at scale {options.scale:g}. Best of {options.runs} after a warm-up, in ms. "
         "Every run of a query gave the same rows in both engines, up to the rounding of quotients.",
-        report.queries(tpch.measure(runner, tables, data, options.runs)),
-        "DataFusion reads the data files of Inlay's tables as folders of Parquet, in the same "
-        "process. Both times include planning.",
     ]
-    return sections, f"{inlay.version()}, and the DataFusion in its build"
+    if tpch.DUCKDB in options.workloads:
+        timings = tpch.beside_duckdb(Shell(inlay, tables), data, options.runs)
+        sections += [
+            report.queries(timings, "DuckDB", tpch.TARGETS[tpch.DUCKDB]),
+            "DuckDB reads the data files of Inlay's tables. Both times include planning.",
+        ]
+    if runner:
+        timings = tpch.measure(runner, tables, data, options.runs)
+        sections += [
+            report.queries(timings, "DataFusion", tpch.TARGETS[tpch.DATAFUSION]),
+            "DataFusion reads the data files of Inlay's tables as folders of Parquet, in the same "
+            "process. Both times include planning.",
+        ]
+    return sections, f"{inlay.version()}, the DataFusion in its build, duckdb {version('duckdb')}"
 
 
 def _data_folder(options: Options, name: str) -> Path:

@@ -3,7 +3,9 @@
 import os
 import re
 import resource
+import statistics
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -75,6 +77,10 @@ class Target:
 
     def merge(self, place: Place, statement: str) -> tuple[Outcome, Cost]:
         outcome, cost = place.execute(statement)
+        self.check_and_undo(place, outcome)
+        return outcome, cost
+
+    def check_and_undo(self, place: Place, outcome: Outcome) -> None:
         progress(f"{place.title}: {outcome.run.account}")
         found = iceberg_catalog.fingerprint(self.shell.warehouse / "catalog.db", table="bench")
         oracle.check(found, self.expected, f"{place.title}: wrong rows")
@@ -82,7 +88,19 @@ class Target:
         self.shell.execute(f"CALL system.rollback_to_snapshot('bench', {self.snapshot})")
         for file in written:
             file.unlink()
-        return outcome, cost
+
+
+def _side_by_side(pair: Sequence[Target], cores: Sequence[int]) -> float:
+    """The mean time of the MERGE in two warehouses at once, each on a core of its own."""
+    places = [
+        Place("Side by side", replace(one.shell, inlay=replace(one.shell.inlay, cores=[core])))
+        for one, core in zip(pair, cores, strict=True)
+    ]
+    with ThreadPoolExecutor(len(places)) as threads:
+        outcomes = list(threads.map(lambda place: place.execute(MERGE)[0], places))
+    for one, place, outcome in zip(pair, places, outcomes, strict=True):
+        one.check_and_undo(place, outcome)
+    return statistics.fmean(outcome.run.seconds for outcome in outcomes)
 
 
 def run(table: Table, inlay: InlaySettings, tables: Path, scale: float, runs: int) -> list[str]:
@@ -91,6 +109,7 @@ def run(table: Table, inlay: InlaySettings, tables: Path, scale: float, runs: in
         raise BenchmarkError("this suite needs Linux and two cores")
     shell = Shell(inlay, tables / "warehouse")
     target = Target(shell, _copies(table), int(FILE_BYTES * scale))
+    twin = Target(Shell(inlay, tables / "twin"), _copies(table), int(FILE_BYTES * scale))
     with ExitStack() as stack:
         workers = [stack.enter_context(servers.worker(inlay.binary, {}, cores=[n])) for n in cores]
 
@@ -104,10 +123,14 @@ def run(table: Table, inlay: InlaySettings, tables: Path, scale: float, runs: in
             place("One worker", cores[:1], workers[:1]),
             place("Two workers", cores, workers),
         ]
-        rounds = [[target.merge(one, MERGE)[1] for one in places] for _ in range(runs)]
+        rounds, together = [], []
+        for _ in range(runs):
+            rounds.append([target.merge(one, MERGE)[1] for one in places])
+            together.append(_side_by_side([target, twin], cores))
         explained, _ = target.merge(places[-1], f"EXPLAIN ANALYZE {MERGE}")
     best = [min(costs, key=lambda cost: cost.seconds) for costs in zip(*rounds, strict=True)]
     local, _, one, two = (cost.seconds for cost in best)
+    ceiling = 2 * local / min(together)
     return [
         f"A scattered MERGE of {shell.count('changes'):,} whole rows from a table of "
         f"{megabytes(sum(shell.live_files('changes').values()))} MB, into {target.expected.rows:,} "
@@ -115,10 +138,16 @@ def run(table: Table, inlay: InlaySettings, tables: Path, scale: float, runs: in
         f"together. Best of {runs}, in ms. The rows of every run were checked. Each worker is "
         "pinned to a core, and the coordinator shares their cores.",
         _times(places, best),
+        f"Two unrelated runs on a core each took {milliseconds(min(together))} ms side by side. "
+        "Their gain over one such run is the ceiling of this machine.",
         targets.table(
             [
-                Figure("Two workers, against one", one / two, AtLeast(1.6)),
-                Figure("Two workers, against one local core", local / two, AtLeast(1.6)),
+                Figure("The ceiling", ceiling, None),
+                Figure("Two workers, against one", one / two, None),
+                Figure(
+                    "That gain, against the ceiling", 100 * one / two / ceiling, AtLeast(85), "%"
+                ),
+                Figure("Two workers, against one local core", local / two, None),
             ]
         ),
         *_shares(str(explained.rows)),

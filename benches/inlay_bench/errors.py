@@ -3,3 +3,7 @@
 
 class BenchmarkError(Exception):
     """A run failed or gave a wrong result, so no figure may be reported."""
+
+
+class StatementError(BenchmarkError):
+    """Inlay's shell did not finish its statements."""

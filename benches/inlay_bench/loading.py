@@ -1,6 +1,7 @@
-"""Long statements at two lengths, and text files beside DuckDB."""
+"""Long statements at two lengths, and VALUES and text files beside DuckDB."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from . import duck, markdown, oracle, sql, targets, timing
@@ -15,15 +16,31 @@ NAME = "loading"
 GROWTH = 4
 LINEAR = AtMost(1.5 * GROWTH)
 """Quadratic time would grow by 16."""
+LEVEL = AtMost(1)
+COLUMNS = "(id BIGINT, name STRING, amount DECIMAL(9, 2))"
+
+
+@dataclass(frozen=True)
+class Load:
+    """The best times of one input, in seconds."""
+
+    title: str
+    size: int
+    inlay: float
+    duckdb: float
+
+    def cells(self) -> list[str]:
+        times = map(milliseconds, (self.inlay, self.duckdb))
+        ratio = Figure("", self.inlay / self.duckdb, LEVEL)
+        return [self.title, megabytes(self.size), *times, *ratio.cells()]
 
 
 def run(table: Table, inlay: InlaySettings, tables: Path, scale: float, runs: int) -> list[str]:
     shell = Shell(inlay, tables / "statements")
-    shell.execute("CREATE TABLE t (id BIGINT, name STRING, amount DECIMAL(9, 2))")
+    shell.execute(f"CREATE TABLE t {COLUMNS}")
 
     def values(length: int) -> float:
-        rows = ", ".join(f"({n}, 'name {n}', {n % 1000}.25)" for n in range(length))
-        run = shell.execute("TRUNCATE t", f"INSERT INTO t VALUES {rows}").run
+        run = shell.execute("TRUNCATE t", _insert(length)).run
         oracle.check(shell.count("t"), length, "the rows of VALUES")
         return run.seconds
 
@@ -43,16 +60,40 @@ def run(table: Table, inlay: InlaySettings, tables: Path, scale: float, runs: in
         growth("Rows of VALUES", values, int(100_000 * scale)),
         growth("Items of IN", among, int(10_000 * scale)),
     ]
-    files = [_load(table, inlay, tables / ending, runs) for ending in ("csv", "jsonl")]
+    loads = [_load(table, inlay, tables / ending, runs) for ending in ("csv", "jsonl")]
+    loads.append(_values(int(100_000 * scale), inlay, tables / "values", runs))
+    header = ["", "MB", "Inlay, ms", "DuckDB, ms", "Ratio", "Target", "Result"]
     return [
         f"Best of {runs}. The rows of every run were checked.",
         targets.table(figures),
-        "`store_sales` from a text file: into a new table, and in DuckDB to a zstd Parquet file.",
-        markdown.table(["", "MB", "Inlay, ms", "DuckDB, ms"], [LEFT, RIGHT, RIGHT, RIGHT], files),
+        "`store_sales` from a text file: into a new table, and in DuckDB to a zstd Parquet file. "
+        "DuckDB inserts VALUES into a table of its own format, on the disk.",
+        markdown.table(header, [LEFT, *[RIGHT] * 5, LEFT], (load.cells() for load in loads)),
     ]
 
 
-def _load(table: Table, inlay: InlaySettings, folder: Path, runs: int) -> list[str]:
+def _insert(length: int) -> str:
+    rows = ", ".join(f"({n}, 'name {n}', {n % 1000}.25)" for n in range(length))
+    return f"INSERT INTO t VALUES {rows}"
+
+
+def _values(length: int, inlay: InlaySettings, folder: Path, runs: int) -> Load:
+    folder.mkdir()
+    shell = Shell(inlay, folder / "warehouse")
+    create, insert = f"CREATE OR REPLACE TABLE t {COLUMNS}", _insert(length)
+    with duck.connect() as connection:
+        connection.execute(f"ATTACH {sql.literal(folder / 'peer.duckdb')}; USE peer")
+        ours, theirs = [], []
+        for _ in range(runs):
+            ours.append(shell.execute(create, insert).run.seconds)
+            connection.execute(create)
+            theirs.append(timing.timed(lambda: connection.execute(insert)).seconds)
+            found = iceberg_catalog.fingerprint(shell.warehouse / "catalog.db")
+            oracle.check(found, oracle.fingerprint(connection, "t"), "the rows of VALUES")
+    return Load(f"{length:,} rows of VALUES", len(insert), min(ours), min(theirs))
+
+
+def _load(table: Table, inlay: InlaySettings, folder: Path, runs: int) -> Load:
     folder.mkdir()
     file, copy = folder / f"rows.{folder.name}", folder / "rows.parquet"
     shell, rows = Shell(inlay, folder / "warehouse"), f"FROM {sql.literal(file)}"
@@ -64,5 +105,4 @@ def _load(table: Table, inlay: InlaySettings, folder: Path, runs: int) -> list[s
             theirs.append(timing.timed(lambda: duck.export(connection, rows, copy)).seconds)
             found = iceberg_catalog.fingerprint(shell.warehouse / "catalog.db")
             oracle.check(found, oracle.unchanged(Table(copy, ())), f"the rows of {file.name}")
-    times = (milliseconds(min(each)) for each in (ours, theirs))
-    return [folder.name.upper(), megabytes(file.stat().st_size), *times]
+    return Load(folder.name.upper(), file.stat().st_size, min(ours), min(theirs))

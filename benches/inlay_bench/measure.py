@@ -42,8 +42,10 @@ def measure(
         if after == before:
             raise BenchmarkError(f"{workload.title} changes no row at this scale")
         able = [engine for engine in engines if engine.supports(change)]
+        slow = [engine for engine in able if engine.is_slow and not workload.shuffle_of]
+        quick = [engine for engine in able if not engine.is_slow]
         # Engines take turns, so that a slow spell of the machine does not fall on one of them.
-        for engine in able * runs:
+        for engine in quick * runs + slow:
             run = _run(engine, change)
             actual, expected = engine.fingerprint(), after if engine.changes_rows else before
             if actual != expected:

@@ -6,7 +6,20 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from . import ageing, changes, distributed, foreign, loading, network, scale, tpch, upserts
+from . import (
+    ageing,
+    changes,
+    distributed,
+    foreign,
+    growth,
+    loading,
+    memory,
+    network,
+    scale,
+    sharing,
+    tpch,
+    upserts,
+)
 from .engines import ENGINES
 from .engines.engine import Engine
 from .suites import SUITES
@@ -19,10 +32,13 @@ WORKLOADS: Mapping[str, Sequence[str]] = {
     changes.NAME: list(changes.WORKLOADS),
     distributed.NAME: [],
     foreign.NAME: [],
+    growth.NAME: list(growth.WORKLOADS),
     loading.NAME: [],
+    memory.NAME: list(memory.WORKLOADS),
     network.NAME: [],
     scale.NAME: list(scale.WORKLOADS),
-    tpch.NAME: [],
+    sharing.NAME: [],
+    tpch.NAME: list(tpch.TARGETS),
     upserts.NAME: list(upserts.WORKLOADS),
 }
 """What `--workloads` may name, by suite."""
@@ -51,6 +67,7 @@ class Options:
     work: Path
     chart: Path | None
     counts: upserts.Counts
+    xfs: Path | None
 
 
 def parse(arguments: Sequence[str] | None = None) -> Options:
@@ -68,6 +85,12 @@ def parse(arguments: Sequence[str] | None = None) -> Options:
     workloads = choose("workload", WORKLOADS[given.suite], given.workloads)
     offered = SUITE_ENGINES.get(given.suite, {})
     engines = choose("engine", list(offered), given.engines)
+    if given.suite in SUITES and not given.engines:
+        engines = [name for name in engines if not offered[name].is_slow]
+    if given.xfs is not None and given.suite != sharing.NAME:
+        parser.error(f"--xfs needs --suite {sharing.NAME}")
+    if given.xfs is not None and not given.xfs.is_dir():
+        parser.error(f"--xfs names {given.xfs}, which is not a folder")
     if given.count and given.suite != upserts.NAME:
         parser.error(f"--count needs --suite {upserts.NAME}")
     if given.billion and given.suite != scale.NAME:
@@ -96,6 +119,7 @@ def parse(arguments: Sequence[str] | None = None) -> Options:
         work=given.work.resolve(),
         chart=given.chart,
         counts=upserts.Counts(**dict(given.count)),
+        xfs=given.xfs and given.xfs.resolve(),
     )
 
 
@@ -116,8 +140,11 @@ def _parser() -> argparse.ArgumentParser:
         f"{loading.NAME} loads it from text, and times long statements; "
         f"{upserts.NAME} makes many small changes under inlay.rewrite=auto; "
         f"{changes.NAME} reads the change feed, and applies Debezium's events; "
+        f"{sharing.NAME} changes one row on XFS; "
+        f"{memory.NAME} runs large statements under a small memory limit; "
+        f"{growth.NAME} has ten times the files, columns, keys or tables; "
         f"{scale.NAME} changes very large tables; {tpch.NAME} runs queries on Inlay "
-        "tables and in plain DataFusion",
+        "tables, in DuckDB and in plain DataFusion",
     )
     add(
         "--workloads",
@@ -126,7 +153,12 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help=f"default: all. {_by_suite(WORKLOADS)}",
     )
-    add("--engines", nargs="+", metavar="NAME", help=f"default: all. {_by_suite(SUITE_ENGINES)}")
+    add(
+        "--engines",
+        nargs="+",
+        metavar="NAME",
+        help=f"default: all, but store_sales leaves Spark out. {_by_suite(SUITE_ENGINES)}",
+    )
     add(
         "--billion",
         action="store_true",
@@ -141,6 +173,13 @@ def _parser() -> argparse.ArgumentParser:
         help=f"a count of {upserts.NAME}; may be repeated. The defaults are "
         + ", ".join(f"{name}={count}" for name, count in COUNTS.items()),
     )
+    add(
+        "--xfs",
+        type=Path,
+        metavar="FOLDER",
+        help=f"for {sharing.NAME}, a folder on a file system that shares blocks (default: it "
+        "mounts an image of XFS, which needs root)",
+    )
     add("--chart", type=Path, metavar="FILE.svg", help="draw the times of store_sales")
     add("--scale", type=float, default=1.0, help="the scale factor of the data (default: 1)")
     add("--runs", type=int, default=3, help="report the best of this many runs (default: 3)")
@@ -148,7 +187,8 @@ def _parser() -> argparse.ArgumentParser:
         "--inlay",
         type=Path,
         metavar="PATH",
-        help="a binary to use instead of a release build; tpch needs examples/tpch beside it",
+        help="a binary to use instead of a release build; the workload datafusion of tpch needs "
+        "examples/tpch beside it",
     )
     add(
         "--table-property",

@@ -4,14 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from . import markdown, targets, timing
 from .engines.delta_rs import DeltaRs
+from .engines.ducklake import DuckLake
 from .engines.engine import Engine
 from .engines.file_copy import FileCopy
 from .engines.inlay import Inlay
+from .engines.spark import SparkCopyOnWrite
 from .markdown import LEFT, RIGHT, megabytes, milliseconds
 from .measure import Results
 from .targets import AtLeast, AtMost, Figure
-from .tpch import TARGET, Timing
+from .tpch import Timing
 from .workload import Workload
+
+SHUFFLED_TARGET = AtMost(1.2)
 
 
 def times(results: Results, workloads: Sequence[Workload], engines: Sequence[Engine]) -> str:
@@ -37,13 +41,28 @@ def ratios(results: Results, workloads: Sequence[Workload]) -> str:
 
 
 def _ratios(results: Results, workload: Workload) -> Iterator[Figure]:
-    inlay, delta, copy = (
-        results.best.get((workload.name, engine.name)) for engine in (Inlay, DeltaRs, FileCopy)
+    inlay, delta, lake, spark, copy = (
+        results.best.get((workload.name, engine.name))
+        for engine in (Inlay, DeltaRs, DuckLake, SparkCopyOnWrite, FileCopy)
     )
-    if inlay and delta:
+    if inlay is None:
+        return
+    if delta:
         title = f"{workload.title}: speed-up over delta-rs"
-        yield Figure(title, delta.seconds / inlay.seconds, AtLeast(workload.target))
-    if inlay and copy and workload.copy_target:
+        target = AtLeast(workload.target) if workload.target else None
+        yield Figure(title, delta.seconds / inlay.seconds, target)
+    if lake and workload.is_ahead_of_ducklake:
+        title = f"{workload.title}: speed-up over DuckLake"
+        yield Figure(title, lake.seconds / inlay.seconds, AtLeast(1))
+    if spark:
+        yield Figure(f"{workload.title}: speed-up over Spark", spark.seconds / inlay.seconds, None)
+    if workload.shuffle_of and (ordered := results.best.get((workload.shuffle_of, Inlay.name))):
+        title = f"{workload.title}: time against the sorted source"
+        yield Figure(title, inlay.seconds / ordered.seconds, SHUFFLED_TARGET)
+    if workload.peak_target and inlay.peak_bytes:
+        title = f"{workload.title}: peak resident size"
+        yield Figure(title, inlay.peak_bytes / 1e6, AtMost(workload.peak_target), " MB")
+    if copy and workload.copy_target:
         title = f"{workload.title}: time against the file copy"
         yield Figure(title, inlay.seconds / copy.seconds, AtMost(workload.copy_target))
 
@@ -64,17 +83,17 @@ def peer_wins(results: Results, workloads: Sequence[Workload], engines: Sequence
     return "No peer that ran wins a row." if pairs else ""
 
 
-def queries(timings: Sequence[Timing]) -> str:
+def queries(timings: Sequence[Timing], peer: str, target: float) -> str:
     """Each query, then the totals against their target."""
 
-    def cells(inlay: float, plain: float, target: AtMost | None) -> list[str]:
-        ratio = Figure("", inlay / plain, target)
-        return [milliseconds(inlay), milliseconds(plain), *ratio.cells()]
+    def cells(inlay: float, theirs: float, bound: AtMost | None) -> list[str]:
+        ratio = Figure("", inlay / theirs, bound)
+        return [milliseconds(inlay), milliseconds(theirs), *ratio.cells()]
 
-    rows = [[t.query.upper(), f"{t.rows:,}", *cells(t.inlay, t.datafusion, None)] for t in timings]
-    inlay, plain = sum(t.inlay for t in timings), sum(t.datafusion for t in timings)
-    rows.append(["Total", "", *cells(inlay, plain, AtMost(TARGET))])
-    header = ["", "Rows", "Inlay", "DataFusion", "Ratio", "Target", "Result"]
+    rows = [[t.query.upper(), f"{t.rows:,}", *cells(t.inlay, t.peer, None)] for t in timings]
+    inlay, theirs = sum(t.inlay for t in timings), sum(t.peer for t in timings)
+    rows.append(["Total", "", *cells(inlay, theirs, AtMost(target))])
+    header = ["", "Rows", "Inlay", peer, "Ratio", "Target", "Result"]
     return markdown.table(header, [LEFT, *[RIGHT] * 5, LEFT], rows)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from . import launcher, machine
-from .errors import BenchmarkError
+from .errors import StatementError
 from .timing import Run
 
 STATUS_LINE = re.compile(r"^.+ · (\d+\.\d+) s$", re.MULTILINE)
@@ -78,7 +78,7 @@ class Shell:
         )
         statuses = list(STATUS_LINE.finditer(process.stderr))
         if process.returncode != 0 or len(statuses) != len(statements):
-            raise BenchmarkError(
+            raise StatementError(
                 f"{' '.join(command)} exited with {process.returncode} after {len(statuses)} of "
                 f"{len(statements)} statements:\n{STATUS_LINE.sub('', process.stderr).strip()}"
             )
@@ -86,7 +86,7 @@ class Shell:
         process_seconds, peak_bytes, *bytes_read = usage.split()
         runs = [Run(max(float(line[1]), RESOLUTION), account=line[0]) for line in statuses]
         return Outcome(
-            replace(runs[-1], process_seconds=float(process_seconds)),
+            replace(runs[-1], process_seconds=float(process_seconds), peak_bytes=int(peak_bytes)),
             [json.loads(row, parse_float=Decimal) for row in rows],
             int(peak_bytes),
             runs,

@@ -16,6 +16,8 @@ class Run:
     """From start to exit, for an engine that runs as a process of its own."""
     account: str | None = None
     """What the engine says that it did."""
+    peak_bytes: int | None = None
+    """The peak resident size of that process."""
 
 
 def timed(work: Callable[[], object]) -> Run:
@@ -25,10 +27,15 @@ def timed(work: Callable[[], object]) -> Run:
 
 
 def best(runs: Iterable[Run]) -> Run:
-    """The fastest statement, with the time of the fastest process."""
+    """The fastest statement, with the time of the fastest process and the size of the largest."""
     ordered = sorted(runs, key=lambda run: run.seconds)
     processes = (run.process_seconds for run in ordered if run.process_seconds is not None)
-    return replace(ordered[0], process_seconds=min(processes, default=None))
+    peaks = (run.peak_bytes for run in ordered if run.peak_bytes is not None)
+    return replace(
+        ordered[0],
+        process_seconds=min(processes, default=None),
+        peak_bytes=max(peaks, default=None),
+    )
 
 
 def table(runs: Mapping[str, Run]) -> str:

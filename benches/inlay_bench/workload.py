@@ -59,10 +59,16 @@ class Workload:
     title: str
     change: Callable[[Table], Change]
     """Works out the change, and writes its source file beside the table's unless it is there."""
-    target: float
+    target: float | None
     """How many times faster than delta-rs Inlay is meant to be."""
     copy_target: float | None = None
     """How many times as long as a durable copy of its file Inlay may take."""
+    is_ahead_of_ducklake: bool = False
+    """Whether Inlay is meant to be."""
+    shuffle_of: str | None = None
+    """The workload that has the same source, in the order of the key."""
+    peak_target: float | None = None
+    """The resident size that Inlay may reach, in MB."""
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,20 @@ def first_row(report: str, title: str) -> list[str]:
 def test_every_engine_gives_the_expected_rows(benchmark: Benchmark) -> None:
     report = benchmark("--scale 0.01 --workloads update-one delete-one merge-5-scattered bulk-load")
     times = [int(cell.replace(",", "")) for cell in first_row(report, "UPDATE one row")]
-    assert len(times) == len(ENGINES)
+    assert len(times) == sum(not engine.is_slow for engine in ENGINES.values())
     assert "UPDATE 1 · 1 file · 1 of " in report
-    assert first_row(report, "DELETE one row: speed-up over delta-rs")[1] == "at least 12x"
-    assert first_row(report, "DELETE one row: time against the file copy")[1] == "at most 1.3x"
+    assert first_row(report, "DELETE one row: speed-up over delta-rs")[1] == "at least 25x"
+    assert first_row(report, "DELETE one row: time against the file copy")[1] == "at most 1.25x"
+
+
+def test_a_shuffled_source_is_judged_against_the_sorted_one(benchmark: Benchmark) -> None:
+    chosen = "--workloads merge-50-scattered merge-50-scattered-shuffled --engines inlay ducklake"
+    report, title = benchmark(f"--scale 0.01 {chosen}"), "MERGE 50% scattered"
+    assert first_row(report, f"{title}: speed-up over DuckLake")[1] == "at least 1x"
+    assert (
+        first_row(report, f"{title}, shuffled: time against the sorted source")[1] == "at most 1.2x"
+    )
+    assert first_row(report, f"{title}, shuffled: peak resident size")[1] == "at most 600 MB"
 
 
 def test_the_worst_case_leaves_no_page_to_copy(benchmark: Benchmark) -> None:

@@ -9,3 +9,4 @@ def test_each_worker_has_a_share(benchmark):
     assert len(files) == 2
     assert min(files) > 1
     assert "Two workers, against one" in report
+    assert "at least 85%" in report

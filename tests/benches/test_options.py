@@ -27,6 +27,8 @@ def test_the_billion_rows_are_behind_their_flag(words: str, workloads: list[str]
         ("--suite tpch --engines inlay", "it has no choice of them"),
         ("--suite scale --chart chart.svg", "scale has no chart"),
         ("--chart absent/chart.svg", "not a folder"),
+        ("--xfs .", "needs --suite sharing"),
+        ("--suite sharing --xfs absent", "not a folder"),
         ("--count merges=2", "needs --suite upserts"),
         ("--suite upserts --count merges=0", "expected a positive count of merges, pages-merges"),
     ],

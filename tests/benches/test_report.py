@@ -24,13 +24,13 @@ def results(seconds: dict[str, float]) -> Results:
 @pytest.mark.parametrize(
     ("inlay", "over_delta", "against_copy"),
     [
-        (1.25, "19.20x | at least 12x | met", "1.25x | at most 1.3x | met"),
-        (2.0, "12.00x | at least 12x | met", "2.00x | at most 1.3x | **missed**"),
-        (3.0, "8.00x | at least 12x | **missed**", "3.00x | at most 1.3x | **missed**"),
+        (1.25, "40.00x | at least 25x | met", "1.25x | at most 1.25x | met"),
+        (2.0, "25.00x | at least 25x | met", "2.00x | at most 1.25x | **missed**"),
+        (5.0, "10.00x | at least 25x | **missed**", "5.00x | at most 1.25x | **missed**"),
     ],
 )
 def test_the_statement_is_judged(inlay: float, over_delta: str, against_copy: str) -> None:
-    table = report.ratios(results({"inlay": inlay, "delta-rs": 24, "copy": 1}), UPDATE)
+    table = report.ratios(results({"inlay": inlay, "delta-rs": 50, "copy": 1}), UPDATE)
     assert table.splitlines()[2:] == [
         f"| UPDATE one row: speed-up over delta-rs | {over_delta} |",
         f"| UPDATE one row: time against the file copy | {against_copy} |",

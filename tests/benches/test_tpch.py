@@ -10,7 +10,7 @@ import pytest
 
 from inlay_bench import duck, report, tpch
 from inlay_bench.errors import BenchmarkError
-from inlay_bench.shell import InlaySettings
+from inlay_bench.shell import InlaySettings, Shell
 
 SCALE = 0.02
 QUERIES = [f"q{number:02}" for number in range(1, 23)]
@@ -56,10 +56,17 @@ def test_inlay_agrees_with_duckdb(query, inlay_binary, data, warehouse, oracle):
     assert found == [[as_expected(value) for value in row] for row in expected]
 
 
-def test_the_suite_reports_every_query_and_the_total(benchmark):
-    lines = benchmark("--suite tpch --scale 0.001").splitlines()
+@pytest.mark.parametrize("peer", tpch.TARGETS)
+def test_the_suite_reports_every_query_and_the_total(benchmark, peer):
+    lines = benchmark(f"--suite tpch --scale 0.001 --workloads {peer}").splitlines()
     names = [line.split()[1] for line in lines if line.startswith("|")]
     assert names[2:] == [*map(str.upper, QUERIES), "Total"]
+
+
+def test_rows_that_are_not_duckdbs_stop_the_suite(inlay_binary, warehouse, tmp_path):
+    (tmp_path / "q.sql").write_text("SELECT version()")
+    with pytest.raises(BenchmarkError, match="q: Inlay's rows are not DuckDB's"):
+        tpch.beside_duckdb(Shell(InlaySettings(inlay_binary, {}), warehouse), tmp_path, runs=1)
 
 
 def test_different_rows_stop_the_suite(inlay_binary, warehouse, tmp_path, capfd):
@@ -84,4 +91,4 @@ def test_different_rows_stop_the_suite(inlay_binary, warehouse, tmp_path, capfd)
 )
 def test_the_target_is_for_the_total(seconds, total):
     timings = [tpch.Timing("q01", 4, 1.0, 1.0), tpch.Timing("q02", 100, seconds, 0.2)]
-    assert report.queries(timings).splitlines()[-1] == total
+    assert report.queries(timings, "DataFusion", 1.1).splitlines()[-1] == total

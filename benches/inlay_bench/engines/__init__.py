@@ -6,8 +6,9 @@ from .engine import Engine
 from .file_copy import FileCopy
 from .inlay import Inlay, InlayWholeFiles
 from .py_iceberg import PyIceberg
+from .spark import SparkCopyOnWrite
 
 ENGINES: dict[str, type[Engine]] = {
     engine.name: engine
-    for engine in (Inlay, DeltaRs, PyIceberg, DuckLake, InlayWholeFiles, FileCopy)
+    for engine in (Inlay, DeltaRs, PyIceberg, DuckLake, SparkCopyOnWrite, InlayWholeFiles, FileCopy)
 }

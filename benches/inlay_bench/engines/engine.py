@@ -26,6 +26,8 @@ class Engine(ABC):
     title: ClassVar[str]
     needs_inlay: ClassVar[bool] = False
     is_peer: ClassVar[bool] = False
+    is_slow: ClassVar[bool] = False
+    """Among the row changes it runs only if it is named, only once, and from no shuffled source."""
     changes_rows: ClassVar[bool] = True
 
     def __init__(self, folder: Path, inlay: InlaySettings) -> None:

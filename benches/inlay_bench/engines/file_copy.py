@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from .. import duck, oracle
 from ..sql import literal
@@ -23,12 +24,16 @@ class FileCopy(Inlay):
     def supports(self, change: Change) -> bool:
         return isinstance(change, Update | Delete)
 
+    def copy(self, original: Path, target: Path) -> None:
+        shutil.copyfile(original, target)
+
     @contextmanager
     def open(self) -> Iterator[Apply]:
         original = self.data_file()
 
         def copy() -> None:
-            target = shutil.copyfile(original, self.folder / COPY_NAME)
+            target = self.folder / COPY_NAME
+            self.copy(original, target)
             with target.open("rb+") as file:
                 os.fsync(file)
 

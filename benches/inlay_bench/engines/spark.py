@@ -12,15 +12,17 @@ from .. import duck, oracle, sql
 from ..errors import BenchmarkError
 from ..servers.process import HOST
 from ..timing import Run
-from ..workload import Change, Merge, Table
+from ..workload import Change, Delete, Merge, Table, Update
 from .engine import ONE_FILE_BYTES, Apply, Engine
 
 TABLE = "lake.default.bench"
+WARM_UP = "lake.default.warm_up"
 OPENED = ("java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch")
 
 
 class Spark(Engine):
     is_peer = True
+    is_slow = True
     mode: ClassVar[str]
 
     def version(self) -> str:
@@ -31,11 +33,11 @@ class Spark(Engine):
         return f"Spark {spark} with Iceberg {iceberg}"
 
     def supports(self, change: Change) -> bool:
-        return isinstance(change, Merge)
+        return isinstance(change, Update | Delete | Merge)
 
     def load(self, table: Table) -> None:
         properties = {
-            "write.merge.mode": self.mode,
+            **{f"write.{verb}.mode": self.mode for verb in ("update", "delete", "merge")},
             "write.target-file-size-bytes": str(ONE_FILE_BYTES),
         }
         self.execute(
@@ -45,11 +47,21 @@ class Spark(Engine):
 
     @contextmanager
     def open(self) -> Iterator[Apply]:
-        yield lambda change: self.apply_all([change])[0]
+        """The JVM warms up on a small table, with a change of the same kind."""
+
+        def apply(change: Change) -> Run:
+            return self.execute(
+                f"CREATE TABLE {WARM_UP} USING iceberg AS SELECT * FROM {TABLE} LIMIT 10000",
+                _statement(WARM_UP, change, "LIMIT 10000"),
+                f"DROP TABLE {WARM_UP}",
+                _statement(TABLE, change),
+            )[-1]
+
+        yield apply
 
     def apply_all(self, changes: Sequence[Change]) -> list[Run]:
         """The first change finds the JVM cold."""
-        return self.execute(*map(_statement, changes))
+        return self.execute(*(_statement(TABLE, change) for change in changes))
 
     def fingerprint(self) -> oracle.Fingerprint:
         table = sql.literal(self.folder / "default" / "bench")
@@ -108,10 +120,14 @@ class SparkMergeOnRead(Spark):
     mode = "merge-on-read"
 
 
-def _statement(change: Change) -> str:
-    if not isinstance(change, Merge):
-        raise BenchmarkError(f"Spark cannot apply {change}")
-    return sql.upsert(TABLE, f"parquet.`{change.source}` AS s", change.key)
+def _statement(table: str, change: Change, limit: str = "") -> str:
+    match change:
+        case Merge(source, key):
+            return sql.upsert(table, f"(SELECT * FROM parquet.`{source}` {limit}) AS s", key)
+        case Update() | Delete():
+            return sql.statement(table, change)
+        case _:
+            raise BenchmarkError(f"Spark cannot apply {change}")
 
 
 def _jars() -> Path:

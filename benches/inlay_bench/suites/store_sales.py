@@ -41,8 +41,8 @@ def _delete_one(table: Table) -> Change:
     return Delete(_middle_row(table))
 
 
-def _clustered(percent: int) -> Callable[[Table], Change]:
-    def change(table: Table) -> Change:
+def _clustered(percent: int) -> Callable[[Table], Merge]:
+    def change(table: Table) -> Merge:
         last = f"(SELECT max(ss_ticket_number) FROM {literal(table.rows)})"
         tickets = (
             f"ss_ticket_number * 100 >= {last} * 50 "
@@ -53,7 +53,7 @@ def _clustered(percent: int) -> Callable[[Table], Change]:
     return change
 
 
-def _scattered(percent: int) -> Callable[[Table], Change]:
+def _scattered(percent: int) -> Callable[[Table], Merge]:
     return lambda table: scattered_merge(table, 0, percent)
 
 
@@ -63,7 +63,32 @@ def scattered_merge(table: Table, start: int, end: int) -> Merge:
     return _merge(table, f"scattered-{start}-{end}", picked)
 
 
-def _every_value(table: Table) -> Change:
+def _sorted_and_shuffled(
+    name: str, title: str, merge: Callable[[Table], Merge], target: float, peak: float | None = None
+) -> tuple[Workload, Workload]:
+    def shuffled(table: Table) -> Merge:
+        ordered = merge(table).source
+        source = ordered.with_stem(f"{ordered.stem}-shuffled")
+        if not source.exists():
+            query = f"FROM {literal(ordered)} ORDER BY md5(concat_ws(' ', {KEY_LIST}))"
+            with duck.connect() as connection:
+                duck.export(connection, query, source)
+        return Merge(source, KEY)
+
+    return (
+        Workload(name, title, merge, target, is_ahead_of_ducklake=True),
+        Workload(
+            f"{name}-shuffled",
+            f"{title}, shuffled",
+            shuffled,
+            None,
+            shuffle_of=name,
+            peak_target=peak,
+        ),
+    )
+
+
+def every_value(table: Table) -> Change:
     """Leaves no page to copy, not even of the key."""
     with duck.connect() as connection:
         columns = duck.columns(connection, table.rows)
@@ -89,14 +114,16 @@ SUITE = Suite(
     title="TPC-DS `store_sales`",
     table=_table,
     workloads=(
-        Workload("update-one", "UPDATE one row", update_one, target=12, copy_target=1.3),
-        Workload("delete-one", "DELETE one row", _delete_one, target=12, copy_target=1.3),
-        Workload("merge-5-clustered", "MERGE 5% clustered", _clustered(5), target=12),
-        Workload("merge-5-scattered", "MERGE 5% scattered", _scattered(5), target=6),
+        Workload("update-one", "UPDATE one row", update_one, target=25, copy_target=1.25),
+        Workload("delete-one", "DELETE one row", _delete_one, target=25, copy_target=1.25),
+        *_sorted_and_shuffled("merge-5-clustered", "MERGE 5% clustered", _clustered(5), target=25),
+        *_sorted_and_shuffled("merge-5-scattered", "MERGE 5% scattered", _scattered(5), target=15),
         Workload("merge-10-scattered", "MERGE 10% scattered", _scattered(10), target=5),
         Workload("merge-25-scattered", "MERGE 25% scattered", _scattered(25), target=4),
-        Workload("merge-50-scattered", "MERGE 50% scattered", _scattered(50), target=3),
-        Workload("worst-case", "UPDATE every value", _every_value, target=1),
+        *_sorted_and_shuffled(
+            "merge-50-scattered", "MERGE 50% scattered", _scattered(50), target=7, peak=600
+        ),
+        Workload("worst-case", "UPDATE every value", every_value, target=1),
         Workload("bulk-load", "Bulk load", _bulk_load, target=1),
     ),
 )
