@@ -215,7 +215,7 @@ impl Error {
     /// Blames the file for a failure of the splicer, unless the edits were at fault.
     pub(crate) fn parquet(location: &str, cause: inlay_parquet::Error) -> Self {
         match cause {
-            inlay_parquet::Error::Invalid(_) => cause.into(),
+            inlay_parquet::Error::Invalid(_) | inlay_parquet::Error::Values(_) => cause.into(),
             inlay_parquet::Error::Unsupported(_) => {
                 Self::at(location, ErrorCause::Statement, cause)
             }
@@ -237,6 +237,10 @@ impl From<inlay_parquet::Error> for Error {
     fn from(error: inlay_parquet::Error) -> Self {
         match error {
             inlay_parquet::Error::Unsupported(what) => Self::Unsupported(what),
+            inlay_parquet::Error::Values(cause) => match cause.downcast() {
+                Ok(own) => *own,
+                Err(cause) => Self::Internal(cause),
+            },
             other => Self::Data(other.to_string()),
         }
     }

@@ -1,6 +1,7 @@
 //! Gives chunks their places in a file, and writes the page index and the footer.
 
 use std::io::{self, Write};
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -12,6 +13,7 @@ use parquet::file::writer::TrackedWrite;
 
 use crate::bounds::Bounds;
 use crate::chunk::old::CREATED_BY_PREFIX;
+use crate::padding::gaps;
 use crate::rewritten::Rewritten;
 use crate::{Chunk, ColumnSummary, Error, FileSummary, Layout, Result, Segment};
 
@@ -27,6 +29,8 @@ pub struct Assembler {
     pub(crate) sorting: Vec<Option<Vec<SortingColumn>>>,
     /// Present in a splice.
     pub(crate) rewritten: Option<Rewritten>,
+    /// The size of the blocks that copies are lined up with.
+    block: Option<NonZeroU32>,
     row_groups: Vec<RowGroupMetaData>,
     column_index: ParquetColumnIndex,
     /// Readers take a page index for the whole file or not at all.
@@ -45,6 +49,7 @@ impl Assembler {
             key_values: None,
             sorting: Vec::new(),
             rewritten: None,
+            block: None,
             row_groups: Vec::new(),
             column_index: Vec::new(),
             offset_index: Some(Vec::new()),
@@ -55,6 +60,12 @@ impl Assembler {
             },
             layout,
         }
+    }
+
+    /// Leaves gaps between chunks, so that each long copy has the same offset within a block of this size
+    /// as in the old file. A file system that can share blocks then needs no new space for it.
+    pub fn align_copies(&mut self, block: NonZeroU32) {
+        self.block = Some(block);
     }
 
     /// Adds an entry to the footer's own keys and values.
@@ -100,7 +111,6 @@ impl Assembler {
             ));
         }
         let mut out = self.begin();
-        let start = self.summary.size;
         let ordinal = self.row_groups.len();
         let still_sorted = |by: &Vec<SortingColumn>| {
             by.iter()
@@ -114,12 +124,22 @@ impl Assembler {
             .filter(still_sorted);
 
         // Bloom filters follow the row group's last chunk.
+        let pages = chunks.iter().map(|chunk| &chunk.segments[..]);
+        let filters = chunks.iter().map(|chunk| chunk.bloom_filter.as_slice());
+        let gaps = match self.block {
+            Some(block) => gaps(pages.chain(filters), self.summary.size, block.get().into()),
+            None => vec![0; 2 * chunks.len()],
+        };
+        let (before_chunks, before_filters) = gaps.split_at(chunks.len());
+        let start = self.summary.size + gaps.first().unwrap_or(&0);
         let sizes = chunks.iter().map(|chunk| chunk.metadata.compressed_size());
-        let mut bloom_offset = start as i64 + sizes.sum::<i64>();
+        let mut bloom_offset = (self.summary.size + before_chunks.iter().sum::<u64>()) as i64;
+        bloom_offset += sizes.sum::<i64>();
         let (mut columns, mut column_index, mut offset_index) = (vec![], vec![], vec![]);
         let mut bloom_filters = Vec::new();
         for (leaf, mut chunk) in chunks.into_iter().enumerate() {
             self.summarise(leaf, &chunk);
+            self.skip(before_chunks[leaf], &mut out);
             let offset = self.summary.size as i64;
             for page in chunk
                 .offset_index
@@ -137,11 +157,12 @@ impl Assembler {
                 .set_dictionary_page_offset(dictionary_offset)
                 .set_data_page_offset(data_offset);
             if let Some(filter) = chunk.bloom_filter {
+                bloom_offset += before_filters[leaf] as i64;
                 metadata = metadata
                     .set_bloom_filter_offset(Some(bloom_offset))
                     .set_bloom_filter_length(Some(filter.size() as i32));
                 bloom_offset += filter.size() as i64;
-                bloom_filters.push(filter);
+                bloom_filters.push((before_filters[leaf], filter));
             }
             columns.push(metadata.build()?);
             column_index.push(chunk.column_index);
@@ -151,9 +172,10 @@ impl Assembler {
                 .into_iter()
                 .for_each(|segment| self.emit(segment, &mut out));
         }
-        bloom_filters
-            .into_iter()
-            .for_each(|segment| self.emit(segment, &mut out));
+        for (gap, filter) in bloom_filters {
+            self.skip(gap, &mut out);
+            self.emit(filter, &mut out);
+        }
 
         let mut row_group = RowGroupMetaData::builder(self.layout.parquet.clone())
             .set_num_rows(rows as i64)
@@ -219,6 +241,12 @@ impl Assembler {
             self.emit(self.magic.clone(), &mut out);
         }
         out
+    }
+
+    fn skip(&mut self, gap: u64, out: &mut Vec<Segment>) {
+        if gap > 0 {
+            self.emit(Segment::Write(vec![0; gap as usize].into()), out);
+        }
     }
 
     fn emit(&mut self, segment: Segment, out: &mut Vec<Segment>) {

@@ -20,6 +20,9 @@ pub enum Error {
     /// The `parquet` crate refused the file.
     #[error(transparent)]
     Parquet(#[from] ParquetError),
+    /// The caller's [`NewValues`](crate::NewValues) could not be loaded.
+    #[error(transparent)]
+    Values(Box<dyn std::error::Error + Send + Sync>),
     /// An Arrow kernel failed.
     #[error(transparent)]
     Arrow(#[from] ArrowError),

@@ -254,7 +254,7 @@ pub fn field_id(field: &Field) -> Option<i32> {
         .ok()
 }
 
-/// Equality but for names, metadata and nullability. Nulls are checked in the values.
+/// Equality but for names, metadata, nullability and a narrower word for a decimal in `b`. Nulls are checked in the values.
 fn same_shape(a: &DataType, b: &DataType) -> bool {
     match (a, b) {
         (DataType::List(a), DataType::List(b)) | (DataType::Map(a, _), DataType::Map(b, _)) => {
@@ -265,6 +265,9 @@ fn same_shape(a: &DataType, b: &DataType) -> bool {
                 && a.iter()
                     .zip(b)
                     .all(|(a, b)| same_shape(a.data_type(), b.data_type()))
+        }
+        (DataType::Decimal128(p, s), DataType::Decimal32(q, t) | DataType::Decimal64(q, t)) => {
+            (p, s) == (q, t)
         }
         _ => a == b,
     }

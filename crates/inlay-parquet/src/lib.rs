@@ -71,6 +71,7 @@ mod footer;
 
 mod layout;
 mod options;
+mod padding;
 mod page;
 mod rewritten;
 mod segment;
@@ -96,6 +97,7 @@ pub use segment::Segment;
 pub use splice::edits::Edits;
 pub use splice::inherited::Inherited;
 pub use splice::job::Job;
+pub use splice::updates::{NewValues, Update};
 pub use splice::{Rewrite, Splice, Stamp};
 pub use summary::{ColumnSummary, FileSummary};
 pub use tally::Tally;

@@ -39,6 +39,7 @@ use super::pieces::by_row_group;
 use super::predicate::prunes_soundly;
 use super::provider::{FILE, IcebergTable};
 use super::reader::Readers;
+use super::sieve::Sieve;
 use super::source::{LOCATION, entry};
 use super::statistics::{fewer_rows, statistics};
 use super::target::{FILE_ID, ROW};
@@ -58,6 +59,10 @@ pub(crate) struct IcebergScanExec {
     pub(super) pruning: ExecutionPlanMetricsSet,
     /// The sizes of the files that the statement has to work through, which tell whether workers would help.
     pub(crate) work: Work,
+    /// The filters over its output that are only known as the query runs.
+    pub(super) runtime_filters: Vec<Arc<dyn PhysicalExpr>>,
+    /// Those of them that it tests each row with.
+    pub(super) sieves: Vec<Sieve>,
 }
 
 impl IcebergScanExec {
@@ -175,12 +180,17 @@ impl IcebergScanExec {
             title,
             pruning,
             work,
+            runtime_filters: Vec::new(),
+            sieves: Vec::new(),
         })
     }
 
+    /// The same node around another source, which may have other columns.
     pub(super) fn around(&self, inner: Plan) -> Plan {
         Arc::new(Self {
             inner,
+            runtime_filters: Vec::new(),
+            sieves: Vec::new(),
             ..self.clone()
         })
     }
@@ -322,9 +332,12 @@ impl ExecutionPlan for IcebergScanExec {
         // The `parquet` crate panics on some pages that are damaged and have no checksum.
         let rows = AssertUnwindSafe(self.inner.execute(partition, context)?).catch_unwind();
         let table = self.readers.table.name().to_string();
+        let sieves = self.sieves.clone();
         let rows = rows.map(move |rows| match rows {
             Ok(Err(error)) if !is_damage(&error) => Err(error),
-            Ok(Ok(rows)) => Ok(rows),
+            Ok(Ok(rows)) => sieves
+                .iter()
+                .try_fold(rows, |rows, sieve| sieve.apply(rows)),
             damage => {
                 let cause = match damage {
                     Ok(failed) => failed.err().as_ref().map(error_message),
@@ -427,6 +440,10 @@ impl ExecutionPlan for IcebergScanExec {
         {
             parent.filter = lit(true);
         }
+        let mut runtime_filters = self.runtime_filters.clone();
+        if phase == FilterPushdownPhase::Post {
+            runtime_filters.extend(pushed.parent_filters.iter().map(|of| of.filter.clone()));
+        }
         let result = self
             .inner
             .handle_child_pushdown_result(phase, pushed, config)?;
@@ -437,7 +454,13 @@ impl ExecutionPlan for IcebergScanExec {
             .map(|(taken, sound)| if sound { taken } else { PushedDown::No });
         Ok(FilterPushdownPropagation {
             filters: filters.collect(),
-            updated_node: result.updated_node.map(|inner| self.around(inner)),
+            updated_node: result.updated_node.map(|inner| {
+                Arc::new(Self {
+                    inner,
+                    runtime_filters,
+                    ..self.clone()
+                }) as _
+            }),
         })
     }
 }

@@ -34,6 +34,18 @@ pub(crate) struct Keys {
     pub(crate) columns: Vec<usize>,
     /// Each has an array for each column, in the column's type.
     pub(crate) batches: Vec<Vec<ArrayRef>>,
+    /// The keys that no condition of the scan lists, column by column. There may be any number.
+    pub(crate) unlisted: Vec<ColumnKeys>,
+}
+
+/// The values of which each wanted row has one in a column.
+#[derive(Debug)]
+pub(crate) struct ColumnKeys {
+    pub(crate) column: usize,
+    /// In the column's type. A NULL among them equals nothing.
+    pub(crate) values: Vec<ArrayRef>,
+    /// Whether a row with NULL is wanted too.
+    pub(crate) or_null: bool,
 }
 
 /// What an index said about the files of a listing.

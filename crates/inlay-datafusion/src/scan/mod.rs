@@ -1,10 +1,11 @@
 //! Reads a table.
 //!
 //! - [`provider::IcebergTable`] is one version of a table, as DataFusion's `TableProvider`. Start at its `scan`.
-//! - [`prune`] rules out manifests and files by their [`facts`], with the conditions of [`predicate`].
+//! - [`prune`] rules out manifests and files by their [`facts`], with the conditions of [`predicate`], also on the [`fields`] of structs.
 //! - [`keys`] asks a row index which rows of the remaining files are wanted.
 //! - [`exec::IcebergScanExec`] reads those through DataFusion's Parquet [`source`], which prunes row groups and pages.
 //! - [`pieces`] shares a few large files out among the threads.
+//! - [`sieve`] drops rows by the keys of a join further up.
 //! - [`reader`] and [`adapter`] make that source, which matches columns by name, match them by field id.
 //! - [`deletes`] takes out the rows that position deletes, equality deletes and deletion vectors remove, as [`holes`], in [`order`] if that matters.
 //! - [`lineage`] gives `_row_id` and `_last_updated_sequence_number`.
@@ -18,6 +19,7 @@ pub(crate) mod counts;
 pub(crate) mod deletes;
 pub(crate) mod exec;
 mod facts;
+mod fields;
 mod holes;
 pub(crate) mod keys;
 pub(crate) mod lineage;
@@ -28,6 +30,7 @@ pub(crate) mod predicate;
 pub(crate) mod provider;
 mod prune;
 mod reader;
+pub(crate) mod sieve;
 mod source;
 mod statistics;
 pub(crate) mod target;

@@ -184,6 +184,8 @@ impl PortableScan {
             title: self.title,
             pruning: Default::default(),
             work: Work::default(),
+            runtime_filters: Vec::new(),
+            sieves: Vec::new(),
         })
     }
 }

@@ -26,7 +26,7 @@ use super::deletes::ApplyDeletesExec;
 use super::exec::IcebergScanExec;
 use super::lineage::LINEAGE;
 use super::predicate::{complement, without_date_trunc};
-use super::prune::Pruner;
+use super::prune::{Pruner, prune_by_keys};
 use super::target::{FILE_ID, ROW, TargetFiles};
 use crate::Result;
 use crate::error::Lift;
@@ -361,6 +361,8 @@ impl TableProvider for IcebergTable {
         let mut listing = self.version.files(filter.as_deref()).await.lift()?;
         if let Some(target) = &self.target {
             listing.check_distinct().lift()?;
+            (target.keys.unlisted.iter())
+                .for_each(|keys| prune_by_keys(&self.version, keys, &mut listing));
             self.set_aside(state, target, &mut listing);
         }
         // Anything that narrows a file makes its count of rows an estimate.

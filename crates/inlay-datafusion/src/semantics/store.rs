@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::AsArray;
+use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
@@ -20,6 +20,11 @@ use crate::{Result, error_message};
 /// The value of `expr` as one of a column. Errors name that column.
 pub(crate) fn store(expr: Expr, column: &Field) -> Expr {
     converter(column, Some(column.name().clone())).call(vec![expr])
+}
+
+/// What [`store`] makes of values whose type is the column's, or another one of strings.
+pub(crate) fn stored(values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
+    Ok(with_one_nan(convert_in(None, values, column, column)?))
 }
 
 /// The value of `expr` in the type of `to`.

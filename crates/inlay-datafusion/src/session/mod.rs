@@ -147,7 +147,7 @@ impl Session {
         config: SessionConfig,
         runtime: Arc<RuntimeEnv>,
     ) -> Result<Self> {
-        let config = config
+        let config = attach::with_shared_joins(config)
             .with_information_schema(true)
             .with_create_default_catalog_and_schema(false)
             .with_default_catalog_and_schema(warehouse.0.name(), DEFAULT_NAMESPACE);
@@ -405,7 +405,8 @@ impl Session {
             (Open::None, statement) => {
                 drop(open);
                 let statement = statement?;
-                autocommit(&warehouse, |transaction| {
+                let is_lazy = matches!(statement, Statement::Query(_) | Statement::Write(_));
+                autocommit(&warehouse, is_lazy, |transaction| {
                     run(statement.clone(), transaction)
                 })
                 .await

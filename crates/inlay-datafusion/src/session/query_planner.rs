@@ -15,6 +15,7 @@ use crate::placement::Workers;
 use crate::scan::counts::without_settled_filters;
 use crate::scan::order::free_order_of_deletes;
 use crate::scan::provider::IcebergTable;
+use crate::scan::sieve::with_sieves;
 use crate::semantics::correlation::explain_failure;
 use crate::semantics::finish;
 use crate::semantics::physical::loops::without_spilling;
@@ -65,7 +66,7 @@ impl QueryPlanner for InlayQueryPlanner {
             settled = replays.record(settled, &self.0)?;
         }
         let settled = &finish(settled)?;
-        let physical = self.0.create_physical_plan(settled, session).await;
+        let physical = (self.0.create_physical_plan(settled, session).await).and_then(with_sieves);
         let physical = physical.or_else(|error| explain_failure(plan, error))?;
         let physical = free_order_of_deletes(without_spilling(physical, session.runtime_env())?)?;
         match Workers::of(session.config()) {

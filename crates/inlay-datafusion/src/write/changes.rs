@@ -3,11 +3,15 @@
 //! It has one row for each row that a statement inserts, updates or deletes. [`ChangeColumns`] names
 //! the columns of its batches, and a [`ChangeLayout`] says what they mean for one statement.
 
+use std::sync::Arc;
+
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use datafusion::arrow::buffer::ScalarBuffer;
 use datafusion::arrow::datatypes::{Int32Type, Int64Type};
 use serde::{Deserialize, Serialize};
 
+use super::source_columns::{SourceColumn, SourceColumns};
+use crate::Result;
 use crate::scan::target::{FILE_ID, ROW};
 
 /// The column with the number of the clause that applies to a row.
@@ -23,7 +27,7 @@ pub(super) trait ChangeColumns {
     fn positions(&self) -> ScalarBuffer<u64>;
     /// The clause that applies to each row, as an index of [`ChangeLayout::effects`].
     fn clauses(&self) -> &[i32];
-    /// One array for each of [`ChangeLayout::columns`]. A value is arbitrary unless its row's clause sets it.
+    /// The columns after those. [`ChangeLayout::values`] knows which is which.
     fn new_values(&self) -> &[ArrayRef];
 }
 
@@ -51,12 +55,57 @@ impl ChangeColumns for RecordBatch {
 pub(crate) struct ChangeLayout {
     /// What each clause does. An UPDATE or a DELETE has one clause.
     pub(super) effects: Vec<Effect>,
-    /// The columns that the stream has new values for, ascending. With an insert, these are all.
+    /// The columns that get new values, ascending. With an insert, these are all.
     pub(super) columns: Vec<usize>,
     /// Whether one row may be in the stream several times. Otherwise that is an error.
     pub(super) allows_repeats: bool,
     /// The columns by which that error names the row.
     pub(super) key: Vec<usize>,
+    /// Those of `columns` whose values are not in the stream. Its last column then has references to them.
+    #[serde(skip)]
+    pub(super) source: Option<Arc<SourceColumns>>,
+}
+
+impl ChangeLayout {
+    /// The values of a column of the table, if they are not in the stream.
+    pub(super) fn in_source(&self, column: usize) -> Option<&SourceColumn> {
+        self.source.as_ref()?.columns.get(&column)
+    }
+
+    /// Each of `columns` with the place in a batch of its new values, or of the references to them.
+    pub(super) fn places(&self) -> impl Iterator<Item = (usize, usize)> {
+        let left_out = self
+            .source
+            .as_ref()
+            .map_or(0, |source| source.columns.len());
+        let (references, mut places) = (HEAD.len() + self.columns.len() - left_out, HEAD.len()..);
+        self.columns.iter().map(move |&column| {
+            let own = self.in_source(column).is_none().then(|| places.next());
+            (column, own.flatten().unwrap_or(references))
+        })
+    }
+
+    /// One array for each of `columns`. A value is arbitrary unless its row's clause sets it.
+    pub(super) fn all_values(&self, changes: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        (self.places().map(|place| self.values_at(changes, place))).collect()
+    }
+
+    /// The new values of a column of the table, if any clause sets it.
+    pub(super) fn values(&self, changes: &RecordBatch, column: usize) -> Result<Option<ArrayRef>> {
+        let place = self.places().find(|(own, _)| *own == column);
+        (place.map(|place| self.values_at(changes, place))).transpose()
+    }
+
+    fn values_at(
+        &self,
+        changes: &RecordBatch,
+        (column, place): (usize, usize),
+    ) -> Result<ArrayRef> {
+        match self.in_source(column) {
+            Some(source) => source.values(changes.column(place).as_primitive()),
+            None => Ok(changes.column(place).clone()),
+        }
+    }
 }
 
 /// What a clause does to a row.

@@ -6,7 +6,8 @@
 //!    transaction. After a conflict it starts again.
 //! 3. [`apply`] turns the changes into files. It splices old files or defers their changes, and writes new rows.
 //!
-//! [`keys`] names a row in an error, and finds the repeated keys of an upsert.
+//! [`keys`] names a row in an error, and finds the repeated keys of an upsert. [`source_columns`] keeps
+//! the values that a MERGE only copies out of its join, with their decimals [`packed`].
 //!
 //! ```text
 //! WriteDriverExec          run
@@ -20,7 +21,9 @@ pub(crate) mod apply;
 mod changes;
 pub(crate) mod keys;
 pub(crate) mod lower;
+mod packed;
 pub(crate) mod run;
+mod source_columns;
 
 /// What a write did.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -92,22 +92,6 @@ async fn a_repeated_key_is_found_across_the_parts_of_a_source() {
     assert_eq!(free.files(), before);
 }
 
-#[tokio::test]
-async fn changes_to_one_file_that_do_not_fit_are_refused() {
-    let (_, limited) = limited(
-        "CREATE TABLE t AS SELECT '' AS text FROM range(60000)",
-        4 * MB,
-    )
-    .await;
-    let update = "UPDATE t SET text = repeat('x', 100) || _pos";
-    let error = error_message(&limited.try_run(update).await.unwrap_err());
-    assert!(
-        error.contains("the changes to one data file take"),
-        "{error}"
-    );
-    assert_eq!(limited.rows("SELECT max(length(text)) FROM t").await, "0");
-}
-
 /// The target takes 12 MB in memory and little on disk.
 const WIDE: &str = "
     CREATE TABLE t PARTITIONED BY (truncate(250, id)) AS

@@ -190,6 +190,10 @@ impl Catalog for Watched<Arc<dyn Catalog>> {
         self.0.call("state", "catalog", 0, self.1.state()).await
     }
 
+    async fn glance(&self) -> Result<Arc<dyn CatalogState>> {
+        self.0.call("state", "glance", 0, self.1.glance()).await
+    }
+
     async fn commit(&self, change: &CatalogChange) -> Result<()> {
         self.0
             .call("commit", "catalog", 0, self.1.commit(change))

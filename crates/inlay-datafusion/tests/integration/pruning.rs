@@ -3,13 +3,13 @@
 use crate::fixture::Fixture;
 
 /// The data files that a statement reads, starting from empty caches, and its rows.
-async fn opened(fixture: &Fixture, sql: &str) -> (usize, String) {
+pub(crate) async fn opened(fixture: &Fixture, sql: &str) -> (usize, String) {
     let fresh = fixture.other().await;
     let rows = fresh.rows(sql).await;
     (fresh.probe.take_read(".parquet").len(), rows)
 }
 
-async fn assert_opens(fixture: &Fixture, table: &str, cases: &[(&str, usize, usize)]) {
+pub(crate) async fn assert_opens(fixture: &Fixture, table: &str, cases: &[(&str, usize, usize)]) {
     for &(filter, files, rows) in cases {
         let sql = format!("SELECT count(_pos) FROM {table} WHERE {filter}");
         assert_eq!(

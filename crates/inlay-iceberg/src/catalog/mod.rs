@@ -34,6 +34,13 @@ pub trait Catalog: Debug + Send + Sync {
     /// A new look at the catalog.
     async fn state(&self) -> Result<Arc<dyn CatalogState>>;
 
+    /// A look that reads only what it is asked for, so its cost need not grow with the catalog.
+    ///
+    /// Its answers may be of different moments. [`CatalogState::is_torn`] tells.
+    async fn glance(&self) -> Result<Arc<dyn CatalogState>> {
+        self.state().await
+    }
+
     /// Announces a table that a commit may create. A service answers with the metadata to start from.
     ///
     /// Fails with [`Error::Unsupported`](crate::Error::Unsupported) if it can only create at once.
@@ -73,6 +80,11 @@ pub trait CatalogState: Debug + Send + Sync {
 
     /// What a name stands for.
     async fn pointer(&self, name: &Name) -> Result<Option<Pointer>>;
+
+    /// Whether a commit came between two of its answers, so that [`Catalog::state`] would serve better.
+    fn is_torn(&self) -> bool {
+        false
+    }
 }
 
 /// The name of a table or a view.

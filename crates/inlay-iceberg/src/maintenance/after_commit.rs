@@ -68,7 +68,7 @@ impl Warehouse {
         {
             return Ok(());
         }
-        let table = self.begin().await?.table(&table.name).await?;
+        let table = self.begin_lazily().await?.table(&table.name).await?;
         let (expirable, all) = (
             table.expirable_snapshots()?,
             table.metadata.snapshots().len(),

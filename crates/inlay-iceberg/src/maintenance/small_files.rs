@@ -36,7 +36,7 @@ impl Warehouse {
         branch: &str,
         partitions: &HashSet<Partition>,
     ) -> Result<()> {
-        let transaction = self.begin().await?;
+        let transaction = self.begin_lazily().await?;
         let table = transaction.table(name).await?;
         let (version, settings) = (
             table.at(&Selector::Ref(branch.to_owned()))?,

@@ -13,6 +13,7 @@ mod stores;
 
 use std::fmt::Debug;
 use std::future::ready;
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::time::SystemTime;
 
@@ -45,6 +46,11 @@ pub trait Storage: Debug + Send + Sync {
 
     /// Starts a file that does not exist yet. Its copy segments refer to the file at `source`.
     async fn create(&self, location: &str, source: Option<&str>) -> Result<Box<dyn NewFile>>;
+
+    /// The size of the blocks that a new file may share with the one at `source`, if it can share any.
+    async fn block_size(&self, _source: &str) -> Option<NonZeroU32> {
+        None
+    }
 
     /// Removes a file. It is no error if there is none.
     async fn delete(&self, location: &str) -> Result<()>;

@@ -1,6 +1,7 @@
 //! Finds the store of a location, and the credentials for it.
 
 use std::collections::{BTreeMap, HashMap};
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -221,6 +222,10 @@ impl Storage for Stores {
             from,
             source: source.to_owned(),
         }))
+    }
+
+    async fn block_size(&self, source: &str) -> Option<NonZeroU32> {
+        self.of(source).await.ok()?.block_size(source).await
     }
 
     async fn delete(&self, location: &str) -> Result<()> {

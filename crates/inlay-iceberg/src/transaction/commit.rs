@@ -58,7 +58,7 @@ impl Transaction {
         let (catalog, started) = (&self.0.warehouse.catalog, Instant::now());
         if staged.objects.is_empty() && staged.namespaces.is_empty() {
             if !staged.assignments.is_empty() {
-                let (now, mut footing) = (catalog.state().await?, Footing::default());
+                let (now, mut footing) = (catalog.glance().await?, Footing::default());
                 self.check_assignments(&mut footing, staged, &*now).await?;
             }
             return Ok(Vec::new());
@@ -66,7 +66,7 @@ impl Transaction {
         let (mut drafts, mut last_seen, mut without_cause) = (Drafts::new(self.ledger()), None, 0);
         loop {
             let mut attempt = Attempt::new(drafts);
-            self.prepare(&mut attempt, staged, &*catalog.state().await?, upkeep)
+            self.prepare(&mut attempt, staged, &*catalog.glance().await?, upkeep)
                 .await?;
             let Some(lost) = self.publish(&attempt).await? else {
                 self.clean_up(attempt.old_metadata, attempt.purged).await;

@@ -134,6 +134,13 @@ impl Warehouse {
         Ok(Transaction::new(self.clone(), self.catalog.state().await?))
     }
 
+    /// Like [`Warehouse::begin`], but each name is pinned when it is first used. That costs the same in a catalog of any size.
+    ///
+    /// Whoever uses several names must start again with `begin` if the transaction [is torn](Transaction::is_torn).
+    pub async fn begin_lazily(&self) -> Result<Transaction> {
+        Ok(Transaction::new(self.clone(), self.catalog.glance().await?))
+    }
+
     /// Like [`Warehouse::begin`], for code that cannot be suspended. It may be on a runtime's only thread.
     pub fn begin_blocking(&self) -> Result<Transaction> {
         let warehouse = self.clone();
@@ -179,6 +186,11 @@ impl Transaction {
     /// When the catalog was pinned.
     pub fn began(&self) -> Instant {
         self.0.began
+    }
+
+    /// Whether it was [begun lazily](Warehouse::begin_lazily), and has seen some names before a commit and others after it.
+    pub fn is_torn(&self) -> bool {
+        self.0.base.is_torn()
     }
 
     /// The warehouse.
@@ -284,7 +296,7 @@ impl Transaction {
     /// Whether a table that it loaded has had a commit since, which may have expired what it read.
     pub async fn is_outdated(&self) -> Result<bool> {
         let used = self.staged().names_used.clone();
-        let now = self.0.warehouse.catalog.state().await?;
+        let now = self.0.warehouse.catalog.glance().await?;
         for (name, pointer) in used {
             if now.pointer(&name).await? != Some(pointer) {
                 return Ok(true);

@@ -5,6 +5,7 @@
 //! - A [`Deferral`] leaves a file as it is. It hides the old rows, and puts their new values into a [`carrier`].
 //!   [`Writer::should_defer`] chooses between the two.
 //! - [`Debts`] has a [`fold`] made of the files that have too many hidden rows, and keeps the carriers few.
+//! - [`jobs`] reads what the encoder and the splicer need, and runs them on threads.
 //! - [`redo`] makes a transaction's edits again, after another writer has replaced their files.
 //!
 //! Delete files are encoded in `deletes`.
@@ -14,6 +15,7 @@ mod carrier;
 mod debts;
 mod defer;
 mod fold;
+mod jobs;
 pub(crate) mod metrics;
 mod redo;
 mod splice;
@@ -21,16 +23,14 @@ mod splice;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use futures::future::try_join_all;
-use inlay_parquet::{Chunk, Job, Layout, Stamp};
-use tokio::sync::Semaphore;
+use inlay_parquet::Layout;
 use uuid::Uuid;
 
+use self::jobs::Capacity;
 use crate::storage::{Ledger, NewFile};
 use crate::table::{CARRIER, check_columns};
-use crate::task::{Task, spawn};
 use crate::types::{Form, arrow_schema};
-use crate::{Error, LiveFile, Result, Settings, Table};
+use crate::{Error, Result, Settings, Table};
 
 pub use self::append::RowWriter;
 pub use self::debts::Debts;
@@ -51,7 +51,7 @@ struct Shared {
     /// That of rows which were in the table before, and so keep their lineage.
     layout_of_copies: Arc<Layout>,
     ledger: Arc<Ledger>,
-    threads: Arc<Semaphore>,
+    capacity: Capacity,
 }
 
 impl Writer {
@@ -80,17 +80,13 @@ impl Writer {
             }
             false => layout.clone(),
         };
-        // One more, so that a core has work while a job waits for its bytes.
-        let threads = Arc::new(Semaphore::new(
-            threads.clamp(1, 1024) + usize::from(threads > 1),
-        ));
         Ok(Self(Arc::new(Shared {
             table,
             settings,
             layout,
             layout_of_copies,
             ledger,
-            threads,
+            capacity: Capacity::new(threads),
         })))
     }
 
@@ -112,54 +108,5 @@ impl Writer {
         self.0.ledger.add(&location);
         let file = self.table().io.storage().create(&location, source).await?;
         Ok((location, file))
-    }
-
-    /// Starts the jobs of one row group, which read from `source` if they splice.
-    fn start(
-        &self,
-        jobs: Vec<Job>,
-        stamp: Option<Stamp>,
-        source: Option<&Arc<LiveFile>>,
-    ) -> Task<Vec<Chunk>> {
-        let (writer, source) = (self.clone(), source.cloned());
-        spawn(async move {
-            let run_all = |jobs: Vec<Job>| {
-                try_join_all(
-                    jobs.into_iter()
-                        .map(|job| writer.run(job, source.as_deref())),
-                )
-            };
-            let mut chunks = Vec::from_iter(run_all(jobs).await?.into_iter().flatten());
-            if let Some(stamp) = stamp {
-                let jobs = stamp.jobs(&chunks)?;
-                chunks.extend(run_all(jobs).await?.into_iter().flatten());
-            }
-            Ok(chunks)
-        })
-    }
-
-    async fn run(&self, job: Job, source: Option<&LiveFile>) -> Result<Vec<Chunk>> {
-        let location = source.map_or("a new file", LiveFile::location);
-        let chunks = if job.is_copy() {
-            job.run(Vec::new())
-        } else {
-            let turn = self.0.threads.clone().acquire_owned().await;
-            let bytes = match source.filter(|_| !job.ranges().is_empty()) {
-                Some(source) => {
-                    self.table()
-                        .io
-                        .read_pages(&source.data, job.ranges())
-                        .await?
-                }
-                None => Vec::new(),
-            };
-            let run = tokio::task::spawn_blocking(move || {
-                let _turn = turn;
-                job.run(bytes)
-            });
-            // Whole columns are decoded by the `parquet` crate, which panics on some damage.
-            run.await.map_err(|cause| Error::damaged(location, cause))?
-        };
-        chunks.map_err(|cause| Error::parquet(location, cause))
     }
 }

@@ -13,6 +13,9 @@ use crate::{Error, LiveFile, Result, RowMapping};
 /// The row groups of one file that are in work, or done and waiting to be written.
 const ROW_GROUPS_AHEAD: usize = 3;
 
+/// A smaller file has few blocks that its successor could share.
+const SHARING_FROM_BYTES: u64 = 256 << 10;
+
 /// What became of an edited file.
 #[derive(Debug)]
 pub enum Spliced {
@@ -110,6 +113,11 @@ impl Writer {
         .map_err(failed)?;
         if row_groups.is_empty() {
             return Ok(Spliced::Emptied);
+        }
+        if old.size() >= SHARING_FROM_BYTES
+            && let Some(block) = table.io.storage().block_size(source).await
+        {
+            assembler.align_copies(block);
         }
         let mut stamps = stamps.into_iter();
         let started = futures::stream::iter(row_groups)

@@ -79,6 +79,17 @@ fn bits_at_level(levels: &[u8; 64], level: u8) -> u64 {
     (flags.as_chunks().0.iter().rev()).fold(0, |bits, flags| bits << 8 | gather(flags))
 }
 
+/// Each word with the number of bits that are set before it.
+fn counted(words: impl IntoIterator<Item = u64>) -> Vec<(usize, u64)> {
+    let mut total = 0;
+    let with_count = |bits: u64| {
+        let before = total;
+        total += bits.count_ones() as usize;
+        (before, bits)
+    };
+    words.into_iter().map(with_count).collect()
+}
+
 impl<S: Store> Cells<S> {
     pub(crate) fn new(values: S) -> Self {
         Self {
@@ -120,16 +131,21 @@ impl RowMap {
         }
         if levels.count_values(leaf) < levels.cells {
             let (whole, rest) = levels.definition.as_chunks::<64>();
-            let (mut last, mut values) = ([0; 64], 0);
+            let mut last = [0; 64];
             last[..rest.len()].copy_from_slice(rest);
-            let block = |levels| {
-                let (before, bits) = (values, bits_at_level(levels, leaf.max_definition));
-                values += bits.count_ones() as usize;
-                (before, bits)
-            };
-            map.blocks = whole.iter().chain([&last]).map(block).collect();
+            let bits = |levels| bits_at_level(levels, leaf.max_definition);
+            map.blocks = counted(whole.iter().chain([&last]).map(bits));
         }
         map
+    }
+
+    /// For rows of one cell each. There is a bit for each that is a value, or no bit at all if every one is.
+    pub(crate) fn of_flat(rows: usize, has_value: Vec<u64>) -> Self {
+        Self {
+            rows,
+            cell_of_row: vec![],
+            blocks: counted(has_value),
+        }
     }
 
     #[inline]

@@ -43,13 +43,18 @@ impl Dictionary {
         &self.values
     }
 
-    /// Speeds up [`Dictionary::intern`], which from now on may only be given values among these.
+    /// Speeds up [`Dictionary::intern`], which until the next call may only be given values among these.
     pub(crate) fn prepare_for(&mut self, coming: &Values) {
+        let (earlier, old) = (self.direct.take(), &self.values);
         self.direct = match coming.width() {
-            Some(4) => Direct::new(&self.values, coming, |word| i32::from_le_bytes(word).into()),
-            Some(8) => Direct::new(&self.values, coming, i64::from_le_bytes),
+            Some(4) => Direct::new(earlier, old, coming, |word| i32::from_le_bytes(word).into()),
+            Some(8) => Direct::new(earlier, old, coming, i64::from_le_bytes),
             _ => None,
         };
+        // It would lack the values that are added from now on.
+        if self.direct.is_some() {
+            self.table.clear();
+        }
     }
 
     /// The index of each value, adding those that are new.
@@ -125,17 +130,24 @@ impl Dictionary {
 }
 
 impl Direct {
+    /// Keeps an `earlier` one if that has a slot for each coming number.
     fn new<const N: usize>(
+        earlier: Option<Self>,
         old: &Values,
         coming: &Values,
         number: impl Fn([u8; N]) -> i64,
     ) -> Option<Self> {
-        let all = old
-            .words()
-            .iter()
-            .chain(coming.words())
-            .map(|&word| number(word));
-        let (least, most) = all.fold((i64::MAX, i64::MIN), |(a, b), n| (a.min(n), b.max(n)));
+        let widened = |range: (i64, i64), values: &Values| {
+            let numbers = values.words().iter().map(|&word| number(word));
+            numbers.fold(range, |(a, b), n| (a.min(n), b.max(n)))
+        };
+        let (least, most) = widened((i64::MAX, i64::MIN), coming);
+        let has_room =
+            |of: &Self| of.least <= least && most.abs_diff(of.least) < of.slots.len() as u64;
+        if let Some(earlier) = earlier.filter(has_room) {
+            return Some(earlier);
+        }
+        let (least, most) = widened((least, most), old);
         let span = usize::try_from(most.checked_sub(least)?).ok()?;
         let count = u32::try_from(old.count() + coming.count()).ok()?;
         (span < SLOTS_PER_VALUE * count as usize).then(|| {

@@ -2,8 +2,9 @@
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type,
-    Int64Type, Time64MicrosecondType, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
+    ArrowPrimitiveType, DataType, Date32Type, Decimal32Type, Decimal64Type, Decimal128Type,
+    Float32Type, Float64Type, Int32Type, Int64Type, Time64MicrosecondType, TimeUnit,
+    TimestampMicrosecondType, TimestampNanosecondType,
 };
 use parquet::basic::Type as Physical;
 
@@ -148,6 +149,12 @@ fn push_values(
             )
         };
     }
+    macro_rules! decimals {
+        ($type:ty, $precision:expr) => {{
+            let values = numbers::<$type>(array, at).map(i128::from);
+            push_decimals(leaf, $precision, count, values, out)?
+        }};
+    }
     macro_rules! bytes {
         ($array:expr) => {{
             let array = $array;
@@ -172,24 +179,23 @@ fn push_values(
         DataType::Binary => bytes!(array.as_binary::<i32>()),
         DataType::BinaryView => bytes!(array.as_binary_view()),
         DataType::FixedSizeBinary(_) => bytes!(array.as_fixed_size_binary()),
-        &DataType::Decimal128(precision, _) => {
-            let limit = 10u128.saturating_pow(precision.into());
-            let mut fits = true;
-            let values = numbers::<Decimal128Type>(array, at)
-                .inspect(|value| fits &= value.unsigned_abs() < limit);
-            push_decimals(leaf, count, values, out);
-            if !fits {
-                let name = leaf.name();
-                let cause = format!("a value of column {name} has more than {precision} digits");
-                return Err(Error::Invalid(cause));
-            }
-        }
+        &DataType::Decimal32(precision, _) => decimals!(Decimal32Type, precision),
+        &DataType::Decimal64(precision, _) => decimals!(Decimal64Type, precision),
+        &DataType::Decimal128(precision, _) => decimals!(Decimal128Type, precision),
         other => return Err(Error::Unsupported(format!("the type {other}"))),
     }
     Ok(())
 }
 
-fn push_decimals(leaf: &Leaf, count: usize, values: impl Iterator<Item = i128>, out: &mut Values) {
+fn push_decimals(
+    leaf: &Leaf,
+    precision: u8,
+    count: usize,
+    values: impl Iterator<Item = i128>,
+    out: &mut Values,
+) -> Result<()> {
+    let (limit, mut fits) = (10u128.saturating_pow(precision.into()), true);
+    let values = values.inspect(|value| fits &= value.unsigned_abs() < limit);
     match (leaf.physical(), leaf.width) {
         (Physical::INT32, _) => out.extend_words(count, values.map(|v| (v as i32).to_le_bytes())),
         (Physical::INT64, _) => out.extend_words(count, values.map(|v| (v as i64).to_le_bytes())),
@@ -200,6 +206,12 @@ fn push_decimals(leaf: &Leaf, count: usize, values: impl Iterator<Item = i128>, 
             }
         }
     }
+    if !fits {
+        let name = leaf.name();
+        let cause = format!("a value of column {name} has more than {precision} digits");
+        return Err(Error::Invalid(cause));
+    }
+    Ok(())
 }
 
 fn null_in_required(leaf: &Leaf) -> Error {

@@ -58,6 +58,10 @@ impl Values {
         &self.data[self.start(range.start)..self.start(range.end)]
     }
 
+    pub(crate) fn all_bytes(&self) -> &[u8] {
+        &self.data
+    }
+
     /// All values as words, for a column whose width is `N`.
     pub(crate) fn words<const N: usize>(&self) -> &[[u8; N]] {
         self.data.as_chunks().0

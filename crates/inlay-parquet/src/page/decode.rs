@@ -13,7 +13,7 @@ use crate::{Error, Result};
 pub(crate) struct RawPage<'a> {
     pub(crate) header: Header,
     header_size: usize,
-    body: &'a [u8],
+    pub(super) body: &'a [u8],
 }
 
 /// The cells of a data page. Dictionary indices stay indices, since most are only copied.

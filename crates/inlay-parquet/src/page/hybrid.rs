@@ -27,32 +27,114 @@ pub(super) fn bit_width(max: u32) -> usize {
     (32 - max.leading_zeros()) as usize
 }
 
+/// The values of one run.
+enum Run<'a> {
+    Repeated(u32),
+    /// The bytes go on to the end of the input, so that a wide load seldom needs padding.
+    Packed(&'a [u8]),
+}
+
+/// Calls `visit` with the place, the length and the values of each run, up to `count` values in all.
+fn for_each_run<'a>(
+    bytes: &'a [u8],
+    width: usize,
+    count: usize,
+    mut visit: impl FnMut(usize, usize, Run<'a>),
+) -> Result<()> {
+    let (mut input, mut start) = (Input(bytes), 0);
+    while start < count {
+        let (header, wanted) = (input.varint()? as usize, count - start);
+        let (length, run) = if header & 1 == 0 {
+            let value = input.take(width.div_ceil(8))?.iter().rev();
+            let value = value.fold(0, |sum, &byte| sum << 8 | u32::from(byte));
+            (wanted.min(header >> 1), Run::Repeated(value))
+        } else {
+            let (length, packed) = ((header >> 1).saturating_mul(8).min(wanted), input.0);
+            // Some writers leave out the padding of the last group.
+            input.take((length * width).div_ceil(8))?;
+            (length, Run::Packed(packed))
+        };
+        visit(start, length, run);
+        start += length;
+    }
+    Ok(())
+}
+
+fn too_wide() -> Error {
+    Error::damaged("a bit width is over 32")
+}
+
 pub(super) fn decode<T: Code>(bytes: &[u8], width: usize, count: usize) -> Result<Vec<T>> {
-    let unpack = unpacker::<T>(width).ok_or_else(|| Error::damaged("a bit width is over 32"))?;
-    let mut input = Input(bytes);
+    let unpack = unpacker::<T>(width).ok_or_else(too_wide)?;
     // `count` comes from the file, so memory is only taken as runs turn out to be there.
     let mut out = Vec::with_capacity(count.min(1 << 16) + 8);
-    while out.len() < count {
-        let header = input.varint()? as usize;
-        let (start, wanted) = (out.len(), count - out.len());
-        if header & 1 == 0 {
-            let value = input.take(width.div_ceil(8))?;
-            let value = value
-                .iter()
-                .rev()
-                .fold(0, |sum, &byte| sum << 8 | u32::from(byte));
-            out.resize(start + wanted.min(header >> 1), T::from_bits(value));
-        } else {
-            let values = (header >> 1).saturating_mul(8).min(wanted);
-            // Some writers leave out the padding of the last group.
-            let packed = input.0;
-            input.take((values * width).div_ceil(8))?;
-            out.resize(start + values.next_multiple_of(8), T::default());
+    for_each_run(bytes, width, count, |start, length, run| match run {
+        Run::Repeated(value) => out.resize(start + length, T::from_bits(value)),
+        Run::Packed(packed) => {
+            out.resize(start + length.next_multiple_of(8), T::default());
             unpack(packed, out[start..].as_chunks_mut().0);
         }
-    }
+    })?;
     out.truncate(count);
     Ok(out)
+}
+
+/// Puts in the stead of each of some ascending places the value that is there. Other values stay packed.
+pub(super) fn decode_at(bytes: &[u8], width: usize, mut places: &mut [u32]) -> Result<()> {
+    let mask = (1u64
+        << Some(width)
+            .filter(|&width| width <= 32)
+            .ok_or_else(too_wide)?)
+        - 1;
+    let count = places.last().map_or(0, |&last| last as usize + 1);
+    for_each_run(bytes, width, count, |start, length, run| {
+        let within = places.partition_point(|&place| (place as usize) < start + length);
+        let own = places.split_off_mut(..within).unwrap_or_default();
+        match run {
+            Run::Repeated(value) => own.fill(value),
+            Run::Packed(packed) => own.iter_mut().for_each(|place| {
+                let bit = (*place as usize - start) * width;
+                *place = (word_at(packed, bit / 8) >> (bit % 8) & mask) as u32;
+            }),
+        }
+    })
+}
+
+/// Decodes values of one bit each into words, which have at least one bit more.
+pub(super) fn decode_bits(bytes: &[u8], count: usize) -> Result<Vec<u64>> {
+    // A piece of 56 bits may begin at any bit of a word, and then reaches into the next.
+    const PIECE: usize = 56;
+    let (mut words, mut highest) = (Vec::new(), 0);
+    for_each_run(bytes, 1, count, |start, length, run| {
+        words.resize((start + length) / 64 + 2, 0);
+        for done in (0..length).step_by(PIECE) {
+            let bits = match run {
+                Run::Repeated(value) => {
+                    highest = value.max(highest);
+                    u64::from(value).wrapping_neg()
+                }
+                Run::Packed(packed) => word_at(packed, done / 8),
+            };
+            let (bits, at) = (bits & !(u64::MAX << PIECE.min(length - done)), start + done);
+            let placed = u128::from(bits) << (at % 64);
+            words[at / 64] |= placed as u64;
+            words[at / 64 + 1] |= (placed >> 64) as u64;
+        }
+    })?;
+    match highest {
+        0 | 1 => Ok(words),
+        _ => Err(Error::damaged("a level is above the column's maximum")),
+    }
+}
+
+/// The eight bytes from this one on, with zeros for any that are missing.
+#[inline]
+fn word_at(bytes: &[u8], start: usize) -> u64 {
+    let rest = bytes.get(start..).unwrap_or_default();
+    match rest.first_chunk() {
+        Some(word) => u64::from_le_bytes(*word),
+        None => (rest.iter().rev()).fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
 }
 
 type Unpack<T> = fn(&[u8], &mut [[T; 8]]);
@@ -170,6 +252,16 @@ mod tests {
             encode(&values, width, &mut bytes);
             assert_eq!(decode::<u32>(&bytes, width, values.len()).unwrap(), values);
             assert!(decode::<u32>(&bytes[..bytes.len() / 2], width, values.len()).is_err());
+
+            let mut places = Vec::from_iter((0..values.len() as u32).filter(|_| rng.random()));
+            let picked = Vec::from_iter(places.iter().map(|&place| values[place as usize]));
+            decode_at(&bytes, width, &mut places).unwrap();
+            assert_eq!(places, picked);
+            if width == 1 {
+                let words = decode_bits(&bytes, values.len()).unwrap();
+                let bits = (0..=values.len()).map(|i| (words[i / 64] >> (i % 64) & 1) as u32);
+                assert_eq!(Vec::from_iter(bits), [values, vec![0]].concat());
+            }
         }
     }
 }

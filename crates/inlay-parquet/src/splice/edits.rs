@@ -1,6 +1,8 @@
+//! What is to happen to the rows of one file, and the part of that which falls in one row group.
+
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, AsArray, Int64Builder};
 use arrow::buffer::ScalarBuffer;
@@ -8,39 +10,40 @@ use arrow::datatypes::Int64Type;
 use roaring::{RoaringBitmap, RoaringTreemap};
 
 use super::inherited::Inherited;
+use super::updates::{NewValues, Update, Updates};
 use crate::layout::{is_opaque, opaque_value};
 use crate::{Constants, Error, Layout, Result};
 
 /// The changes to one file, by row position. A row that is both updated and deleted is deleted.
 #[derive(Debug, Clone, Default)]
 pub struct Edits {
-    deletes: Vec<u64>,
-    updates: BTreeMap<usize, Vec<Piece>>,
+    deletes: RoaringTreemap,
+    updates: BTreeMap<usize, Updates>,
     pub(super) constants: Constants,
     pub(super) inherited: BTreeMap<usize, Inherited>,
     pub(super) stamps_last_column: bool,
 }
 
-/// New values for some rows of one column.
-#[derive(Debug, Clone)]
-struct Piece {
-    rows: ScalarBuffer<u64>,
-    values: ArrayRef,
-}
-
 /// The edits that fall in one row group.
 #[derive(Debug)]
 pub(super) struct GroupEdits {
-    pub(super) first_row: u64,
-    /// Counted from the start of the row group.
-    pub(super) deletes: Vec<usize>,
-    updates: BTreeMap<usize, Vec<Piece>>,
+    /// The positions of its rows in the file.
+    pub(super) rows: Range<u64>,
+    of_file: Arc<Edits>,
+    /// Listed only once a job of this row group runs.
+    deletes: OnceLock<Vec<usize>>,
+    /// Takes the place of the file's updates of one column.
+    stamp: Option<(usize, Updates)>,
 }
 
 impl Edits {
     /// Deletes the rows at these positions, which may come in any order and more than once.
     pub fn delete(&mut self, rows: impl IntoIterator<Item = u64>) {
-        self.deletes.extend(rows);
+        for row in rows {
+            if self.deletes.try_push(row).is_err() {
+                self.deletes.insert(row);
+            }
+        }
     }
 
     /// Gives a top-level column of the layout new values at these positions.
@@ -52,22 +55,24 @@ impl Edits {
         rows: ScalarBuffer<u64>,
         values: ArrayRef,
     ) -> Result<()> {
-        if rows.len() != values.len() {
-            return Err(Error::Invalid(
-                "an update needs one value for each position".into(),
-            ));
-        }
-        let Some(first) = rows.first() else {
+        if rows.is_empty() && values.is_empty() {
             return Ok(());
-        };
-        let pieces = self.updates.entry(column).or_default();
-        let last = pieces.last().and_then(|piece| piece.rows.last());
-        if last >= Some(first) || !rows.is_sorted_by(|a, b| a < b) {
-            return Err(Error::Invalid(
-                "the positions of updates must ascend".into(),
-            ));
         }
-        pieces.push(Piece { rows, values });
+        let updates = self.updates.entry(column);
+        match updates.or_insert(Updates::Given(Vec::new())) {
+            Updates::Given(others) => Update { rows, values }.append_to(others),
+            Updates::Loadable(_) => Err(updated_twice(column)),
+        }
+    }
+
+    /// Gives a top-level column of the layout all its new values, which are loaded as the jobs run.
+    pub fn update_from(&mut self, column: usize, values: Arc<dyn NewValues>) -> Result<()> {
+        if self.updates.contains_key(&column) {
+            return Err(updated_twice(column));
+        }
+        if !values.rows().is_empty() {
+            self.updates.insert(column, Updates::Loadable(values));
+        }
         Ok(())
     }
 
@@ -91,79 +96,94 @@ impl Edits {
     }
 
     pub(super) fn sets_null(&self, column: usize) -> bool {
-        let mut pieces = self.updates.get(&column).into_iter().flatten();
-        pieces.any(|piece| piece.values.null_count() > 0)
+        self.updates.get(&column).is_some_and(Updates::has_null)
     }
 
     /// The positions that are deleted.
     pub fn deleted_rows(&self) -> RoaringTreemap {
-        self.deletes.iter().collect()
+        self.deletes.clone()
     }
 
     /// The positions at which some column is given a value, be it the one that it has.
     pub fn assigned_rows(&self) -> RoaringTreemap {
         // The columns of one assignment share their positions.
-        let mut seen = HashSet::new();
-        let pieces = self.updates.values().flatten().map(|piece| &piece.rows);
-        let distinct = pieces.filter(|rows| seen.insert(rows.as_ptr_range()));
-        let runs = distinct.flat_map(|rows| rows.chunk_by(|a, b| a + 1 == *b));
-        row_set(runs.map(|run| run[0]..run[0] + run.len() as u64))
+        let (mut lists, mut sets) = (HashSet::new(), HashSet::new());
+        let (mut listed, mut all) = (Vec::new(), RoaringTreemap::new());
+        for updates in self.updates.values() {
+            match updates {
+                Updates::Given(given) => {
+                    let each = given.iter().map(|update| &update.rows);
+                    listed.extend(each.filter(|rows| lists.insert(rows.as_ptr_range())));
+                }
+                Updates::Loadable(values) if sets.insert(std::ptr::from_ref(values.rows())) => {
+                    all |= values.rows();
+                }
+                Updates::Loadable(_) => {}
+            }
+        }
+        let runs = (listed.iter()).flat_map(|rows| rows.chunk_by(|a, b| a + 1 == *b));
+        all | row_set(runs.map(|run| run[0]..run[0] + run.len() as u64))
     }
 
-    /// Puts the deletes in order, and makes sure that the edits fit the file.
-    pub(super) fn prepare(&mut self, layout: &Layout, rows: u64) -> Result<()> {
-        self.deletes.sort_unstable();
-        self.deletes.dedup();
-        let mut last = self.deletes.last();
-        for (&column, pieces) in &self.updates {
-            for piece in pieces {
-                layout.check(column, &piece.values)?;
-                if is_opaque(layout.arrow.field(column)) {
-                    return Err(opaque_value(layout.arrow.field(column)));
-                }
-                last = last.max(piece.rows.last());
+    /// Makes sure that the edits fit the file.
+    pub(super) fn check(&self, layout: &Layout, rows: u64) -> Result<()> {
+        let mut last = self.deletes.max();
+        for (&column, updates) in &self.updates {
+            if let Updates::Given(given) = updates {
+                (given.iter()).try_for_each(|update| layout.check(column, &update.values))?;
+            }
+            match layout.arrow.fields().get(column) {
+                Some(field) if is_opaque(field) => return Err(opaque_value(field)),
+                Some(_) => last = last.max(updates.last_row()),
+                None => return Err(Error::Invalid(format!("there is no column {column}"))),
             }
         }
         match last {
-            Some(&last) if last >= rows => Err(Error::Invalid(format!(
+            Some(last) if last >= rows => Err(Error::Invalid(format!(
                 "there is no row {last} in a file of {rows} rows"
             ))),
             _ => Ok(()),
         }
     }
+}
 
-    pub(super) fn within(&self, rows: Range<u64>) -> GroupEdits {
-        let cut = |piece: &Piece| {
-            let kept = indices_within(&piece.rows, &rows);
-            (!kept.is_empty()).then(|| Piece {
-                rows: piece.rows.slice(kept.start, kept.len()),
-                values: piece.values.slice(kept.start, kept.len()),
-            })
-        };
-        let deletes = &self.deletes[indices_within(&self.deletes, &rows)];
-        GroupEdits {
-            first_row: rows.start,
-            deletes: deletes
-                .iter()
-                .map(|row| (row - rows.start) as usize)
-                .collect(),
-            updates: (self.updates.iter())
-                .map(|(&column, pieces)| (column, pieces.iter().filter_map(cut).collect()))
-                .collect(),
-        }
-    }
+fn updated_twice(column: usize) -> Error {
+    Error::Invalid(format!("column {column} has its new values already"))
 }
 
 impl GroupEdits {
-    fn pieces(&self, column: usize) -> &[Piece] {
-        self.updates.get(&column).map_or(&[], Vec::as_slice)
+    pub(super) fn new(of_file: Arc<Edits>, rows: Range<u64>) -> Self {
+        Self {
+            rows,
+            of_file,
+            deletes: OnceLock::new(),
+            stamp: None,
+        }
+    }
+
+    fn of_column(&self, column: usize) -> Option<&Updates> {
+        match &self.stamp {
+            Some((stamped, updates)) if *stamped == column => Some(updates),
+            _ => self.of_file.updates.get(&column),
+        }
+    }
+
+    /// The positions in the file of some rows of the row group.
+    pub(super) fn in_file(&self, rows: &Range<usize>) -> Range<u64> {
+        self.rows.start + rows.start as u64..self.rows.start + rows.end as u64
     }
 
     /// The edits of one 64-bit column, with NULL for each of the `changed` rows that it has no value for.
-    pub(super) fn stamped(&self, column: usize, changed: &RoaringTreemap) -> Self {
-        let given = self.pieces(column).iter().flat_map(|piece| {
-            let values = piece.values.as_primitive::<Int64Type>();
-            piece.rows.iter().copied().zip(values)
+    pub(super) fn stamped(
+        &self,
+        layout: &Layout,
+        column: usize,
+        changed: &RoaringTreemap,
+    ) -> Result<Self> {
+        let given = self.updates(layout, column)?;
+        let given = given.iter().flat_map(|update| {
+            let values = update.values.as_primitive::<Int64Type>();
+            update.rows.iter().copied().zip(values)
         });
         let (mut given, mut rows, mut values) = (given.peekable(), Vec::new(), Int64Builder::new());
         let mut push = |(row, value)| {
@@ -175,47 +195,63 @@ impl GroupEdits {
             push(given.next_if(|(at, _)| *at == row).unwrap_or((row, None)));
         }
         given.for_each(push);
-        let piece = (!rows.is_empty()).then(|| Piece {
+        let update = (!rows.is_empty()).then(|| Update {
             rows: rows.into(),
             values: Arc::new(values.finish()),
         });
-        Self {
-            first_row: self.first_row,
-            deletes: self.deletes.clone(),
-            updates: [(column, Vec::from_iter(piece))].into(),
-        }
+        Ok(Self {
+            stamp: Some((column, Updates::Given(Vec::from_iter(update)))),
+            ..Self::new(self.of_file.clone(), self.rows.clone())
+        })
+    }
+
+    /// The number of deletes among these rows of the row group.
+    pub(super) fn count_deletes(&self, rows: &Range<usize>) -> usize {
+        self.of_file.deletes.range_cardinality(self.in_file(rows)) as usize
+    }
+
+    /// The deleted rows, counted from the start of the row group.
+    pub(super) fn deletes(&self) -> &[usize] {
+        self.deletes.get_or_init(|| {
+            let mut deletes = self.of_file.deletes.iter();
+            deletes.advance_to(self.rows.start);
+            let own = deletes.take_while(|row| *row < self.rows.end);
+            own.map(|row| (row - self.rows.start) as usize).collect()
+        })
     }
 
     /// The number of rows of this column that are assigned a value.
     pub(super) fn updated_rows(&self, column: usize) -> usize {
-        self.pieces(column)
-            .iter()
-            .map(|piece| piece.rows.len())
-            .sum()
+        (self.of_column(column)).map_or(0, |updates| updates.count(&self.rows))
     }
 
     /// Whether an edit of this column falls in these rows of the row group.
     pub(super) fn touches(&self, column: usize, rows: &Range<usize>) -> bool {
-        let in_file = self.first_row + rows.start as u64..self.first_row + rows.end as u64;
-        let pieces = self.pieces(column);
-        let next = pieces.partition_point(|piece| piece.rows.last() < Some(&in_file.start));
-        !indices_within(&self.deletes, rows).is_empty()
-            || pieces
-                .get(next)
-                .is_some_and(|p| !indices_within(&p.rows, &in_file).is_empty())
+        self.count_deletes(rows) > 0
+            || (self.of_column(column)).is_some_and(|of| of.count(&self.in_file(rows)) > 0)
     }
 
-    /// The updated rows of a column, counted from the start of the row group, and their values.
-    pub(super) fn updates(&self, column: usize) -> (Vec<usize>, Vec<ArrayRef>) {
-        let pieces = self.pieces(column);
-        let mut rows = Vec::with_capacity(pieces.iter().map(|piece| piece.rows.len()).sum());
-        for piece in pieces {
-            rows.extend(piece.rows.iter().map(|row| (row - self.first_row) as usize));
-        }
-        (
-            rows,
-            pieces.iter().map(|piece| piece.values.clone()).collect(),
-        )
+    /// The memory that it takes to load the updates of a column in these rows of the row group.
+    pub(super) fn load_size(&self, column: usize, rows: &Range<usize>) -> usize {
+        (self.of_column(column)).map_or(0, |of| of.count(&self.in_file(rows)) * of.row_size())
+    }
+
+    /// Loads all updates of a column.
+    pub(super) fn updates(&self, layout: &Layout, column: usize) -> Result<Vec<Update>> {
+        self.updates_in(layout, column, &self.rows)
+    }
+
+    /// Loads those at some positions of the file.
+    pub(super) fn updates_in(
+        &self,
+        layout: &Layout,
+        column: usize,
+        rows: &Range<u64>,
+    ) -> Result<Vec<Update>> {
+        let updates = self.of_column(column).map(|of| of.load(rows));
+        let updates = updates.transpose()?.unwrap_or_default();
+        (updates.iter()).try_for_each(|update| layout.check(column, &update.values))?;
+        Ok(updates)
     }
 }
 

@@ -43,7 +43,9 @@ pub(super) fn match_columns(
             "editing a file without field ids".into(),
         ));
     }
-    let old_column = |new: Option<i32>| old_columns.iter().position(|old| id(old) == new);
+    let places = old_columns.iter().enumerate().rev();
+    let places: HashMap<_, _> = places.map(|(place, old)| (id(old), place)).collect();
+    let old_column = |new: Option<i32>| places.get(&new).copied();
     let old_leaves: HashMap<i32, usize> = (0..old.num_columns())
         .filter_map(|leaf| Some((id(old.column(leaf).self_type())?, leaf)))
         .collect();
@@ -56,8 +58,9 @@ pub(super) fn match_columns(
     let as_before = |(column, field): (usize, &FieldRef)| match old_column(field_id(field)) {
         Some(old)
             if keeps_pages
-                && !edits.sets_null(column)
-                && !edits.inherited.contains_key(&column) =>
+                && !edits.inherited.contains_key(&column)
+                && (old_columns[old].is_optional() && field.is_nullable()
+                    || !edits.sets_null(column)) =>
         {
             let was_optional = old_columns[old].is_optional();
             (**field).clone().with_nullable(was_optional)

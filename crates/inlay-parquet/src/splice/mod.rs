@@ -1,7 +1,7 @@
 //! Plans the edit of one file.
 //!
 //! [`matching`] picks a step of the ladder for each column, and [`edits`] cuts the edits by row
-//! group. Each [`Task`] then copies a chunk, edits its [`pages`], or encodes it [`whole`].
+//! group, whose [`updates`] may be loaded late. Each [`Task`] then copies a chunk, edits its [`pages`], or encodes it [`whole`].
 
 pub(crate) mod edits;
 pub(crate) mod inherited;
@@ -10,6 +10,7 @@ mod matching;
 mod pages;
 mod patch;
 mod survey;
+pub(crate) mod updates;
 mod whole;
 
 use std::borrow::Cow;
@@ -112,7 +113,7 @@ impl Splice {
         rewrite: Rewrite,
     ) -> Result<Self> {
         let group_rows = row_ranges(&footer)?;
-        edits.prepare(layout, group_rows.last().map_or(0, |rows| rows.end))?;
+        edits.check(layout, group_rows.last().map_or(0, |rows| rows.end))?;
         let (layout, sources) = match_columns(&footer, layout, &edits, rewrite)?;
         let file = Arc::new(File {
             old: arrow_metadata(footer.clone())?,
@@ -153,10 +154,13 @@ impl Splice {
         };
         let is_stamped = edits.stamps_last_column;
         let columns = 0..file.sources.len() - usize::from(is_stamped);
+        let of_file = Arc::new(edits);
         for (row_group, rows) in group_rows.into_iter().enumerate() {
-            let edits = Arc::new(edits.within(rows.clone()));
-            splice.deleted_rows += edits.deletes.len() as u64;
-            if (edits.deletes.len() as u64) < rows.end - rows.start {
+            let count = (rows.end - rows.start) as usize;
+            let edits = Arc::new(GroupEdits::new(of_file.clone(), rows));
+            let deletes = edits.count_deletes(&(0..count));
+            splice.deleted_rows += deletes as u64;
+            if deletes < count {
                 splice.assembler.sorting.push(file.sorting(row_group));
                 splice
                     .row_groups
@@ -177,7 +181,7 @@ impl Stamp {
     pub fn jobs(self, chunks: &[Chunk]) -> Result<Vec<Job>> {
         let column = self.file.sources.len() - 1;
         let changed = chunks.iter().map(|chunk| &chunk.changed_rows).union();
-        let edits = Arc::new(self.edits.stamped(column, &changed));
+        let edits = Arc::new(self.edits.stamped(&self.file.layout, column, &changed)?);
         self.file.jobs(self.row_group, &edits, column..column + 1)
     }
 }
@@ -351,7 +355,7 @@ impl Task {
             )?]),
             Step::Pages { leaf, old_leaf } => {
                 let (old, leaf) = (file.chunk(row_group, old_leaf)?, &layout.leaves[leaf]);
-                let chunk = pages::splice_chunk(&old, leaf, &edits, &fetched, &layout.options);
+                let chunk = pages::splice_chunk(&old, leaf, &edits, &fetched, layout);
                 Ok(vec![chunk.map_err(|error| error.in_column(&leaf.name()))?])
             }
             Step::Whole {
@@ -361,7 +365,7 @@ impl Task {
             } => {
                 let mut old = whole::read_column(&file, row_group, old_column, column, fetched)?;
                 if let Some(inherited) = file.inherited.get(&column) {
-                    let mut first = edits.first_row;
+                    let mut first = edits.rows.start;
                     for piece in &mut old {
                         *piece = inherited.fill(piece, first..);
                         first += piece.len() as u64;

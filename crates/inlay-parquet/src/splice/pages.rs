@@ -9,6 +9,7 @@ use roaring::RoaringTreemap;
 use super::edits::GroupEdits;
 use super::patch::LeafEdits;
 use super::survey::Survey;
+use super::updates::{Update, overlapping};
 use super::whole::rewrite_chunk;
 use crate::chunk::bloom::Filters;
 use crate::chunk::builder::ChunkBuilder;
@@ -20,8 +21,12 @@ use crate::fetched::Fetched;
 use crate::layout::Leaf;
 use crate::page::decode::{Decoded, RawPage};
 use crate::page::encode::PageEncoder;
+use crate::page::lookup::Lookup;
 use crate::page::summary::Summary;
-use crate::{Chunk, Error, Fallback, Result, Segment, WriteOptions};
+use crate::{Chunk, Error, Fallback, Layout, Result, Segment, WriteOptions};
+
+/// The updates that a job loads at a time take about this much memory.
+const SECTION_BYTES: usize = 4 << 20;
 
 /// The bytes that [`splice_chunk`] reads: the dictionary, the touched pages and the bloom filter.
 pub(super) fn ranges(
@@ -70,12 +75,13 @@ pub(super) fn splice_chunk(
     leaf: &Leaf,
     group: &GroupEdits,
     fetched: &Fetched,
-    options: &WriteOptions,
+    layout: &Layout,
 ) -> Result<Chunk> {
-    let edits = LeafEdits::new(leaf, group)?;
+    let options = &layout.options;
+    let shredded = || LeafEdits::new(leaf, group, &group.updates(layout, leaf.column)?);
     let whole = |fallback| {
         let cells = old.decode(leaf, &fetched.get(&old.range)?)?;
-        rewrite_chunk(leaf, cells, &edits, options, fallback)
+        rewrite_chunk(leaf, cells, &shredded()?, options, fallback)
     };
     let Some(survey) = Survey::take(old, leaf, fetched)? else {
         return whole(Fallback::RowSpansPages);
@@ -88,7 +94,8 @@ pub(super) fn splice_chunk(
     let mut splicer = PageSplicer {
         leaf,
         codec,
-        edits: &edits,
+        group,
+        section: Section::default(),
         chunk: ChunkBuilder::new(leaf, codec, survey.totals),
         dictionary: Dictionary::new(survey.dictionary),
         dictionary_limit: if survey.can_grow && old_entries > 0 {
@@ -100,15 +107,20 @@ pub(super) fn splice_chunk(
         page_bytes: options.page_bytes,
         changed_rows: RoaringTreemap::new(),
     };
-    for (page, summary) in survey.pages {
-        if group.touches(leaf.column, &page.rows) {
-            splicer.edit(page, summary, fetched)?;
-        } else {
-            splicer.chunk.copy_page(page.range, summary);
+    for pages in sections(survey.pages, |rows| group.load_size(leaf.column, rows)) {
+        let rows = group.in_file(&(pages[0].0.rows.start..pages[pages.len() - 1].0.rows.end));
+        splicer.section = Section::default();
+        splicer.section.updates = group.updates_in(layout, leaf.column, &rows)?;
+        for (page, summary) in pages {
+            if group.touches(leaf.column, &page.rows) {
+                splicer.edit(page, summary, fetched)?;
+            } else {
+                splicer.chunk.copy_page(page.range, summary);
+            }
         }
     }
     let has_updates = !splicer.changed_rows.is_empty();
-    let has_changed = has_updates || !group.deletes.is_empty();
+    let has_changed = has_updates || !group.deletes().is_empty();
     if options.erase_removed && has_changed && remembers(old, survey.dictionary_page.is_some()) {
         return whole(Fallback::Erasure);
     }
@@ -120,7 +132,7 @@ pub(super) fn splice_chunk(
             let kept = || Ok(old.decode(leaf, &fetched.get(&old.range)?)?.values);
             let kept = may_renew_filter(old, group.updated_rows(leaf.column)).then_some(kept);
             let filters = Filters { leaf, options };
-            Some(filters.extended(&fetched.get(&range)?, &edits.new.values, kept)?)
+            Some(filters.extended(&fetched.get(&range)?, &shredded()?.new.values, kept)?)
         }
         unchanged => unchanged.map(Segment::Copy),
     };
@@ -134,10 +146,40 @@ fn other_rows() -> Error {
     Error::damaged("a page does not hold the rows that the page index says")
 }
 
+/// Cuts the pages into sections, whose updates are loaded together. None of them is empty.
+fn sections(
+    pages: Vec<(OldPage, Summary)>,
+    load_size: impl Fn(&Range<usize>) -> usize,
+) -> Vec<Vec<(OldPage, Summary)>> {
+    let (mut sections, mut size) = (Vec::<Vec<_>>::new(), 0);
+    for page in pages {
+        let own = load_size(&page.0.rows);
+        size += own;
+        match sections.last_mut() {
+            Some(last) if size <= SECTION_BYTES => last.push(page),
+            _ => {
+                sections.push(vec![page]);
+                size = own;
+            }
+        }
+    }
+    sections
+}
+
+/// The updates of some neighbouring pages.
+#[derive(Default)]
+struct Section<'a> {
+    updates: Vec<Update>,
+    /// Made of them at the first page that does not have its values already.
+    edits: Option<LeafEdits<'a>>,
+    is_dictionary_prepared: bool,
+}
+
 struct PageSplicer<'a> {
     leaf: &'a Leaf,
     codec: Compression,
-    edits: &'a LeafEdits<'a>,
+    group: &'a GroupEdits,
+    section: Section<'a>,
     chunk: ChunkBuilder<'a>,
     dictionary: Dictionary,
     /// Zero if there is no dictionary to grow. A page of nulls can claim one all the same.
@@ -159,6 +201,17 @@ impl<'a> PageSplicer<'a> {
         }
     }
 
+    /// Whether a quick look shows that the updates would leave a page as it is.
+    fn has_its_values(&self, page: &RawPage<'_>, rows: &Range<usize>) -> Result<bool> {
+        let Some(page) = Lookup::new(page, self.leaf, self.codec, self.dictionary.values())? else {
+            return Ok(false);
+        };
+        let rows = self.group.in_file(rows);
+        let updates = overlapping(&self.section.updates, &rows).iter();
+        let mut updates = updates.filter_map(|update| update.within(&rows));
+        Ok(updates.all(|update| page.holds(rows.start, &update.rows, &update.values)))
+    }
+
     fn edit(&mut self, page: OldPage, summary: Summary, fetched: &Fetched) -> Result<()> {
         let leaf = self.leaf;
         let bytes = fetched.get(&page.range)?;
@@ -171,31 +224,40 @@ impl<'a> PageSplicer<'a> {
         if !(page.rows.len()..=most_cells).contains(&raw.header.cells) {
             return Err(other_rows());
         }
-        if self.edits.deletes_all(&page.rows) {
+        let deletes = self.group.count_deletes(&page.rows);
+        if deletes == page.rows.len() {
             self.chunk
                 .totals
                 .remove(&raw.header, raw.uncompressed_size());
             return Ok(());
         }
+        // In a column of which one page has changed, the next mostly does too.
+        if deletes == 0 && self.changed_rows.is_empty() && self.has_its_values(&raw, &page.rows)? {
+            self.chunk.copy_page(page.range, summary);
+            return Ok(());
+        }
+        let encoder = self.encoder(raw.header.uncompressed_size);
+        let edits = match &mut self.section.edits {
+            Some(edits) => edits,
+            none => none.insert(LeafEdits::new(leaf, self.group, &self.section.updates)?),
+        };
         let old = raw.decode(leaf, self.codec, self.dictionary.values())?;
         let map = RowMap::new(old.levels(), leaf);
         if map.rows != page.rows.len() || old.starts_inside_a_row() {
             return Err(other_rows());
         }
-        let patch = self
-            .edits
-            .compare(&old, &map, page.rows.start, self.dictionary.values());
+        let patch = edits.compare(&old, &map, page.rows.start, self.dictionary.values());
         if patch.is_empty() {
             self.chunk.copy_page(page.range, summary);
             return Ok(());
         }
 
         // A chunk in which nothing is updated never searches its dictionary.
-        if self.changed_rows.is_empty() && patch.has_updates() {
-            self.dictionary.prepare_for(&self.edits.new.values);
+        if !self.section.is_dictionary_prepared && patch.has_updates() {
+            self.section.is_dictionary_prepared = true;
+            self.dictionary.prepare_for(&edits.new.values);
         }
         self.changed_rows |= patch.changed_rows();
-        let encoder = self.encoder(raw.header.uncompressed_size);
         let pages = if let Decoded::Indexed(old) = &old
             && let Some(indices) = self
                 .dictionary

@@ -6,6 +6,7 @@ use arrow::array::BooleanBufferBuilder;
 use roaring::{RoaringBitmap, RoaringTreemap};
 
 use super::edits::{GroupEdits, indices_within, row_set};
+use super::updates::Update;
 use crate::Result;
 use crate::column::cells::{Cells, Levels, RowMap};
 use crate::column::shred::shred;
@@ -38,21 +39,22 @@ pub(super) struct Patch {
 }
 
 impl<'a> LeafEdits<'a> {
-    pub(super) fn new(leaf: &'a Leaf, edits: &'a GroupEdits) -> Result<Self> {
-        let (rows, pieces) = edits.updates(leaf.column);
-        let new = shred(leaf, &pieces)?;
+    /// `updates` are those of the leaf's column in this row group.
+    pub(super) fn new(leaf: &'a Leaf, edits: &'a GroupEdits, updates: &[Update]) -> Result<Self> {
+        let (first_row, values) = (edits.rows.start, updates.iter().map(|of| of.values.clone()));
+        let new = shred(leaf, &Vec::from_iter(values))?;
+        let mut rows = Vec::with_capacity(updates.iter().map(|update| update.rows.len()).sum());
+        for update in updates {
+            rows.extend(update.rows.iter().map(|row| (row - first_row) as usize));
+        }
         Ok(Self {
             leaf,
-            first_row: edits.first_row,
-            deletes: &edits.deletes,
+            first_row,
+            deletes: edits.deletes(),
             rows,
             map: RowMap::new(&new.levels, leaf),
             new,
         })
-    }
-
-    pub(super) fn deletes_all(&self, rows: &Range<usize>) -> bool {
-        indices_within(self.deletes, rows).len() == rows.len()
     }
 
     /// Compares the edits with `old`, whose first row is row `first` of the row group.

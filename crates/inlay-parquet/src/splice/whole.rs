@@ -49,12 +49,13 @@ pub(super) fn rewrite_column(
     edits: &GroupEdits,
     fallback: Fallback,
 ) -> Result<Vec<Chunk>> {
+    let updates = edits.updates(layout, column)?;
     (layout.leaves[layout.leaves_of(column)].iter())
         .map(|leaf| {
             rewrite_chunk(
                 leaf,
                 shred(leaf, old)?,
-                &LeafEdits::new(leaf, edits)?,
+                &LeafEdits::new(leaf, edits, &updates)?,
                 &layout.options,
                 fallback,
             )

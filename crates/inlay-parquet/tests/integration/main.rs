@@ -12,8 +12,10 @@ mod files;
 mod ladder;
 mod legacy;
 mod lineage;
+mod loaded;
 mod property;
 mod random;
+mod sharing;
 
 /// No test needs this much. An allocation by a damaged length does, and aborts the run.
 #[global_allocator]

@@ -6,17 +6,19 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::{partition, sort_to_indices, take_record_batch};
-use datafusion::common::resources_err;
+use datafusion::common::internal_datafusion_err;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::StreamExt;
 use futures::stream::{self, BoxStream, Peekable};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::on_disk::{OnDisk, OnDiskWriter};
 use crate::Result;
 use crate::memory::spill::Spill;
 use crate::memory::streams::Batches;
 use crate::memory::{Part, compact, memory_size};
+use crate::task::blocking;
 use crate::write::changes::ChangeColumns;
 
 /// The permits that stand for the whole share of memory.
@@ -37,9 +39,16 @@ pub(super) struct ChangeBuffer {
 /// All changes to one file.
 pub(super) struct ChangesOfFile {
     pub(super) file_id: u32,
-    pub(super) batches: Vec<RecordBatch>,
+    pub(super) changes: Unsorted,
     /// Keep this until the file is edited.
     pub(super) memory: MemoryGrant,
+}
+
+/// Changes in the order in which they came.
+pub(super) enum Unsorted {
+    InMemory(Vec<RecordBatch>),
+    /// There are too many for memory. These are one for each row, and a position that had more.
+    OnDisk(OnDisk, Option<u64>),
 }
 
 /// The memory of one file's changes. Dropping it lets those of further files be read back.
@@ -121,7 +130,7 @@ impl ChangeBuffer {
                 };
                 Ok(ChangesOfFile {
                     file_id: id,
-                    batches,
+                    changes: Unsorted::InMemory(batches),
                     memory: grant,
                 })
             });
@@ -137,6 +146,7 @@ impl ChangeBuffer {
             permits: Arc::new(Semaphore::new(PERMITS)),
             share: self.share.unwrap_or(1).max(1),
             memory: self.memory,
+            context: self.context,
         };
         let next = async |(mut reading, mut sizes): (SpillReader, BTreeMap<u32, usize>)| {
             let (id, size) = sizes.pop_first()?;
@@ -151,6 +161,7 @@ struct SpillReader {
     permits: Arc<Semaphore>,
     share: usize,
     memory: MemoryReservation,
+    context: Arc<TaskContext>,
 }
 
 impl SpillReader {
@@ -165,31 +176,53 @@ impl SpillReader {
             .acquire_many_owned(permits as u32)
             .await;
         let memory = self.memory.new_empty();
-        if memory.try_grow(size).is_err() {
-            return resources_err!(
-                "the changes to one data file take {} MB, more than the memory limit leaves; \
-                 raise it, or change fewer rows at a time",
-                size.div_ceil(1 << 20)
-            );
-        }
-        let mut batches = Vec::new();
-        let is_due = |next: &Result<RecordBatch>| {
-            next.as_ref()
-                .map_or(true, |b| b.file_ids().values()[0] == id)
-        };
-        for spill in &mut self.spills {
-            while let Some(batch) = Pin::new(&mut *spill).next_if(is_due).await {
+        let changes = if size <= 2 * self.share && memory.try_grow(size).is_ok() {
+            let mut batches = Vec::new();
+            while let Some(batch) = self.next_of(id).await {
                 batches.push(batch?);
             }
-        }
+            Unsorted::InMemory(batches)
+        } else {
+            self.on_disk(id).await?
+        };
         let grant = MemoryGrant {
             _reservation: memory,
             _permit: permit.ok(),
         };
         Ok(ChangesOfFile {
             file_id: id,
-            batches,
+            changes,
             memory: grant,
         })
+    }
+
+    async fn on_disk(&mut self, id: u32) -> Result<Unsorted> {
+        let mut writer = None;
+        while let Some(batch) = self.next_of(id).await {
+            let (batch, context) = (batch?, self.context.clone());
+            let add = move || {
+                let mut writer =
+                    writer.map_or_else(|| OnDiskWriter::new(batch.schema(), &context), Ok)?;
+                writer.add(&batch).map(|()| writer)
+            };
+            writer = Some(blocking(add).await?);
+        }
+        let writer = writer.ok_or_else(|| internal_datafusion_err!("a file has no changes"))?;
+        let (changes, repeated) = blocking(|| writer.finish()).await?;
+        Ok(Unsorted::OnDisk(changes, repeated))
+    }
+
+    /// The next changes to this file, from any spill.
+    async fn next_of(&mut self, id: u32) -> Option<Result<RecordBatch>> {
+        let is_due = |next: &Result<RecordBatch>| {
+            next.as_ref()
+                .map_or(true, |b| b.file_ids().values()[0] == id)
+        };
+        for spill in &mut self.spills {
+            if let Some(batch) = Pin::new(spill).next_if(is_due).await {
+                return Some(batch);
+            }
+        }
+        None
     }
 }

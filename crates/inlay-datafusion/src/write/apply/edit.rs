@@ -3,88 +3,130 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
-use datafusion::arrow::buffer::{BooleanBuffer, ScalarBuffer};
+use datafusion::arrow::array::{Array, RecordBatch};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::kernels::cmp::distinct;
-use datafusion::arrow::compute::{
-    FilterBuilder, cast, filter_record_batch, interleave_record_batch,
-};
+use datafusion::arrow::compute::{cast, filter_record_batch};
 use datafusion::common::ScalarValue;
-use futures::{StreamExt, TryStreamExt};
 use inlay_iceberg::partition::{Derived, value_of};
 use inlay_iceberg::{LiveFile, Table, values};
 use inlay_parquet::Edits;
+use roaring::{MultiOps, RoaringTreemap};
 
+use super::sorted::{ColumnValues, SortedChanges};
 use super::{ChangeLayout, Effect};
 use crate::Result;
 use crate::error::Lift;
-use crate::task::blocking;
 use crate::write::changes::ChangeColumns;
 
-/// The rows of each batch that a sort makes.
-const SORTED_ROWS: usize = 1 << 15;
-
-/// All that a statement does to one file.
-#[derive(Debug, Default)]
-pub(super) struct FileEdits {
-    /// The deletes, and the updates unless those are deferred.
-    pub(super) edits: Edits,
-    /// The updates that are deferred.
-    pub(super) deferred: Vec<RecordBatch>,
-    /// The changes whose rows leave the file for another partition. The edits delete them.
-    pub(super) moved: Vec<RecordBatch>,
-    /// How many rows are deleted for good.
-    pub(super) deleted: u64,
+/// What becomes of the updated rows of a file that stay in their partition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Treatment {
+    Splice,
+    Defer,
+    /// They leave for new files, like those that change their partition.
+    Move,
 }
 
-/// Sorts changes by position, and keeps one for each row. Also returns the first position that had more.
-pub(crate) async fn in_position_order(
-    mut batches: Vec<RecordBatch>,
-    threads: usize,
-) -> Result<(Vec<RecordBatch>, Option<u64>)> {
-    // A scan of the target, or a source in the target's order, only shuffles whole batches.
-    batches.sort_by_cached_key(|batch| batch.positions()[0]);
-    let all: Vec<_> = batches.iter().map(RecordBatch::positions).collect();
-    if all
-        .iter()
-        .flat_map(|batch| batch.iter())
-        .is_sorted_by(|a, b| a < b)
-    {
-        return Ok((batches, None));
+/// What the changes so far do to the rows of one file.
+#[derive(Debug, Default)]
+pub(super) struct FileEdits {
+    /// The rows that are deleted, or that move.
+    pub(super) gone: RoaringTreemap,
+    /// How many rows are deleted for good.
+    pub(super) deleted: u64,
+    /// For each clause, the rows that it updates.
+    updated: Vec<RoaringTreemap>,
+}
+
+/// The updates that are needed as whole rows.
+#[derive(Debug, Default)]
+pub(super) struct Leaving {
+    pub(super) deferred: Vec<RecordBatch>,
+    /// Those whose rows go to new files.
+    pub(super) moved: Vec<RecordBatch>,
+}
+
+impl FileEdits {
+    /// Takes the next changes to the file, which must be in order.
+    pub(super) fn add(
+        &mut self,
+        layout: &ChangeLayout,
+        (table, file): (&Table, &LiveFile),
+        batches: &[RecordBatch],
+        treatment: Treatment,
+    ) -> Result<Leaving> {
+        let mut leaving = Leaving::default();
+        self.updated
+            .resize_with(layout.effects.len(), RoaringTreemap::new);
+        for changes in batches {
+            let deleted = layout.rows_where(changes, |effect| *effect == Effect::Delete);
+            let moved = match treatment {
+                Treatment::Move => !&deleted,
+                Treatment::Splice | Treatment::Defer => layout.leaving(table, file, changes)?,
+            };
+            let (at, gone) = (changes.positions(), &deleted | &moved);
+            self.deleted += deleted.count_set_bits() as u64;
+            append(&mut self.gone, gone.set_indices().map(|row| at[row]))?;
+            if moved.count_set_bits() > 0 {
+                (leaving.moved).push(filter_record_batch(changes, &moved.into())?);
+            }
+            if treatment == Treatment::Defer && gone.count_set_bits() < gone.len() {
+                (leaving.deferred).push(filter_record_batch(changes, &(!&gone).into())?);
+            }
+            let clauses = changes.clauses().iter().zip(&at);
+            for (clause, rows) in (0..).zip(&mut self.updated) {
+                if treatment == Treatment::Splice
+                    && matches!(layout.effects[clause as usize], Effect::Update(_))
+                {
+                    let own = clauses.clone().filter(|(of_row, _)| **of_row == clause);
+                    append(rows, own.map(|(_, &position)| position))?;
+                }
+            }
+        }
+        Ok(leaving)
     }
-    let mut order = Vec::with_capacity(all.iter().map(|batch| batch.len()).sum());
-    for (batch, positions) in (0u32..).zip(&all) {
-        order.extend(
-            (0u32..)
-                .zip(positions)
-                .map(|(row, &position)| (position, batch, row)),
-        );
+
+    /// The edits for the splicer, which loads the new values from `changes` as it goes.
+    pub(super) fn for_splice(
+        self,
+        layout: &Arc<ChangeLayout>,
+        changes: &Arc<SortedChanges>,
+    ) -> Result<Edits> {
+        let mut edits = Edits::default();
+        edits.delete(&self.gone);
+        // A key keeps its value, so its pages need not be read. But each assigned row must show in some column.
+        let is_key = |column: &usize| layout.in_source(*column).is_some_and(|of| of.is_key);
+        let skips_keys = layout.effects.iter().all(|effect| match effect {
+            Effect::Update(columns) => !columns.iter().all(is_key),
+            Effect::Delete | Effect::Insert => true,
+        });
+        // Columns that the same clauses assign share one set of rows.
+        let mut sets = HashMap::new();
+        for place in layout
+            .places()
+            .filter(|place| !(skips_keys && is_key(&place.0)))
+        {
+            let clauses =
+                Vec::from_iter(layout.effects.iter().map(|effect| effect.assigns(place.0)));
+            let rows = sets.entry(clauses).or_insert_with_key(|clauses| {
+                let own = self
+                    .updated
+                    .iter()
+                    .zip(clauses)
+                    .filter(|(_, assigns)| **assigns);
+                Arc::new(own.map(|(rows, _)| rows).union())
+            });
+            let values = ColumnValues::new(changes.clone(), layout.clone(), place, rows.clone());
+            edits.update_from(place.0, Arc::new(values)).lift()?;
+        }
+        Ok(edits)
     }
-    // This sort is quick on sorted runs, which is what a join mostly gives.
-    let mut order = blocking(move || {
-        order.sort_by_key(|change| change.0);
-        Ok(order)
-    })
-    .await?;
-    let repeated = order.windows(2).find(|pair| pair[0].0 == pair[1].0);
-    let repeated = repeated.map(|pair| pair[0].0);
-    order.dedup_by_key(|change| change.0);
-    let (batches, order) = (Arc::new(batches), Arc::new(order));
-    let sorted = futures::stream::iter((0..order.len()).step_by(SORTED_ROWS)).map(|start| {
-        let (batches, order) = (batches.clone(), order.clone());
-        blocking(move || {
-            let picks: Vec<_> = order[start..]
-                .iter()
-                .take(SORTED_ROWS)
-                .map(|&(_, batch, row)| (batch as usize, row as usize))
-                .collect();
-            Ok(interleave_record_batch(
-                &batches.iter().collect::<Vec<_>>(),
-                &picks,
-            )?)
-        })
-    });
-    Ok((sorted.buffered(threads).try_collect().await?, repeated))
+}
+
+fn append(set: &mut RoaringTreemap, ascending: impl Iterator<Item = u64>) -> Result<()> {
+    let appended = set.append(ascending).map(drop);
+    appended.map_err(|_| datafusion::common::internal_datafusion_err!("changes are out of order"))
 }
 
 impl ChangeLayout {
@@ -102,67 +144,6 @@ impl ChangeLayout {
     /// The rows whose clause assigns this column of the table.
     pub(super) fn assigning(&self, changes: &RecordBatch, column: usize) -> BooleanBuffer {
         self.rows_where(changes, |effect| effect.assigns(column))
-    }
-
-    /// The new values of a column of the table, if any clause sets it.
-    pub(super) fn values<'a>(
-        &self,
-        changes: &'a RecordBatch,
-        column: usize,
-    ) -> Option<&'a ArrayRef> {
-        Some(&changes.new_values()[self.columns.binary_search(&column).ok()?])
-    }
-
-    /// Sorts out the changes to one file, which must be [`in_position_order`].
-    pub(super) fn edits(
-        &self,
-        table: &Table,
-        file: &LiveFile,
-        batches: &[RecordBatch],
-        defers: bool,
-    ) -> Result<FileEdits> {
-        let mut out = FileEdits::default();
-        for changes in batches {
-            let (at, moved) = (changes.positions(), self.leaving(table, file, changes)?);
-            let deleted = self.rows_where(changes, |effect| *effect == Effect::Delete);
-            let gone = &deleted | &moved;
-            out.deleted += deleted.count_set_bits() as u64;
-
-            out.edits.delete(gone.set_indices().map(|row| at[row]));
-            if moved.count_set_bits() > 0 {
-                out.moved.push(filter_record_batch(changes, &moved.into())?);
-            }
-            if defers {
-                if gone.count_set_bits() < gone.len() {
-                    out.deferred
-                        .push(filter_record_batch(changes, &(!&gone).into())?);
-                }
-                continue;
-            }
-
-            // Columns that the same clauses assign share one selection of rows.
-            let mut selections = HashMap::new();
-            for (&column, values) in self.columns.iter().zip(changes.new_values()) {
-                let clauses: Vec<_> = self
-                    .effects
-                    .iter()
-                    .map(|effect| effect.assigns(column))
-                    .collect();
-                let (filter, rows) = selections.entry(clauses).or_insert_with(|| {
-                    let assigned = self.assigning(changes, column);
-                    let rows: ScalarBuffer<u64> =
-                        assigned.set_indices().map(|row| at[row]).collect();
-                    (
-                        FilterBuilder::new(&assigned.into()).optimize().build(),
-                        rows,
-                    )
-                });
-                out.edits
-                    .update(column, rows.clone(), filter.filter(values)?)
-                    .lift()?;
-            }
-        }
-        Ok(out)
     }
 
     /// The rows whose new values belong to another partition than the file's.
@@ -187,11 +168,11 @@ impl ChangeLayout {
                 field.transform,
             )
             .lift()?
-                && let Some(new) = self.values(changes, derived.column())
+                && let Some(new) = self.values(changes, derived.column())?
             {
                 let assigned = self.assigning(changes, derived.column());
                 // The values of the other rows are arbitrary, and a transform could fail on them.
-                let new = datafusion::arrow::compute::nullif(new, &(!&assigned).into())?;
+                let new = datafusion::arrow::compute::nullif(&new, &(!&assigned).into())?;
                 let new = derived.evaluate(&new).lift()?;
                 let old = values::to_array(
                     derived.result_type(),

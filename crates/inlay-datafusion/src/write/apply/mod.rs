@@ -3,14 +3,18 @@
 //! - [`ApplyChangesExec`] takes a stream of changes or of new rows, and tells what it [`Applied`].
 //! - [`insert`] writes the new rows as they come.
 //! - [`buffer`] holds the changes to old rows until all are known, since each file is spliced once.
-//! - [`edit`] sorts out those of one file, and [`file`] splices it or defers them.
+//! - [`sorted`] has those of one file in [`order`], in memory or [`on_disk`], and gives the splicer their values.
+//! - [`edit`] sorts them out, and [`file`] splices it or defers them.
 //! - [`whole`] completes the rows that go to a carrier or to another partition.
 
 mod buffer;
 mod edit;
 mod file;
 pub(crate) mod insert;
+mod on_disk;
+mod order;
 mod outcome;
+mod sorted;
 mod whole;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -31,7 +35,7 @@ use futures::channel::mpsc::{self, Sender};
 use futures::{FutureExt, SinkExt, StreamExt, TryFutureExt, TryStreamExt};
 use inlay_iceberg::storage::Ledger;
 use inlay_iceberg::types::{Form, arrow_schema};
-use inlay_iceberg::{Deferred, Writer};
+use inlay_iceberg::{Deferred, LiveFile, Writer};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
@@ -158,11 +162,15 @@ impl ApplyChangesExec {
                 context.clone()
             )
         )?;
-        let sizes = new_files.iter().map(|file| file.size());
-        self.count("files_added", new_files.len() as u64);
-        self.count("bytes_written", sizes.sum());
-        (applied.files).extend(new_files.into_iter().map(FileOutcome::Added));
+        applied.files.extend(self.added(new_files));
         Ok(applied)
+    }
+
+    /// Counts files of new rows.
+    fn added(&self, files: Vec<LiveFile>) -> Vec<FileOutcome> {
+        self.count("files_added", files.len() as u64);
+        self.count("bytes_written", files.iter().map(LiveFile::size).sum());
+        files.into_iter().map(FileOutcome::Added).collect()
     }
 
     /// Passes on the new rows as they come, and then edits the old files.
@@ -175,9 +183,9 @@ impl ApplyChangesExec {
         let (mut buffer, mut applied) = (ChangeBuffer::new(context.clone()), Applied::default());
         let schema = self.new_row_schema()?;
         while let Some(batch) = input.try_next().await? {
-            let (new, old) = match self.layout {
+            let (new, old) = match &self.layout {
                 None => (Some(batch.columns().to_vec()), None),
-                Some(_) => separate(batch)?,
+                Some(layout) => separate(layout, batch)?,
             };
             if let Some(mut columns) = new.filter(|columns| !columns[0].is_empty()) {
                 let count = columns[0].len();
@@ -211,7 +219,7 @@ impl ApplyChangesExec {
             layout,
             deferral: &deferral,
             new_rows,
-            threads,
+            context,
         };
         let edits = buffer.into_files().await?.map_ok(|changes| {
             let (id, size) = (changes.file_id, size(changes.file_id));
@@ -234,7 +242,7 @@ impl ApplyChangesExec {
         for (id, edited) in edited {
             applied.rows += edited.rows;
             applied.counts += edited.counts;
-            applied.files.push(edited.outcome);
+            applied.files.extend(edited.outcomes);
             if let Some(mask) = masks.remove(self.files.get(id)?.location()) {
                 self.count("files_deferred", 1);
                 self.count("bytes_written", mask.size());
@@ -257,7 +265,10 @@ async fn send(new_rows: &mut Sender<RecordBatch>, rows: RecordBatch) -> Result<(
 }
 
 /// Splits changes into the columns of new rows, which have no file, and the changes to old rows.
-fn separate(changes: RecordBatch) -> Result<(Option<Vec<ArrayRef>>, Option<RecordBatch>)> {
+fn separate(
+    layout: &ChangeLayout,
+    changes: RecordBatch,
+) -> Result<(Option<Vec<ArrayRef>>, Option<RecordBatch>)> {
     let files = changes.file_ids().clone();
     Ok(match files.null_count() {
         _ if files.is_empty() => (None, None),
@@ -266,7 +277,7 @@ fn separate(changes: RecordBatch) -> Result<(Option<Vec<ArrayRef>>, Option<Recor
             let new = filter_record_batch(&changes, &is_null(&files)?)?;
             let old =
                 (nulls < files.len()).then(|| filter_record_batch(&changes, &is_not_null(&files)?));
-            (Some(new.new_values().to_vec()), old.transpose()?)
+            (Some(layout.all_values(&new)?), old.transpose()?)
         }
     })
 }

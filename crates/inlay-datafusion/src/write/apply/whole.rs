@@ -73,7 +73,7 @@ impl ChangeLayout {
 
                 let row_ids = old.split_off(if has_all { 0 } else { columns });
                 let (mut new, is_changed) = match has_all {
-                    true => (changes.new_values().to_vec(), BooleanBuffer::new_set(count)),
+                    true => (self.all_values(&changes)?, BooleanBuffer::new_set(count)),
                     false => self.over(&old, &changes, &schema)?,
                 };
                 for ids in row_ids {
@@ -100,12 +100,12 @@ impl ChangeLayout {
             (Vec::new(), BooleanBuffer::new_unset(changes.num_rows()));
         for (column, (old, field)) in old.iter().zip(schema.fields()).enumerate() {
             let old = convert(old, field, field)?;
-            columns.push(match self.values(changes, column) {
+            columns.push(match self.values(changes, column)? {
                 None => old,
                 Some(given) => {
                     let new = zip(
                         &BooleanArray::from(self.assigning(changes, column)),
-                        given,
+                        &given,
                         &old,
                     )?;
                     // This order tells all bits of a float apart, as the splicer does.

@@ -2,11 +2,15 @@
 //!
 //! - [`RowChange`] is an UPDATE, a DELETE or a MERGE, and lowers to a stream of changes.
 //! - [`source`] marks the place of that statement's source in the plan.
+//! - [`join_keys`] finds the keys in its condition.
+//! - [`narrow`] takes the columns that are only copied out of its join.
 //! - [`overwrite`] says which rows an INSERT takes the place of.
 //! - [`dml`] makes a `Write` of a statement that DataFusion's own SQL planner has planned.
 //! - [`node`] puts a `Write` into a logical plan.
 
 pub(crate) mod dml;
+mod join_keys;
+pub(super) mod narrow;
 pub(crate) mod node;
 pub(crate) mod overwrite;
 mod row_change;
@@ -24,6 +28,7 @@ use crate::scan::provider::IcebergTable;
 use crate::semantics::store::store;
 use crate::syntax::operation::Operation;
 
+pub(super) use self::join_keys::same_values;
 pub(crate) use self::row_change::{Action, Clause, RowChange, Target};
 
 /// One statement that writes rows.
@@ -58,11 +63,31 @@ pub(super) enum Replace {
 /// How the source of a row change, if it has one, is joined to the target.
 #[derive(Debug, Clone)]
 pub(super) struct SourceJoin {
-    /// The indexes of the target's columns that must equal the source's last columns.
-    pub(super) keys: Vec<usize>,
+    /// The target's columns that must equal the source's last columns.
+    pub(super) keys: Vec<JoinKey>,
+    /// The target's columns that each clause sets to one column of the source, if it sets them at all.
+    pub(super) copies: Vec<Copied>,
     /// Whether a clause is about the rows that no source row matches.
     pub(super) needs_whole_source: bool,
     pub(super) repeats: Repeats,
+}
+
+/// A column of the target by which it is joined to the source.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct JoinKey {
+    pub(super) column: usize,
+    /// Whether NULL matches NULL, as in IS NOT DISTINCT FROM.
+    pub(super) matches_null: bool,
+}
+
+/// A column of the target that takes its values from one of the source.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Copied {
+    pub(super) column: usize,
+    /// The index of that one in the source.
+    pub(super) from: usize,
+    /// Whether the join sets the two equal.
+    pub(super) is_key: bool,
 }
 
 impl Write {

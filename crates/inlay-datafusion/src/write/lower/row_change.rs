@@ -3,22 +3,24 @@
 //! The target is joined to the source, if there is one. Each row then gets the number of the first
 //! clause that applies to it, and the values that this clause assigns.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::datatypes::Field;
 use datafusion::common::{Column, DFSchema, JoinType, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{
-    BinaryExpr, Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, ident, lit,
+    Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit,
 };
+use itertools::Itertools;
 
+use super::join_keys::{Sides, is_plain_function_of, same_values};
 use super::source::{self, FROM_SOURCE};
-use super::{Kind, SourceJoin, Write};
+use super::{Copied, JoinKey, Kind, SourceJoin, Write};
 use crate::Result;
 use crate::scan::provider::IcebergTable;
-use crate::scan::target::ROW;
+use crate::scan::target::{FILE_ID, ROW};
 use crate::semantics::correlation::has_subquery;
 use crate::semantics::store::store;
 use crate::syntax::ast::When;
@@ -60,6 +62,15 @@ pub(crate) enum Action {
     Insert(BTreeMap<usize, Expr>),
 }
 
+impl Action {
+    fn values(&self) -> Option<&BTreeMap<usize, Expr>> {
+        match self {
+            Self::Delete => None,
+            Self::Update(values) | Self::Insert(values) => Some(values),
+        }
+    }
+}
+
 impl Target {
     /// Expressions refer to the table's columns through `name`.
     pub(crate) fn new(table: IcebergTable, name: TableReference) -> Result<Self> {
@@ -95,7 +106,11 @@ impl Target {
 
 impl RowChange {
     pub(crate) fn lower(self) -> Result<Write> {
-        let (rows, keys) = self.rows()?;
+        let mentioned = self.mentioned_columns();
+        let is_needed = |column: &Column| {
+            (mentioned.as_ref()).is_none_or(|names| names.contains(column.name.as_str()))
+        };
+        let (rows, keys, copies) = self.rows(&is_needed)?;
         let table = self.target.table.clone();
         let effects: Vec<_> = (self.clauses.iter())
             .map(|clause| match &clause.action {
@@ -113,13 +128,17 @@ impl RowChange {
             .collect();
 
         let schema = rows.schema().clone();
-        let all = schema.columns().into_iter().map(Expr::Column);
+        let needed = schema
+            .columns()
+            .into_iter()
+            .filter(is_needed)
+            .map(Expr::Column);
         let values = columns.iter().map(|&column| {
             self.value(column, table.columns.field(column), &schema)
                 .alias(format!("__inlay_value_{column}"))
         });
         let input = LogicalPlanBuilder::from(rows)
-            .project(all.chain([self.clause_number().alias(CLAUSE)]))?
+            .project(needed.chain([self.clause_number().alias(CLAUSE)]))?
             .filter(ident(CLAUSE).is_not_null())?
             .project(HEAD.map(ident).into_iter().chain(values))?
             .build()?;
@@ -129,8 +148,9 @@ impl RowChange {
             allows_repeats: self.operation.allows_repeated_matches(),
             key: match &keys[..] {
                 [] => table.version.primary_key(),
-                keys => keys.to_vec(),
+                keys => keys.iter().map(|key| key.column).collect(),
             },
+            source: None,
         };
         let repeats = match (self.operation, self.has(When::Matched)) {
             (Operation::Upsert, true) => Repeats::Refused,
@@ -141,6 +161,7 @@ impl RowChange {
             layout,
             SourceJoin {
                 keys,
+                copies,
                 needs_whole_source: self.has(When::NotMatchedBySource),
                 repeats,
             },
@@ -157,11 +178,58 @@ impl RowChange {
         self.clauses.iter().any(|clause| clause.when == when)
     }
 
-    /// The rows that a clause may apply to, and the target's columns that the source has keys for.
-    fn rows(&self) -> Result<(LogicalPlan, Vec<usize>)> {
+    /// The names of the columns that the plan refers to, or `None` if a subquery may refer to any.
+    fn mentioned_columns(&self) -> Option<HashSet<&str>> {
+        let conditions = self.clauses.iter().flat_map(|clause| &clause.condition);
+        let values = (self.clauses.iter()).flat_map(|clause| clause.action.values());
+        let mut names = HashSet::from([FILE_ID, ROW, FROM_SOURCE]);
+        for expr in conditions
+            .chain(values.flat_map(BTreeMap::values))
+            .chain([&self.condition])
+        {
+            if has_subquery(expr) {
+                return None;
+            }
+            names.extend(
+                expr.column_refs()
+                    .into_iter()
+                    .map(|column| column.name.as_str()),
+            );
+        }
+        Some(names)
+    }
+
+    /// The columns that every clause which assigns them takes from the same column of the source.
+    fn copies(&self, source: &DFSchema, keys: &[(JoinKey, Expr)]) -> Vec<Copied> {
+        let places: HashMap<_, _> = source.columns().into_iter().zip(0..).collect();
+        let copied = |column: usize| {
+            let mut values =
+                (self.clauses.iter()).filter_map(|of| of.action.values()?.get(&column));
+            let value = values.all_equal_value().ok()?;
+            Some(Copied {
+                column,
+                from: *places.get(value.try_as_col()?)?,
+                is_key: (keys.iter())
+                    .any(|(key, of_source)| key.column == column && of_source == value),
+            })
+        };
+        (0..self.target.table.columns.fields().len())
+            .filter_map(copied)
+            .collect()
+    }
+
+    /// The rows that a clause may apply to, and how the source is joined to the target in them.
+    fn rows(
+        &self,
+        is_needed: &dyn Fn(&Column) -> bool,
+    ) -> Result<(LogicalPlan, Vec<JoinKey>, Vec<Copied>)> {
         let target = LogicalPlanBuilder::from(self.target.scan.clone());
         let Some(source) = &self.source else {
-            return Ok((target.filter(self.condition.clone())?.build()?, Vec::new()));
+            return Ok((
+                target.filter(self.condition.clone())?.build()?,
+                Vec::new(),
+                Vec::new(),
+            ));
         };
         let join_type = match (
             self.has(When::NotMatched),
@@ -172,7 +240,12 @@ impl RowChange {
             (false, true) => JoinType::Left,
             (true, true) => JoinType::Full,
         };
-        let terms = split_conjunction(&self.condition);
+        let sides = Sides {
+            target: &self.target,
+            source: source.schema(),
+        };
+        let (all_keys, condition) = sides.keys_and_condition(&self.condition);
+        let terms = split_conjunction(&condition);
         let mut source = LogicalPlanBuilder::from(source.clone());
         // The tables of an UPDATE's FROM may be joined only by its WHERE.
         let own_terms = terms.iter().filter(|term| {
@@ -182,42 +255,18 @@ impl RowChange {
             source = source.filter(filter)?;
         }
         // A row that no source row matches can only be skipped if no clause is about such rows.
-        let keys = terms
+        let keys = all_keys
             .iter()
-            .filter(|_| !self.has(When::NotMatchedBySource))
-            .filter_map(|term| self.key(term, source.schema()));
-        let (columns, keys): (Vec<_>, Vec<_>) = keys.unzip();
-        let source = source::mark(source.build()?, keys)?;
+            .filter(|_| !self.has(When::NotMatchedBySource));
+        let (keys, values): (Vec<_>, Vec<_>) = keys.cloned().unzip();
+        let source = source::mark(source.build()?, is_needed, values)?;
+        let copies = self.copies(source.schema(), &all_keys);
         let joined = match join_type {
             // Subqueries are planned in a filter, but not in every join.
-            JoinType::Inner => target.cross_join(source)?.filter(self.condition.clone())?,
-            _ => target.join_on(source, join_type, [self.condition.clone()])?,
+            JoinType::Inner => target.cross_join(source)?.filter(condition)?,
+            _ => target.join_on(source, join_type, [condition])?,
         };
-        Ok((joined.build()?, columns))
-    }
-
-    /// The two sides of a term that sets a column of the target equal to a value of the source.
-    fn key(&self, term: &Expr, source: &DFSchema) -> Option<(usize, Expr)> {
-        let Expr::BinaryExpr(BinaryExpr {
-            left,
-            op: Operator::Eq,
-            right,
-        }) = term
-        else {
-            return None;
-        };
-        [(left, right), (right, left)]
-            .into_iter()
-            .find_map(|(column, value)| {
-                let column = self
-                    .target
-                    .scan
-                    .schema()
-                    .maybe_index_of_column(column.try_as_col()?)?;
-                (column < self.target.table.columns.fields().len()
-                    && is_plain_function_of(value, source))
-                .then(|| (column, (**value).clone()))
-            })
+        Ok((joined.build()?, keys, copies))
     }
 
     /// The number of the first clause that applies to a row, or NULL.
@@ -249,12 +298,7 @@ impl RowChange {
     /// The new value of one column, by the clause that applies to the row.
     fn value(&self, column: usize, field: &Field, schema: &DFSchema) -> Expr {
         let assigned: Vec<_> = ((0..).map(lit::<i32>).zip(&self.clauses))
-            .filter_map(|(number, clause)| match &clause.action {
-                Action::Delete => None,
-                Action::Update(values) | Action::Insert(values) => {
-                    Some((number, values.get(&column)?))
-                }
-            })
+            .filter_map(|(number, clause)| Some((number, clause.action.values()?.get(&column)?)))
             .collect();
         // One expression for all rows saves a copy, if it cannot fail on a row that does not need it.
         let is_harmless = |value: &Expr| {
@@ -281,22 +325,9 @@ impl RowChange {
     }
 }
 
-fn same_values(a: &DataType, b: &DataType) -> bool {
-    a == b || a.is_string() && b.is_string()
-}
-
 fn case(of: Option<Expr>, branches: Vec<(Expr, Expr)>) -> Expr {
     let branches = branches
         .into_iter()
         .map(|(when, then)| (Box::new(when), Box::new(then)));
     Expr::Case(Case::new(of.map(Box::new), branches.collect(), None))
-}
-
-/// Whether an expression uses these columns and no others, and gives the same result each time.
-fn is_plain_function_of(expr: &Expr, schema: &DFSchema) -> bool {
-    let columns = expr.column_refs();
-    !columns.is_empty()
-        && columns.iter().all(|column| schema.has_column(column))
-        && !expr.is_volatile()
-        && !has_subquery(expr)
 }

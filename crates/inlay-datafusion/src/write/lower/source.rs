@@ -7,8 +7,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use datafusion::common::DFSchemaRef;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchemaRef};
 use datafusion::logical_expr::{
     Expr, Extension, LogicalPlan, LogicalPlanBuilder, UserDefinedLogicalNodeCore, lit,
 };
@@ -19,12 +19,23 @@ use crate::memory::streams::scan_as;
 /// A column that is NULL only where a join found no source row.
 pub(super) const FROM_SOURCE: &str = "__inlay_from_source";
 
+pub(super) const TITLE: &str = "__inlay_source";
+
 /// Marks the place of the source in a plan. Its last columns are its keys.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
 struct Source(LogicalPlan);
 
-pub(super) fn mark(source: LogicalPlan, keys: Vec<Expr>) -> Result<LogicalPlan> {
-    let own = source.schema().columns().into_iter().map(Expr::Column);
+pub(super) fn mark(
+    source: LogicalPlan,
+    is_needed: &dyn Fn(&Column) -> bool,
+    keys: Vec<Expr>,
+) -> Result<LogicalPlan> {
+    let own = source
+        .schema()
+        .columns()
+        .into_iter()
+        .filter(is_needed)
+        .map(Expr::Column);
     let keys = keys
         .into_iter()
         .enumerate()
@@ -37,7 +48,7 @@ pub(super) fn mark(source: LogicalPlan, keys: Vec<Expr>) -> Result<LogicalPlan> 
     }))
 }
 
-fn as_source(node: &LogicalPlan) -> Option<&LogicalPlan> {
+pub(super) fn as_source(node: &LogicalPlan) -> Option<&LogicalPlan> {
     let LogicalPlan::Extension(extension) = node else {
         return None;
     };
@@ -104,7 +115,7 @@ fn replace_within(
 pub(crate) fn fill(changes: LogicalPlan, rows: impl TableProvider) -> Result<LogicalPlan> {
     let table = Arc::new(rows);
     replace(changes, |source| {
-        scan_as("__inlay_source", table.clone(), source.schema())
+        scan_as(TITLE, table.clone(), source.schema())
     })
 }
 

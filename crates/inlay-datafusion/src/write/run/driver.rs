@@ -61,7 +61,7 @@ impl WriteDriverExec {
                 let state = replays.next_attempt((**state).clone());
                 run(&repinned(write, &transaction).await?, &state).await
             };
-            autocommit(write.target.transaction.warehouse(), attempt).await?
+            autocommit(write.target.transaction.warehouse(), true, attempt).await?
         } else {
             self.attempts.add(1);
             run(write, state).await?

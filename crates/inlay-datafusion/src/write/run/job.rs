@@ -20,7 +20,7 @@ use crate::scan::predicate::complement;
 use crate::scan::provider::IcebergTable;
 use crate::scan::target::TargetFiles;
 use crate::write::apply::{ApplyChangesExec, FileOutcome};
-use crate::write::changes::Effect;
+use crate::write::changes::{ChangeLayout, Effect};
 use crate::write::lower::{Kind, Write, source};
 
 /// One input of a write, on its way to files.
@@ -35,8 +35,8 @@ pub(super) struct Job {
 
 /// A plan of changes or of new rows that is ready to run, and where.
 pub(super) enum Placed {
-    /// It has one partition.
-    Here(Plan),
+    /// It has one partition. The layout is that of its changes, unless it gives only new rows.
+    Here(Plan, Option<ChangeLayout>),
     OnWorkers(OnWorkers),
 }
 
@@ -85,8 +85,8 @@ impl Job {
                 remote.node.clone(),
                 remote.run(self).await?,
             ),
-            Placed::Here(input) => {
-                let node = Arc::new(self.applying(input)?);
+            Placed::Here(input, layout) => {
+                let node = Arc::new(self.applying(input, layout)?);
                 let applied = Box::pin(node.apply(0, self.state.task_ctx())).await?;
                 (node.clone() as Plan, node, vec![applied])
             }
@@ -154,7 +154,9 @@ impl Job {
     pub(super) async fn explain(&self) -> Result<(LogicalPlan, Plan)> {
         let input = source::replace(self.write.input.clone(), |source| Ok(source.clone()))?;
         Ok(match self.place(input).await? {
-            (logical, Placed::Here(input)) => (logical, Arc::new(self.applying(input)?)),
+            (logical, Placed::Here(input, layout)) => {
+                (logical, Arc::new(self.applying(input, layout)?))
+            }
             (logical, Placed::OnWorkers(remote)) => (logical, remote.plan),
         })
     }
@@ -162,7 +164,11 @@ impl Job {
     /// Plans `input` for wherever it is best run.
     async fn place(&self, input: LogicalPlan) -> Result<(LogicalPlan, Placed)> {
         let (logical, plan) = self.plan(input.clone()).await?;
-        Ok((logical, workers::place(self, plan, || Ok(input)).await?))
+        let layout = self.write.layout().cloned();
+        Ok((
+            logical,
+            workers::place(self, plan, layout, || Ok(input)).await?,
+        ))
     }
 
     /// Plans `input` in one partition. That is the write's logical plan, with any source already filled in.
@@ -194,12 +200,15 @@ impl Job {
     }
 
     /// Puts the node that writes the files on top of the changes or the new rows.
-    pub(super) fn applying(&self, input: Plan) -> Result<ApplyChangesExec> {
+    pub(super) fn applying(
+        &self,
+        input: Plan,
+        layout: Option<ChangeLayout>,
+    ) -> Result<ApplyChangesExec> {
         let (target, threads) = (&self.write.target, self.state.config().target_partitions());
         let (table, ledger) = (target.version.table().clone(), target.transaction.ledger());
         let writer = Writer::new(table, ledger, threads).lift()?;
         let may_defer = is_auto(self.write.operation, &writer.table().settings().lift()?);
-        let layout = self.write.layout().cloned();
         ApplyChangesExec::new(input, layout, may_defer, self.files.clone(), writer)
     }
 }

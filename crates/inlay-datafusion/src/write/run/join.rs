@@ -4,6 +4,8 @@
 //! a scan of the target that its own keys prune. Both sides are sorted instead if rows without a
 //! partner in the whole source matter, or if a subquery might give each pass another result.
 
+use std::sync::Arc;
+
 use datafusion::common::internal_datafusion_err;
 use datafusion::logical_expr::LogicalPlan;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -16,7 +18,8 @@ use crate::memory::streams::Streams;
 use crate::memory::{Part, anonymous, for_sorting, relabelled};
 use crate::node::Plan;
 use crate::write::keys::SeenKeys;
-use crate::write::lower::{SourceJoin, source};
+use crate::write::lower::narrow::narrowed;
+use crate::write::lower::{JoinKey, SourceJoin, source};
 
 impl Job {
     /// Returns the plan of the changes, which is still to run, and that of the source if it has run.
@@ -30,54 +33,66 @@ impl Job {
         }
         let source = optimise(&self.state, source)?;
         let source = physical(&workers::state_for_queries(self), &source).await?;
+        let key_columns = Vec::from_iter(join.keys.iter().map(|key| key.column));
         let (context, target) = (
             self.state.task_ctx(),
-            self.write.target.columns.project(&join.keys)?,
+            self.write.target.columns.project(&key_columns)?,
         );
         let seen = SeenKeys::new(join.repeats, target.fields, &source.schema(), &context)?;
         let placed = match SourceRows::evaluate(source.clone(), seen, context).await? {
-            SourceRows::InMemory(rows) => {
-                let copy = self.workers.as_ref().map(|_| rows.batches());
-                let (schema, input) = (rows.schema(), self.write.input.clone());
-                let (job, plan) = self.with_rows(rows, &join.keys).await?;
-                let portable =
-                    || source::fill(input, portable_table(schema, copy.unwrap_or_default())?);
-                workers::place(&job, plan, portable).await?
-            }
+            SourceRows::InMemory(rows) => self.at_once(rows, join).await?,
             SourceRows::Spilled(rows) => {
                 workers::refuse_spilled_source(self);
-                Placed::Here(
-                    match join.needs_whole_source || source::has_subquery_around(&self.write.input)?
-                    {
-                        true => self.sorted(rows).await?,
-                        false => self.in_passes(rows, join.keys.clone()).await?,
-                    },
-                )
+                let plan = match join.needs_whole_source
+                    || source::has_subquery_around(&self.write.input)?
+                {
+                    true => self.sorted(rows).await?,
+                    false => self.in_passes(rows, join.keys.clone()).await?,
+                };
+                Placed::Here(plan, self.write.layout().cloned())
             }
         };
         Ok((placed, Some(source)))
     }
 
-    /// Plans the join with some source rows. Also returns the job, whose scan their keys now prune.
-    async fn with_rows(&self, rows: SourcePart, keys: &[usize]) -> Result<(Self, Plan)> {
+    /// Joins a source that is in memory. The columns that are only copied stay out of the join.
+    async fn at_once(&self, mut rows: SourcePart, join: &SourceJoin) -> Result<Placed> {
+        let (job, context) = (self.pruned_by(&rows, &join.keys)?, self.state.task_ctx());
+        let (schema, input) = (rows.schema(), self.write.input.clone());
+        let copy = self.workers.as_ref().map(|_| rows.batches()).transpose()?;
+        let mut layout = self.write.layout().cloned();
+        let here = if let Some(layout) = &mut layout
+            && !source::has_subquery_around(&input)?
+            && let Some(columns) = rows.set_aside(&join.copies, &self.write.target.columns)
+        {
+            layout.source = Some(Arc::new(columns));
+            let mut table =
+                move |places: &[_]| Ok(Arc::new(rows.narrow_table(places, &context)?) as _);
+            narrowed(input.clone(), layout, &mut table)?
+        } else {
+            source::fill(input.clone(), rows.into_table(&context)?)?
+        };
+        let portable = || source::fill(input, portable_table(schema, copy.unwrap_or_default())?);
+        workers::place(&job, job.plan(here).await?.1, layout, portable).await
+    }
+
+    /// The same job with a scan that the keys of some source rows prune.
+    fn pruned_by(&self, rows: &SourcePart, keys: &[JoinKey]) -> Result<Self> {
         let (conditions, keys) = rows.keys(&self.write.target.columns, keys)?;
-        let table = rows.into_table(&self.state.task_ctx());
-        let input = source::fill(self.write.input.clone(), table)?;
-        let job = self.with_files(self.files.with_source_keys(conditions, keys));
-        let (_, plan) = job.plan(input).await?;
-        Ok((job, plan))
+        Ok(self.with_files(self.files.with_source_keys(conditions, keys)))
     }
 
     /// Joins each part in turn. A pass is planned when the last is over, since a plan keeps its hash table.
-    async fn in_passes(&self, source: SpilledSource, keys: Vec<usize>) -> Result<Plan> {
+    async fn in_passes(&self, source: SpilledSource, keys: Vec<JoinKey>) -> Result<Plan> {
         let (title, job) = (format!("join, passes={}", source.parts.len()), self.clone());
         let passes = source
             .into_parts(self.state.task_ctx())
             .and_then(move |rows| {
                 let (job, keys) = (job.clone(), keys.clone());
                 async move {
-                    let (job, plan) = job.with_rows(rows, &keys).await?;
-                    plan.execute(0, job.state.task_ctx())
+                    let (job, context) = (job.pruned_by(&rows, &keys)?, job.state.task_ctx());
+                    let input = source::fill(job.write.input.clone(), rows.into_table(&context)?)?;
+                    job.plan(input).await?.1.execute(0, context)
                 }
             });
         let mut passes = passes.boxed();

@@ -2,7 +2,7 @@
 //!
 //! - [`run`] is one attempt at a write, within one transaction.
 //! - [`job`] plans and runs one input. An overwrite has two: its rows, and a DELETE.
-//! - [`join`] evaluates the source into [`source_rows`], and joins those to the target.
+//! - [`join`] evaluates the source into [`source_rows`], and joins those to the target, which their [`source_keys`] prune.
 //! - [`overwrite`] removes the partitions that an overwrite has written to.
 //! - [`settle`] folds the files that then have too many hidden rows.
 //! - [`workers`] is all that a write knows of other machines.
@@ -19,6 +19,7 @@ mod recording;
 pub(crate) mod replay;
 pub(crate) mod retry;
 mod settle;
+mod source_keys;
 mod source_rows;
 pub(crate) mod workers;
 
@@ -30,11 +31,11 @@ use inlay_iceberg::{FileChange, FileChanges, Isolation, Settings, append_only};
 
 use self::overwrite::replace_partitions;
 use super::WriteReport;
-use super::changes::{Effect, HEAD};
+use super::changes::Effect;
 use super::lower::{Kind, Replace, Write};
 use crate::Result;
 use crate::error::Lift;
-use crate::memory::{Part, compact};
+use crate::memory::{Part, anonymous, compact};
 use crate::node::Plan;
 use crate::syntax::operation::Operation;
 use crate::write::run::job::{Job, Placed};
@@ -97,13 +98,18 @@ pub(crate) async fn run(write: &Write, state: &SessionState) -> Result<(WriteRep
 pub(crate) async fn new_values(write: &Write, state: &SessionState) -> Result<Vec<RecordBatch>> {
     let mut job = Job::new(write, state)?;
     job.workers = None;
-    let (Placed::Here(plan), _) = job.plan_input().await? else {
+    let (Placed::Here(plan, Some(layout)), _) = job.plan_input().await? else {
         return internal_err!("a job without workers was placed on them");
     };
-    let values = Vec::from_iter(HEAD.len()..plan.schema().fields().len());
+    let fields = anonymous(&write.target.columns.project(&layout.columns)?);
     let changes = plan.execute(0, job.state.task_ctx())?;
     (changes
-        .map(|batch| compact(&batch?.project(&values)?))
+        .map(|batch| {
+            compact(&RecordBatch::try_new(
+                fields.clone(),
+                layout.all_values(&batch?)?,
+            )?)
+        })
         .try_collect())
     .await
 }

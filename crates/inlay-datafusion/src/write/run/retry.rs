@@ -20,8 +20,11 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const STRICT_TRIES: u32 = 2;
 
 /// Runs a statement in a transaction of its own, and again on the new state if its commit conflicts.
+///
+/// With `is_lazy`, only the names that it uses are read of the catalog. It must then have no effect before its commit.
 pub(crate) async fn autocommit<T, F>(
     warehouse: &Warehouse,
+    mut is_lazy: bool,
     mut statement: impl FnMut(Transaction) -> F,
 ) -> Result<T>
 where
@@ -30,11 +33,20 @@ where
     let (started, mut failures, mut losses) = (Instant::now(), 0, 0);
     let mut is_late = false;
     loop {
-        let transaction = warehouse.begin().await.lift()?;
+        let transaction = match is_lazy {
+            true => warehouse.begin_lazily().await.lift()?,
+            false => warehouse.begin().await.lift()?,
+        };
         if is_late && failures >= STRICT_TRIES {
             transaction.mark_overdue();
         }
-        let (error, may_conflict) = match statement(transaction.clone()).await {
+        let outcome = statement(transaction.clone()).await;
+        if transaction.is_torn() {
+            transaction.rollback().await;
+            is_lazy = false;
+            continue;
+        }
+        let (error, may_conflict) = match outcome {
             Ok(result) => match transaction.commit_with_upkeep().await.lift() {
                 Ok(()) => return Ok(result),
                 Err(error) => (error, true),

@@ -1,17 +1,13 @@
-//! The rows of a write's source, in memory or on disk, and what their keys say about the target.
+//! The rows of a write's source, in memory or on disk.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
-use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use datafusion::common::ScalarValue;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::datasource::MemTable;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
-use datafusion::logical_expr::{Accumulator, Expr, ident, lit};
 use datafusion::physical_plan::execute_stream;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -20,11 +16,10 @@ use crate::memory::spill::Spill;
 use crate::memory::streams::{Size, Streams};
 use crate::memory::{Part, anonymous, compact, in_small_batches, memory_size, relabelled};
 use crate::node::Plan;
-use crate::scan::keys::{Keys, MOST_KEYS};
 use crate::write::keys::SeenKeys;
-
-/// Up to this many distinct keys are listed. A list prunes buckets, and the gaps within a range.
-const MOST_LISTED_KEYS: usize = 1000;
+use crate::write::lower::{Copied, same_values};
+use crate::write::packed::{packed, unpacked};
+use crate::write::source_columns::{SourceColumn, SourceColumns, references};
 
 /// What a hash join needs for each row of its table, besides the row.
 const TABLE_BYTES_PER_ROW: usize = 32;
@@ -38,7 +33,8 @@ pub(super) enum SourceRows {
 /// Source rows that one hash join can hold.
 pub(super) struct SourcePart {
     schema: SchemaRef,
-    batches: Vec<RecordBatch>,
+    /// The columns of each batch, which may be packed. There is at least one column.
+    batches: Vec<Vec<ArrayRef>>,
     memory: MemoryReservation,
 }
 
@@ -72,9 +68,10 @@ impl SourceRows {
             }
             let bytes = memory_size(&batch);
             for_join += bytes + TABLE_BYTES_PER_ROW * batch.num_rows();
-            rows.batches.push(batch);
+            rows.batches
+                .push(batch.columns().iter().map(packed).collect());
             if share.is_some_and(|share| for_join > share) || rows.memory.try_grow(bytes).is_err() {
-                parts.push(spill(std::mem::take(&mut rows.batches)).await?);
+                parts.push(spill(rows.take_batches()?).await?);
                 rows.memory.free();
                 for_join = 0;
             }
@@ -83,7 +80,7 @@ impl SourceRows {
             return Ok(Self::InMemory(rows));
         }
         if !rows.batches.is_empty() {
-            parts.push(spill(rows.batches).await?);
+            parts.push(spill(rows.take_batches()?).await?);
         }
         Ok(Self::Spilled(SpilledSource {
             schema,
@@ -109,9 +106,9 @@ impl SpilledSource {
         stream::iter(self.parts).then(move |part| {
             let mut rows = SourcePart::new(self.schema.clone(), &context);
             async move {
-                rows.batches = part.read()?.try_collect().await?;
-                rows.memory
-                    .try_grow(rows.batches.iter().map(memory_size).sum())?;
+                let batches: Vec<_> = part.read()?.try_collect().await?;
+                (rows.memory).try_grow(batches.iter().map(memory_size).sum())?;
+                rows.batches = Vec::from_iter(batches.iter().map(|of| of.columns().to_vec()));
                 Ok(rows)
             }
         })
@@ -131,66 +128,116 @@ impl SourcePart {
         self.schema.clone()
     }
 
-    pub(super) fn batches(&self) -> Vec<RecordBatch> {
-        self.batches.clone()
+    /// One column of each batch.
+    pub(super) fn column(&self, place: usize) -> Vec<ArrayRef> {
+        let of_type = self.schema.field(place).data_type();
+        Vec::from_iter(
+            self.batches
+                .iter()
+                .map(|batch| unpacked(&batch[place], of_type)),
+        )
+    }
+
+    fn batch(&self, columns: &[ArrayRef]) -> Result<RecordBatch> {
+        let columns = columns.iter().zip(self.schema.fields());
+        let columns = columns.map(|(values, field)| unpacked(values, field.data_type()));
+        Ok(RecordBatch::try_new(self.schema(), columns.collect())?)
+    }
+
+    pub(super) fn batches(&self) -> Result<Vec<RecordBatch>> {
+        self.batches.iter().map(|batch| self.batch(batch)).collect()
+    }
+
+    fn take_batches(&mut self) -> Result<Vec<RecordBatch>> {
+        let batches = std::mem::take(&mut self.batches).into_iter();
+        batches.map(|batch| self.batch(&batch)).collect()
     }
 
     /// A table that gives each batch away as it is read, so the join that copies it can reuse its memory.
-    pub(super) fn into_table(self, context: &TaskContext) -> Streams {
-        let partitions = context.session_config().target_partitions();
-        let (mut size, memory) = (Size::default(), Arc::new(self.memory));
-        self.batches.iter().for_each(|batch| size.add(batch));
-        let mut parts: Vec<_> = (self.batches)
-            .chunks(self.batches.len().div_ceil(partitions).max(1))
-            .map(<[_]>::to_vec)
-            .collect();
-        parts.resize_with(parts.len().max(1), Vec::new);
-        let parts = parts.into_iter().map(|batches| {
-            let memory = memory.clone();
-            let batches = batches
-                .into_iter()
-                .inspect(move |batch| memory.shrink(memory_size(batch)));
-            stream::iter(batches).map(Ok).boxed()
-        });
-        let title = format!("source, rows={}", size.rows);
-        // Only the source is known to fit a limit. As the smaller side, it becomes the hash table.
-        let size = if Part::Source.share(context).is_some() {
-            Size::default()
-        } else {
-            size
-        };
-        Streams::new(title, self.schema, parts.collect(), Some(size))
+    pub(super) fn into_table(mut self, context: &TaskContext) -> Result<Streams> {
+        let batches = self.take_batches()?;
+        Ok(table(self.schema, batches, Some(self.memory), context))
     }
 
-    /// What is known of a row of the target whose `columns` equal the keys of one of these rows:
-    /// conditions that it meets, and the keys themselves if they are few.
-    pub(super) fn keys(&self, target: &Schema, columns: &[usize]) -> Result<(Vec<Expr>, Keys)> {
-        let (mut conditions, mut keys) = (Vec::new(), Keys::default());
-        let is_few = self
-            .batches
-            .iter()
-            .map(RecordBatch::num_rows)
-            .sum::<usize>()
-            <= MOST_KEYS;
-        keys.batches.resize(self.batches.len(), Vec::new());
-        for (key, &column) in (self.schema.fields().len() - columns.len()..).zip(columns) {
-            let field = target.field(column);
-            if compares_alike(self.schema.field(key).data_type(), field.data_type()) {
-                // A key that does not fit the column becomes NULL, and equals none of its values.
-                let values = self
-                    .batches
-                    .iter()
-                    .map(|b| cast(b.column(key), field.data_type()));
-                let values = values.collect::<Result<Vec<_>, _>>()?;
-                conditions.extend(summarise(field, &values)?);
-                if is_few {
-                    keys.columns.push(column);
-                    (keys.batches.iter_mut().zip(values)).for_each(|(all, one)| all.push(one));
-                }
+    /// Sets aside those of the copied columns that have the type of the target's, and with them the memory of all.
+    pub(super) fn set_aside(
+        &mut self,
+        copies: &[Copied],
+        target: &Schema,
+    ) -> Option<SourceColumns> {
+        let mut columns = BTreeMap::new();
+        for copy in copies {
+            let (from, to) = (self.schema.field(copy.from), &target.fields()[copy.column]);
+            if same_values(from.data_type(), to.data_type()) {
+                // Floats that are equal in a join can differ in their bits.
+                let is_key =
+                    copy.is_key && !to.data_type().is_floating() && !to.data_type().is_nested();
+                let batches = self.batches.iter().map(|batch| batch[copy.from].clone());
+                columns.insert(
+                    copy.column,
+                    SourceColumn::new(to.clone(), batches.collect(), is_key),
+                );
             }
         }
-        Ok((conditions, keys))
+        (!columns.is_empty()).then(|| SourceColumns {
+            columns,
+            _memory: self.memory.take(),
+        })
     }
+
+    /// A table of some columns. `None` stands for the references to the rows.
+    pub(super) fn narrow_table(
+        &self,
+        places: &[Option<usize>],
+        context: &TaskContext,
+    ) -> Result<Streams> {
+        let of_references = Field::new("references", DataType::UInt64, true);
+        let field =
+            |place: &Option<usize>| place.map_or(&of_references, |at| self.schema.field(at));
+        let schema = Arc::new(Schema::new(Vec::from_iter(
+            places.iter().map(field).cloned(),
+        )));
+        let batches = self.batches.iter().enumerate().map(|(number, batch)| {
+            let columns = places.iter().map(|place| match place {
+                Some(at) => unpacked(&batch[*at], field(place).data_type()),
+                None => Arc::new(references(number, batch[0].len())),
+            });
+            Ok(RecordBatch::try_new(schema.clone(), columns.collect())?)
+        });
+        let batches = batches.collect::<Result<_>>()?;
+        Ok(table(schema, batches, None, context))
+    }
+}
+
+/// The batches as a table that is read once. Their `memory` shrinks as they go.
+fn table(
+    schema: SchemaRef,
+    batches: Vec<RecordBatch>,
+    memory: Option<MemoryReservation>,
+    context: &TaskContext,
+) -> Streams {
+    let partitions = context.session_config().target_partitions();
+    let (mut size, memory) = (Size::default(), memory.map(Arc::new));
+    batches.iter().for_each(|batch| size.add(batch));
+    let mut parts: Vec<_> = (batches.chunks(batches.len().div_ceil(partitions).max(1)))
+        .map(<[_]>::to_vec)
+        .collect();
+    parts.resize_with(parts.len().max(1), Vec::new);
+    let parts = parts.into_iter().map(|batches| {
+        let memory = memory.clone();
+        let give_away = move |batch: &RecordBatch| {
+            (memory.iter()).for_each(|memory| memory.shrink(memory_size(batch)))
+        };
+        stream::iter(batches).inspect(give_away).map(Ok).boxed()
+    });
+    let title = format!("source, rows={}", size.rows);
+    // Only the source is known to fit a limit. As the smaller side, it becomes the hash table.
+    let size = if Part::Source.share(context).is_some() {
+        Size::default()
+    } else {
+        size
+    };
+    Streams::new(title, schema, parts.collect(), Some(size))
 }
 
 /// A table whose rows can be sent within a plan.
@@ -199,66 +246,4 @@ pub(super) fn portable_table(schema: SchemaRef, batches: Vec<RecordBatch>) -> Re
         schema,
         vec![batches.iter().map(compact).collect::<Result<_>>()?],
     )
-}
-
-/// Whether a key that equals a value of the column is still equal to it in the column's type.
-pub(super) fn compares_alike(key: &DataType, column: &DataType) -> bool {
-    let is_exact = |of: &DataType| of.is_integer() || of.is_decimal();
-    let is_naive = |of: &DataType| {
-        matches!(
-            of,
-            DataType::Date32 | DataType::Timestamp(TimeUnit::Microsecond, None)
-        )
-    };
-    // A comparison cuts nanoseconds off, as this cast does.
-    let is_cut = *key == DataType::Timestamp(TimeUnit::Nanosecond, None)
-        && *column == DataType::Timestamp(TimeUnit::Microsecond, None);
-    key == column && !key.is_floating() && !key.is_nested()
-        || is_exact(key) && is_exact(column)
-        || key.is_string() && column.is_string()
-        || is_naive(key) && is_naive(column)
-        || is_cut
-}
-
-/// Without a key there are no bounds, and no row meets it.
-pub(super) fn between(column: &Field, min: ScalarValue, max: ScalarValue) -> Expr {
-    let column = ident(column.name());
-    match min.is_null() {
-        true => lit(false),
-        false => column.clone().gt_eq(lit(min)).and(column.lt_eq(lit(max))),
-    }
-}
-
-/// Conditions that a column meets if it equals one of these keys: their range, and their list if it is short.
-fn summarise(column: &Field, keys: &[ArrayRef]) -> Result<Vec<Expr>> {
-    let (mut min, mut max) = (
-        MinAccumulator::try_new(column.data_type())?,
-        MaxAccumulator::try_new(column.data_type())?,
-    );
-    let mut distinct = HashSet::new();
-    for keys in keys {
-        min.update_batch(std::slice::from_ref(keys))?;
-        max.update_batch(std::slice::from_ref(keys))?;
-        if distinct.len() <= MOST_LISTED_KEYS {
-            let runs = datafusion::arrow::compute::partition(std::slice::from_ref(keys))?.ranges();
-            for run in runs.iter().filter(|run| keys.is_valid(run.start)) {
-                distinct.insert(ScalarValue::try_from_array(keys, run.start)?);
-                if distinct.len() > MOST_LISTED_KEYS {
-                    break;
-                }
-            }
-        }
-    }
-    let (range, column) = (
-        between(column, min.evaluate()?, max.evaluate()?),
-        ident(column.name()),
-    );
-    Ok(match distinct.len() {
-        0 => vec![lit(false)],
-        1..=MOST_LISTED_KEYS => vec![
-            range,
-            column.in_list(distinct.into_iter().map(lit).collect(), false),
-        ],
-        _ => vec![range],
-    })
 }

@@ -1,6 +1,7 @@
 //! A catalog in a [`database`], in the table layout of Java's JDBC catalog and PyIceberg's SQL catalog.
 
 mod database;
+mod glance;
 mod home;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use self::database::Transaction;
+use self::glance::Glance;
 use super::{Catalog, CatalogChange, CatalogState, Kind, Name, Pointer, Swap};
 use crate::error::invalid;
 use crate::task::apart;
@@ -135,17 +137,40 @@ impl SqlCatalog {
             let Ok([Some(namespace), name, location, kind]) = <[_; 4]>::try_from(row) else {
                 continue;
             };
-            let kind = if kind.as_deref() == Some("VIEW") {
-                Kind::View
-            } else {
-                Kind::Table
-            };
+            let kind = kind_of(kind);
             let pointers = contents.pointers.entry(namespace.clone()).or_default();
             match (name, location) {
                 (Some(name), Some(file)) => drop(pointers.insert(name, Pointer::new(kind, file))),
                 (None, Some(folder)) => drop(contents.locations.insert(namespace, folder)),
                 (_, None) => {}
             }
+        }
+        Ok(contents)
+    }
+
+    async fn read_pointer(&self, name: &Name) -> Result<Option<Pointer>> {
+        let read = match self.has_kinds {
+            true => on_row!("SELECT metadata_location, iceberg_type FROM iceberg_tables"),
+            false => on_row!("SELECT metadata_location, CAST(NULL AS TEXT) FROM iceberg_tables"),
+        };
+        let row = [&*self.name, &name.namespace, &name.name];
+        let found = self.database.rows(read, &row).await?.pop();
+        let [location, kind] = found
+            .and_then(|row| row.try_into().ok())
+            .unwrap_or_default();
+        Ok(location.map(|file| Pointer::new(kind_of(kind), file)))
+    }
+
+    /// The part of the contents that tells whether a namespace exists, and where its folder is.
+    async fn read_namespace(&self, namespace: &str) -> Result<Contents> {
+        let read = "SELECT CASE WHEN property_key = 'location' THEN property_value END
+            FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2 UNION ALL
+            SELECT NULL WHERE EXISTS (SELECT 1 FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2)";
+        let mut contents = Contents::default();
+        for row in self.database.rows(read, &[&self.name, namespace]).await? {
+            contents.pointers.entry(namespace.to_owned()).or_default();
+            let folder = row.into_iter().flatten();
+            (contents.locations).extend(folder.map(|folder| (namespace.to_owned(), folder)));
         }
         Ok(contents)
     }
@@ -271,6 +296,13 @@ impl SqlCatalog {
     }
 }
 
+fn kind_of(iceberg_type: Option<String>) -> Kind {
+    match iceberg_type.as_deref() {
+        Some("VIEW") => Kind::View,
+        _ => Kind::Table,
+    }
+}
+
 #[async_trait]
 impl Catalog for SqlCatalog {
     fn name(&self) -> &str {
@@ -280,6 +312,10 @@ impl Catalog for SqlCatalog {
     async fn state(&self) -> Result<Arc<dyn CatalogState>> {
         let catalog = self.clone();
         Ok(Arc::new(apart(async move { catalog.read().await }).await?))
+    }
+
+    async fn glance(&self) -> Result<Arc<dyn CatalogState>> {
+        Ok(Arc::new(Glance::new(self.clone())))
     }
 
     async fn commit(&self, change: &CatalogChange) -> Result<()> {

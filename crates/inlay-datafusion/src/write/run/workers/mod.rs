@@ -14,7 +14,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::functions_aggregate::expr_fn::{count, max, min};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit, try_cast};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit, try_cast};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::collect;
 use iceberg::spec::DataFile;
@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use self::route::route;
 use super::job::{Job, Placed, optimise, physical};
-use super::source_rows::{between, compares_alike};
+use super::source_keys::{between, compares_alike};
 use crate::Result;
 use crate::error::Lift;
 use crate::node::Plan;
@@ -35,7 +35,7 @@ use crate::scan::target::TargetFiles;
 use crate::write::apply::{Applied, ApplyChangesExec, FileOutcome};
 use crate::write::changes::ChangeLayout;
 use crate::write::keys::Repeats;
-use crate::write::lower::{SourceJoin, source};
+use crate::write::lower::{JoinKey, SourceJoin, source};
 
 /// From this many bytes of files, the workers read a source themselves. A smaller one passes
 /// through the coordinator, where each of its keys can prune the target.
@@ -64,6 +64,7 @@ pub(crate) struct PortableApply {
 pub(super) async fn place(
     job: &Job,
     here: Plan,
+    layout: Option<ChangeLayout>,
     input: impl FnOnce() -> Result<LogicalPlan>,
 ) -> Result<Placed> {
     let remote = match &job.workers {
@@ -72,7 +73,7 @@ pub(super) async fn place(
         }
         _ => None,
     };
-    Ok(remote.map_or(Placed::Here(here), Placed::OnWorkers))
+    Ok(remote.map_or(Placed::Here(here, layout), Placed::OnWorkers))
 }
 
 /// The plan in which the workers also read the source, if that is a large part of a table.
@@ -129,7 +130,7 @@ async fn plan(job: &Job, workers: &Workers, input: LogicalPlan) -> Result<Option
     let tasks_of_files: Arc<[_]> = deal(sizes, tasks).into();
     let of_changes = job.write.layout().map(|_| tasks_of_files.clone());
     let input = route(input, target.version.table().clone(), tasks, of_changes)?;
-    let mut node = job.applying(input)?;
+    let mut node = job.applying(input, job.write.layout().cloned())?;
     node.tasks_of_files = tasks_of_files;
     let node = Arc::new(node);
     let plan = Arc::new(CoalescePartitionsExec::new(node.clone()));
@@ -160,18 +161,18 @@ async fn key_ranges(
     state: &SessionState,
     source: LogicalPlan,
     types: &Schema,
-    keys: &[usize],
+    keys: &[JoinKey],
 ) -> Result<Option<Vec<Expr>>> {
     let (schema, mut columns, mut bounds) =
         (source.schema().clone(), Vec::new(), vec![count(lit(1))]);
-    for (key, &column) in (schema.fields().len() - keys.len()..).zip(keys) {
-        let column = target.field(column);
+    for (key, of_join) in (schema.fields().len() - keys.len()..).zip(keys) {
+        let column = target.field(of_join.column);
         if compares_alike(types.field(key).data_type(), column.data_type()) {
             let key = Expr::Column(Column::from(schema.qualified_field(key)));
             // A key that does not fit the column becomes NULL, and equals none of its values.
             let key = try_cast(key, column.data_type().clone());
             bounds.extend([min(key.clone()), max(key)]);
-            columns.push(column);
+            columns.push((column, of_join.matches_null));
         }
     }
     let query = LogicalPlanBuilder::from(source)
@@ -192,11 +193,14 @@ async fn key_ranges(
     Ok(match &row[..] {
         [ScalarValue::Int64(Some(rows)), bounds @ ..] if *rows > MOST_KEYS as i64 => {
             let ranges = columns.into_iter().zip(bounds.chunks(2));
-            Some(
-                ranges
-                    .map(|(column, bounds)| between(column, bounds[0].clone(), bounds[1].clone()))
-                    .collect(),
-            )
+            let ranges = ranges.map(|((column, matches_null), bounds)| {
+                let range = between(column, bounds[0].clone(), bounds[1].clone());
+                match matches_null {
+                    true => range.or(ident(column.name()).is_null()),
+                    false => range,
+                }
+            });
+            Some(ranges.collect())
         }
         _ => None,
     })

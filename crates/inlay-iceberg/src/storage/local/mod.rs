@@ -1,27 +1,25 @@
 //! Files on a local disk.
 //!
-//! Reads and deletes go through `object_store`. Writes do not, because it can neither sync a file
+//! Reads and deletes go through `object_store`. A [`new_file`] does not, because it can neither sync a file
 //! nor have the kernel copy a range.
 
+mod new_file;
+
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io;
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use inlay_parquet::Segment;
 use object_store::local::LocalFileSystem;
 use object_store::{ObjectStore, ObjectStoreExt};
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::spawn_blocking;
 
+use self::new_file::{LocalFile, block_size, create_folders};
 use super::{NewFile, Storage, StoredFile, location, missing, too_short};
 use crate::{Error, Result};
-
-/// The bytes after which a sync starts in the background, so that the last one has little left.
-const SYNC_AHEAD_BYTES: u64 = 4 << 20;
 
 /// The storage of `file:` locations and absolute paths.
 #[derive(Debug, Default)]
@@ -56,18 +54,15 @@ impl Storage for LocalStorage {
 
     async fn create(&self, location: &str, source: Option<&str>) -> Result<Box<dyn NewFile>> {
         let path = PathBuf::from(local_path(location)?);
-        let source = match source {
-            Some(source) => Some(open(source).await?),
-            None => None,
-        };
-        let open = spawn_blocking(move || OpenFile::create(path, source)).await?;
-        let open = Arc::new(open.map_err(|cause| Error::file(location, cause))?);
-        Ok(Box::new(LocalFile {
-            location: location.to_owned(),
-            open,
-            unsynced: 0,
-            syncing: None,
-        }))
+        let (location, source) = (location.to_owned(), source.map(str::to_owned));
+        let create =
+            move || LocalFile::create(location, path, source.as_deref().map(open).transpose()?);
+        Ok(Box::new(spawn_blocking(create).await??))
+    }
+
+    async fn block_size(&self, source: &str) -> Option<NonZeroU32> {
+        let path = local_path(source).ok()?;
+        block_size(&tokio::fs::metadata(path).await.ok()?)
     }
 
     async fn delete(&self, location: &str) -> Result<()> {
@@ -102,9 +97,8 @@ impl Storage for LocalStorage {
     }
 }
 
-async fn open(location: &str) -> Result<File> {
-    let path = local_path(location)?.to_owned();
-    (spawn_blocking(|| File::open(path)).await?).map_err(|cause| match cause.kind() {
+fn open(location: &str) -> Result<File> {
+    File::open(local_path(location)?).map_err(|cause| match cause.kind() {
         io::ErrorKind::NotFound => missing(location),
         _ => Error::file(location, cause),
     })
@@ -210,134 +204,5 @@ fn failure(location: &str, cause: object_store::Error) -> Error {
     match cause {
         object_store::Error::NotFound { .. } => missing(location),
         other => Error::file(location, other),
-    }
-}
-
-/// Like `create_dir_all`, but the name of each new folder is synced.
-fn create_folders(folder: &Path) -> io::Result<()> {
-    let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else {
-        return Ok(());
-    };
-    create_folders(parent)?;
-    match fs::create_dir(folder) {
-        Err(_) if folder.is_file() => Err(io::Error::new(
-            io::ErrorKind::NotADirectory,
-            "this is a file, not a folder",
-        )),
-        Err(cause) if !folder.is_dir() => Err(cause),
-        _ => File::open(parent)?.sync_all(),
-    }
-}
-
-struct LocalFile {
-    location: String,
-    open: Arc<OpenFile>,
-    unsynced: u64,
-    syncing: Option<JoinHandle<io::Result<()>>>,
-}
-
-/// Shared with blocking threads, which outlive a cancelled statement. The last one cleans up.
-struct OpenFile {
-    path: PathBuf,
-    file: File,
-    source: Option<File>,
-    finished: AtomicBool,
-}
-
-impl LocalFile {
-    fn start(
-        &self,
-        work: impl FnOnce(&OpenFile) -> io::Result<()> + Send + 'static,
-    ) -> JoinHandle<io::Result<()>> {
-        let open = self.open.clone();
-        spawn_blocking(move || work(&open))
-    }
-
-    async fn wait(&self, work: JoinHandle<io::Result<()>>) -> Result<()> {
-        work.await?
-            .map_err(|cause| Error::file(&self.location, cause))
-    }
-}
-
-#[async_trait]
-impl NewFile for LocalFile {
-    async fn append(&mut self, segments: Vec<Segment>) -> Result<()> {
-        self.unsynced += segments.iter().map(Segment::size).sum::<u64>();
-        self.wait(self.start(move |open| open.append(segments)))
-            .await?;
-        // The kernel reports a failed write-back only once, so no sync's result may be dropped.
-        if let Some(done) = self.syncing.take_if(|sync| sync.is_finished()) {
-            self.wait(done).await?;
-        }
-        if self.syncing.is_none() && self.unsynced >= SYNC_AHEAD_BYTES {
-            self.syncing = Some(self.start(|open| open.file.sync_data()));
-            self.unsynced = 0;
-        }
-        Ok(())
-    }
-
-    async fn finish(mut self: Box<Self>) -> Result<()> {
-        let last = self.start(OpenFile::sync);
-        if let Some(earlier) = self.syncing.take() {
-            self.wait(earlier).await?;
-        }
-        self.wait(last).await?;
-        self.open.finished.store(true, Ordering::Release);
-        Ok(())
-    }
-}
-
-impl OpenFile {
-    fn create(path: PathBuf, source: Option<File>) -> io::Result<Self> {
-        path.parent().map_or(Ok(()), create_folders)?;
-        Ok(Self {
-            file: File::create_new(&path)?,
-            path,
-            source,
-            finished: AtomicBool::new(false),
-        })
-    }
-
-    fn append(&self, segments: Vec<Segment>) -> io::Result<()> {
-        for segment in segments {
-            let size = segment.size();
-            match (segment, self.source.as_ref()) {
-                (Segment::Write(bytes), _) => (&self.file).write_all(&bytes)?,
-                (Segment::Copy(range), Some(mut source)) => {
-                    source.seek(SeekFrom::Start(range.start))?;
-                    // Between two files, this is `copy_file_range` wherever the kernel has it.
-                    if io::copy(&mut source.take(size), &mut &self.file)? != size {
-                        return Err(io::Error::other(
-                            "the old file is shorter than its footer says",
-                        ));
-                    }
-                }
-                (Segment::Copy(_), None) => {
-                    return Err(io::Error::other("there is no file to copy from"));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        self.file.sync_all()?;
-        self.path
-            .parent()
-            .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
-    }
-}
-
-impl Drop for OpenFile {
-    fn drop(&mut self) {
-        if !*self.finished.get_mut()
-            && let Err(cause) = fs::remove_file(&self.path)
-            && cause.kind() != io::ErrorKind::NotFound
-        {
-            log::warn!(
-                "cannot remove the unfinished file {}: {cause}",
-                self.path.display()
-            );
-        }
     }
 }
