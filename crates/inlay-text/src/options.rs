@@ -36,6 +36,8 @@ pub struct Options {
     pub(crate) is_all_text: bool,
     pub(crate) sample_rows: Option<u64>,
     pub(crate) is_array: bool,
+    /// Tests compare the quick ways of reading with the general one.
+    pub(crate) is_general: bool,
 }
 
 /// A time zone. Times are in microseconds since 1970, and one that is out of range gives `None`.
@@ -88,6 +90,10 @@ impl Options {
             _ => return Err("left out"),
         }
         Ok(())
+    }
+
+    pub(crate) fn takes_shortcuts(&self) -> bool {
+        !self.is_general
     }
 
     /// Those that the layout of CSV depends on, in a form that can be compared.

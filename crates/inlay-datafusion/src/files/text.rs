@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::execution::TaskContext;
 use datafusion::prelude::SessionConfig;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use inlay_text::{Blocks, FileSurvey, Reader, TextFiles};
 
 use super::input::Input;
@@ -32,15 +32,26 @@ pub(super) async fn survey(
 async fn survey_file(reader: Arc<Reader>, file: Arc<Input>, threads: usize) -> Result<FileSurvey> {
     let own = (reader.clone(), file.clone());
     let (mut survey, blocks) = blocking(move || own.0.start_survey(own.1).map_err(of_text)).await?;
-    let parts = pull(|| Ok(blocks), next_block).map_ok(|block| {
-        let (reader, file) = (reader.clone(), file.clone());
-        blocking(move || reader.survey_block(&*file, &block).map_err(of_text))
-    });
-    let mut parts = Box::pin(parts.try_buffered(threads));
+    let look = move |block| reader.survey_block(&*file, &block).map_err(of_text);
+    let mut parts = Box::pin(in_order(pull(|| Ok(blocks), next_block), threads, look));
     while let Some(part) = parts.try_next().await?
         && survey.add(part).map_err(of_text)?
     {}
     Ok(survey)
+}
+
+/// Works on several blocks at once. A failure to read one comes after the results of those before it.
+fn in_order<B: Send + 'static, T: Send + 'static>(
+    blocks: impl Stream<Item = Result<B>>,
+    threads: usize,
+    work: impl Fn(B) -> Result<T> + Send + Sync + 'static,
+) -> impl Stream<Item = Result<T>> {
+    let work = Arc::new(work);
+    let start = move |block: Result<B>| {
+        let work = work.clone();
+        blocking(move || work(block?))
+    };
+    blocks.map(start).buffered(threads)
 }
 
 fn next_block(blocks: &mut Blocks) -> Result<Option<inlay_text::Block>> {
@@ -64,12 +75,11 @@ impl Files for TextFiles {
             let blocks = pull(move || this.blocks(file).map_err(of_text), next_block);
             blocks.map_ok(move |block| (file, block))
         });
-        let batches = of_files.map_ok(move |(file, block)| {
-            let (this, columns, schema) = (self.clone(), columns.clone(), schema.clone());
-            blocking(move || this.batch(file, &block, &columns, schema).map_err(of_text))
-        });
+        let build = move |(file, block)| {
+            (self.batch(file, &block, &columns, schema.clone())).map_err(of_text)
+        };
         let threads = context.session_config().target_partitions();
-        batches.try_buffered(threads).boxed()
+        in_order(of_files, threads, build).boxed()
     }
 }
 

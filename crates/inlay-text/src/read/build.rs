@@ -7,7 +7,7 @@ use arrow::array::{
     ArrayRef, ArrowPrimitiveType, BinaryArray, BinaryViewArray, BooleanArray, FixedSizeBinaryArray,
     ListArray, MapArray, PrimitiveArray, StringArray, StringViewArray, StructArray,
 };
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Field, Fields, Float32Type, Float64Type, Int8Type,
     Int16Type, Int32Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType,
@@ -15,8 +15,9 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 
 use super::cell::{Cell, Kind};
+use super::columns::{self, Value};
 use super::survey::{Conventions, Survey};
-use crate::values::{Moment, Number, Readings, Way, special_float, time_of_day};
+use crate::values::{Moment, Number, Plain, Readings, Way, special_float, time_of_day};
 use crate::{Options, place_of};
 
 type Column<'a> = Vec<Option<Cell<'a>>>;
@@ -46,6 +47,39 @@ struct Place<'a> {
 }
 
 impl Builder<'_> {
+    /// The array of a column of plain numbers, if its type takes each without rounding or doubt.
+    ///
+    /// [`column`](Self::column) gives the same, and also knows all other values and their faults.
+    pub(super) fn plain_numbers(
+        &self,
+        column: columns::Column<'_>,
+        field: &Field,
+        survey: &Survey,
+    ) -> Option<ArrayRef> {
+        let has_points = column.number_kind() == Kind::Literal
+            || survey.mark(self.options, self.conventions) == Some(Way::POINT);
+        let is_clear = |number: &Plain| has_points || number.scale == 0;
+        let double = |number: Plain| Some(number).filter(is_clear)?.double();
+        let whole = |number: Plain| (number.scale == 0).then_some(number.unscaled);
+        let values = column.values();
+        match *field.data_type() {
+            DataType::Int32 => of_plain::<Int32Type>(values, field, |n| whole(n)?.try_into().ok()),
+            DataType::Int64 => of_plain::<Int64Type>(values, field, whole),
+            DataType::Float32 => {
+                of_plain::<Float32Type>(values, field, |n| Some(double(n)? as f32))
+            }
+            DataType::Float64 => of_plain::<Float64Type>(values, field, double),
+            DataType::Decimal128(precision, scale) => {
+                let limit = 10u128.checked_pow(precision.into())?;
+                of_plain::<Decimal128Type>(values, field, |number| {
+                    let value = Some(number).filter(is_clear)?.scaled(scale)?;
+                    (value.unsigned_abs() < limit).then_some(value)
+                })
+            }
+            _ => None,
+        }
+    }
+
     /// `lines` are those of the rows.
     pub(super) fn column(
         &self,
@@ -65,6 +99,24 @@ impl Builder<'_> {
         };
         place.required(place.array(cells)?, |row| Some(lines[row]))
     }
+}
+
+fn of_plain<T: ArrowPrimitiveType>(
+    values: &[Value],
+    field: &Field,
+    convert: impl Fn(Plain) -> Option<T::Native>,
+) -> Option<ArrayRef> {
+    let (mut numbers, mut has_nulls) = (vec![T::Native::default(); values.len()], false);
+    for (number, value) in numbers.iter_mut().zip(values) {
+        match value {
+            Value::Null if field.is_nullable() => has_nulls = true,
+            _ => *number = convert(value.plain()?)?,
+        }
+    }
+    let is_valid = |row: usize| !matches!(values[row], Value::Null);
+    let nulls = has_nulls.then(|| BooleanBuffer::collect_bool(values.len(), is_valid).into());
+    let array = PrimitiveArray::<T>::new(numbers.into(), nulls);
+    Some(Arc::new(array.with_data_type(field.data_type().clone())))
 }
 
 /// Deals the members of objects out to `count` columns. Those without a place are left out.

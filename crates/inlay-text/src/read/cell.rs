@@ -1,16 +1,18 @@
-//! Values as a file spells them, and the blocks of rows that carry them between threads.
+//! Values as a file spells them.
 
 use std::borrow::Cow;
 use std::fmt;
-use std::io::{self, BufRead, Read};
-use std::ops::Range;
-use std::sync::Arc;
 
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 /// The most text of one row.
 pub(super) const MOST_ROW_BYTES: usize = 256 << 20;
+
+/// Whether a block of this size has room for no more rows.
+pub(super) fn is_full(rows: usize, bytes: usize, values: usize) -> bool {
+    rows >= 8192 || bytes >= 4 << 20 || values >= 1 << 20
+}
 
 /// The JSON that stands for Python's `NaN` without quotes. It is the string `"NaN"`, spelled as no writer would.
 pub(super) const BARE_NAN: &str = r#""\u004eaN""#;
@@ -168,98 +170,5 @@ impl fmt::Display for Cell<'_> {
                 ""
             }
         )
-    }
-}
-
-/// Some rows of one file.
-#[derive(Debug, Default)]
-pub struct Block {
-    /// The names of a CSV file's columns. Without them, a row is one JSON object.
-    pub(super) names: Option<Arc<[String]>>,
-    text: String,
-    /// Row by row.
-    values: Vec<Option<Range<u32>>>,
-    lines: Vec<u64>,
-}
-
-impl Block {
-    pub(super) fn new(names: Option<Arc<[String]>>) -> Self {
-        Self {
-            names,
-            ..Self::default()
-        }
-    }
-
-    pub(super) fn push(&mut self, value: Option<&str>) {
-        self.values.push(value.map(|value| {
-            let start = self.text.len() as u32;
-            self.text.push_str(value);
-            start..self.text.len() as u32
-        }));
-    }
-
-    pub(super) fn end_row(&mut self, line: u64) {
-        self.lines.push(line);
-    }
-
-    /// Adds the next line of a text as a row of one value, and returns whether there was one.
-    pub(super) fn read_line(&mut self, text: &mut impl BufRead, line: u64) -> io::Result<bool> {
-        let start = self.text.len() as u32;
-        match text.take(MOST_ROW_BYTES as u64).read_line(&mut self.text)? {
-            0 => return Ok(false),
-            MOST_ROW_BYTES => return Err(io::Error::other("this line is over 256 MiB")),
-            _ => self.values.push(Some(start..self.text.len() as u32)),
-        }
-        self.end_row(line);
-        Ok(true)
-    }
-
-    /// Leaves out the JSON objects that begin after this line.
-    pub(super) fn keep_up_to(&mut self, line: u64) {
-        self.lines.retain(|&own| own <= line);
-        self.values.truncate(self.lines.len());
-    }
-
-    /// The text of each JSON object, with its line.
-    pub(super) fn objects(&self) -> impl Iterator<Item = (&str, u64)> {
-        let ranges = self.values.iter().flatten();
-        let texts = ranges.map(|range| &self.text[range.start as usize..range.end as usize]);
-        texts.zip(self.lines.iter().copied())
-    }
-
-    /// All its values, one after another.
-    pub(super) fn text(&self) -> &str {
-        &self.text
-    }
-
-    pub(super) fn lines(&self) -> &[u64] {
-        &self.lines
-    }
-
-    pub(super) fn is_full(&self) -> bool {
-        self.lines.len() >= 8192 || self.text.len() >= 4 << 20 || self.values.len() >= 1 << 20
-    }
-
-    pub(super) fn column(&self, place: usize) -> impl Iterator<Item = Option<Cell<'_>>> {
-        let (width, kind) = self
-            .names
-            .as_ref()
-            .map_or((1, Kind::Object), |names| (names.len(), Kind::Field));
-        let values = self
-            .values
-            .iter()
-            .skip(place)
-            .step_by(width)
-            .zip(&self.lines);
-        values.map(move |(range, &line)| {
-            let text = &self.text[range
-                .as_ref()
-                .map(|range| range.start as usize..range.end as usize)?];
-            Some(Cell {
-                text: text.into(),
-                kind,
-                line,
-            })
-        })
     }
 }

@@ -9,9 +9,10 @@ use std::sync::Arc;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
+use super::file::read_up_to;
 use crate::{Bytes, File};
 
-const CHUNK_BYTES: u64 = 256 << 10;
+const CHUNK_BYTES: usize = 256 << 10;
 
 /// With fewer different bytes than this outside ASCII, a detector's guess at an old encoding is chance.
 const ENOUGH_TO_GUESS: usize = 8;
@@ -45,7 +46,7 @@ impl Decoded {
     }
 
     fn next_text(&mut self) -> io::Result<Vec<u8>> {
-        let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
+        let mut chunk = Vec::with_capacity(CHUNK_BYTES);
         let is_start = std::mem::take(&mut self.is_start);
         let mut is_last = self.read_chunk(&mut chunk)?;
         if self.decoder.is_none() && (!chunk.is_ascii() || is_start && chunk.contains(&0)) {
@@ -83,7 +84,7 @@ impl Decoded {
 
     /// Returns whether the file has ended.
     fn read_chunk(&mut self, chunk: &mut Vec<u8>) -> io::Result<bool> {
-        Ok((self.bytes.by_ref().take(CHUNK_BYTES).read_to_end(chunk)? as u64) < CHUNK_BYTES)
+        Ok(read_up_to(&mut self.bytes, CHUNK_BYTES, chunk)? < CHUNK_BYTES)
     }
 }
 

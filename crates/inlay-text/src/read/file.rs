@@ -85,6 +85,26 @@ pub fn peek(mut bytes: Bytes, count: u64) -> io::Result<(bytes::Bytes, Bytes)> {
     Ok((start.clone(), Box::new(Cursor::new(start).chain(bytes))))
 }
 
+/// Appends `count` bytes, or all that are left, and returns their number.
+///
+/// `read_to_end` would fill the room with zeros first.
+pub(super) fn read_up_to(bytes: &mut Bytes, count: usize, into: &mut Vec<u8>) -> io::Result<usize> {
+    let mut taken = 0;
+    while taken < count {
+        let next = match bytes.fill_buf() {
+            Ok([]) => break,
+            Ok(next) => &next[..next.len().min(count - taken)],
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
+            Err(cause) => return Err(cause),
+        };
+        let length = next.len();
+        into.extend_from_slice(next);
+        bytes.consume(length);
+        taken += length;
+    }
+    Ok(taken)
+}
+
 struct Failing(Option<io::Error>);
 
 impl Read for Failing {

@@ -6,9 +6,12 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 
 use super::build::{Builder, Misfit, deal};
+use super::cell::Cell;
+use super::columns::{Column, Columns};
+use super::json::Objects;
 use super::several::{Style, check_headers, united};
 use super::survey::{Conventions, Survey};
-use super::{Block, Blocks, FileSurvey, Reader};
+use super::{Block, Blocks, FileSurvey, Reader, Unsplit};
 use crate::{Error, File, Options, Result, Target, place_of, spelling};
 
 /// Surveyed files, ready for the second pass. Those that were empty are left out.
@@ -25,6 +28,12 @@ struct Source {
     /// Its name for each column of the schema.
     names: Vec<Option<String>>,
     style: Arc<Style>,
+}
+
+/// The values of one column of a block.
+enum Values<'a> {
+    Split(Column<'a>),
+    Cells(Vec<Option<Cell<'a>>>),
 }
 
 impl Reader {
@@ -173,59 +182,94 @@ impl TextFiles {
         columns: &[usize],
         schema: SchemaRef,
     ) -> Result<RecordBatch> {
+        let (source, lines) = (&self.files[file], block.lines());
+        let build =
+            |values: Vec<Values<'_>>| self.build(source, values, lines, columns, schema.clone());
+        let of_split = |split: &Columns<'_>| {
+            let values = |&column: &usize| {
+                let found = source.names[column]
+                    .as_ref()
+                    .and_then(|name| split.named(name));
+                found.map_or_else(|| Values::Cells(vec![None; lines.len()]), Values::Split)
+            };
+            build(columns.iter().map(values).collect())
+        };
+        match &block.0 {
+            Unsplit::Csv(block) => {
+                let split = block.columns()?;
+                let mut names = columns.iter().flat_map(|&column| &source.names[column]);
+                match names.all(|name| split.names.contains(name)) {
+                    true => of_split(&split),
+                    false => Err(source.file.malformed("it changed while it was read")),
+                }
+            }
+            Unsplit::Json(block) => {
+                let quick = |split: &Columns<'_>| {
+                    let has_late_key = split.names.iter().any(|key| self.is_late(source, key));
+                    (!has_late_key).then(|| of_split(split))
+                };
+                let general = |rows: &Objects| {
+                    let objects: Vec<_> = rows.cells().map(Some).collect();
+                    let cells = self.members(source, &objects, columns)?;
+                    Ok(build(cells.into_iter().map(Values::Cells).collect()))
+                };
+                block.work(&self.reader.options, quick, general)?
+            }
+        }
+    }
+
+    /// Whether a key has a column to go to, but was not seen in the first pass.
+    fn is_late(&self, source: &Source, key: &str) -> bool {
+        !source.names.iter().flatten().any(|name| name == key)
+            && (self.reader.target.iter()).all(|target| place_of(key, &target.columns).is_some())
+    }
+
+    /// The cells that some objects have for these columns.
+    fn members<'a>(
+        &self,
+        source: &Source,
+        objects: &'a [Option<Cell<'_>>],
+        columns: &[usize],
+    ) -> Result<Vec<Vec<Option<Cell<'a>>>>> {
+        let mut late = None;
+        let place = |key: &str| {
+            if self.is_late(source, key) {
+                late = Some(key.to_owned());
+            }
+            (columns.iter()).position(|&column| source.names[column].as_deref() == Some(key))
+        };
+        let cells = deal(objects, columns.len(), place)
+            .map_err(|(line, cause)| source.file.malformed_at(line, cause))?;
+        late.map_or(Ok(cells), |key| {
+            Err(source.file.malformed(format_args!(
+                "the key \"{key}\" is not in the sample; raise sample_rows"
+            )))
+        })
+    }
+
+    fn build(
+        &self,
+        source: &Source,
+        values: Vec<Values<'_>>,
+        lines: &[u64],
+        columns: &[usize],
+        schema: SchemaRef,
+    ) -> Result<RecordBatch> {
         let Source {
             file,
             names: sources,
             style,
-        } = &self.files[file];
-        let objects: Vec<_> = block
-            .column(0)
-            .take_while(|_| block.names.is_none())
-            .collect();
-        let cells = match &block.names {
-            Some(names) => {
-                let column = |&column: &usize| match &sources[column] {
-                    None => Ok(vec![None; block.lines().len()]),
-                    Some(source) => match names.iter().position(|name| name == source) {
-                        Some(place) => Ok(block.column(place).collect()),
-                        None => Err(file.malformed("it changed while it was read")),
-                    },
-                };
-                columns.iter().map(column).collect::<Result<_>>()?
-            }
-            None => {
-                let mut late = None;
-                let place = |key: &str| {
-                    let is_it = |source: &Option<String>| source.as_deref() == Some(key);
-                    let is_wanted = self
-                        .reader
-                        .target
-                        .as_ref()
-                        .is_none_or(|target| place_of(key, &target.columns).is_some());
-                    if is_wanted && !sources.iter().any(is_it) {
-                        late = Some(key.to_owned());
-                    }
-                    columns.iter().position(|&column| is_it(&sources[column]))
-                };
-                let cells = deal(&objects, columns.len(), place)
-                    .map_err(|(line, cause)| file.malformed_at(line, cause))?;
-                late.map_or(Ok(cells), |key| {
-                    Err(file.malformed(format_args!(
-                        "the key \"{key}\" is not in the sample; raise sample_rows"
-                    )))
-                })?
-            }
-        };
+        } = source;
         let Reader {
             options, target, ..
         } = &self.reader;
-        let arrays = cells.into_iter().zip(columns).map(|(cells, &column)| {
+        let arrays = values.into_iter().zip(columns).map(|(values, &column)| {
             let field = self.schema.field(column);
             if sources[column].is_none()
-                && let Some(constant) = file.constant(field, block.lines().len())
+                && let Some(constant) = file.constant(field, lines.len())
             {
                 return constant.map_err(|cause| Misfit {
-                    line: block.lines().first().copied().unwrap_or(1),
+                    line: lines.first().copied().unwrap_or(1),
                     column: field.name().clone(),
                     cause,
                 });
@@ -237,7 +281,15 @@ impl TextFiles {
                 type_name: self.reader.type_name,
                 is_from_sample: options.sample_rows.is_some() && !is_given,
             };
-            builder.column(cells, block.lines(), field, &style.surveys[column])
+            let survey = &style.surveys[column];
+            let cells = match values {
+                Values::Split(split) => match builder.plain_numbers(split, field, survey) {
+                    Some(numbers) => return Ok(numbers),
+                    None => split.cells(),
+                },
+                Values::Cells(cells) => cells,
+            };
+            builder.column(cells, lines, field, survey)
         });
         let (arrays, misfits): (Vec<_>, Vec<_>) = arrays.partition(Result::is_ok);
         if let Some(first) = misfits
@@ -248,7 +300,7 @@ impl TextFiles {
             let cause = format_args!("{}, column {}: {}", first.line, first.column, first.cause);
             return Err(Error::Malformed(format!("{}, line {cause}", file.name())));
         }
-        let rows = RecordBatchOptions::new().with_row_count(Some(block.lines().len()));
+        let rows = RecordBatchOptions::new().with_row_count(Some(lines.len()));
         let arrays = arrays.into_iter().flatten().collect();
         RecordBatch::try_new_with_options(schema, arrays, &rows)
             .map_err(|cause| file.malformed(cause))

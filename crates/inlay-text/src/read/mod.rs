@@ -1,12 +1,14 @@
 //! CSV, TSV and JSON, as people save them.
 //!
 //! ```text
-//! bytes → decode → csv or json → blocks of cells → survey   the first pass
-//!                                                → build    the second
+//! bytes → decode → csv or json → blocks → columns → survey   the first pass
+//!                                                 → build    the second
 //! ```
 //!
 //! - [`file`] is what the reader needs of a file.
-//! - [`decode`] turns bytes into UTF-8, and [`csv`] and [`json`] cut that into blocks of [`cell`]s.
+//! - [`decode`] turns bytes into UTF-8, and [`csv`] and [`json`] cut that into blocks of rows. They look only
+//!   for the end of a row where that needs no parser, since one thread does this for the whole file.
+//! - A block is split into [`columns`] on any thread. A value that is no plain number is a [`cell`] from then on.
 //! - [`survey`] notes what the values of a column look like. It sees every row, since a sample would
 //!   take postcodes for numbers, and miss the one date that tells day from month.
 //! - [`several`] combines the surveys of several files, and [`files`] settles the columns by them.
@@ -16,6 +18,7 @@
 pub(crate) mod batches;
 mod build;
 mod cell;
+mod columns;
 mod csv;
 pub(crate) mod debezium;
 mod decode;
@@ -25,18 +28,20 @@ mod json;
 pub(crate) mod line_batch;
 mod several;
 mod survey;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
 
-use self::csv::{CsvRows, Layout};
+use self::columns::Columns;
+use self::csv::{CsvBlock, CsvRows, Layout};
 use self::decode::Decoded;
-use self::json::JsonRows;
+use self::json::{JsonBlock, JsonRows, Objects};
 use self::survey::Survey;
 use crate::{Error, File, Options, Result, Target, TextFormat};
 
-pub use self::cell::Block;
 pub use self::files::TextFiles;
 
 const MOST_COLUMNS: usize = 10_000;
@@ -56,6 +61,16 @@ pub struct Blocks(Rows);
 enum Rows {
     Csv(Box<CsvRows>),
     Json(JsonRows),
+}
+
+/// Some rows of one file. A fault within a row may show only when the block is surveyed or built.
+#[derive(Debug)]
+pub struct Block(Unsplit);
+
+#[derive(Debug)]
+enum Unsplit {
+    Csv(CsvBlock),
+    Json(JsonBlock),
 }
 
 /// What the first pass has found in one file.
@@ -98,13 +113,16 @@ impl Reader {
             self.options.encoding,
             warns.then(|| file.clone()),
         ));
+        // A sample ends with a block, and rows that are not parsed fill a block a little sooner.
+        let defers =
+            self.options.takes_shortcuts() && !(warns && self.options.sample_rows.is_some());
         Ok(match self.format {
             TextFormat::Json | TextFormat::JsonLines => {
-                Rows::Json(JsonRows::new(file, text, warns))
+                Rows::Json(JsonRows::new(file, text, warns).deferring(defers))
             }
-            TextFormat::Csv | TextFormat::Tsv => {
-                Rows::Csv(Box::new(CsvRows::new(file, text, self, warns)?))
-            }
+            TextFormat::Csv | TextFormat::Tsv => Rows::Csv(Box::new(
+                CsvRows::new(file, text, self, warns)?.deferring(defers),
+            )),
         })
     }
 
@@ -112,7 +130,7 @@ impl Reader {
     pub fn start_survey(&self, file: Arc<dyn File>) -> Result<(FileSurvey, Blocks)> {
         let rows = self.open(file.clone(), true)?;
         let layout = match &rows {
-            Rows::Csv(rows) => Some(rows.layout.clone()),
+            Rows::Csv(rows) => Some(rows.layout().clone()),
             Rows::Json(_) => None,
         };
         let (mut row, names) = (Survey::default(), layout.iter().flat_map(|of| &of.names));
@@ -131,24 +149,41 @@ impl Reader {
 
     /// Looks at the values of one block of a file.
     pub fn survey_block(&self, file: &dyn File, block: &Block) -> Result<BlockSurvey> {
-        let see = |place, depth| {
-            let mut survey = Survey::default();
-            for cell in block.column(place).flatten() {
-                survey
-                    .see(&cell, &self.options, depth)
-                    .map_err(|cause| file.malformed_at(cell.line, cause))?;
+        let at_line = |(line, cause): (u64, String)| file.malformed_at(line, cause);
+        let of_split = |split: &Columns<'_>| {
+            let mut row = Survey::default();
+            for (place, name) in split.names.iter().enumerate() {
+                let survey = Survey::of_column(split.column(place), &self.options);
+                row.members.insert(name.clone(), survey.map_err(at_line)?);
             }
-            Result::<_>::Ok(survey)
+            Result::<_>::Ok(row)
+        };
+        let of_objects = |objects: &Objects| {
+            let mut row = Survey::default();
+            for object in objects.cells() {
+                (row.see(&object, &self.options, 0))
+                    .map_err(|cause| at_line((object.line, cause)))?;
+            }
+            Ok(row)
+        };
+        let row = match &block.0 {
+            Unsplit::Csv(block) => of_split(&block.columns()?)?,
+            // Of several faults, only the objects tell which is the first.
+            Unsplit::Json(block) => {
+                block.work(&self.options, |split| of_split(split).ok(), of_objects)?
+            }
         };
         let rows = block.lines().len() as u64;
-        let Some(names) = &block.names else {
-            return see(0, 0).map(|row| BlockSurvey { row, rows });
-        };
-        let mut row = Survey::default();
-        for (place, name) in names.iter().enumerate() {
-            row.members.insert(name.clone(), see(place, 1)?);
-        }
         Ok(BlockSurvey { row, rows })
+    }
+}
+
+impl Block {
+    fn lines(&self) -> &[u64] {
+        match &self.0 {
+            Unsplit::Csv(block) => block.lines(),
+            Unsplit::Json(block) => block.lines(),
+        }
     }
 }
 
@@ -168,8 +203,8 @@ impl Blocks {
     /// Reads the next block, if the file has more rows.
     pub fn next_block(&mut self) -> Result<Option<Block>> {
         let block = match &mut self.0 {
-            Rows::Csv(rows) => rows.next_block()?,
-            Rows::Json(rows) => rows.next_block()?,
+            Rows::Csv(rows) => Block(Unsplit::Csv(rows.next_block()?)),
+            Rows::Json(rows) => Block(Unsplit::Json(rows.next_block()?)),
         };
         Ok(Some(block).filter(|block| !block.lines().is_empty()))
     }

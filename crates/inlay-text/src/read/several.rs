@@ -13,7 +13,7 @@ use crate::{Options, Result};
 /// A file, with its name for each column.
 type Named<'a> = (&'a FileSurvey, &'a Vec<Option<String>>);
 
-/// Reader some files spell their values.
+/// How some files spell their values.
 #[derive(Debug)]
 pub(super) struct Style {
     /// By column.

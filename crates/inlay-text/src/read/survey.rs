@@ -1,4 +1,4 @@
-//! The first pass over a column: what its values could be, and reader they vote on what is ambiguous.
+//! The first pass over a column: what its values could be, and how they vote on what is ambiguous.
 
 use std::sync::Arc;
 
@@ -6,7 +6,8 @@ use arrow::datatypes::{DataType, Field, TimeUnit};
 use indexmap::IndexMap;
 
 use super::cell::{Cell, Kind};
-use crate::values::{Moment, Number, Votes, Way, special_float, time_of_day};
+use super::columns::Column;
+use crate::values::{DateFormat, Moment, Number, Plain, Votes, Way, special_float, time_of_day};
 use crate::{Options, place_of};
 
 /// Past these, an object or an array is kept as its text.
@@ -72,6 +73,51 @@ pub(super) struct Conventions {
 }
 
 impl Survey {
+    /// Fails with the line of a value that is not valid, and the cause.
+    pub(super) fn of_column(column: Column<'_>, options: &Options) -> Result<Self, (u64, String)> {
+        let (mut survey, kind) = (Self::default(), column.number_kind());
+        let may_be_dates = matches!(options.date_format, DateFormat::Pattern(_));
+        for (row, value) in column.values().iter().enumerate() {
+            match value.plain() {
+                Some(number) if !may_be_dates && survey.takes_plain(number) => {
+                    survey.see_plain(number, kind);
+                }
+                _ if let Some(cell) = column.cell(row) => {
+                    (survey.see(&cell, options, 1)).map_err(|cause| (cell.line, cause))?;
+                }
+                _ => {}
+            }
+        }
+        Ok(survey)
+    }
+
+    /// Whether a number can tell nothing but the counts of its digits.
+    fn takes_plain(&self, number: Plain) -> bool {
+        let is_known_id = || number.scale == 0 && self.sizes.iter().all(|size| size.has_long_id);
+        (number.is_short() || is_known_id()) && self.count(Shape::Text) < ENOUGH_TEXT
+    }
+
+    /// Does what [`see`](Self::see) would do with its text.
+    fn see_plain(&mut self, number: Plain, kind: Kind) {
+        let size = |whole_digits: u8, scale: u8| Size {
+            whole_digits: whole_digits.into(),
+            scale: scale.into(),
+            has_few_digits: whole_digits < 10,
+            ..Size::default()
+        };
+        let ([with_point, with_comma], own) =
+            (&mut self.sizes, size(number.whole_digits, number.scale));
+        with_point.widen(own);
+        if kind == Kind::Literal || number.scale == 0 {
+            with_comma.widen(own);
+        } else if number.is_ambiguous() {
+            with_comma.widen(size(number.whole_digits + number.scale, 0));
+        } else {
+            self.marks.count(&[Some(()), None]);
+        }
+        self.counts[Shape::Number as usize] += 1;
+    }
+
     pub(super) fn see(
         &mut self,
         cell: &Cell<'_>,
@@ -138,7 +184,7 @@ impl Survey {
             Kind::Literal => [Number::parse(text, Way::POINT); 2],
             _ => Number::readings(text),
         };
-        let is_pattern = || matches!(options.date_format, crate::values::DateFormat::Pattern(_));
+        let is_pattern = || matches!(options.date_format, DateFormat::Pattern(_));
         let moments = || Moment::readings(text, &options.date_format);
         if let Some(number) = numbers[0]
             .or(numbers[1])

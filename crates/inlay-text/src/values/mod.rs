@@ -5,10 +5,12 @@
 
 mod moment;
 mod number;
+mod plain;
 
 pub(crate) use self::moment::DateFormat;
 pub(super) use self::moment::{Moment, time_of_day};
 pub(super) use self::number::{Number, special_float};
+pub(super) use self::plain::Plain;
 
 /// One of two conventions: a decimal point or comma, and the day or the month first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -27,7 +27,7 @@ pub(crate) struct Layout {
     pub(crate) has_header: bool,
     /// Unique, and none if the file is empty.
     pub(crate) names: Vec<String>,
-    /// If so, `""` is reader the file spells NULL.
+    /// If so, `""` is how the file spells NULL.
     pub(super) quotes_all: bool,
 }
 
@@ -116,7 +116,7 @@ impl Layout {
         }
     }
 
-    /// Also returns reader many rows have the header's width, or none if it is one column.
+    /// Also returns how many rows have the header's width, or none if it is one column.
     fn of_rows(
         rows: &[Record],
         dialect: Dialect,

@@ -1,30 +1,28 @@
-//! The rows of a CSV or TSV file: its [`records`], by its [`layout`].
+//! The rows of a CSV or TSV file: its [`records`], by its [`layout`], [`block`] by block.
 
+mod block;
 mod ends;
 mod layout;
 mod records;
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
+use self::block::Rules;
 use self::records::{Record, Records};
 use super::Reader;
-use super::cell::Block;
 use crate::values::is_typed;
-use crate::{Bytes, Error, File, LineBatch, Options, Result, peek};
+use crate::{Bytes, Error, File, LineBatch, Result, peek};
 
+pub(super) use self::block::CsvBlock;
 pub(super) use self::ends::RecordEnds;
 pub(super) use self::layout::Layout;
 
 const SAMPLE_BYTES: u64 = 1 << 20;
 
 pub(super) struct CsvRows {
-    file: Arc<dyn File>,
-    options: Arc<Options>,
-    pub(super) layout: Layout,
-    names: Arc<[String]>,
+    rules: Arc<Rules>,
     records: Records<Bytes>,
     /// The rows that may turn out to be the footer.
     held: VecDeque<Record>,
@@ -54,15 +52,26 @@ impl CsvRows {
             }
         };
         Ok(Self {
-            file,
-            options,
-            names: layout.names.clone().into(),
-            layout,
+            rules: Arc::new(Rules {
+                file,
+                options,
+                layout,
+            }),
             records,
             held: VecDeque::new(),
             empty: (0, 0),
             warns,
         })
+    }
+
+    /// Whether the records that need no parser are left for their block to split.
+    pub(super) fn deferring(mut self, defers: bool) -> Self {
+        self.records = self.records.deferring(defers);
+        self
+    }
+
+    pub(super) fn layout(&self) -> &Layout {
+        &self.rules.layout
     }
 
     /// The first batch settles the layout, so that no row of a later one is taken for a header or a title.
@@ -155,13 +164,20 @@ impl CsvRows {
         Ok((layout, records))
     }
 
-    pub(super) fn next_block(&mut self) -> Result<Block> {
-        let (mut block, mut record) = (Block::new(Some(self.names.clone())), Record::default());
-        let footer = self.options.footer.unwrap_or(1);
+    pub(super) fn next_block(&mut self) -> Result<CsvBlock> {
+        let mut block = CsvBlock::new(self.rules.clone());
+        match self.fill(&mut block) {
+            Ok(()) => Ok(block),
+            // A fault of an earlier row comes first.
+            Err(fault) => block.columns().and(Err(fault)),
+        }
+    }
+
+    fn fill(&mut self, block: &mut CsvBlock) -> Result<()> {
+        let (footer, mut record) = (self.rules.options.footer.unwrap_or(1), Record::default());
         while !block.is_full() {
             if !self.read(&mut record)? {
-                self.finish(&mut block)?;
-                break;
+                return self.finish(block);
             }
             self.held.push_back(record);
             record = Record::default();
@@ -170,14 +186,19 @@ impl CsvRows {
             {
                 // Its buffers serve the next row.
                 record = oldest;
-                self.add(&record, &mut block)?;
+                block.push(&record);
             }
         }
-        Ok(block)
+        Ok(())
     }
 
     /// Reads the next row that counts.
     fn read(&mut self, record: &mut Record) -> Result<bool> {
+        let Rules {
+            file,
+            options,
+            layout,
+        } = &*self.rules;
         loop {
             let found = self.records.read(record).map_err(|cause| {
                 // A byte that cannot be decoded has a line of its own, also within a longer record.
@@ -187,15 +208,16 @@ impl CsvRows {
                 } else {
                     record.line
                 };
-                self.file.failed_read(line, cause)
+                file.failed_read(line, cause)
             })?;
             let is_filled = |(text, is_quoted): (&str, bool)| {
-                !text.trim_ascii().is_empty() || is_quoted && !self.layout.quotes_all
+                !text.trim_ascii().is_empty() || is_quoted && !layout.quotes_all
             };
-            let could_be_row = record.len() >= self.names.len();
+            let could_be_row = record.len() >= layout.names.len();
             if !found
+                || record.is_unsplit()
                 || record.fields().any(is_filled)
-                || could_be_row && self.options.keeps_empty_rows
+                || could_be_row && options.keeps_empty_rows
             {
                 return Ok(found);
             }
@@ -212,72 +234,29 @@ impl CsvRows {
         }
     }
 
-    fn finish(&mut self, block: &mut Block) -> Result<()> {
+    fn finish(&mut self, block: &mut CsvBlock) -> Result<()> {
+        let Rules {
+            file,
+            options,
+            layout,
+        } = &*self.rules;
         if let (count @ 1.., line) = std::mem::take(&mut self.empty)
             && self.warns
         {
-            self.file.warn(format_args!("left out the rows without any value ({count}, from line {line}); keep_empty_rows true loads them"));
+            // A block that is refused needs no warning.
+            block.columns()?;
+            file.warn(format_args!("left out the rows without any value ({count}, from line {line}); keep_empty_rows true loads them"));
         }
-        match self.held.pop_front().filter(|_| self.options.footer.is_none()) {
-            Some(last) if is_total(&last) => Err(self.file.malformed_at(
+        let last = self.held.pop_front().filter(|_| options.footer.is_none());
+        match last.map(|last| last.split(layout.dialect)) {
+            Some(last) if is_total(&last) => return Err(file.malformed_at(
                 last.line,
                 "this looks like a row of totals; add the option footer 1 to leave it out, or footer 0 to load it",
             )),
-            Some(last) => self.add(&last, block),
-            None => Ok(()),
+            Some(last) => block.push(&last),
+            None => {}
         }
-    }
-
-    fn add(&self, record: &Record, block: &mut Block) -> Result<()> {
-        let (wanted, found) = (self.names.len(), record.len());
-        if found < wanted && !self.options.pads_rows || found > wanted && record.used() > wanted {
-            let (first, advice) = (
-                self.layout.first_line,
-                match found < wanted {
-                    true => {
-                        "pad_rows true fills short rows with NULL, and footer N leaves out the last N"
-                    }
-                    false => {
-                        "a value with the delimiter in it needs quotes; the options delimiter and skip may help"
-                    }
-                },
-            );
-            let cause = format_args!(
-                "this row has {found} fields, but line {first} has {wanted}; {advice}"
-            );
-            return Err(self.file.malformed_at(record.line, cause));
-        }
-        record
-            .fields()
-            .take(wanted)
-            .for_each(|(text, is_quoted)| block.push(self.value(text, is_quoted).as_deref()));
-        (found..wanted).for_each(|_| block.push(None));
-        block.end_row(record.line);
         Ok(())
-    }
-
-    fn value<'a>(&self, text: &'a str, is_quoted: bool) -> Option<Cow<'a, str>> {
-        if is_quoted && !self.layout.quotes_all {
-            return Some(text.into());
-        }
-        let text = if self.options.keeps_spaces || is_quoted {
-            text
-        } else {
-            text.trim_ascii()
-        };
-        // Where `\N` is NULL and tabs are escaped, a blank is the empty string.
-        let is_escaped =
-            self.options.escape == Some(b'\\') && self.layout.dialect.delimiter == b'\t';
-        if text.is_empty() && !is_escaped
-            || text == "\\N"
-            || Some(text) == self.options.null.as_deref()
-        {
-            return None;
-        }
-        Some(match self.options.escape {
-            Some(b'\\') if !is_quoted && text.contains('\\') => unescaped(text).into(),
-            _ => text.into(),
-        })
     }
 }
 
@@ -300,19 +279,4 @@ fn is_total(record: &Record) -> bool {
     (LABELS.contains(&label.as_str()) || label.starts_with("total "))
         && record.filled() > 1
         && fields.all(|text| text.is_empty() || is_typed(text))
-}
-
-/// As in PostgreSQL's text format, and the shell's TSV.
-fn unescaped(text: &str) -> String {
-    let mut characters = text.chars();
-    let next = || match characters.next()? {
-        '\\' => Some(match characters.next().unwrap_or('\\') {
-            't' => '\t',
-            'n' => '\n',
-            'r' => '\r',
-            other => other,
-        }),
-        plain => Some(plain),
-    };
-    std::iter::from_fn(next).collect()
 }

@@ -2,10 +2,14 @@
 //!
 //! `csv_core` takes any input. Around it, this notes which fields had quotes, allows spaces before
 //! a quote, and refuses a stray quote, which would garble its field or swallow the rows after it.
+//!
+//! Most records need no parser to tell where they end. Those can be left unsplit, for another thread.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead};
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use memchr::{memchr, memchr2, memchr3};
 
 use crate::read::cell::MOST_ROW_BYTES;
 
@@ -16,28 +20,108 @@ pub(super) struct Dialect {
     pub(super) escape: Option<u8>,
 }
 
+impl Dialect {
+    /// Whether its characters can be told from each other, from spaces, and from those of a number.
+    fn is_usual(self) -> bool {
+        let is_in_numbers = |byte: u8| byte.is_ascii_digit() || b".-".contains(&byte);
+        let is_odd = |quote| is_in_numbers(quote) || quote == b' ' || quote == self.delimiter;
+        !is_in_numbers(self.delimiter) && !self.quote.is_some_and(is_odd)
+    }
+
+    /// The length of the record that a text begins with, and whether it has fields in quotes.
+    ///
+    /// Gives `None` if it has no line break after it, or an escape, or anything around its quotes.
+    fn first_record(self, text: &[u8]) -> Option<(usize, bool)> {
+        let (quote, mut at, mut has_quotes) = (self.quote.unwrap_or(b'\n'), 0, false);
+        loop {
+            at += memchr3(b'\r', b'\n', quote, &text[at..])?;
+            match text[..=at] {
+                [.., b'\r' | b'\n'] => return Some((at, has_quotes)),
+                [.., before, _] if before != self.delimiter => {
+                    at += Some(1).filter(|_| before != b' ')?;
+                    continue;
+                }
+                _ => has_quotes = true,
+            }
+            // The second of two quotes opens the field again.
+            while text[at] == quote {
+                at += 1 + memchr2(quote, self.escape.unwrap_or(quote), &text[at + 1..])?;
+                at += Some(1).filter(|_| text[at] == quote && at + 1 < text.len())?;
+            }
+            if ![self.delimiter, b'\r', b'\n'].contains(&text[at]) {
+                return None;
+            }
+        }
+    }
+
+    /// The first field of the rest of an unsplit record, whether it has quotes, and its length there.
+    pub(super) fn first_field(self, rest: &str) -> (Cow<'_, str>, bool, usize) {
+        let bytes = rest.as_bytes();
+        let Some(quote) = self.quote.filter(|quote| bytes.first() == Some(quote)) else {
+            let end = memchr(self.delimiter, bytes).unwrap_or(bytes.len());
+            return (rest[..end].into(), false, end);
+        };
+        let (mut field, mut start) = (Cow::Borrowed(""), 1);
+        loop {
+            let end = memchr(quote, &bytes[start..]).map_or(bytes.len(), |at| start + at);
+            if bytes.get(end + 1) != Some(&quote) {
+                return match start {
+                    1 => (rest[start..end].into(), true, end + 1),
+                    _ => (field + &rest[start..end], true, end + 1),
+                };
+            }
+            field.to_mut().push_str(&rest[start..=end]);
+            start = end + 2;
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub(super) struct Record {
     /// The one on which it begins.
     pub(super) line: u64,
-    text: String,
-    /// Where each ends, and whether it had quotes.
-    fields: Vec<(usize, bool)>,
+    /// Its fields one after another, or else all that the file has for it.
+    pub(super) text: String,
+    /// Where each ends, and whether it had quotes. There are none while it is unsplit.
+    pub(super) fields: Vec<(usize, bool)>,
 }
 
 impl Record {
+    /// Such a record has a value.
+    pub(super) fn is_unsplit(&self) -> bool {
+        self.fields.is_empty()
+    }
+
+    pub(super) fn split(mut self, dialect: Dialect) -> Self {
+        if self.is_unsplit() {
+            let (whole, mut start) = (std::mem::take(&mut self.text), 0);
+            while let Some(rest) = whole.get(start..) {
+                let (field, is_quoted, length) = dialect.first_field(rest);
+                self.text.push_str(&field);
+                self.fields.push((self.text.len(), is_quoted));
+                start += length + 1;
+            }
+        }
+        self
+    }
+
     pub(super) fn len(&self) -> usize {
         self.fields.len()
     }
 
     /// Each with whether it had quotes.
     pub(super) fn fields(&self) -> impl Iterator<Item = (&str, bool)> {
+        Self::parts(&self.text, &self.fields)
+    }
+
+    /// The fields of the record that has these parts.
+    pub(super) fn parts<'a>(
+        text: &'a str,
+        fields: &[(usize, bool)],
+    ) -> impl Iterator<Item = (&'a str, bool)> {
         let mut start = 0;
-        self.fields.iter().map(move |&(end, is_quoted)| {
-            (
-                &self.text[std::mem::replace(&mut start, end)..end],
-                is_quoted,
-            )
+        (fields.iter()).map(move |&(end, is_quoted)| {
+            (&text[std::mem::replace(&mut start, end)..end], is_quoted)
         })
     }
 
@@ -65,9 +149,13 @@ pub(super) struct Records<R> {
     parser: Reader,
     lines: Lines,
     scratch: Vec<u8>,
+    /// Whether a record may be left unsplit.
+    defers: bool,
+    /// The parser drops a byte order mark from the first text that it gets, which must be at the top.
+    has_parsed: bool,
 }
 
-/// Reader far a field in quotes has come.
+/// How far a field in quotes has come.
 #[derive(Clone, Copy)]
 enum Quoting {
     Before,
@@ -128,12 +216,19 @@ impl<R: BufRead> Records<R> {
             parser: parser.build(),
             lines,
             scratch: vec![0; 1024],
+            defers: false,
+            has_parsed: false,
         }
     }
 
     /// Gives the first line another number than 1.
     pub(super) fn starting_at(mut self, line: u64) -> Self {
         self.lines.current = line;
+        self
+    }
+
+    pub(super) fn deferring(mut self, defers: bool) -> Self {
+        self.defers = defers && self.dialect.is_usual();
         self
     }
 
@@ -164,6 +259,7 @@ impl<R: BufRead> Records<R> {
             self.take(b'\n');
         }
         record.line = self.line();
+        record.text.clear();
         record.fields.clear();
         let mut end = 0;
         match self.peek()? {
@@ -172,12 +268,34 @@ impl<R: BufRead> Records<R> {
                 self.take(byte);
                 record.fields.push((0, false));
             }
+            Some(_) if self.defers && self.has_parsed && self.read_unsplit(&mut record.text)? => {
+                return Ok(true);
+            }
             Some(_) => while !self.read_field(&mut end, &mut record.fields)? {},
         }
-        record.text.clear();
         record
             .text
             .push_str(str::from_utf8(&self.scratch[..end]).map_err(io::Error::other)?);
+        Ok(true)
+    }
+
+    /// Takes the next record as it is, if it has a value, is all in the buffer, and needs no parser.
+    fn read_unsplit(&mut self, into: &mut String) -> io::Result<bool> {
+        let (text, dialect) = (self.text.fill_buf()?, self.dialect);
+        let Some((length, has_quotes)) = dialect.first_record(text) else {
+            return Ok(false);
+        };
+        let record = &text[..length];
+        let is_of_a_value = |&byte: &u8| {
+            !byte.is_ascii_whitespace() && byte != dialect.delimiter && Some(byte) != dialect.quote
+        };
+        let (true, Ok(whole)) = (record.iter().any(is_of_a_value), str::from_utf8(record)) else {
+            return Ok(false);
+        };
+        into.push_str(whole);
+        let has_breaks = has_quotes && memchr2(b'\r', b'\n', record).is_some();
+        (self.lines).pass(&text[if has_breaks { 0 } else { length - 1 }..=length]);
+        self.text.consume(length + 1);
         Ok(true)
     }
 
@@ -200,6 +318,7 @@ impl<R: BufRead> Records<R> {
             return Ok(true);
         }
         let mut quoting = Quoting::Before;
+        self.has_parsed = true;
         loop {
             self.make_room(*end)?;
             let input = self.text.fill_buf()?;
@@ -217,7 +336,8 @@ impl<R: BufRead> Records<R> {
                     .iter()
                     .fold(quoting, |so_far, &byte| so_far.after(byte, self.dialect));
             } else {
-                self.lines.pass(&passed[read.saturating_sub(1)..]);
+                // The byte before a line feed tells whether that begins a line break.
+                self.lines.pass(&passed[read.saturating_sub(2)..]);
             }
             self.text.consume(read);
             *end += written;

@@ -8,9 +8,8 @@ use encoding_rs::UTF_8;
 
 use super::encoding::Encoding;
 use super::value::Misfit;
-use crate::read::cell::Block;
 use crate::read::decode::Decoded;
-use crate::read::json::{JsonRows, is_one_per_line};
+use crate::read::json::{JsonRows, Objects, is_one_per_line};
 use crate::{Bytes, Error, File, Result, TextFormat, TextWriter, peek};
 
 /// The events of one JSON file, block by block.
@@ -29,7 +28,7 @@ enum Rows {
 /// The text of some events.
 #[derive(Debug)]
 pub struct EventBlock {
-    pub(super) rows: Block,
+    pub(super) rows: Objects,
     /// That of the rows of Avro's records, whose numbers then stand in for lines.
     pub(super) encoding: Option<Encoding>,
 }
@@ -51,9 +50,9 @@ impl EventBlocks {
     /// Reads the next block, if the file has more events.
     pub fn next_block(&mut self) -> Result<Option<EventBlock>> {
         let rows = match &mut self.rows {
-            Rows::Objects(objects) => objects.next_block()?,
+            Rows::Objects(objects) => objects.next_objects()?,
             Rows::Lines(text, line) => {
-                let mut rows = Block::new(None);
+                let mut rows = Objects::default();
                 while !rows.is_full()
                     && (rows.read_line(text, *line))
                         .map_err(|cause| self.file.failed_read(*line, cause))?
@@ -74,10 +73,9 @@ impl EventBlock {
         let (mut writer, mut text) = (TextWriter::new(TextFormat::JsonLines), String::new());
         writer.begin(records.schema_ref(), &mut text);
         (writer.rows(records, &mut text)).map_err(|cause| file.malformed(cause))?;
-        let mut rows = Block::new(None);
+        let mut rows = Objects::default();
         for (record, number) in text.lines().zip(first..) {
-            rows.push(Some(record));
-            rows.end_row(number);
+            rows.push(record, number);
         }
         let encoding = match records.schema_ref().field_with_name("after") {
             Ok(after) => Encoding::of_avro(after).map_err(|cause| file.malformed(cause))?,

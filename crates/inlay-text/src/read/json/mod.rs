@@ -1,12 +1,23 @@
 //! Cuts JSON into rows: objects one after another, on any number of lines, or in arrays.
+//!
+//! - [`block`] takes rows that have a line each without parsing them, and [`split`] makes columns of those.
+//! - [`objects`] holds the texts of rows.
 
-use std::io::Read;
+mod block;
+mod objects;
+mod split;
+
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
-use super::cell::{BARE_NAN, Block, MOST_ROW_BYTES};
+use self::block::unparsed_row;
+use super::cell::{BARE_NAN, MOST_ROW_BYTES};
+use super::file::read_up_to;
 use crate::{Bytes, Error, File, Result};
+
+pub(super) use self::block::JsonBlock;
+pub(super) use self::objects::Objects;
 
 const NULL: &[u8] = b"null";
 
@@ -19,6 +30,8 @@ pub(super) struct JsonRows {
     is_in_array: bool,
     /// Whether a row that is only `null` is still to be warned of.
     warns: bool,
+    /// Whether a row that has a line to itself is left for the block to parse.
+    defers: bool,
 }
 
 impl JsonRows {
@@ -31,20 +44,49 @@ impl JsonRows {
             taken: 0,
             is_in_array: false,
             warns,
+            defers: false,
         }
     }
 
-    pub(super) fn next_block(&mut self) -> Result<Block> {
-        let mut block = Block::new(None);
-        while !block.is_full() && self.find_object()? {
+    pub(super) fn deferring(self, defers: bool) -> Self {
+        Self { defers, ..self }
+    }
+
+    pub(super) fn next_block(&mut self) -> Result<JsonBlock> {
+        let mut block = JsonBlock {
+            file: self.file.clone(),
+            rows: Objects::default(),
+        };
+        match self.fill(&mut block.rows) {
+            Ok(()) => Ok(block),
+            // A fault of an earlier row comes first.
+            Err(fault) => block.parsed().and(Err(fault)),
+        }
+    }
+
+    /// The next rows. They are valid, unless this is [deferring](Self::deferring).
+    pub(super) fn next_objects(&mut self) -> Result<Objects> {
+        let mut rows = Objects::default();
+        self.fill(&mut rows).map(|()| rows)
+    }
+
+    fn fill(&mut self, rows: &mut Objects) -> Result<()> {
+        while !rows.is_full() && self.find_object()? {
             let rest = &self.buffer[self.taken..];
+            if self.defers
+                && let Some(length) = unparsed_row(rest)
+                && let Ok(row) = str::from_utf8(&rest[..length])
+            {
+                rows.push(row, self.line);
+                (self.line, self.taken) = (self.line + 1, self.taken + length);
+                continue;
+            }
             match serde_json::Deserializer::from_slice(rest)
                 .into_iter::<&RawValue>()
                 .next()
             {
                 Some(Ok(object)) => {
-                    block.push(Some(object.get()));
-                    block.end_row(self.line);
+                    rows.push(object.get(), self.line);
                     self.line += object.get().matches('\n').count() as u64;
                     self.taken += object.get().len();
                 }
@@ -76,7 +118,7 @@ impl JsonRows {
                 }
             }
         }
-        Ok(block)
+        Ok(())
     }
 
     fn invalid(&self, cause: &serde_json::Error) -> Error {
@@ -132,12 +174,8 @@ impl JsonRows {
     /// Doubles what is left, so that a large object is parsed only a few times.
     fn read_more(&mut self) -> Result<bool> {
         self.buffer.drain(..std::mem::take(&mut self.taken));
-        let wanted = self.buffer.len().max(1 << 20) as u64;
-        let read = self
-            .bytes
-            .by_ref()
-            .take(wanted)
-            .read_to_end(&mut self.buffer);
+        let wanted = self.buffer.len().max(1 << 20);
+        let read = read_up_to(&mut self.bytes, wanted, &mut self.buffer);
         let lines = || self.buffer.iter().filter(|&&byte| byte == b'\n').count() as u64;
         Ok(read.map_err(|cause| self.file.failed_read(self.line + lines(), cause))? > 0)
     }

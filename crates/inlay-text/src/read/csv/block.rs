@@ -1,0 +1,190 @@
+//! Some records of a CSV file, and the values in them.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::layout::Layout;
+use super::records::Record;
+use crate::read::cell::{Kind, is_full};
+use crate::read::columns::{Columns, Value};
+use crate::{File, Options, Result};
+
+/// How the records of one file become values.
+#[derive(Debug)]
+pub(super) struct Rules {
+    pub(super) file: Arc<dyn File>,
+    pub(super) options: Arc<Options>,
+    pub(super) layout: Layout,
+}
+
+#[derive(Debug)]
+pub(crate) struct CsvBlock {
+    rules: Arc<Rules>,
+    text: String,
+    /// Those of the records that came split, as in a [`Record`].
+    fields: Vec<(usize, bool)>,
+    /// Where each record ends in `text`, and in `fields`.
+    ends: Vec<(usize, usize)>,
+    lines: Vec<u64>,
+}
+
+impl CsvBlock {
+    pub(super) fn new(rules: Arc<Rules>) -> Self {
+        Self {
+            rules,
+            text: String::new(),
+            fields: Vec::new(),
+            ends: Vec::new(),
+            lines: Vec::new(),
+        }
+    }
+
+    pub(super) fn push(&mut self, record: &Record) {
+        self.text.push_str(&record.text);
+        self.fields.extend(&record.fields);
+        self.ends.push((self.text.len(), self.fields.len()));
+        self.lines.push(record.line);
+    }
+
+    pub(crate) fn lines(&self) -> &[u64] {
+        &self.lines
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        let (rows, width) = (self.lines.len(), self.rules.layout.names.len());
+        is_full(rows, self.text.len(), rows * width)
+    }
+
+    /// Splits the records. Fails if one has too few fields, or too many.
+    pub(crate) fn columns(&self) -> Result<Columns<'_>> {
+        let Rules {
+            options, layout, ..
+        } = &*self.rules;
+        let rows = (&*self.text, &*self.lines);
+        let mut columns = Columns::new(&layout.names, rows, Kind::Field, options);
+        let mut start = (0, 0);
+        for (row, &end) in self.ends.iter().enumerate() {
+            let (text, fields) = (&self.text[start.0..end.0], &self.fields[start.1..end.1]);
+            let found = match fields {
+                [] => self.rules.split(text, row, &mut columns),
+                _ => {
+                    let wanted = Record::parts(text, fields).take(layout.names.len());
+                    for (place, (text, is_quoted)) in wanted.enumerate() {
+                        let value = self.rules.value(text.into(), is_quoted, &mut columns);
+                        columns.set(place, row, value);
+                    }
+                    fields.len()
+                }
+            };
+            if found > layout.names.len() || found < layout.names.len() && !options.pads_rows {
+                self.rules.check_width(Record {
+                    line: self.lines[row],
+                    text: text.into(),
+                    fields: fields.into(),
+                })?;
+            }
+            start = end;
+        }
+        Ok(columns)
+    }
+}
+
+impl Rules {
+    /// Sets the values of an unsplit record, and returns the number of its fields.
+    fn split<'a>(&self, text: &'a str, row: usize, columns: &mut Columns<'a>) -> usize {
+        let (dialect, width) = (self.layout.dialect, self.layout.names.len());
+        let (bytes, mut start, mut place) = (text.as_bytes(), 0, 0);
+        while start <= bytes.len() {
+            let rest = &bytes[start..];
+            let is_whole = |(_, length): &(Value, usize)| {
+                (rest.get(*length)).is_none_or(|&next| next == dialect.delimiter)
+            };
+            let (value, length) = columns.number_at(rest).filter(is_whole).unwrap_or_else(|| {
+                let (field, is_quoted, length) = dialect.first_field(&text[start..]);
+                (self.value(field, is_quoted, columns), length)
+            });
+            if place < width {
+                columns.set(place, row, value);
+            }
+            (start, place) = (start + length + 1, place + 1);
+        }
+        place
+    }
+
+    fn value<'a>(&self, field: Cow<'a, str>, is_quoted: bool, columns: &mut Columns<'a>) -> Value {
+        let text = match field {
+            Cow::Borrowed(field) => self.text_of(field, is_quoted),
+            Cow::Owned(field) => {
+                (self.text_of(&field, is_quoted)).map(|text| text.into_owned().into())
+            }
+        };
+        match text {
+            None => Value::Null,
+            Some(Cow::Borrowed(text))
+                if self.options.takes_shortcuts()
+                    && let Some((number, length)) = columns.number_at(text.as_bytes())
+                    && length == text.len() =>
+            {
+                number
+            }
+            Some(text) => columns.text(text, Kind::Field),
+        }
+    }
+
+    /// What a field stands for, unless that is NULL.
+    fn text_of<'a>(&self, text: &'a str, is_quoted: bool) -> Option<Cow<'a, str>> {
+        if is_quoted && !self.layout.quotes_all {
+            return Some(text.into());
+        }
+        let text = if self.options.keeps_spaces || is_quoted {
+            text
+        } else {
+            text.trim_ascii()
+        };
+        // Where `\N` is NULL and tabs are escaped, a blank is the empty string.
+        let is_escaped =
+            self.options.escape == Some(b'\\') && self.layout.dialect.delimiter == b'\t';
+        if text.is_empty() && !is_escaped
+            || text == "\\N"
+            || Some(text) == self.options.null.as_deref()
+        {
+            return None;
+        }
+        Some(match self.options.escape {
+            Some(b'\\') if !is_quoted && text.contains('\\') => unescaped(text).into(),
+            _ => text.into(),
+        })
+    }
+
+    /// Refuses a record that is short, or that has a value beyond the last column.
+    fn check_width(&self, record: Record) -> Result<()> {
+        let record = record.split(self.layout.dialect);
+        let (wanted, found) = (self.layout.names.len(), record.len());
+        let advice = if found < wanted {
+            "pad_rows true fills short rows with NULL, and footer N leaves out the last N"
+        } else if record.used() > wanted {
+            "a value with the delimiter in it needs quotes; the options delimiter and skip may help"
+        } else {
+            return Ok(());
+        };
+        let first = self.layout.first_line;
+        let cause =
+            format_args!("this row has {found} fields, but line {first} has {wanted}; {advice}");
+        Err(self.file.malformed_at(record.line, cause))
+    }
+}
+
+/// As in PostgreSQL's text format, and the shell's TSV.
+fn unescaped(text: &str) -> String {
+    let mut characters = text.chars();
+    let next = || match characters.next()? {
+        '\\' => Some(match characters.next().unwrap_or('\\') {
+            't' => '\t',
+            'n' => '\n',
+            'r' => '\r',
+            other => other,
+        }),
+        plain => Some(plain),
+    };
+    std::iter::from_fn(next).collect()
+}
