@@ -3,23 +3,24 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{DFSchema, plan_err};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, Values, lit};
-use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, SetExpr, With};
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, SetExpr, With};
 use iceberg::spec::{PartitionField, Transform};
 use itertools::Itertools;
 
 use super::Planner;
 use super::binder::Binder;
 use super::create::follow;
+use super::literals::plan_literals;
 use super::mentions::Mentions;
 use super::scope::Scope;
 use crate::Result;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::store::store;
-use crate::syntax::ast::{Overwrite, Resolution};
+use crate::syntax::ast::{NewRows, Overwrite, Resolution};
 use crate::syntax::operation::Operation;
 use crate::write::lower::Write;
 
@@ -30,10 +31,13 @@ impl Planner {
         name: &ObjectName,
         columns: Vec<Ident>,
         overwrite: Overwrite,
-        mut rows: Box<Query>,
+        rows: NewRows,
     ) -> Result<Write> {
         let table = self.target(name).await?;
-        let mut mentions = Mentions::default().of(&with).of(&rows);
+        let mut mentions = Mentions::default().of(&with);
+        if let NewRows::Query(query) = &rows {
+            mentions = mentions.of(query);
+        }
         match &overwrite {
             Overwrite::Where(condition) => mentions = mentions.of(condition),
             Overwrite::Static(values) => mentions = mentions.of_assigned(values),
@@ -81,8 +85,7 @@ impl Planner {
                 .collect(),
             false => columns.iter().map(index).collect::<Result<Vec<_>>>()?,
         };
-        binder.query(&mut rows, &scope)?;
-        let rows = plan_rows(&binder, rows, &table, &listed)?;
+        let rows = plan_rows((&mut binder, &scope), rows, &table, &listed)?;
         for (&column, value) in listed.iter().zip(rows.schema().columns()) {
             if values.insert(column, Expr::Column(value)).is_some() {
                 return plan_err!("the column {} is given twice", fields[column].name());
@@ -131,11 +134,22 @@ fn equal_or_both_null(column: Expr, constant: Expr) -> Expr {
 
 /// A plain VALUES list converts each cell to its column, not first to a type common to all rows.
 fn plan_rows(
-    binder: &Binder<'_>,
-    query: Box<Query>,
+    (binder, scope): (&mut Binder<'_>, &Scope<'_>),
+    rows: NewRows,
     table: &IcebergTable,
     places: &[usize],
 ) -> Result<LogicalPlan> {
+    let schema = schema_of_values(table, places);
+    let mut query = match rows {
+        NewRows::Query(query) => query,
+        NewRows::Literals(rows) => {
+            match plan_literals(&binder.context, &rows, (table, places), schema.clone()) {
+                Some(plan) => return Ok(plan),
+                None => rows.query()?,
+            }
+        }
+    };
+    binder.query(&mut query, scope)?;
     let columns: Vec<_> = places
         .iter()
         .map(|&place| table.columns.field(place))
@@ -170,16 +184,17 @@ fn plan_rows(
         });
         values.push(cells.collect::<Result<_>>()?);
     }
-    let fields = columns.iter().enumerate().map(|(i, &column)| {
-        column
-            .clone()
-            .with_name(format!("column{}", i + 1))
-            .with_nullable(true)
+    let schema = Arc::new(schema.try_into()?);
+    Ok(LogicalPlan::Values(Values { schema, values }))
+}
+
+/// The types of the table's columns at these places, under the names that VALUES gives its own.
+fn schema_of_values(table: &IcebergTable, places: &[usize]) -> SchemaRef {
+    let fields = places.iter().enumerate().map(|(i, &place)| {
+        let column = table.columns.field(place).clone();
+        (column.with_name(format!("column{}", i + 1))).with_nullable(true)
     });
-    Ok(LogicalPlan::Values(Values {
-        schema: Arc::new(Schema::new(fields.collect::<Vec<_>>()).try_into()?),
-        values,
-    }))
+    Arc::new(Schema::new(Vec::from_iter(fields)))
 }
 
 pub(super) fn is_default(value: &ast::Expr) -> bool {

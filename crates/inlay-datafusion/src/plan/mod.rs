@@ -13,6 +13,7 @@ mod context;
 pub(crate) mod create;
 mod files;
 mod insert;
+mod literals;
 mod mentions;
 mod names;
 pub(crate) mod scope;

@@ -1,6 +1,7 @@
 //! Inlay's statements, with their names still as they were written.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use datafusion::common::format::ExplainStatementOptions;
 use datafusion::sql::parser::CopyToStatement;
@@ -11,6 +12,7 @@ use iceberg::spec::Transform;
 use inlay_iceberg::RefKind;
 use inlay_iceberg::catalog::Kind;
 
+use crate::syntax::literals::LiteralRows;
 use crate::syntax::operation::Operation;
 
 /// A column, or a field inside one.
@@ -61,7 +63,7 @@ pub(crate) enum WriteKind {
     Insert {
         columns: Vec<Ident>,
         overwrite: Overwrite,
-        rows: Box<Query>,
+        rows: NewRows,
     },
     /// COPY FROM
     Load {
@@ -70,6 +72,13 @@ pub(crate) enum WriteKind {
         options: FileOptions,
     },
     Change(Box<Change>),
+}
+
+/// What an INSERT takes its rows from.
+#[derive(Debug, Clone)]
+pub(crate) enum NewRows {
+    Query(Box<Query>),
+    Literals(Arc<LiteralRows>),
 }
 
 #[derive(Debug, Clone)]

@@ -11,6 +11,7 @@ mod definitions;
 mod dialect;
 mod keywords;
 mod limits;
+pub(crate) mod literals;
 pub(crate) mod operation;
 pub(crate) mod position;
 mod precedence;

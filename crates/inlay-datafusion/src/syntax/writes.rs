@@ -1,13 +1,17 @@
 //! INSERT, UPDATE, DELETE, TRUNCATE and MERGE.
 
+use std::sync::Arc;
+
 use datafusion::common::plan_err;
 use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, TableWithJoins, With};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::ast::{
-    Action, Change, Clause, OnConflict, Overwrite, Path, Resolution, When, Write, WriteKind,
+    Action, Change, Clause, NewRows, OnConflict, Overwrite, Path, Resolution, When, Write,
+    WriteKind,
 };
+use super::literals::LiteralRows;
 use super::words::{Parsed, Words, is_word};
 use crate::Result;
 use crate::error::unsupported;
@@ -86,7 +90,10 @@ fn insert(parser: &mut Parser<'_>) -> Result<(ObjectName, WriteKind)> {
     if matches!(overwrite, Overwrite::Nothing) && parser.takes("REPLACE WHERE") {
         overwrite = Overwrite::Where(Box::new(parser.parse_expr()?));
     }
-    let rows = parser.parse_query()?;
+    let rows = match LiteralRows::take(parser) {
+        Some(rows) => NewRows::Literals(Arc::new(rows)),
+        None => NewRows::Query(parser.parse_query()?),
+    };
     let conflict = match (or, parser.after("ON CONFLICT", on_conflict)?) {
         (Some((words, _)), Some(_)) => {
             return plan_err!("INSERT {words} cannot have ON CONFLICT as well");

@@ -19,6 +19,7 @@ mod histories;
 mod index;
 mod large_changes;
 mod lazy_catalog;
+mod literals;
 mod maintenance;
 mod memory;
 mod overtaken;
