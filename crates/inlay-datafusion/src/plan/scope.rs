@@ -15,13 +15,16 @@ pub(crate) fn find<'a>(
     names: impl IntoIterator<Item = &'a str>,
 ) -> Result<Option<&'a str>> {
     let folded = written.value.to_lowercase();
+    let is_alike = |name: &str| match name.is_ascii() {
+        true => name.eq_ignore_ascii_case(&folded),
+        false => name.to_lowercase() == folded,
+    };
     let mut alike = Vec::new();
     for name in names {
         if name == written.value {
             return Ok(Some(name));
         }
-        if written.quote_style.is_none() && name.to_lowercase() == folded && !alike.contains(&name)
-        {
+        if written.quote_style.is_none() && is_alike(name) && !alike.contains(&name) {
             alike.push(name);
         }
     }

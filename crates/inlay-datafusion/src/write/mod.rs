@@ -7,7 +7,7 @@
 //! 3. [`apply`] turns the changes into files. It splices old files or defers their changes, and writes new rows.
 //!
 //! [`keys`] names a row in an error, and finds the repeated keys of an upsert. [`source_columns`] keeps
-//! the values that a MERGE only copies out of its join, with their decimals [`packed`].
+//! the values that a MERGE only copies out of its join, with their numbers [`packed`].
 //!
 //! ```text
 //! WriteDriverExec          run

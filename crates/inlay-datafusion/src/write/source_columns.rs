@@ -5,19 +5,28 @@
 //! and its order hardly matters.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, UInt64Array, new_null_array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, RecordBatch, UInt64Array, new_null_array,
+};
 use datafusion::arrow::compute::{concat, interleave};
-use datafusion::arrow::datatypes::FieldRef;
+use datafusion::arrow::datatypes::{FieldRef, UInt64Type};
 use datafusion::execution::memory_pool::MemoryReservation;
+use futures::{StreamExt, TryStreamExt, stream};
 use inlay_iceberg::values::size_of;
+use parking_lot::RwLock;
 
 use super::packed::unpacked;
 use crate::Result;
 use crate::semantics::store::stored;
+use crate::task::blocking;
 
 /// Neighbouring rows are fetched as a slice if there are this many of them.
 const SHORTEST_SLICE: usize = 64;
+
+/// Fewer scattered rows stay in the cache as they are.
+const FEWEST_TO_LINE_UP: usize = 1024;
 
 /// The references to the rows of one batch of a source.
 pub(super) fn references(batch: usize, rows: usize) -> UInt64Array {
@@ -43,11 +52,68 @@ pub(super) struct SourceColumns {
 pub(super) struct SourceColumn {
     field: FieldRef,
     /// One for each batch of the source. All have one type, which may be packed.
-    batches: Vec<ArrayRef>,
+    batches: RwLock<Vec<ArrayRef>>,
     /// Whether the join has found them equal to the target's, so that an update changes none.
     pub(super) is_key: bool,
     /// The mean size of a value, in bytes.
     pub(super) value_size: usize,
+}
+
+impl SourceColumns {
+    /// Puts the values in the order of these changes, and gives those new references. No other reference stays valid.
+    ///
+    /// This is for a source in another order than the target. One column at a time stays in the processor's cache,
+    /// whereas each page's job would fetch its scattered values from main memory.
+    pub(super) async fn line_up(
+        self: &Arc<Self>,
+        mut changes: Vec<&mut RecordBatch>,
+        threads: usize,
+    ) -> Result<()> {
+        let of = |batch: &RecordBatch| {
+            batch
+                .column(batch.num_columns() - 1)
+                .as_primitive::<UInt64Type>()
+                .clone()
+        };
+        let all = Vec::from_iter(changes.iter().map(|batch| of(batch)));
+        let rows = all.iter().map(Array::len).sum::<usize>();
+        let scattered = all
+            .iter()
+            .filter(|of| of.null_count() > 0 || runs(of.values()).is_none())
+            .map(Array::len);
+        // A source row that changes many rows would be copied for each.
+        let source_rows = (self.columns.values().next()).map_or(0, |column| {
+            column.batches.read().iter().map(|batch| batch.len()).sum()
+        });
+        let some = all.iter().flatten().flatten().next();
+        let Some(some) = some.filter(|_| {
+            scattered.sum::<usize>() * 2 > rows && (FEWEST_TO_LINE_UP..=source_rows).contains(&rows)
+        }) else {
+            return Ok(());
+        };
+        let places =
+            |of: &UInt64Array| Vec::from_iter(of.iter().map(|own| place(own.unwrap_or(some))));
+        let places = Arc::new(Vec::from_iter(all.iter().map(places)));
+        let columns = stream::iter(Vec::from_iter(self.columns.keys().copied())).map(|column| {
+            let (source, places) = (self.clone(), places.clone());
+            blocking(move || {
+                let batches = &mut *source.columns[&column].batches.write();
+                let lined_up = places.iter().map(|places| gather(batches, places));
+                *batches = lined_up.collect::<Result<_>>()?;
+                Ok(())
+            })
+        });
+        columns
+            .buffer_unordered(threads)
+            .try_collect::<()>()
+            .await?;
+        for (number, batch) in changes.iter_mut().enumerate() {
+            let mut columns = batch.columns().to_vec();
+            columns[batch.num_columns() - 1] = Arc::new(references(number, batch.num_rows()));
+            **batch = RecordBatch::try_new(batch.schema(), columns)?;
+        }
+        Ok(())
+    }
 }
 
 impl SourceColumn {
@@ -67,7 +133,7 @@ impl SourceColumn {
         });
         Self {
             field,
-            batches,
+            batches: RwLock::new(batches),
             is_key,
             value_size: bytes / rows.max(1),
         }
@@ -87,40 +153,63 @@ impl SourceColumn {
         Ok(unpacked(&whole, self.field.data_type()))
     }
 
-    /// The same values in pieces, and perhaps packed, as the splicer takes them.
+    /// The same values in pieces, as the splicer takes them. Decimals may still be packed.
     pub(super) fn pieces(&self, references: &[u64]) -> Result<Vec<ArrayRef>> {
-        let most_runs = 2 + references.len() / SHORTEST_SLICE;
-        let runs = references.chunk_by(|a, b| a + 1 == *b);
-        let runs = Vec::from_iter(runs.take(most_runs + 1));
-        let pieces = if runs.len() <= most_runs {
-            let slice = |run: &[u64]| {
-                let (batch, row) = place(run[0]);
-                self.batches[batch].slice(row, run.len())
-            };
-            runs.into_iter().map(slice).collect()
-        } else {
-            vec![self.gather(references)?]
+        let (batches, of_type) = (self.batches.read(), self.field.data_type());
+        let slice = |run: &[u64]| {
+            let (batch, row) = place(run[0]);
+            batches[batch].slice(row, run.len())
         };
-        let is_packed = self.field.data_type().is_decimal();
-        let store = |piece: ArrayRef| match is_packed {
+        let pieces = match runs(references) {
+            Some(runs) => runs.into_iter().map(slice).collect(),
+            None => {
+                let places = Vec::from_iter(references.iter().map(|&own| place(own)));
+                vec![gather(&batches, &places)?]
+            }
+        };
+        let store = |piece: ArrayRef| match of_type.is_decimal() {
             true => Ok(piece),
-            false => stored(&piece, &self.field),
+            false => stored(&unpacked(&piece, of_type), &self.field),
         };
         pieces.into_iter().map(store).collect()
     }
+}
 
-    fn gather(&self, references: &[u64]) -> Result<ArrayRef> {
-        let mut places = Vec::from_iter(references.iter().map(|&reference| place(reference)));
-        let mut batches = Vec::new();
-        // The kernel looks at every batch that it is given, which would cost more than a few rows do.
-        if places.len() < self.batches.len() {
-            for (batch, _) in &mut places {
-                batches.push(self.batches[*batch].as_ref());
-                *batch = batches.len() - 1;
-            }
-        } else {
-            batches.extend(self.batches.iter().map(AsRef::as_ref));
+/// The runs of neighbouring rows among some references, unless they are short.
+fn runs(references: &[u64]) -> Option<Vec<&[u64]>> {
+    let (mut runs, mut rest) = (Vec::new(), references);
+    while let Some(&first) = rest.first() {
+        if runs.len() > 1 + references.len() / SHORTEST_SLICE {
+            return None;
         }
-        Ok(interleave(&batches, &places)?)
+        // Whole blocks are tested without a branch for each row.
+        let follows = |(block, start): &(&[u64], u64)| {
+            (*start..)
+                .zip(*block)
+                .fold(0, |any, (next, own)| any | (next ^ own))
+                == 0
+        };
+        let blocks = rest
+            .chunks_exact(SHORTEST_SLICE)
+            .zip((first..).step_by(SHORTEST_SLICE));
+        let mut length = blocks.take_while(follows).count() * SHORTEST_SLICE;
+        while rest.get(length) == Some(&(first + length as u64)) {
+            length += 1;
+        }
+        runs.extend(rest.split_off(..length));
     }
+    Some(runs)
+}
+
+fn gather(batches: &[ArrayRef], places: &[(usize, usize)]) -> Result<ArrayRef> {
+    // The kernel looks at every batch that it is given, which would cost more than a few rows do.
+    Ok(if places.len() < batches.len() {
+        let own = Vec::from_iter(places.iter().map(|place| batches[place.0].as_ref()));
+        interleave(
+            &own,
+            &Vec::from_iter((0..).zip(places.iter().map(|place| place.1))),
+        )?
+    } else {
+        interleave(&Vec::from_iter(batches.iter().map(AsRef::as_ref)), places)?
+    })
 }

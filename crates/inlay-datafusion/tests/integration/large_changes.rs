@@ -146,17 +146,9 @@ async fn a_row_that_is_changed_twice_is_found_on_disk_too() {
         error.contains("two source rows") && error.contains("id = 0"),
         "{error}"
     );
-    assert_eq!(
-        small
-            .rows("UPDATE t SET a = n, b = n FROM s WHERE t.id = s.id")
-            .await,
-        "30000"
-    );
-    assert_eq!(
-        free.rows("SELECT count(*) FROM t WHERE a = b AND a > 0")
-            .await,
-        "30000"
-    );
+    let delete = "DELETE FROM t USING (FROM s UNION ALL FROM s) s WHERE t.id = s.id AND n > 10";
+    assert_eq!(small.rows(delete).await, "29991");
+    assert_eq!(free.rows("SELECT count(*), sum(id), sum(a) FROM t").await, "9 45 0");
 }
 
 #[tokio::test(flavor = "multi_thread")]

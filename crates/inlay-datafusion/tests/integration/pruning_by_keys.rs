@@ -1,4 +1,4 @@
-//! Which files the keys of a source, and the fields of structs, leave to be opened.
+//! Which files the keys of a source, and the fields of structs, leave to be opened, and which rows those of a join leave.
 
 use crate::fixture::Fixture;
 use crate::pruning::{assert_opens, opened};
@@ -81,4 +81,23 @@ async fn the_fields_of_structs_prune() {
         &[("r.number = 12", 1, 1), ("r.id IS NULL", 4, 40)],
     )
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_keys_of_a_join_keep_rows_from_a_grouping_below_it() {
+    let fixture = Fixture::new(
+        "CREATE TABLE sales AS SELECT value % 100 AS item, value AS n FROM range(20000);
+        CREATE TABLE few AS SELECT value * 99 AS item FROM range(2);
+        CREATE TABLE most AS SELECT value AS item FROM range(100) WHERE value <> 50",
+    )
+    .await;
+    for (keys, answer, groups) in [("few", "2 3999800", 2), ("most", "99 197990000", 100)] {
+        let query = format!(
+            "SELECT count(*), sum(total) FROM {keys} JOIN (SELECT item, sum(n) AS total FROM sales GROUP BY item) USING (item)"
+        );
+        assert_eq!(fixture.rows(&query).await, answer);
+        let plan = fixture.rows(&format!("EXPLAIN ANALYZE {query}")).await;
+        let grouping = plan.lines().find(|line| line.contains("gby=[item")).unwrap();
+        assert!(grouping.contains(&format!("output_rows={groups},")), "{plan}");
+    }
 }

@@ -35,6 +35,7 @@ enum Run<'a> {
 }
 
 /// Calls `visit` with the place, the length and the values of each run, up to `count` values in all.
+#[inline(always)]
 fn for_each_run<'a>(
     bytes: &'a [u8],
     width: usize,
@@ -45,8 +46,9 @@ fn for_each_run<'a>(
     while start < count {
         let (header, wanted) = (input.varint()? as usize, count - start);
         let (length, run) = if header & 1 == 0 {
-            let value = input.take(width.div_ceil(8))?.iter().rev();
-            let value = value.fold(0, |sum, &byte| sum << 8 | u32::from(byte));
+            let (word, size) = (word_at(input.0, 0), width.div_ceil(8));
+            input.take(size)?;
+            let value = (word & !(u64::MAX << (8 * size))) as u32;
             (wanted.min(header >> 1), Run::Repeated(value))
         } else {
             let (length, packed) = ((header >> 1).saturating_mul(8).min(wanted), input.0);
@@ -80,22 +82,27 @@ pub(super) fn decode<T: Code>(bytes: &[u8], width: usize, count: usize) -> Resul
 }
 
 /// Puts in the stead of each of some ascending places the value that is there. Other values stay packed.
-pub(super) fn decode_at(bytes: &[u8], width: usize, mut places: &mut [u32]) -> Result<()> {
+pub(super) fn decode_at(bytes: &[u8], width: usize, places: &mut [u32]) -> Result<()> {
     let mask = (1u64
         << Some(width)
             .filter(|&width| width <= 32)
             .ok_or_else(too_wide)?)
         - 1;
     let count = places.last().map_or(0, |&last| last as usize + 1);
+    let mut next = 0;
     for_each_run(bytes, width, count, |start, length, run| {
-        let within = places.partition_point(|&place| (place as usize) < start + length);
-        let own = places.split_off_mut(..within).unwrap_or_default();
-        match run {
-            Run::Repeated(value) => own.fill(value),
-            Run::Packed(packed) => own.iter_mut().for_each(|place| {
-                let bit = (*place as usize - start) * width;
-                *place = (word_at(packed, bit / 8) >> (bit % 8) & mask) as u32;
-            }),
+        while let Some(place) = places
+            .get_mut(next)
+            .filter(|at| (**at as usize) < start + length)
+        {
+            *place = match run {
+                Run::Repeated(value) => value,
+                Run::Packed(packed) => {
+                    let bit = (*place as usize - start) * width;
+                    (word_at(packed, bit / 8) >> (bit % 8) & mask) as u32
+                }
+            };
+            next += 1;
         }
     })
 }
@@ -106,8 +113,11 @@ pub(super) fn decode_bits(bytes: &[u8], count: usize) -> Result<Vec<u64>> {
     const PIECE: usize = 56;
     let (mut words, mut highest) = (Vec::new(), 0);
     for_each_run(bytes, 1, count, |start, length, run| {
-        words.resize((start + length) / 64 + 2, 0);
-        for done in (0..length).step_by(PIECE) {
+        if words.len() < (start + length) / 64 + 2 {
+            words.resize((start + length) / 64 + 512, 0);
+        }
+        let mut done = 0;
+        while done < length {
             let bits = match run {
                 Run::Repeated(value) => {
                     highest = value.max(highest);
@@ -119,8 +129,10 @@ pub(super) fn decode_bits(bytes: &[u8], count: usize) -> Result<Vec<u64>> {
             let placed = u128::from(bits) << (at % 64);
             words[at / 64] |= placed as u64;
             words[at / 64 + 1] |= (placed >> 64) as u64;
+            done += PIECE;
         }
     })?;
+    words.truncate(count / 64 + 1);
     match highest {
         0 | 1 => Ok(words),
         _ => Err(Error::damaged("a level is above the column's maximum")),

@@ -77,6 +77,11 @@ impl ChangeBuffer {
         self.spills.len()
     }
 
+    /// All changes, unless some have been spilled.
+    pub(super) fn in_memory(&mut self) -> Option<Vec<&mut RecordBatch>> {
+        (self.spills.is_empty()).then(|| self.by_file.values_mut().flatten().collect())
+    }
+
     /// Takes changes to any files, in any order. None may be of a new row.
     pub(super) async fn add(&mut self, mut changes: RecordBatch) -> Result<()> {
         if !changes.file_ids().values().is_sorted() {

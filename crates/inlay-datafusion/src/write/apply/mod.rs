@@ -207,6 +207,9 @@ impl ApplyChangesExec {
             return Ok(applied);
         };
         let threads = context.session_config().target_partitions();
+        if let (Some(source), Some(changes)) = (&layout.source, buffer.in_memory()) {
+            source.line_up(changes, threads).await?;
+        }
         if buffer.spills() > 0 {
             self.count("changes_spilled", buffer.spills() as u64);
         }

@@ -39,19 +39,20 @@ impl Job {
             self.write.target.columns.project(&key_columns)?,
         );
         let seen = SeenKeys::new(join.repeats, target.fields, &source.schema(), &context)?;
-        let placed = match SourceRows::evaluate(source.clone(), seen, context).await? {
-            SourceRows::InMemory(rows) => self.at_once(rows, join).await?,
-            SourceRows::Spilled(rows) => {
-                workers::refuse_spilled_source(self);
-                let plan = match join.needs_whole_source
-                    || source::has_subquery_around(&self.write.input)?
-                {
-                    true => self.sorted(rows).await?,
-                    false => self.in_passes(rows, join.keys.clone()).await?,
-                };
-                Placed::Here(plan, self.write.layout().cloned())
-            }
-        };
+        let placed =
+            match SourceRows::evaluate(source.clone(), join.keys.len(), seen, context).await? {
+                SourceRows::InMemory(rows) => self.at_once(rows, join).await?,
+                SourceRows::Spilled(rows) => {
+                    workers::refuse_spilled_source(self);
+                    let plan = match join.needs_whole_source
+                        || source::has_subquery_around(&self.write.input)?
+                    {
+                        true => self.sorted(rows).await?,
+                        false => self.in_passes(rows, join.keys.clone()).await?,
+                    };
+                    Placed::Here(plan, self.write.layout().cloned())
+                }
+            };
         Ok((placed, Some(source)))
     }
 

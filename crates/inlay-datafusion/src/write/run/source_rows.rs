@@ -46,9 +46,10 @@ pub(super) struct SpilledSource {
 }
 
 impl SourceRows {
-    /// Runs the plan of a source to its end. With `seen`, it keeps one row of each key.
+    /// Runs the plan of a source with so many `keys` to its end. With `seen`, it keeps one row of each key.
     pub(super) async fn evaluate(
         source: Plan,
+        keys: usize,
         mut seen: Option<SeenKeys>,
         context: Arc<TaskContext>,
     ) -> Result<Self> {
@@ -68,8 +69,15 @@ impl SourceRows {
             }
             let bytes = memory_size(&batch);
             for_join += bytes + TABLE_BYTES_PER_ROW * batch.num_rows();
+            // The join needs its keys as they are, and so the columns that they were taken from.
+            let of_keys = &batch.columns()[batch.num_columns() - keys..];
+            let pack = |values: &ArrayRef| match of_keys.iter().any(|key| Arc::ptr_eq(key, values))
+            {
+                true => values.clone(),
+                false => packed(values),
+            };
             rows.batches
-                .push(batch.columns().iter().map(packed).collect());
+                .push(batch.columns().iter().map(pack).collect());
             if share.is_some_and(|share| for_join > share) || rows.memory.try_grow(bytes).is_err() {
                 parts.push(spill(rows.take_batches()?).await?);
                 rows.memory.free();
