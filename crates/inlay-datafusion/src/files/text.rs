@@ -51,7 +51,10 @@ fn in_order<B: Send + 'static, T: Send + 'static>(
         let work = work.clone();
         blocking(move || work(block?))
     };
-    blocks.map(start).buffered(threads)
+    // Without one to spare, a thread would wait whenever a later block is done first.
+    blocks
+        .map(start)
+        .buffered(threads + usize::from(threads > 1))
 }
 
 fn next_block(blocks: &mut Blocks) -> Result<Option<inlay_text::Block>> {

@@ -14,6 +14,11 @@ pub(super) fn is_full(rows: usize, bytes: usize, values: usize) -> bool {
     rows >= 8192 || bytes >= 4 << 20 || values >= 1 << 20
 }
 
+/// The room to give a block's text, by the bytes of the last one. Growing would copy it again.
+pub(super) fn room_after(bytes: usize) -> usize {
+    bytes.min(4 << 20) / 8 * 9
+}
+
 /// The JSON that stands for Python's `NaN` without quotes. It is the string `"NaN"`, spelled as no writer would.
 pub(super) const BARE_NAN: &str = r#""\u004eaN""#;
 

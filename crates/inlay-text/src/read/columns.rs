@@ -95,21 +95,37 @@ impl<'a> Columns<'a> {
         (self.values).resize(self.names.len() * self.stride(), Value::Null);
     }
 
-    /// The number that a part of the text begins with, and its length, unless it stands for NULL.
-    #[inline]
-    pub(super) fn number_at(&self, part: &[u8]) -> Option<(Value, usize)> {
+    /// Sets a value to the number that a part of the text begins with, and returns its length.
+    ///
+    /// It does nothing if the number stands for NULL, or if the byte after it is not one that `ends` it.
+    #[inline(always)]
+    pub(super) fn set_number(
+        &mut self,
+        (place, row): (usize, usize),
+        part: &[u8],
+        ends: impl Fn(u8) -> bool,
+    ) -> Option<usize> {
         let (number, length) = Plain::at_start(part)?;
-        let value = Value::Plain {
+        if Some(number) == self.null || part.get(length).is_some_and(|&next| !ends(next)) {
+            return None;
+        }
+        let (at, start) = (place * self.stride() + row, self.start_of(part) as u32);
+        self.values[at] = Value::Plain {
             unscaled: number.unscaled,
             whole_digits: number.whole_digits,
             scale: number.scale,
-            start: self.start_of(part) as u32,
+            start,
         };
-        (Some(number) != self.null).then_some((value, length))
+        Some(length)
     }
 
-    /// Any other value. If it is borrowed, it must be a part of the text.
-    pub(super) fn text(&mut self, value: Cow<'a, str>, kind: Kind) -> Value {
+    /// Sets any other value. If it is borrowed, it must be a part of the text.
+    pub(super) fn set_text(
+        &mut self,
+        (place, row): (usize, usize),
+        value: Cow<'a, str>,
+        kind: Kind,
+    ) {
         let is_unescaped = matches!(value, Cow::Owned(_));
         let start = match is_unescaped {
             true => self.unescaped.len(),
@@ -118,22 +134,17 @@ impl<'a> Columns<'a> {
         if is_unescaped {
             self.unescaped.push_str(&value);
         }
-        Value::Text {
+        let at = place * self.stride() + row;
+        self.values[at] = Value::Text {
             start: start as u32,
             end: (start + value.len()) as u32,
             kind,
             is_unescaped,
-        }
+        };
     }
 
     fn start_of(&self, part: &[u8]) -> usize {
         part.as_ptr().addr() - self.text.as_ptr().addr()
-    }
-
-    #[inline]
-    pub(super) fn set(&mut self, place: usize, row: usize, value: Value) {
-        let at = place * self.stride() + row;
-        self.values[at] = value;
     }
 
     pub(super) fn column(&self, place: usize) -> Column<'_> {

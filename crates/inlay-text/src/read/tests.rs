@@ -306,3 +306,18 @@ fn a_late_row_counts() {
         assert_eq!(check(&text, format, &Options::default(), None), is_read);
     }
 }
+
+#[test]
+fn line_breaks_of_all_kinds_are_counted() {
+    let text = "id\r1\n2\r\n3\r4\n\"5";
+    for is_general in [false, true] {
+        let options = Options {
+            is_general,
+            ..Options::default()
+        };
+        let reader = Reader::new(TextFormat::Csv, options, None, Field::to_string);
+        let file = Arc::new(Text(text.into(), Mutex::default()));
+        let error = read(&reader, &file).unwrap_err().to_string();
+        assert!(error.starts_with("text, line 6: field 1"), "{error}");
+    }
+}

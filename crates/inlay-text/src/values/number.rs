@@ -1,5 +1,7 @@
 //! Numbers with either decimal mark, and with marks between their thousands.
 
+use std::fmt::Write;
+
 use super::{Readings, Way};
 
 /// No-break spaces and apostrophes, which only ever group digits.
@@ -18,6 +20,10 @@ pub(crate) struct Number<'a> {
 
 impl<'a> Number<'a> {
     pub(crate) fn readings(text: &'a str) -> Readings<Self> {
+        // This spares most words and dates the parser.
+        if let [b'A'..=b'z', ..] | [_, _, _, _, b'-', _, _, b'-', ..] = text.as_bytes() {
+            return [None; 2];
+        }
         let point = Self::parse(text, Way::POINT);
         [
             point,
@@ -127,15 +133,14 @@ impl<'a> Number<'a> {
 
     /// As Rust's own parsers take it.
     pub(crate) fn plain(&self) -> String {
-        let (sign, whole) = (
-            if self.is_negative { "-" } else { "" },
-            self.whole.replace(|c: char| !c.is_ascii_digit(), ""),
-        );
-        format!(
-            "{sign}0{whole}.{}0e{}",
-            self.fraction,
-            self.exponent.unwrap_or(0)
-        )
+        let mut plain = String::with_capacity(self.whole.len() + self.fraction.len() + 9);
+        plain.push_str(if self.is_negative { "-0" } else { "0" });
+        plain.extend(self.whole.chars().filter(char::is_ascii_digit));
+        plain.extend([".", self.fraction]);
+        if let Some(exponent) = self.exponent {
+            plain.extend(["e", &exponent.to_string()]);
+        }
+        plain
     }
 
     /// Whether a DOUBLE gives back all its digits.
@@ -143,18 +148,16 @@ impl<'a> Number<'a> {
         if self.whole.len() + self.fraction.len() <= 15 {
             return true;
         }
-        let significant = |text: &str| {
-            let digits = text
-                .split('e')
-                .next()
-                .unwrap_or_default()
-                .replace(['-', '.'], "");
-            digits.trim_matches('0').to_owned()
+        let mut text = self.plain();
+        let Ok(double) = text.parse::<f64>() else {
+            return false;
         };
-        let plain = self.plain();
-        plain
-            .parse::<f64>()
-            .is_ok_and(|double| significant(&format!("{double:e}")) == significant(&plain))
+        text.clear();
+        let _ = write!(text, "{double:e}");
+        let shortest = text.bytes().take_while(|&byte| byte != b'e');
+        let mut own = self.digits().skip_while(|&digit| digit == 0);
+        (shortest.filter(u8::is_ascii_digit)).all(|digit| own.next().unwrap_or(0) == digit - b'0')
+            && own.all(|digit| digit == 0)
     }
 }
 
@@ -195,6 +198,25 @@ mod tests {
         ] {
             let cents = Number::readings(text).map(|number| Some(number?.scaled(2)?.0));
             assert_eq!(cents, expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_long_number_fits_a_double_if_it_is_printed_back() {
+        for (text, fits) in [
+            ("765.2577733199598", true),
+            ("765.25777331995981", false),
+            ("-0.000000000000000012500", true),
+            ("0.0000000000000000", true),
+            ("9,007,199,254,740,992", true),
+            ("9007199254740993", false),
+            ("100000000000000000000", true),
+            ("1.2345678901234568e-300", true),
+            ("1.0000000000000000e-400", false),
+            ("10.000000000000000e308", false),
+        ] {
+            let number = Number::parse(text, Way::POINT).unwrap();
+            assert_eq!(number.fits_double(), fits, "{text}");
         }
     }
 }

@@ -31,7 +31,7 @@ impl Plain {
     }
 
     /// The one that a text begins with, and its length.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn at_start(text: &[u8]) -> Option<(Self, usize)> {
         let (is_negative, mut value) = (text.first() == Some(&b'-'), 0i64);
         let mut end_of_digits = |mut at: usize| {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::layout::Layout;
 use super::records::Record;
 use crate::read::cell::{Kind, is_full};
-use crate::read::columns::{Columns, Value};
+use crate::read::columns::Columns;
 use crate::{File, Options, Result};
 
 /// How the records of one file become values.
@@ -29,10 +29,10 @@ pub(crate) struct CsvBlock {
 }
 
 impl CsvBlock {
-    pub(super) fn new(rules: Arc<Rules>) -> Self {
+    pub(super) fn new(rules: Arc<Rules>, room: usize) -> Self {
         Self {
             rules,
-            text: String::new(),
+            text: String::with_capacity(room),
             fields: Vec::new(),
             ends: Vec::new(),
             lines: Vec::new(),
@@ -48,6 +48,10 @@ impl CsvBlock {
 
     pub(crate) fn lines(&self) -> &[u64] {
         &self.lines
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.text.len()
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -70,8 +74,8 @@ impl CsvBlock {
                 _ => {
                     let wanted = Record::parts(text, fields).take(layout.names.len());
                     for (place, (text, is_quoted)) in wanted.enumerate() {
-                        let value = self.rules.value(text.into(), is_quoted, &mut columns);
-                        columns.set(place, row, value);
+                        self.rules
+                            .set(&mut columns, (place, row), text.into(), is_quoted);
                     }
                     fields.len()
                 }
@@ -95,23 +99,30 @@ impl Rules {
         let (dialect, width) = (self.layout.dialect, self.layout.names.len());
         let (bytes, mut start, mut place) = (text.as_bytes(), 0, 0);
         while start <= bytes.len() {
-            let rest = &bytes[start..];
-            let is_whole = |(_, length): &(Value, usize)| {
-                (rest.get(*length)).is_none_or(|&next| next == dialect.delimiter)
-            };
-            let (value, length) = columns.number_at(rest).filter(is_whole).unwrap_or_else(|| {
+            let ends = |next| next == dialect.delimiter;
+            let length = if place < width
+                && let Some(length) = columns.set_number((place, row), &bytes[start..], ends)
+            {
+                length
+            } else {
                 let (field, is_quoted, length) = dialect.first_field(&text[start..]);
-                (self.value(field, is_quoted, columns), length)
-            });
-            if place < width {
-                columns.set(place, row, value);
-            }
+                if place < width {
+                    self.set(columns, (place, row), field, is_quoted);
+                }
+                length
+            };
             (start, place) = (start + length + 1, place + 1);
         }
         place
     }
 
-    fn value<'a>(&self, field: Cow<'a, str>, is_quoted: bool, columns: &mut Columns<'a>) -> Value {
+    fn set<'a>(
+        &self,
+        columns: &mut Columns<'a>,
+        at: (usize, usize),
+        field: Cow<'a, str>,
+        is_quoted: bool,
+    ) {
         let text = match field {
             Cow::Borrowed(field) => self.text_of(field, is_quoted),
             Cow::Owned(field) => {
@@ -119,15 +130,11 @@ impl Rules {
             }
         };
         match text {
-            None => Value::Null,
+            None => {}
             Some(Cow::Borrowed(text))
                 if self.options.takes_shortcuts()
-                    && let Some((number, length)) = columns.number_at(text.as_bytes())
-                    && length == text.len() =>
-            {
-                number
-            }
-            Some(text) => columns.text(text, Kind::Field),
+                    && columns.set_number(at, text.as_bytes(), |_| false).is_some() => {}
+            Some(text) => columns.set_text(at, text, Kind::Field),
         }
     }
 

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use self::block::Rules;
 use self::records::{Record, Records};
 use super::Reader;
+use super::cell::room_after;
 use crate::values::is_typed;
 use crate::{Bytes, Error, File, LineBatch, Result, peek};
 
@@ -29,6 +30,8 @@ pub(super) struct CsvRows {
     /// The rows that have no value, and the line of the first.
     empty: (u64, u64),
     warns: bool,
+    /// For the text of the next block.
+    room: usize,
 }
 
 impl CsvRows {
@@ -61,6 +64,7 @@ impl CsvRows {
             held: VecDeque::new(),
             empty: (0, 0),
             warns,
+            room: 0,
         })
     }
 
@@ -165,8 +169,10 @@ impl CsvRows {
     }
 
     pub(super) fn next_block(&mut self) -> Result<CsvBlock> {
-        let mut block = CsvBlock::new(self.rules.clone());
-        match self.fill(&mut block) {
+        let mut block = CsvBlock::new(self.rules.clone(), self.room);
+        let filled = self.fill(&mut block);
+        self.room = room_after(block.bytes());
+        match filled {
             Ok(()) => Ok(block),
             // A fault of an earlier row comes first.
             Err(fault) => block.columns().and(Err(fault)),

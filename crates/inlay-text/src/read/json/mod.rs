@@ -12,7 +12,7 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use self::block::unparsed_row;
-use super::cell::{BARE_NAN, MOST_ROW_BYTES};
+use super::cell::{BARE_NAN, MOST_ROW_BYTES, room_after};
 use super::file::read_up_to;
 use crate::{Bytes, Error, File, Result};
 
@@ -32,6 +32,8 @@ pub(super) struct JsonRows {
     warns: bool,
     /// Whether a row that has a line to itself is left for the block to parse.
     defers: bool,
+    /// For the text of the next block.
+    room: usize,
 }
 
 impl JsonRows {
@@ -45,6 +47,7 @@ impl JsonRows {
             is_in_array: false,
             warns,
             defers: false,
+            room: 0,
         }
     }
 
@@ -55,9 +58,11 @@ impl JsonRows {
     pub(super) fn next_block(&mut self) -> Result<JsonBlock> {
         let mut block = JsonBlock {
             file: self.file.clone(),
-            rows: Objects::default(),
+            rows: Objects::with_room(self.room),
         };
-        match self.fill(&mut block.rows) {
+        let filled = self.fill(&mut block.rows);
+        self.room = room_after(block.rows.text().len());
+        match filled {
             Ok(()) => Ok(block),
             // A fault of an earlier row comes first.
             Err(fault) => block.parsed().and(Err(fault)),

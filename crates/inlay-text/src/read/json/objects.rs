@@ -13,6 +13,13 @@ pub(crate) struct Objects {
 }
 
 impl Objects {
+    pub(super) fn with_room(bytes: usize) -> Self {
+        Self {
+            text: String::with_capacity(bytes),
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn push(&mut self, object: &str, line: u64) {
         self.text.push_str(object);
         self.end_row(line);

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use super::Objects;
 use crate::Options;
 use crate::read::cell::{Cell, Kind, unquoted};
-use crate::read::columns::{Columns, Value};
+use crate::read::columns::Columns;
 
 /// Objects with ever new keys would fill the memory with NULLs.
 const MOST_VALUES: usize = 1 << 21;
@@ -77,13 +77,11 @@ impl<'a> Splitter<'a> {
             }
             let next = key.next;
             at += key.spelling.len();
-            let is_whole =
-                |(_, length): &(Value, usize)| !matches!(bytes.get(at + length), Some(b'e' | b'E'));
-            let (value, length) = match self.columns.number_at(&bytes[at..]).filter(is_whole) {
-                Some(number) => number,
-                None => self.value(&text[at..])?,
+            let ends = |next| !matches!(next, b'e' | b'E');
+            let length = match self.columns.set_number((place, row), &bytes[at..], ends) {
+                Some(length) => length,
+                None => self.set_value((place, row), &text[at..])?,
             };
-            self.columns.set(place, row, value);
             at = after_spaces(bytes, at + length);
             match bytes.get(at)? {
                 b',' => (at, previous, place) = (at + 1, Some(place), next),
@@ -122,23 +120,22 @@ impl<'a> Splitter<'a> {
         Some(place)
     }
 
-    /// The value that a text begins with, and its length.
-    fn value(&mut self, text: &'a str) -> Option<(Value, usize)> {
+    /// Sets a value to the one that a text begins with, and returns its length.
+    fn set_value(&mut self, at: (usize, usize), text: &'a str) -> Option<usize> {
         let start = after_spaces(text.as_bytes(), 0);
         let text = &text[start..];
         if text.starts_with("null") {
-            return Some((Value::Null, start + "null".len()));
+            return Some(start + "null".len());
         }
         if let Some(string) = plain_string(text) {
-            let within = string[1..string.len() - 1].into();
-            return Some((
-                self.columns.text(within, Kind::String),
-                start + string.len(),
-            ));
+            let within = &string[1..string.len() - 1];
+            self.columns.set_text(at, within.into(), Kind::String);
+            return Some(start + string.len());
         }
         let json = any_value(text)?;
         let cell = Cell::of_json(json, 0).ok()??;
-        Some((self.columns.text(cell.text, cell.kind), start + json.len()))
+        self.columns.set_text(at, cell.text, cell.kind);
+        Some(start + json.len())
     }
 }
 
