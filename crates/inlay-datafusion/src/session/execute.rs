@@ -39,6 +39,10 @@ pub(super) async fn execute(
             planner.query(query).await?,
         )))),
         Statement::Write(write) => Ok(match planner.write(*write).await? {
+            // The statement starts again whatever this attempt gives.
+            Some(_) if planner.transaction.is_torn() => {
+                return exec_err!("the catalog has changed");
+            }
             Some(write) => Executed::Written(run(&write, &planner.state).await?.0),
             None => Executed::Done("CREATE TABLE"),
         }),

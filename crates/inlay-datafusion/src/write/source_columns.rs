@@ -10,13 +10,14 @@ use std::sync::Arc;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, RecordBatch, UInt64Array, new_null_array,
 };
-use datafusion::arrow::compute::{concat, interleave};
-use datafusion::arrow::datatypes::{FieldRef, UInt64Type};
+use datafusion::arrow::compute::kernels::length::length;
+use datafusion::arrow::compute::{cast, concat, interleave, max};
+use datafusion::arrow::datatypes::{DataType, FieldRef, UInt64Type};
 use datafusion::execution::memory_pool::MemoryReservation;
 use futures::{StreamExt, TryStreamExt, stream};
-use inlay_iceberg::values::size_of;
 use parking_lot::RwLock;
 
+use super::changes::ChangeColumns;
 use super::packed::unpacked;
 use crate::Result;
 use crate::semantics::store::stored;
@@ -24,6 +25,9 @@ use crate::task::blocking;
 
 /// Neighbouring rows are fetched as a slice if there are this many of them.
 const SHORTEST_SLICE: usize = 64;
+
+/// A page of values of this many bytes still fits in a small memory limit.
+const LARGEST_VALUE: usize = 512;
 
 /// Fewer scattered rows stay in the cache as they are.
 const FEWEST_TO_LINE_UP: usize = 1024;
@@ -44,7 +48,7 @@ fn place(reference: u64) -> (usize, usize) {
 pub(super) struct SourceColumns {
     /// By the column of the table that they are for.
     pub(super) columns: BTreeMap<usize, SourceColumn>,
-    pub(super) _memory: MemoryReservation,
+    pub(super) memory: MemoryReservation,
 }
 
 /// The values for one column of the table.
@@ -55,7 +59,7 @@ pub(super) struct SourceColumn {
     batches: RwLock<Vec<ArrayRef>>,
     /// Whether the join has found them equal to the target's, so that an update changes none.
     pub(super) is_key: bool,
-    /// The mean size of a value, in bytes.
+    /// The size of the largest value, in bytes.
     pub(super) value_size: usize,
 }
 
@@ -77,18 +81,31 @@ impl SourceColumns {
         };
         let all = Vec::from_iter(changes.iter().map(|batch| of(batch)));
         let rows = all.iter().map(Array::len).sum::<usize>();
-        let scattered = all
+        // Changes that are not in the target's order, or that come a few at a time, would gain nothing.
+        let gains = |(batch, of): &(&&mut RecordBatch, &UInt64Array)| {
+            let is_scattered = of.null_count() > 0 || runs(of.values()).is_none();
+            is_scattered && of.len() >= SHORTEST_SLICE && batch.positions().is_sorted()
+        };
+        let gaining = changes
             .iter()
-            .filter(|of| of.null_count() > 0 || runs(of.values()).is_none())
-            .map(Array::len);
+            .zip(&all)
+            .filter(gains)
+            .map(|(_, of)| of.len());
         // A source row that changes many rows would be copied for each.
         let source_rows = (self.columns.values().next()).map_or(0, |column| {
             column.batches.read().iter().map(|batch| batch.len()).sum()
         });
-        let some = all.iter().flatten().flatten().next();
-        let Some(some) = some.filter(|_| {
-            scattered.sum::<usize>() * 2 > rows && (FEWEST_TO_LINE_UP..=source_rows).contains(&rows)
-        }) else {
+        let memory = self.memory.new_empty();
+        let is_worth_it = gaining.sum::<usize>() * 2 > rows
+            && (FEWEST_TO_LINE_UP..=source_rows).contains(&rows)
+            && memory.try_grow(rows * 16 * (1 + threads)).is_ok();
+        let Some(some) = all
+            .iter()
+            .flatten()
+            .flatten()
+            .next()
+            .filter(|_| is_worth_it)
+        else {
             return Ok(());
         };
         let places =
@@ -117,7 +134,8 @@ impl SourceColumns {
 }
 
 impl SourceColumn {
-    pub(super) fn new(field: FieldRef, mut batches: Vec<ArrayRef>, is_key: bool) -> Self {
+    /// Returns `None` if a value may be large. Many rows may take that one, and only the changes are measured.
+    pub(super) fn new(field: FieldRef, mut batches: Vec<ArrayRef>, is_key: bool) -> Option<Self> {
         if batches
             .iter()
             .any(|batch| batch.data_type() != batches[0].data_type())
@@ -128,15 +146,18 @@ impl SourceColumn {
                     .map(|batch| unpacked(batch, field.data_type())),
             );
         }
-        let (bytes, rows) = (batches.iter()).fold((0, 0), |(bytes, rows), batch| {
-            (bytes + size_of(batch), rows + batch.len())
-        });
-        Self {
+        let value_size = match field.data_type() {
+            DataType::Boolean => 1,
+            of if of.is_nested() => return None,
+            of => of.primitive_width().or_else(|| longest(&batches))?,
+        };
+        (value_size <= LARGEST_VALUE).then(|| Self {
+            // Floats that are equal in a join can differ in their bits.
+            is_key: is_key && !field.data_type().is_floating(),
             field,
             batches: RwLock::new(batches),
-            is_key,
-            value_size: bytes / rows.max(1),
-        }
+            value_size,
+        })
     }
 
     /// The values of some rows, in the column's type. That of a NULL reference is arbitrary.
@@ -173,6 +194,19 @@ impl SourceColumn {
         };
         pieces.into_iter().map(store).collect()
     }
+}
+
+/// The bytes of the longest of some strings, with those of its view.
+fn longest(batches: &[ArrayRef]) -> Option<usize> {
+    let longest = batches.iter().try_fold(0, |so_far, batch| {
+        let lengths = cast(&length(batch).ok()?, &DataType::UInt64).ok()?;
+        Some(
+            max(lengths.as_primitive::<UInt64Type>())
+                .unwrap_or(0)
+                .max(so_far),
+        )
+    });
+    Some(longest? as usize + 16)
 }
 
 /// The runs of neighbouring rows among some references, unless they are short.

@@ -148,7 +148,10 @@ async fn a_row_that_is_changed_twice_is_found_on_disk_too() {
     );
     let delete = "DELETE FROM t USING (FROM s UNION ALL FROM s) s WHERE t.id = s.id AND n > 10";
     assert_eq!(small.rows(delete).await, "29991");
-    assert_eq!(free.rows("SELECT count(*), sum(id), sum(a) FROM t").await, "9 45 0");
+    assert_eq!(
+        free.rows("SELECT count(*), sum(id), sum(a) FROM t").await,
+        "9 45 0"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -160,6 +163,20 @@ async fn rows_that_outgrow_their_pages_move_to_new_files_with_their_ids() {
     assert!(plan.contains("rows_moved=7.90 K"), "{plan}");
     let check = "SELECT count(*), count(*) FILTER (WHERE text = repeat('x', 300) || id) FROM t WHERE _row_id = id";
     assert_eq!(free.rows(check).await, "8000 7900");
+}
+
+#[tokio::test]
+async fn a_large_value_that_many_rows_take_is_counted_for_each() {
+    let script = "CREATE TABLE t AS SELECT value AS id, 0 AS key, '' AS text FROM range(3000);
+        CREATE TABLE s AS SELECT value AS key, repeat('x', CASE value WHEN 0 THEN 1000 ELSE 1 END) AS text FROM range(500)";
+    let (free, small) = in_small_batches(script, Some(4 << 20)).await;
+    let update = "EXPLAIN ANALYZE UPDATE t SET text = s.text FROM s WHERE t.key = s.key";
+    let plan = small.rows(update).await;
+    assert!(plan.contains("changes_spilled="), "{plan}");
+    assert_eq!(
+        free.rows("SELECT sum(length(text)) FROM t").await,
+        "3000000"
+    );
 }
 
 #[tokio::test]

@@ -97,7 +97,13 @@ async fn the_keys_of_a_join_keep_rows_from_a_grouping_below_it() {
         );
         assert_eq!(fixture.rows(&query).await, answer);
         let plan = fixture.rows(&format!("EXPLAIN ANALYZE {query}")).await;
-        let grouping = plan.lines().find(|line| line.contains("gby=[item")).unwrap();
-        assert!(grouping.contains(&format!("output_rows={groups},")), "{plan}");
+        let grouping = plan
+            .lines()
+            .find(|line| line.contains("gby=[item"))
+            .unwrap();
+        assert!(
+            grouping.contains(&format!("output_rows={groups},")),
+            "{plan}"
+        );
     }
 }

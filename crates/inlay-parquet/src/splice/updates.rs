@@ -30,7 +30,7 @@ pub trait NewValues: Debug + Send + Sync {
     /// Whether any of the values is NULL.
     fn has_null(&self) -> bool;
 
-    /// The mean size of a value in memory, in bytes. It decides how many are loaded at a time.
+    /// The size to reckon with for a value in memory, in bytes. It decides how many are loaded at a time.
     fn value_size(&self) -> usize;
 
     /// The values of the rows within a range of positions, in ascending order.

@@ -177,19 +177,14 @@ impl SourcePart {
         for copy in copies {
             let (from, to) = (self.schema.field(copy.from), &target.fields()[copy.column]);
             if same_values(from.data_type(), to.data_type()) {
-                // Floats that are equal in a join can differ in their bits.
-                let is_key =
-                    copy.is_key && !to.data_type().is_floating() && !to.data_type().is_nested();
                 let batches = self.batches.iter().map(|batch| batch[copy.from].clone());
-                columns.insert(
-                    copy.column,
-                    SourceColumn::new(to.clone(), batches.collect(), is_key),
-                );
+                let column = SourceColumn::new(to.clone(), batches.collect(), copy.is_key);
+                columns.extend(column.map(|values| (copy.column, values)));
             }
         }
         (!columns.is_empty()).then(|| SourceColumns {
             columns,
-            _memory: self.memory.take(),
+            memory: self.memory.take(),
         })
     }
 

@@ -15,7 +15,7 @@ use crate::catalog::{CatalogState, Kind, Name, Pointer};
 use crate::task::{apart, wait_for};
 
 /// For more names than this, the whole catalog is read.
-const MOST_NAMES: usize = 16;
+const MOST_NAMES: usize = 10;
 
 /// Clones share their answers.
 #[derive(Debug, Clone)]
