@@ -75,9 +75,11 @@ fn source(parser: &mut Parser<'_>) -> Parsed<TableFactor> {
         is_in_name = token.token == Token::Period;
         tokens.push(token);
     }
-    let mut own = (Parser::new(&InlayDialect).with_recursion_limit(PARSER_DEPTH))
+    let dialect = InlayDialect::for_tokens(tokens.len());
+    let mut own = (Parser::new(&dialect).with_recursion_limit(PARSER_DEPTH))
         .with_tokens_with_locations(tokens);
     let source = own.parse_table_factor()?;
+    dialect.check_effort()?;
     match own.peek_token_ref().token {
         Token::EOF => Ok(source),
         _ => own.wanted("KEYS, APPLY AS, SEQUENCE BY or another clause of APPLY CHANGES"),

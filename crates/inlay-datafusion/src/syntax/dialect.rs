@@ -1,4 +1,5 @@
 use std::any::TypeId;
+use std::cell::Cell;
 
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
@@ -6,12 +7,33 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::precedence;
 use super::words::{Words, is_word};
+use super::{limits, precedence};
 
 /// DataFusion's usual dialect, with versions of tables and `MAP<...>`.
-#[derive(Debug)]
-pub(super) struct InlayDialect;
+#[derive(Debug, Default)]
+pub(super) struct InlayDialect {
+    /// How many more operands may be parsed, if there is a limit.
+    ///
+    /// sqlparser tries a second reading where the first fails, which doubles its work at each level.
+    operands_left: Cell<Option<usize>>,
+}
+
+impl InlayDialect {
+    /// With a limit that suits a text of so many tokens.
+    pub(super) fn for_tokens(count: usize) -> Self {
+        let operands_left = Cell::new(Some(limits::most_operands(count)));
+        Self { operands_left }
+    }
+
+    /// Fails if the limit was reached. What the parser has made of the text is then not what it says.
+    pub(super) fn check_effort(&self) -> Result<(), ParserError> {
+        match self.operands_left.get() {
+            Some(0) => Err(ParserError::RecursionLimitExceeded),
+            _ => Ok(()),
+        }
+    }
+}
 
 macro_rules! as_generic {
     ($($feature:ident)*) => {
@@ -92,6 +114,10 @@ impl Dialect for InlayDialect {
     }
 
     fn parse_prefix(&self, parser: &mut Parser<'_>) -> Option<Result<Expr, ParserError>> {
+        if let Err(error) = self.check_effort() {
+            return Some(Err(error));
+        }
+        self.operands_left.update(|left| left.map(|left| left - 1));
         precedence::not_exists(parser)
     }
 

@@ -21,6 +21,11 @@ const MOST_UNITED: usize = 5000;
 /// The parser counts a subquery twice, and each level of precedence once.
 pub(super) const PARSER_DEPTH: usize = 4 * MOST_NESTING;
 
+/// How many operands the parser may try in a statement of so many tokens.
+pub(super) fn most_operands(tokens: usize) -> usize {
+    200_000 + 16 * tokens
+}
+
 /// A longer UNION is grouped.
 const LONG_UNION: usize = 64;
 

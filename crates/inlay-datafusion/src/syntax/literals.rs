@@ -135,7 +135,8 @@ impl LiteralRows {
 
     /// The same rows, as the parser of expressions gives them.
     pub(crate) fn query(&self) -> Parsed<Box<Query>> {
-        let parser = Parser::new(&InlayDialect).try_with_sql("VALUES (0)");
+        let dialect = InlayDialect::default();
+        let parser = Parser::new(&dialect).try_with_sql("VALUES (0)");
         let mut query = parser?.parse_query()?;
         if let SetExpr::Values(values) = &mut *query.body {
             let cell = |(literal, text): &(Literal, Range<usize>)| {

@@ -45,21 +45,25 @@ pub(crate) fn parse(sql: &str, recursion_limit: usize) -> Result<Statement> {
 /// The tokens up to any fault, without blanks and comments.
 pub(crate) fn tokens(sql: &str) -> Vec<TokenWithSpan> {
     let mut tokens = Vec::new();
-    drop(Tokenizer::new(&InlayDialect, sql).tokenize_with_location_into_buf(&mut tokens));
+    drop(
+        Tokenizer::new(&InlayDialect::default(), sql).tokenize_with_location_into_buf(&mut tokens),
+    );
     tokens.retain(|token| !is_blank(token));
     tokens
 }
 
 fn parse_text(sql: &str, recursion_limit: usize) -> Result<Statement> {
-    let tokens = Tokenizer::new(&InlayDialect, sql)
+    let tokens = Tokenizer::new(&InlayDialect::default(), sql)
         .tokenize_with_location()
         .map_err(ParserError::from)?;
     let tokens = respell::all(limits::check_depth(tokens)?)?;
+    let dialect = InlayDialect::for_tokens(tokens.len());
     let mut parser = DFParserBuilder::new(tokens)
-        .with_dialect(&InlayDialect)
+        .with_dialect(&dialect)
         .with_recursion_limit(recursion_limit.max(limits::PARSER_DEPTH))
         .build()?;
     let statement = statement::statement(&mut parser, sql)?;
+    dialect.check_effort()?;
     let mut ended = false;
     while parser.parser.consume_token(&Token::SemiColon) {
         ended = true;

@@ -1,8 +1,14 @@
 //! Cuts a script into statements.
 
-use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
 use super::dialect::InlayDialect;
+
+/// Tokens take up to a hundred times the memory of their text, so a script is read in pieces.
+const PIECE_BYTES: usize = 64 << 10;
+
+/// So many tokens at the end of a piece may be other ones in the whole text.
+const UNSURE_TOKENS: usize = 8;
 
 /// One statement of a script.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,39 +32,83 @@ pub struct ScriptStatement<'a> {
 /// assert_eq!(statements[0].text, "SELECT ';'");
 /// ```
 pub fn split_statements(script: &str) -> Vec<ScriptStatement<'_>> {
-    let mut tokens = Vec::new();
-    let complete = Tokenizer::new(&InlayDialect, script)
-        .tokenize_with_location_into_buf(&mut tokens)
-        .is_ok();
-    let (mut cursor, mut statements, mut start) = (Cursor::new(script), Vec::new(), None);
-    for token in &tokens {
-        match token.token {
-            Token::Whitespace(_) => {}
-            Token::SemiColon => {
-                statements.extend(start.take().map(|(from, line)| ScriptStatement {
-                    text: script[from..cursor.seek(token.span.start)].trim_end(),
-                    line,
-                    terminated: true,
-                }))
+    split_by_pieces(script, PIECE_BYTES)
+}
+
+fn split_by_pieces(script: &str, piece_bytes: usize) -> Vec<ScriptStatement<'_>> {
+    let (mut statements, mut start) = (Vec::new(), None);
+    let (mut offset, mut lines_before) = (0, 0);
+    loop {
+        let rest = &script[offset..];
+        let (tokens, ending) = first_tokens(rest, piece_bytes);
+        let mut cursor = Cursor::new(rest);
+        let mut place = |at: Location| (offset + cursor.seek(at), lines_before + at.line as usize);
+        for token in &tokens {
+            match token.token {
+                Token::Whitespace(_) => {}
+                Token::SemiColon => {
+                    statements.extend(start.take().map(|(from, line)| ScriptStatement {
+                        text: script[from..place(token.span.start).0].trim_end(),
+                        line,
+                        terminated: true,
+                    }));
+                }
+                _ => start = start.or_else(|| Some(place(token.span.start))),
             }
-            _ => drop(start.get_or_insert_with(|| {
-                (
-                    cursor.seek(token.span.start),
-                    token.span.start.line as usize,
-                )
-            })),
+        }
+        let end = (tokens.last()).map_or(Location::new(1, 1), |token| token.span.end);
+        let (end, line) = place(end);
+        match ending {
+            Ending::Piece => (offset, lines_before) = (end, line - 1),
+            Ending::Fault | Ending::Script => {
+                let rest = start.or((ending == Ending::Fault).then_some((end, line)));
+                statements.extend(rest.map(|(from, line)| ScriptStatement {
+                    text: script[from..].trim_end(),
+                    line,
+                    terminated: false,
+                }));
+                return statements;
+            }
         }
     }
-    let stuck = tokens
-        .last()
-        .map_or(Location::new(1, 1), |token| token.span.end);
-    let rest = start.or_else(|| (!complete).then(|| (cursor.seek(stuck), stuck.line as usize)));
-    statements.extend(rest.map(|(from, line)| ScriptStatement {
-        text: script[from..].trim_end(),
-        line,
-        terminated: false,
-    }));
-    statements
+}
+
+/// What comes after some tokens.
+#[derive(PartialEq, Eq)]
+enum Ending {
+    Piece,
+    Fault,
+    Script,
+}
+
+/// The tokens in about the first `bytes` of a text, up to a place where the tokenizer can start anew.
+fn first_tokens(text: &str, mut bytes: usize) -> (Vec<TokenWithSpan>, Ending) {
+    loop {
+        let piece = &text[..text.floor_char_boundary(bytes)];
+        let (mut tokens, ending) = all_tokens(piece);
+        if piece.len() == text.len() {
+            return (tokens, ending);
+        }
+        // A period is read by whether a word stands before it.
+        let sure = &tokens[..tokens.len().saturating_sub(UNSURE_TOKENS)];
+        let is_word = |token: &TokenWithSpan| matches!(token.token, Token::Word(_));
+        let can_cut = |pair: &[TokenWithSpan]| !is_word(&pair[0]) || pair[1].token != Token::Period;
+        if let Some(last) = sure.windows(2).rposition(can_cut) {
+            tokens.truncate(last + 1);
+            // A comment of this kind is taken apart, and no cut may fall among its tokens.
+            let kept = || &piece[..Cursor::new(piece).seek(tokens[last].span.end)];
+            if !piece.contains("/*!") || all_tokens(kept()).0 == tokens {
+                return (tokens, Ending::Piece);
+            }
+        }
+        bytes *= 2;
+    }
+}
+
+fn all_tokens(text: &str) -> (Vec<TokenWithSpan>, Ending) {
+    let (dialect, mut tokens) = (InlayDialect::default(), Vec::new());
+    let outcome = Tokenizer::new(&dialect, text).tokenize_with_location_into_buf(&mut tokens);
+    (tokens, outcome.map_or(Ending::Fault, |()| Ending::Script))
 }
 
 /// Turns the tokenizer's lines and columns into byte offsets. It only moves forwards.
@@ -105,6 +155,27 @@ mod tests {
             found,
             [("SELECT 'é;' /* ; */", 2, true), ("SELECT \"x;\"", 4, true)]
         );
+    }
+
+    #[test]
+    fn the_size_of_the_pieces_changes_nothing() {
+        let text = "SELECT t._a, 1.5e+3, 'é;''\n;' /* a; /* b */ ; */ FROM \"t;\" t;\r\n-- c; 'd\n\
+                    SELECT $x$ ; $ $x$, U&'a;', a.b.c.d /*! 1 + 'a;b' + 2 */ ;;\n";
+        for end in ["", "SELECT 1", "SELECT 'a; b;", "/* a; b;"] {
+            let script = text.repeat(3) + end;
+            let whole = split_by_pieces(&script, script.len());
+            assert_eq!(whole.len(), 6 + usize::from(!end.is_empty()));
+            for bytes in 1..script.len() {
+                assert_eq!(split_by_pieces(&script, bytes), whole, "{bytes} bytes");
+            }
+        }
+    }
+
+    #[test]
+    fn a_long_statement_is_never_tokenized_whole() {
+        let long = "1+".repeat(4 * PIECE_BYTES);
+        assert!(first_tokens(&long, PIECE_BYTES).0.len() <= PIECE_BYTES);
+        assert_eq!(split_statements(&long)[0].text, long);
     }
 
     #[test]

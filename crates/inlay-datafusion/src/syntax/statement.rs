@@ -221,7 +221,7 @@ pub(crate) fn all_of(relation: TableFactor) -> Parsed<Box<Query>> {
 /// A SELECT of one value, or else of `*`.
 pub(crate) fn select(value: Option<Expr>, from: Vec<TableWithJoins>) -> Parsed<Box<Query>> {
     // The parser fills in the two dozen clauses that are absent.
-    let mut query = Parser::new(&InlayDialect)
+    let mut query = Parser::new(&InlayDialect::default())
         .try_with_sql("SELECT *")?
         .parse_query()?;
 
@@ -236,14 +236,16 @@ pub(crate) fn select(value: Option<Expr>, from: Vec<TableWithJoins>) -> Parsed<B
 
 /// Parses all of a string, such as the argument of a procedure.
 fn whole<T>(text: &str, parse: impl FnOnce(&mut Parser<'_>) -> Parsed<T>) -> Parsed<T> {
-    let tokens = Tokenizer::new(&InlayDialect, text).tokenize_with_location()?;
+    let tokens = Tokenizer::new(&InlayDialect::default(), text).tokenize_with_location()?;
     let tokens = limits::check_depth(tokens)
         .map_err(|cause| ParserError::ParserError(error_message(&cause)))?;
     let tokens = respell::numbers(tokens)?;
+    let dialect = InlayDialect::for_tokens(tokens.len());
     // Places in this text are not places in the statement.
-    let mut parser = Parser::new(&InlayDialect)
-        .with_tokens(tokens.into_iter().map(|token| token.token).collect());
+    let mut parser =
+        Parser::new(&dialect).with_tokens(tokens.into_iter().map(|token| token.token).collect());
     let parsed = parse(&mut parser)?;
+    dialect.check_effort()?;
     parser.expect_token(&Token::EOF).map(|_| parsed)
 }
 
