@@ -6,6 +6,7 @@
 mod formats;
 mod loading;
 mod manual;
+mod nesting;
 mod process;
 mod shell;
 mod sql_tests;

@@ -28,6 +28,8 @@ use datafusion::sql::sqlparser::ast;
 use inlay_text::spelling;
 use parking_lot::Mutex;
 
+use super::Planner;
+use super::apart::{Apart, Watched};
 use super::files::READERS;
 use super::mentions::OF_TABLES;
 use crate::Result;
@@ -47,8 +49,8 @@ pub(super) struct Context<'a> {
     pub(super) tables: HashMap<TableReference, Arc<dyn TableSource>>,
     /// Holds the tables of a WITH that comes before a write.
     pub(super) outer: PlannerContext,
-    /// Whether the binder has met one, which a plan cannot tell from a cast.
-    pub(super) has_at_time_zone: bool,
+    pub(super) apart: Arc<Apart>,
+    relation_planners: Vec<Arc<dyn RelationPlanner>>,
     /// The tables that functions gave to a [probe](Self::probe), and those that the plan in work has taken.
     calls: Mutex<[Vec<Call>; 2]>,
 }
@@ -57,12 +59,15 @@ pub(super) struct Context<'a> {
 type Call = (String, Arc<dyn TableProvider>);
 
 impl<'a> Context<'a> {
-    pub(super) fn new(state: &'a SessionState) -> Self {
+    pub(super) fn new(planner: &'a Planner) -> Self {
+        let (state, apart) = (&*planner.state, Arc::new(Apart::new(planner.clone())));
+        let watched = |own: &Arc<_>| Arc::new(Watched(Arc::clone(own), apart.clone())) as _;
         Self {
             state,
             tables: HashMap::new(),
             outer: PlannerContext::new(),
-            has_at_time_zone: false,
+            relation_planners: state.relation_planners().iter().map(watched).collect(),
+            apart,
             calls: Mutex::default(),
         }
     }
@@ -94,14 +99,16 @@ impl<'a> Context<'a> {
 
     pub(super) fn plan_expr(&self, expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
         let expr = (self.planner()).sql_to_expr(expr, schema, &mut self.outer.clone())?;
-        match self.has_at_time_zone {
+        let expr = self.apart.subqueries_in(expr)?;
+        match self.apart.has_at_time_zone() {
             true => time::mark_written_in(expr),
             false => Ok(expr),
         }
     }
 
     fn marked(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        match self.has_at_time_zone {
+        let plan = self.apart.subqueries(plan)?;
+        match self.apart.has_at_time_zone() {
             true => time::mark_written(plan),
             false => Ok(plan),
         }
@@ -192,7 +199,7 @@ impl ContextProvider for Context<'_> {
     }
 
     fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
-        self.state.relation_planners()
+        &self.relation_planners
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {

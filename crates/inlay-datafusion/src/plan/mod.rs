@@ -3,8 +3,9 @@
 //! [`tables`] finds what each table name stands for, in one state of the catalog. The [`binder`]
 //! then walks the statement with a [`scope`], and gives every name its exact spelling. What is left
 //! is SQL that DataFusion's planner understands, through [`context`]. [`insert`], [`upsert`],
-//! [`change`] and [`apply`] build writes from such pieces.
+//! [`change`] and [`apply`] build writes from such pieces. What is nested too deeply is planned [`apart`].
 
+mod apart;
 mod apply;
 mod binder;
 pub(crate) mod catalog;
@@ -172,7 +173,7 @@ impl Planner {
         let null = ast::Expr::value(ast::Value::Null);
         let stand_in = ast::Statement::Query(syntax::select(Some(null), Vec::new())?);
         let statement = Box::new(DataFusion::Statement(Box::new(stand_in)));
-        let context = context::Context::new(&self.state);
+        let context = context::Context::new(self);
         let statement = DataFusion::Explain(ExplainStatement { options, statement });
         Ok(match context.plan_statement(statement)? {
             LogicalPlan::Explain(mut explain) => {

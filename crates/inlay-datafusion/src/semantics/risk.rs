@@ -6,6 +6,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, Operator};
 
 use super::kernel::Kernel;
+use super::logical::sealed::Sealed;
 
 /// How likely an expression is to fail on a value that it was not meant for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +50,7 @@ impl Risk {
             {
                 binary.right.as_literal().is_none() && !type_of(&binary.right).is_floating()
             }
+            _ if let Some(sealed) = Sealed::of(expr) => return sealed.risk,
             Expr::ScalarFunction(call) if call.name() == "abs" => return Self::Overflow,
             Expr::ScalarFunction(call) if NEVER_FAIL.contains(&call.name()) => false,
             Expr::ScalarFunction(call) => match call.func.inner().downcast_ref::<Kernel>() {

@@ -25,7 +25,7 @@ pub(crate) fn any_node(plan: &LogicalPlan, mut test: impl FnMut(&LogicalPlan) ->
 }
 
 /// Whether any part of the expressions of one node passes a test.
-pub(super) fn any_expression(node: &LogicalPlan, mut test: impl FnMut(&Expr) -> bool) -> bool {
+pub(crate) fn any_expression(node: &LogicalPlan, mut test: impl FnMut(&Expr) -> bool) -> bool {
     let walk = node.apply_expressions(|expr| Ok(stop_if(any_part(expr, &mut test))));
     matches!(walk, Ok(TreeNodeRecursion::Stop))
 }

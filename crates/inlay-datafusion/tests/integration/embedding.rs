@@ -183,6 +183,16 @@ async fn a_plain_query_sees_all_its_tables_at_one_moment() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_parameter_reaches_a_subquery_that_is_planned_apart() -> Result<()> {
+    let fixture = Fixture::new("CREATE TABLE t (n INT)").await;
+    let query = format!("SELECT $1 + {}$2{}", "(SELECT ".repeat(6), ")".repeat(6));
+    let values = vec![ScalarValue::from(40), ScalarValue::from(2)];
+    let rows = fixture.session.sql_with_parameters(&query, values).await?;
+    assert_eq!(text(rows).await?, "42");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_parameter_is_a_value_and_never_sql() -> Result<()> {
     let fixture = Fixture::new("CREATE TABLE t (s STRING, u UUID, d DECIMAL(20, 2))").await;
     let uuid = "f79c3e09-677c-4bbd-a479-3f349cb785e7";

@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::ast::{
     VisitMut,
 };
 
+use super::nesting::Nesting;
 use super::walk::{Step, try_outside_subqueries};
 use super::{Binder, ignored, quantified, windows};
 use crate::Result;
@@ -17,10 +18,17 @@ impl Binder<'_> {
         part: &mut impl VisitMut,
         scope: &Scope<'_>,
     ) -> Result<()> {
+        let mut nesting = Nesting::default();
         try_outside_subqueries(part, &mut |step| match step {
-            Step::Enter(expr) => self.expression(expr, scope),
+            Step::Enter(expr) => {
+                nesting.enter();
+                self.expression(expr, scope)
+            }
             Step::Subquery(query) => self.query(query, scope).map(drop),
-            Step::Leave(_) => Ok(()),
+            Step::Leave(expr) => {
+                nesting.leave(expr, &self.context);
+                Ok(())
+            }
         })
     }
 
@@ -68,7 +76,7 @@ impl Binder<'_> {
                 over: Some(window), ..
             }) => windows::spell_out(window, &scope.windows)?,
             Expr::AnyOp { .. } | Expr::AllOp { .. } => quantified::over_list(expr, &self.context)?,
-            Expr::AtTimeZone { .. } => self.context.has_at_time_zone = true,
+            Expr::AtTimeZone { .. } => self.context.apart.note_at_time_zone(),
             // With an exponent, a number is approximate in SQL. As a decimal it might not even fit.
             Expr::Value(number)
                 if let Value::Number(digits, _) = &number.value

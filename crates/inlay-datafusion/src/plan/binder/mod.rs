@@ -6,6 +6,7 @@
 mod expressions;
 mod ignored;
 mod namesakes;
+mod nesting;
 mod ordering;
 mod quantified;
 mod relations;
@@ -50,7 +51,7 @@ pub(super) struct Binder<'a> {
 impl<'a> Binder<'a> {
     pub(super) async fn new(planner: &'a Planner, mentions: Mentions) -> Self {
         let mut binder = Self {
-            context: Context::new(&planner.state),
+            context: Context::new(planner),
             tables: HashMap::new(),
             hidden_columns: mentions.hidden_columns,
             fields: mentions.fields,

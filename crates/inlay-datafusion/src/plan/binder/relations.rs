@@ -76,6 +76,7 @@ impl Binder<'_> {
                 *args = None;
                 let relation = self.table(mention, name, alias, version, scope)?;
                 with_hints.extend(relation.definition.map(Definition::into_hint));
+                self.context.apart.note_read(name, with_hints);
                 (relation, alias)
             }
             TableFactor::Derived {

@@ -119,6 +119,16 @@ fn is_recursion(node: &LogicalPlan) -> bool {
     matches!(node, LogicalPlan::TableScan(scan) if source_as_provider(&scan.source).is_ok_and(|table| table.is::<CteWorkTable>()))
 }
 
+/// Whether a node marks a WITH whose reads share their rows.
+pub(crate) fn is_shared(node: &LogicalPlan) -> bool {
+    Read::of(node).is_some()
+}
+
+/// Whether a node's rows depend on the plan around it, or on how often it runs.
+pub(crate) fn needs_context(node: &LogicalPlan) -> bool {
+    is_shared(node) || is_recursion(node) || any_expression(node, Expr::is_volatile_node)
+}
+
 /// The query of a view, whose WITH is another one each time that the view is read.
 pub(super) fn set_apart(view: LogicalPlan) -> Result<LogicalPlan> {
     let mut renamed = std::collections::HashMap::new();

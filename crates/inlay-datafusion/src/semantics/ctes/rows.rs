@@ -1,14 +1,14 @@
-//! The rows of a WITH that is read in several places, as a table.
+//! The rows of a WITH that is read in several places, or of a query that is planned apart, as a table.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::DataFusionError;
 use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, DataFusionError};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
@@ -17,9 +17,10 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::Read;
+use super::{Read, fresh_id};
 use crate::Result;
 use crate::memory::relabelled;
 use crate::memory::streams::{by_place, scan_as};
@@ -38,6 +39,62 @@ pub(in crate::semantics) fn share(plan: LogicalPlan) -> Result<LogicalPlan> {
         scan_as("__inlay_materialized", table, query.schema()).map(Transformed::yes)
     });
     Ok(shared?.data)
+}
+
+/// A scan of the rows of an analysed query, with the columns called as in `names`.
+pub(crate) fn apart(query: LogicalPlan, names: &DFSchema) -> Result<LogicalPlan> {
+    let table = PlannedApart {
+        schema: by_place(query.schema()),
+        query,
+        running: Mutex::default(),
+    };
+    // DataFusion takes two scans of one name for equal.
+    let title = format!("__inlay_apart_{}", fresh_id());
+    scan_as(&title, Arc::new(table), names)
+}
+
+/// A query that is optimised on its own, and runs once for all its readers.
+#[derive(Debug)]
+pub(crate) struct PlannedApart {
+    query: LogicalPlan,
+    schema: SchemaRef,
+    /// The rows last for as long as a physical plan reads them.
+    running: Mutex<Weak<Rows>>,
+}
+
+#[async_trait]
+impl TableProvider for PlannedApart {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Plan> {
+        let running = self.running.lock().upgrade();
+        let rows = match running {
+            Some(rows) => rows,
+            None => {
+                let state = state_of(session)?;
+                let query = (state.optimizer()).optimize(self.query.clone(), state, |_, _| {})?;
+                let rows = Arc::new(Rows {
+                    schema: self.schema(),
+                    ..Rows::new(&query)
+                });
+                *self.running.lock() = Arc::downgrade(&rows);
+                rows
+            }
+        };
+        (SharedRows(rows).scan(session, projection, filters, limit)).await
+    }
 }
 
 #[derive(Debug, Clone)]

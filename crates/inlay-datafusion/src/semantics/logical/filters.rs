@@ -12,6 +12,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, Operator, 
 
 use super::Rewritten;
 use super::keys::has_namesakes;
+use super::nesting::outgrows;
 use crate::Result;
 use crate::semantics::correlation::has_total;
 use crate::semantics::ctes::Read;
@@ -42,7 +43,7 @@ pub(super) fn guard(node: LogicalPlan, push_down: &dyn Fn(LogicalPlan) -> Rewrit
         return filter(predicate, input).map(Transformed::yes);
     }
     let (held, free): (Vec<_>, Vec<_>) = (split_conjunction(&predicate).into_iter())
-        .partition(|condition| may_fail_on_key(condition, &input));
+        .partition(|condition| may_fail_on_key(condition, &input) || outgrows(condition, &input));
     let Some(held) = conjunction(held.into_iter().cloned()) else {
         return push_down(filter(predicate, input)?);
     };

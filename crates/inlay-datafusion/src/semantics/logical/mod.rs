@@ -5,6 +5,7 @@
 //! - [`joins`]: keeps the keys that reordering would lose in the join's condition.
 //! - [`keys`]: the keys of a grouping that have one name.
 //! - [`dependencies`]: drops what DataFusion believes about unique columns.
+//! - [`nesting`]: expressions whose cost would double with each level. They are [`sealed`].
 //! - [`projections`]: keeps two that are written alike.
 //! - [`sharing`]: expressions that only seem to be the same.
 //! - [`sorts`]: the keys by which DataFusion cannot sort, and the limit of a top k.
@@ -15,7 +16,9 @@ pub(super) mod dependencies;
 pub(super) mod filters;
 pub(super) mod joins;
 mod keys;
+mod nesting;
 mod projections;
+pub(super) mod sealed;
 mod sharing;
 mod simplifier;
 pub(super) mod sorts;

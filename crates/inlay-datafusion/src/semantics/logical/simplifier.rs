@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
     ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
 };
 
-use super::Rewritten;
+use super::{Rewritten, nesting};
 use crate::Result;
 use crate::semantics::kernel::as_first_or_null;
 use crate::semantics::risk::Risk;
@@ -27,7 +27,20 @@ pub(super) fn guard(node: LogicalPlan, simplify: &dyn Fn(LogicalPlan) -> Rewritt
         }
         other => merge_schema(&other.inputs()),
     };
-    let hidden = map_named(node, |expr| expr.transform_up(|part| hide(part, &schema)))?;
+    let in_body = |body: LogicalPlan| {
+        let schema = merge_schema(&body.inputs());
+        fenced(body, &schema, simplify)
+    };
+    nesting::in_node(node, &schema, &in_body)?
+        .transform_data(|node| fenced(node, &schema, simplify))
+}
+
+fn fenced(
+    node: LogicalPlan,
+    schema: &DFSchema,
+    simplify: &dyn Fn(LogicalPlan) -> Rewritten,
+) -> Rewritten {
+    let hidden = map_named(node, |expr| expr.transform_up(|part| hide(part, schema)))?;
     if !hidden.transformed {
         return simplify(hidden.data);
     }

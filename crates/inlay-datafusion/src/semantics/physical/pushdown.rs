@@ -35,11 +35,14 @@ use crate::semantics::trees::replace_parts;
 
 type Expression = Arc<dyn PhysicalExpr>;
 
+/// A filter may double with each projection that it passes.
+const MOST_PROJECTIONS: usize = 3;
+
 /// Runs DataFusion's rule for the filters of the query, but only on one that stands directly on its
 /// scan. The logical optimiser has put there all that can go there.
 pub(super) fn own_filters(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     let pushed = plan.transform_down(|node| match node.downcast_ref::<FilterExec>() {
-        Some(filter) if is_scan(filter.input()) => {
+        Some(filter) if is_scan(filter.input(), MOST_PROJECTIONS) => {
             let pushed = rule.optimize(node, config)?;
             Ok(Transformed::new(pushed, true, TreeNodeRecursion::Jump))
         }
@@ -48,12 +51,14 @@ pub(super) fn own_filters(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Re
     Ok(pushed?.data)
 }
 
-/// Whether a node is a leaf, perhaps with columns computed from its own.
-fn is_scan(node: &Plan) -> bool {
+/// Whether a node is a leaf, perhaps below up to so many projections.
+fn is_scan(node: &Plan, projections: usize) -> bool {
     let schema = node.schema();
     let mut names = schema.fields().iter().map(|field| field.name());
     match node.downcast_ref::<ProjectionExec>() {
-        Some(projection) => is_scan(projection.input()) && names.all_unique(),
+        Some(projection) => {
+            projections > 0 && is_scan(projection.input(), projections - 1) && names.all_unique()
+        }
         None => node.children().is_empty(),
     }
 }

@@ -42,7 +42,7 @@ use crate::memory::relabelled;
 use crate::memory::streams::{Streams, by_place, scan_as};
 use crate::node::{Plan, heading, node_methods};
 use crate::scan::provider::IcebergTable;
-use crate::semantics::ctes::rows::SharedRows;
+use crate::semantics::ctes::rows::{PlannedApart, SharedRows};
 
 const NEEDS_MORE: &str = "it would now need other rows or columns of";
 
@@ -198,7 +198,7 @@ fn table_of(node: &LogicalPlan) -> Option<Arc<dyn TableProvider>> {
 }
 
 /// Only what is known to be a table, a file or a part of the plan itself.
-fn can_be_read_again(node: &LogicalPlan) -> bool {
+pub(crate) fn can_be_read_again(node: &LogicalPlan) -> bool {
     match node {
         LogicalPlan::TableScan(_) => table_of(node).is_some_and(|table| {
             table.is::<IcebergTable>()
@@ -209,6 +209,7 @@ fn can_be_read_again(node: &LogicalPlan) -> bool {
                 || table.is::<GenerateSeriesTable>()
                 || table.is::<CteWorkTable>()
                 || table.is::<SharedRows>()
+                || table.is::<PlannedApart>()
                 || table.is::<Streams>()
                 || table.is::<RecordedTable>()
         }),

@@ -1,0 +1,225 @@
+//! An expression that DataFusion sees only as a call of a function, with the columns that it reads.
+//!
+//! No rule can copy or walk what is within. It is simplified once, as it is sealed.
+
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::iter::zip;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, DFSchemaRef};
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{
+    ColumnarValue, EmptyRelation, Expr, ExprSchemable, LogicalPlan, Projection, ScalarFunctionArgs,
+    ScalarUDF, ScalarUDFImpl, Signature, Volatility, ident,
+};
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+
+use super::Rewritten;
+use crate::Result;
+use crate::semantics::floats;
+use crate::semantics::risk::Risk;
+use crate::semantics::trees::any_part;
+
+/// Seals the expressions of one node.
+pub(super) struct Sealer<'a> {
+    /// The columns that they see.
+    pub(super) schema: &'a DFSchema,
+    pub(super) simplify: &'a dyn Fn(LogicalPlan) -> Rewritten,
+}
+
+impl Sealer<'_> {
+    /// Whether an expression can be sealed.
+    pub(super) fn takes(expr: &Expr) -> bool {
+        !any_part(expr, |part| {
+            matches!(
+                part,
+                Expr::Placeholder(_) | Expr::Lambda(_) | Expr::LambdaVariable(_)
+            )
+        })
+    }
+
+    pub(super) fn whole(&self, expr: Expr) -> Result<Expr> {
+        self.seal(expr, false)
+    }
+
+    /// Leaves the first operand outside, where it is worked out once, and for every row.
+    pub(super) fn after_first_operand(&self, expr: Expr) -> Result<Expr> {
+        self.seal(expr, true)
+    }
+
+    fn seal(&self, expr: Expr, mut is_outside: bool) -> Result<Expr> {
+        let mut arguments: Vec<Expr> = Vec::new();
+        let body = expr.map_children(|operand| {
+            operand.transform_down(|part| {
+                if !std::mem::take(&mut is_outside) && !comes_from_plan(&part) {
+                    return Ok(Transformed::no(part));
+                }
+                let known = (part.try_as_col())
+                    .and_then(|_| arguments.iter().position(|known| *known == part));
+                let place = known.unwrap_or(arguments.len());
+                arguments.extend(known.is_none().then_some(part));
+                let column = ident(parameter(place));
+                Ok(Transformed::new(column, true, TreeNodeRecursion::Jump))
+            })
+        });
+        let body = body?.data;
+        let fields = arguments.iter().enumerate().map(|(place, argument)| {
+            let own = Field::clone(&argument.to_field(self.schema)?.1);
+            Ok(own.with_name(parameter(place)).with_nullable(true))
+        });
+        let parameters = Schema::new(fields.collect::<Result<Vec<_>>>()?);
+        let parameters = Arc::new(DFSchema::try_from(parameters)?);
+        let body = self.simplified(body, &parameters)?;
+        Ok(ScalarUDF::from(Sealed::new(body, parameters)?).call(arguments))
+    }
+
+    fn simplified(&self, body: Expr, parameters: &DFSchemaRef) -> Result<Expr> {
+        let rows = LogicalPlan::EmptyRelation(EmptyRelation {
+            produce_one_row: false,
+            schema: parameters.clone(),
+        });
+        let node = Projection::try_new(vec![body.alias("body")], Arc::new(rows))?;
+        let node = (self.simplify)(LogicalPlan::Projection(node))?.data;
+        let body = node.expressions().swap_remove(0).unalias();
+        Ok(floats::in_lists(body, parameters)?.data)
+    }
+}
+
+fn parameter(place: usize) -> String {
+    format!("p{place}")
+}
+
+/// Whether it takes a node of the plan to give this expression its value.
+fn comes_from_plan(expr: &Expr) -> bool {
+    matches!(
+        expr,
+        Expr::Column(_)
+            | Expr::OuterReferenceColumn(..)
+            | Expr::ScalarVariable(..)
+            | Expr::ScalarSubquery(_)
+            | Expr::Exists(_)
+            | Expr::InSubquery(_)
+            | Expr::SetComparison(_)
+            | Expr::AggregateFunction(_)
+            | Expr::WindowFunction(_)
+            | Expr::Unnest(_)
+    )
+}
+
+/// The function that a sealed expression is.
+pub(in crate::semantics) struct Sealed {
+    /// It has a digest of the body, since DataFusion tells some expressions apart by their names.
+    name: String,
+    body: Expr,
+    /// Two timestamps with the same count are equal, also if only one of them has a zone.
+    constants: Vec<DataType>,
+    parameters: DFSchemaRef,
+    result: DataType,
+    signature: Signature,
+    pub(in crate::semantics) risk: Risk,
+    compiled: OnceLock<Arc<dyn PhysicalExpr>>,
+}
+
+impl Sealed {
+    fn new(body: Expr, parameters: DFSchemaRef) -> Result<Self> {
+        let mut constants = Vec::new();
+        body.apply(|part| {
+            constants.extend(part.as_literal().map(|value| value.data_type()));
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        let mut digest = DefaultHasher::new();
+        (&body, &constants).hash(&mut digest);
+        let volatility = match body.is_volatile() {
+            true => Volatility::Volatile,
+            false => Volatility::Immutable,
+        };
+        Ok(Self {
+            name: format!("sealed_{:016x}", digest.finish()),
+            result: body.get_type(&parameters)?,
+            signature: match parameters.fields().len() {
+                0 => Signature::nullary(volatility),
+                count => Signature::any(count, volatility),
+            },
+            risk: Risk::of(&body, &parameters),
+            compiled: OnceLock::new(),
+            body,
+            constants,
+            parameters,
+        })
+    }
+
+    /// The function, if the expression calls one of these.
+    pub(in crate::semantics) fn of(expr: &Expr) -> Option<&Self> {
+        match expr {
+            Expr::ScalarFunction(call) => call.func.inner().downcast_ref(),
+            _ => None,
+        }
+    }
+}
+
+impl ScalarUDFImpl for Sealed {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.result.clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let compiled = match self.compiled.get() {
+            Some(compiled) => compiled,
+            None => {
+                let mut settings = ExecutionProps::new();
+                settings.config_options = Some(call.config_options.clone());
+                let context = PhysicalPlanningContext::default();
+                let new = create_physical_expr(&self.body, &self.parameters, &settings, &context)?;
+                self.compiled.get_or_init(|| new)
+            }
+        };
+        let columns = zip(&call.args, self.parameters.fields()).map(|(value, field)| {
+            (value.cast_to(field.data_type(), None)?).into_array(call.number_rows)
+        });
+        let rows = RecordBatch::try_new_with_options(
+            self.parameters.inner().clone(),
+            columns.collect::<Result<_>>()?,
+            &RecordBatchOptions::new().with_row_count(Some(call.number_rows)),
+        )?;
+        compiled.evaluate(&rows)
+    }
+}
+
+impl fmt::Debug for Sealed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl PartialEq for Sealed {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.constants, &self.parameters, &self.body)
+            == (
+                &other.name,
+                &other.constants,
+                &other.parameters,
+                &other.body,
+            )
+    }
+}
+
+impl Eq for Sealed {}
+
+impl Hash for Sealed {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
