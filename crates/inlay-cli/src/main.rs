@@ -1,7 +1,7 @@
 //! The `inlay` SQL shell. `docs/shell.md` is its manual.
 //!
 //! - [`args`] reads the command line, [`script`] the SQL that it names, and [`period`] its `--every`.
-//! - [`connect`] opens the warehouse, and [`resources`] sizes the session.
+//! - [`connect`] opens the warehouse, and [`resources`] sizes the session for the [`machine`].
 //! - [`shell`] runs statements and dot commands, from scripts or from the prompt.
 //! - [`output`] writes rows to standard output; [`status`] writes all else to standard error,
 //!   [`warnings`] included. Both put the [`progress`] bar aside.
@@ -14,6 +14,7 @@ mod connect;
 mod excerpt;
 mod failure;
 mod interrupt;
+mod machine;
 mod output;
 mod period;
 mod progress;

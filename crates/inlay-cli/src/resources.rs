@@ -3,22 +3,25 @@
 use std::sync::Arc;
 
 use clap::{Args, value_parser};
+use datafusion::execution::DiskManager;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::SessionConfig;
+use inlay_datafusion::SoftMemoryPool;
 
 use crate::failure::Failure;
+use crate::machine;
 
 /// Below this, a few batches of rows would already be too many.
 const LEAST_MEMORY: f64 = (32 << 20) as f64;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct Resources {
     /// Threads that run statements [default: one per core]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 
-    /// The memory for the rows of a statement, such as 512MB or 2GB; the rest spills to disk
+    /// The memory for the rows of a statement, such as 512MB or 2GB; the rest spills to disk [default: half of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
 }
@@ -35,15 +38,26 @@ impl Resources {
         if let Some(threads) = self.threads() {
             config = config.with_target_partitions(threads);
         }
-        let mut runtime = RuntimeEnvBuilder::new();
+        // DataFusion would stop at 100 GB, however large the disk is.
+        let disk = DiskManager::builder().with_max_temp_directory_size(u64::MAX);
+        let mut runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(disk);
         if let Some(limit) = self.memory_limit {
-            // Sorts that run side by side each get their turn in this pool.
+            // Aggregates that run side by side each get their turn in this pool.
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
             let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
             *for_merging = (*for_merging).min(limit / 64);
+        } else if let Some(limit) = default_limit() {
+            runtime = runtime.with_memory_pool(Arc::new(SoftMemoryPool::new(limit)));
         }
         Ok((config, runtime.build_arc()?))
     }
+}
+
+/// Half of the machine's memory. There is none without a folder to spill to, since a statement may still fit.
+fn default_limit() -> Option<usize> {
+    let half = usize::try_from(machine::memory_bytes()? / 2).ok()?;
+    tempfile::tempfile().ok()?;
+    Some(half.max(LEAST_MEMORY as usize))
 }
 
 fn parse_size(text: &str) -> Result<usize, String> {

@@ -164,6 +164,11 @@ pub fn failure(cause: ErrorCause, message: String) -> DataFusionError {
     }))
 }
 
+/// Whether an error has been put into words by [`failure`] already.
+pub(crate) fn is_failure(error: &DataFusionError) -> bool {
+    causes(error).any(|cause| cause.is::<Failure>())
+}
+
 /// The error of a file that a statement names, in other words. It blames the storage if that
 /// failed, and else the file. A path that is refused is the statement's to correct.
 pub(crate) fn blamed(error: &(dyn StdError + 'static), message: String) -> DataFusionError {

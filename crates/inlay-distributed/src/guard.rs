@@ -18,20 +18,21 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use datafusion_distributed::BroadcastExec;
 use futures::{StreamExt, TryStreamExt, stream};
 use inlay_datafusion::Result;
-use inlay_datafusion::remote::{Plan, portable_error};
+use inlay_datafusion::remote::{Plan, portable_error, within_memory};
 
 /// It passes for the node that it holds, since metrics are matched to nodes by their order.
 #[derive(Debug)]
 struct Guarded(Plan);
 
-/// The plan of a task, with a panic as an error and each error in a form that can be sent.
-pub(crate) fn guarded(task: Plan) -> Result<Plan> {
+/// The plan of a task within the memory limit, with a panic as an error and each error in a form that can be sent.
+pub(crate) fn guarded(task: Plan, context: &TaskContext) -> Result<Plan> {
+    let guard = |plan| within_memory(plan, context).map(|plan| Arc::new(Guarded(plan)) as Plan);
     // The engine replaces these heads.
     if task.is::<RepartitionExec>() || task.is::<BroadcastExec>() {
-        let input = Arc::new(Guarded(task.children()[0].clone()));
+        let input = guard(task.children()[0].clone())?;
         return replace_children_if_necessary(task, vec![input]);
     }
-    Ok(Arc::new(Guarded(task)))
+    guard(task)
 }
 
 impl DisplayAs for Guarded {
@@ -127,7 +128,8 @@ mod tests {
             false,
             None,
         );
-        let rows = collect(guarded(Arc::new(plan.unwrap())).unwrap(), Arc::default()).await;
+        let plan = guarded(Arc::new(plan.unwrap()), &TaskContext::default());
+        let rows = collect(plan.unwrap(), Arc::default()).await;
         assert!(rows.unwrap_err().to_string().contains("a task stopped"));
     }
 }

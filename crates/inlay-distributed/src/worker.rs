@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use datafusion::common::{config_err, exec_datafusion_err};
 use datafusion::execution::SessionState;
-use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion_distributed::{DistributedExt, WorkerQueryContext};
 use http::HeaderValue;
@@ -158,20 +157,10 @@ impl Tasks {
             let theirs = theirs.unwrap_or("another program");
             return config_err!("a worker of {VERSION} takes no task from {theirs}");
         }
-        let limit = builder
-            .runtime_env()
-            .as_ref()
-            .map(|runtime| runtime.memory_pool.memory_limit());
         let options = builder.config().get_or_insert_default().options_mut();
         settings::read(&headers, options)?;
         let execution = &mut options.execution;
         execution.target_partitions = self.threads.unwrap_or(execution.target_partitions).max(1);
-        if let Some(MemoryLimit::Finite(limit)) = limit {
-            execution.sort_spill_reservation_bytes =
-                execution.sort_spill_reservation_bytes.min(limit / 64);
-            // Sorted in one piece, each batch of the result would count the strings of all the others.
-            execution.sort_in_place_threshold_bytes = 0;
-        }
         Ok(builder
             .with_distributed_user_codec(Seals(Some(self.stores.for_task())))
             .with_distributed_channel_resolver(self.channels.clone())

@@ -117,8 +117,9 @@ impl Cluster for Coordinator {
             .cloned()
             .collect();
         let own = seats.clone();
+        let batch_rows = remote::batch_rows(&plan, state).await?;
         let engine = SessionStateBuilder::new()
-            .with_config(state.config().clone())
+            .with_config(state.config().clone().with_batch_size(batch_rows))
             .with_runtime_env(state.runtime_env().clone())
             .with_query_planner(Arc::new(Planned(with_limits_apart(plan)?)))
             .with_distributed_planner()

@@ -14,6 +14,7 @@ use inlay_datafusion::{Outcome, Session, Warehouse, display_rows};
 use sqllogictest::{AsyncDB, ColumnType, DBOutput, MakeConnection};
 
 use crate::failure::Failure;
+use crate::resources::Resources;
 
 /// Fixed, so that plans and file counts do not depend on the machine's cores.
 const TARGET_PARTITIONS: usize = 4;
@@ -46,7 +47,8 @@ pub(super) struct Connector {
 impl Connector {
     fn connect(&self) -> Result<Connection, Failure> {
         let config = SessionConfig::new().with_target_partitions(TARGET_PARTITIONS);
-        let session = Session::new(self.warehouse.clone(), config)?;
+        let (config, runtime) = Resources::default().apply(config)?;
+        let session = Session::with_runtime(self.warehouse.clone(), config, runtime)?;
         // The tables of a test are too small to go to the workers by themselves.
         #[cfg(feature = "distributed")]
         if self.workers.is_given() {

@@ -3,8 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryLimit};
-use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
@@ -17,7 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::error::Lift;
-use crate::memory::{Part, context_with};
+use crate::memory::pools::SoftMemoryPool;
+use crate::memory::{Part, is_strict, with_pool};
 use crate::node::{Plan, final_properties, node_methods};
 use crate::placement::{deal, reply};
 use crate::write::apply::insert::in_table_order;
@@ -50,17 +50,13 @@ pub(crate) struct PortableGroups {
 
 impl Rewriter {
     pub(super) fn new(mut context: Arc<TaskContext>, at_once: Option<usize>) -> Self {
-        let mut groups = 1;
         if !matches!(context.memory_pool().memory_limit(), MemoryLimit::Finite(_)) {
-            let runtime = RuntimeEnv {
-                memory_pool: Arc::new(FairSpillPool::new(MEMORY_WITHOUT_LIMIT)),
-                ..(*context.runtime_env()).clone()
-            };
-            (context, groups) = (
-                context_with(&context, context.session_config().clone(), runtime),
-                2,
+            context = with_pool(
+                &context,
+                Arc::new(SoftMemoryPool::new(MEMORY_WITHOUT_LIMIT)),
             );
         }
+        let groups = if is_strict(&context) { 1 } else { 2 };
         Self {
             context,
             at_once: at_once.unwrap_or(groups),
@@ -89,7 +85,7 @@ impl Rewriter {
         }
         while let Some(batch) = rows.try_next().await? {
             files.write(&batch, &schema).await.lift()?;
-            memory.try_resize(files.memory_size())?;
+            memory.resize(files.memory_size());
         }
         files.finish(group).await.lift()
     }

@@ -1,32 +1,41 @@
-//! How the parts of a write share the memory limit.
+//! How a statement keeps to the memory limit.
 //!
-//! They run at the same time, and a hash join cannot spill. So each part that can spill does so at
-//! its share, before it could leave the join short.
-//!
-//! - [`Part`] names each of them, and gives its share.
-//! - [`spill`] keeps batches in a temporary file, and [`streams`] puts batches back into a plan.
+//! - [`Part`] names the parts of a write, which run at the same time, and gives each its share.
+//! - [`bounded`] makes a finished plan keep the limit. It sizes batches by the [`widths`] of their rows,
+//!   and puts a [`stand_in`] in the place of each node that must run differently.
+//! - [`sort`] and [`join`] hold rows in a [`buffer`] as far as the [`budget`] goes, and spill beyond it.
+//! - [`pools`] has the shell's default pool, and the views that single nodes get of a pool.
+//! - [`spill`] keeps batches in a temporary file, whose errors name their [`folder`].
+//! - [`streams`] puts batches back into a plan.
 
+pub(crate) mod bounded;
+mod budget;
+mod buffer;
+mod folder;
+mod join;
+pub(crate) mod pools;
+pub(crate) mod sort;
 pub(crate) mod spill;
+mod stand_in;
 pub(crate) mod streams;
+pub(crate) mod widths;
 
-use std::collections::HashMap;
-use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array};
-use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
-use datafusion::common::resources_err;
-use datafusion::common::scalar::copy_array_data;
-use datafusion::execution::memory_pool::{
-    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array,
 };
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::scalar::copy_array_data;
+use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt, stream};
 use inlay_iceberg::values::size_of;
-use parking_lot::Mutex;
 
+use self::pools::Capped;
+pub(crate) use self::pools::is_strict;
 use self::streams::Batches;
 use crate::Result;
 
@@ -68,25 +77,25 @@ impl Part {
     }
 }
 
-/// A context in which each of DataFusion's sorts, which spill only when refused, keeps to a share.
+/// A context in which each sort keeps to a share.
 pub(crate) fn for_sorting(part: Part, context: Arc<TaskContext>) -> Arc<TaskContext> {
     let Some(limit) = part.share(&context) else {
         return context;
     };
-    let mut config = context.session_config().clone();
-    let options = &mut config.options_mut().execution;
-    options.sort_spill_reservation_bytes = options.sort_spill_reservation_bytes.min(limit / 8);
-    // Sorted in one piece, each batch of the result would count the strings of all the others.
-    options.sort_in_place_threshold_bytes = 0;
+    let pool = Capped::new(context.memory_pool().clone(), limit);
+    with_pool(&context, Arc::new(pool))
+}
+
+/// The same task, with another pool.
+pub(crate) fn with_pool(
+    context: &TaskContext,
+    memory_pool: Arc<dyn MemoryPool>,
+) -> Arc<TaskContext> {
     let runtime = RuntimeEnv {
-        memory_pool: Arc::new(Capped {
-            pool: context.memory_pool().clone(),
-            limit,
-            used: Mutex::default(),
-        }),
+        memory_pool,
         ..(*context.runtime_env()).clone()
     };
-    context_with(&context, config, runtime)
+    context_with(context, context.session_config().clone(), runtime)
 }
 
 /// The same task, with other settings and resources.
@@ -109,33 +118,67 @@ pub(crate) fn context_with(
 
 /// The bytes of a batch's own rows, without the rest of any buffer that it is a slice of.
 pub(crate) fn memory_size(batch: &RecordBatch) -> usize {
-    let size = |column: &ArrayRef| {
-        let views = matches!(
-            column.data_type(),
-            DataType::Utf8View | DataType::BinaryView
-        );
-        size_of(column) + usize::from(views) * 12 * column.len()
+    let size = |column: &ArrayRef| match column.data_type() {
+        DataType::Utf8View => size_of(column) + 12 * column.len(),
+        DataType::BinaryView => size_of(column) + column.as_binary_view().total_buffer_bytes_used(),
+        _ => size_of(column),
     };
     batch.columns().iter().map(size).sum()
 }
 
 /// Copies the rows out of buffers that hold other rows too, so that those are neither kept nor counted.
 pub(crate) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
-    let columns = batch
-        .columns()
-        .iter()
-        .map(|column| match column.data_type() {
-            DataType::Utf8View => Arc::new(column.as_string_view().gc()) as ArrayRef,
-            DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
-            _ if column.get_buffer_memory_size() > 2 * size_of(column) => {
-                make_array(copy_array_data(&column.to_data()))
-            }
-            _ => column.clone(),
-        });
-    Ok(RecordBatch::try_new(batch.schema(), columns.collect())?)
+    map_columns(batch, |column| match column.data_type() {
+        DataType::Utf8View => Ok(Arc::new(column.as_string_view().gc())),
+        DataType::BinaryView => Ok(Arc::new(column.as_binary_view().gc())),
+        _ => Ok(unsliced(column)),
+    })
 }
 
-/// Under a limit: the rows in [`compact`] batches, each far below the part's share.
+/// A copy of a small slice of a large array. The strings behind views stay where they are.
+fn unsliced(column: &ArrayRef) -> ArrayRef {
+    let is_view = matches!(
+        column.data_type(),
+        DataType::Utf8View | DataType::BinaryView
+    );
+    match !is_view && column.get_buffer_memory_size() > 2 * size_of(column) {
+        true => make_array(copy_array_data(&column.to_data())),
+        false => column.clone(),
+    }
+}
+
+fn map_columns(
+    batch: &RecordBatch,
+    map: impl Fn(&ArrayRef) -> Result<ArrayRef>,
+) -> Result<RecordBatch> {
+    let columns = batch.columns().iter().map(map).collect::<Result<_>>()?;
+    batch_of(batch.schema(), columns, batch.num_rows())
+}
+
+/// A batch that may have no column.
+fn batch_of(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let rows = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema, columns, &rows)?)
+}
+
+/// Slices of a batch with their sizes. Each takes at most `bytes`, or is one row.
+fn pieces(batch: RecordBatch, bytes: usize) -> Vec<(RecordBatch, usize)> {
+    let (mut open, mut done) = (vec![batch], Vec::new());
+    while let Some(batch) = open.pop() {
+        let (rows, size) = (batch.num_rows(), memory_size(&batch));
+        // The dictionary of a slice is no smaller than that of the whole.
+        let is_final = || rows <= 1 || memory_size(&batch.slice(0, 0)) > size / 2;
+        if size <= bytes || is_final() {
+            done.push((batch, size));
+        } else {
+            open.push(batch.slice(rows / 2, rows - rows / 2));
+            open.push(batch.slice(0, rows / 2));
+        }
+    }
+    done
+}
+
+/// Under a limit: the rows in batches far below the part's share, which are [`compact`] if the limit [`is_strict`].
 pub(crate) fn in_small_batches(
     rows: SendableRecordBatchStream,
     part: Part,
@@ -145,6 +188,7 @@ pub(crate) fn in_small_batches(
     else {
         return rows.boxed();
     };
+    let is_strict = is_strict(context);
     let cut = move |batch: RecordBatch| {
         let (all, pieces) = (
             batch.num_rows(),
@@ -152,7 +196,14 @@ pub(crate) fn in_small_batches(
         );
         let each = all.div_ceil(pieces).clamp(1, most_rows.max(1));
         let firsts = stream::iter((0..all).step_by(each));
-        firsts.map(move |first| compact(&batch.slice(first, each.min(all - first))))
+        let slices = firsts.map(move |first| batch.slice(first, each.min(all - first)));
+        slices.map(move |slice| {
+            if is_strict {
+                compact(&slice)
+            } else {
+                Ok(slice)
+            }
+        })
     };
     rows.map_ok(cut).try_flatten().boxed()
 }
@@ -168,76 +219,5 @@ pub(crate) fn anonymous(schema: &Schema) -> SchemaRef {
 
 /// The same rows under a schema with other names, or with fewer required columns.
 pub(crate) fn relabelled(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    let batch = RecordBatch::try_new_with_options(schema.clone(), batch.columns().to_vec(), &rows);
-    Ok(batch?)
-}
-
-/// Another pool, with a limit for each consumer.
-///
-/// One that can spill gets half of it. A sort needs more memory to spill, under another name.
-/// A first batch is always let through, since refusing it makes nothing spill.
-#[derive(Debug)]
-struct Capped {
-    pool: Arc<dyn MemoryPool>,
-    limit: usize,
-    /// By the consumer's id.
-    used: Mutex<HashMap<usize, usize>>,
-}
-
-impl MemoryPool for Capped {
-    fn name(&self) -> &str {
-        self.pool.name()
-    }
-
-    fn register(&self, consumer: &MemoryConsumer) {
-        self.pool.register(consumer);
-    }
-
-    fn unregister(&self, consumer: &MemoryConsumer) {
-        self.pool.unregister(consumer);
-    }
-
-    fn grow(&self, reservation: &MemoryReservation, more: usize) {
-        self.pool.grow(reservation, more);
-        *self
-            .used
-            .lock()
-            .entry(reservation.consumer().id())
-            .or_default() += more;
-    }
-
-    fn shrink(&self, reservation: &MemoryReservation, less: usize) {
-        self.pool.shrink(reservation, less);
-        *self
-            .used
-            .lock()
-            .entry(reservation.consumer().id())
-            .or_default() -= less;
-    }
-
-    fn try_grow(&self, reservation: &MemoryReservation, more: usize) -> Result<()> {
-        let (consumer, mut all) = (reservation.consumer(), self.used.lock());
-        let used = all.entry(consumer.id()).or_default();
-        if *used > 0 && *used + more > self.limit >> u8::from(consumer.can_spill()) {
-            return resources_err!("the memory limit is too low for {}", consumer.name());
-        }
-        self.pool.try_grow(reservation, more)?;
-        *used += more;
-        Ok(())
-    }
-
-    fn reserved(&self) -> usize {
-        self.pool.reserved()
-    }
-
-    fn memory_limit(&self) -> MemoryLimit {
-        self.pool.memory_limit()
-    }
-}
-
-impl fmt::Display for Capped {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} bytes each of {}", self.limit, self.pool)
-    }
+    batch_of(schema.clone(), batch.columns().to_vec(), batch.num_rows())
 }

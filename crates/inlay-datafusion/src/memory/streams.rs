@@ -16,8 +16,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
 };
-use futures::StreamExt;
 use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
 use crate::Result;
@@ -85,6 +85,58 @@ impl Streams {
             properties: final_properties(schema, self.partitions.len()),
         }))
     }
+}
+
+/// A leaf that gives rows of `node` again, and makes the same promises about their order and partitions.
+pub(super) fn in_place_of(node: &Plan, partitions: Vec<Batches>) -> Plan {
+    Arc::new(StreamsExec {
+        streams: Streams::new(node.name().into(), node.schema(), partitions, None),
+        projection: (0..node.schema().fields().len()).collect(),
+        properties: node.properties().clone(),
+    })
+}
+
+/// Whether all rows of a plan come from [`Streams`].
+pub(super) fn reads_only_streams(plan: &Plan) -> bool {
+    match &plan.children()[..] {
+        [] => plan.is::<StreamsExec>(),
+        children => children.iter().all(|child| reads_only_streams(child)),
+    }
+}
+
+/// Gives each batch away as it is read.
+pub(super) fn from_batches(batches: Vec<RecordBatch>) -> Batches {
+    futures::stream::iter(batches).map(Ok).boxed()
+}
+
+/// The first `rows` rows, or all.
+pub(super) fn limited(batches: Batches, rows: Option<usize>) -> Batches {
+    let Some(rows) = rows else {
+        return batches;
+    };
+    let next = async |(mut batches, left): (Batches, usize)| {
+        if left == 0 {
+            return Ok(None);
+        }
+        Ok(batches.try_next().await?.map(|batch| {
+            let taken = left.min(batch.num_rows());
+            (batch.slice(0, taken), (batches, left - taken))
+        }))
+    };
+    futures::stream::try_unfold((batches, rows), next).boxed()
+}
+
+/// The same rows, which keep `held` alive for as long as they are read.
+pub(super) fn holding(batches: Batches, held: impl Send + 'static) -> Batches {
+    let keep = move |batch| {
+        let _ = &held;
+        batch
+    };
+    batches.map(keep).boxed()
+}
+
+pub(super) fn with_schema(schema: SchemaRef, batches: Batches) -> SendableRecordBatchStream {
+    Box::pin(RecordBatchStreamAdapter::new(schema, batches))
 }
 
 impl fmt::Debug for Streams {

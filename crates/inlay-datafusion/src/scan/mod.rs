@@ -12,6 +12,7 @@
 //! - [`target`] is what the scan of a write's target shares with that write.
 //! - [`wanted`] tells the commit which rows a scan depended on.
 //! - [`statistics`] and [`counts`] let metadata size a scan, and answer a `count(*)`.
+//! - [`widths`] measures strings and lists by the footers, so that batches of wide rows can be small.
 //! - [`portable`] sends a scan to workers.
 
 mod adapter;
@@ -35,3 +36,4 @@ mod source;
 mod statistics;
 pub(crate) mod target;
 mod wanted;
+pub(crate) mod widths;

@@ -61,7 +61,7 @@ pub(crate) struct PortableDeletes {
 }
 
 impl IcebergScanExec {
-    fn source(&self) -> Result<(&FileScanConfig, &ParquetSource)> {
+    pub(super) fn source(&self) -> Result<(&FileScanConfig, &ParquetSource)> {
         let inner = self.inner.downcast_ref::<DataSourceExec>();
         inner
             .and_then(DataSourceExec::downcast_to_file_source)

@@ -10,12 +10,14 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 use crate::Result;
+use crate::memory::bounded::bounded;
 use crate::node::Plan;
-use crate::placement::Workers;
+use crate::placement::{Workers, is_for_workers};
 use crate::scan::counts::without_settled_filters;
 use crate::scan::order::free_order_of_deletes;
 use crate::scan::provider::IcebergTable;
 use crate::scan::sieve::with_sieves;
+use crate::scan::widths::ScanWidths;
 use crate::semantics::correlation::explain_failure;
 use crate::semantics::finish;
 use crate::semantics::physical::loops::without_spilling;
@@ -68,7 +70,14 @@ impl QueryPlanner for InlayQueryPlanner {
         let settled = &finish(settled)?;
         let physical = (self.0.create_physical_plan(settled, session).await).and_then(with_sieves);
         let physical = physical.or_else(|error| explain_failure(plan, error))?;
-        let physical = free_order_of_deletes(without_spilling(physical, session.runtime_env())?)?;
+        let physical = without_spilling(physical, session.runtime_env())?;
+        let mut physical = free_order_of_deletes(physical)?;
+        // A worker bounds its own part of a plan, by its own limit.
+        if !is_for_workers(session.config()) {
+            let pool = &*session.runtime_env().memory_pool;
+            let scans = ScanWidths::measure(&physical, pool).await?;
+            physical = bounded(physical, pool, session.config(), &|leaf| scans.of(leaf))?;
+        }
         match Workers::of(session.config()) {
             Some(workers) => workers.query(settled, physical, state_of(session)?).await,
             None => Ok(physical),

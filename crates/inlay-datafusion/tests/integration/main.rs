@@ -29,6 +29,7 @@ mod pruning;
 mod pruning_by_keys;
 mod random_filters;
 mod retries;
+mod spilling;
 mod statements;
 mod time;
 mod upkeep;

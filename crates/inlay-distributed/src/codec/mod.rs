@@ -83,7 +83,7 @@ impl PhysicalExtensionCodec for Seals {
             .0
             .as_ref()
             .ok_or_else(|| internal_datafusion_err!("only a worker opens a plan"))?;
-        guarded(decode(bytes, stores, context)?)
+        guarded(decode(bytes, stores, context)?, context)
     }
 }
 

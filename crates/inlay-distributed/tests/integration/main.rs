@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::pretty::pretty_format_batches;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::{Volatility, create_udf};
 use datafusion::prelude::SessionContext;
 use inlay_datafusion::{
@@ -138,4 +139,31 @@ async fn the_cause_of_an_error_comes_back_from_a_worker() {
         .unwrap()
         .attach(&session);
     assert_eq!(cause("UPDATE t SET n = 1").await, ErrorCause::Outage);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn joins_and_sorts_spill_on_a_worker() {
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(1 << 20, 1.0);
+    let worker = Worker::builder()
+        .token(TOKEN)
+        .runtime(runtime.build_arc().unwrap());
+    let worker = worker.bind("0").await.unwrap();
+    let (session, _folder) = session(&[worker.address().to_string()]).await;
+    tokio::spawn(worker.serve());
+    for sql in [
+        "SET datafusion.optimizer.hash_join_single_partition_threshold = 0",
+        "SET datafusion.optimizer.hash_join_single_partition_threshold_rows = 0",
+        "CREATE TABLE s PARTITIONED BY (bucket(4, id)) AS SELECT value AS id, value % 7 AS g, md5(value::STRING) AS k FROM range(30000)",
+    ] {
+        session.sql(sql).await.unwrap();
+    }
+    let query = "SELECT count(*), sum(id * n) FROM (
+        SELECT a.id, row_number() OVER (PARTITION BY a.g ORDER BY b.k) AS n FROM s a JOIN s b ON a.k = b.k)";
+    let plan = plain(&session, &format!("EXPLAIN ANALYZE {query}"))
+        .await
+        .unwrap();
+    assert!(plan.contains("WorkersExec"), "{plan}");
+    let on_workers = plain(&session, query).await.unwrap();
+    session.sql("SET inlay.distribute = 'never'").await.unwrap();
+    assert_eq!(on_workers, plain(&session, query).await.unwrap());
 }

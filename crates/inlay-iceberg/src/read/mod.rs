@@ -2,9 +2,11 @@
 //!
 //! A footer gets the field ids that it lacks from the name mapping, and [`constants`] stand in for
 //! the columns that it lacks. A row's [`lineage`] is filled in from its file. Delete files play no part here.
+//! The [`widths`] of its values decide how many rows a batch has.
 
 mod constants;
 mod lineage;
+mod widths;
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -168,6 +170,7 @@ impl Table {
     ) -> Result<impl Stream<Item = Result<Vec<ArrayRef>>> + Unpin + use<>> {
         let footer = self.footer(&file).await?;
         let constants = self.constants(&file, schema, &footer)?;
+        let batch_rows = widths::batch_rows(&footer, &columns);
         let metadata =
             arrow_metadata(footer).map_err(|cause| Error::damaged(file.location(), cause))?;
         let wanted = (metadata.schema().fields().iter().enumerate())
@@ -181,7 +184,7 @@ impl Table {
         }
         let batches = builder
             .with_projection(wanted)
-            .with_batch_size(8192)
+            .with_batch_size(batch_rows)
             .build();
         let batches = batches.map_err(|cause| Error::damaged(file.location(), cause))?;
         let conformed = move |batch: RecordBatch| -> inlay_parquet::Result<_> {

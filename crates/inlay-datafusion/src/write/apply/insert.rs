@@ -10,8 +10,7 @@ use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt};
 use iceberg::spec::{NullOrder, SortDirection};
 use inlay_iceberg::partition::{Derived, Partitioner};
@@ -19,8 +18,8 @@ use inlay_iceberg::{LiveFile, Table, Writer};
 
 use crate::Result;
 use crate::error::Lift;
-use crate::memory::streams::Streams;
-use crate::memory::{Part, for_sorting, in_small_batches};
+use crate::memory::sort::sorted;
+use crate::memory::{Part, for_sorting};
 
 /// Writes rows to new files, and returns those. With `has_lineage` they have its columns after the table's.
 pub(super) async fn insert(
@@ -41,7 +40,8 @@ pub(super) async fn insert(
     let mut rows = in_table_order(writer.table(), rows, context)?;
     while let Some(batch) = rows.try_next().await? {
         files.write(&batch.project(&columns)?).await.lift()?;
-        memory.try_resize(files.memory_size())?;
+        // The writer keeps to its share by itself, and could not spill.
+        memory.resize(files.memory_size());
     }
     files.finish().await.lift()
 }
@@ -98,7 +98,7 @@ pub(crate) fn in_table_order(
 
     let schema = Arc::new(Schema::new(fields));
     let (keyed_schema, mut seen) = (schema.clone(), 0);
-    let keyed = in_small_batches(rows, Part::Sort, &context).map(move |batch| {
+    let keyed = rows.map(move |batch| {
         let batch = batch?;
         let derived = keys
             .iter()
@@ -119,8 +119,9 @@ pub(crate) fn in_table_order(
             columns.collect::<Result<_>>()?,
         )?)
     });
-    let input = Streams::new("new rows".into(), schema, vec![keyed.boxed()], None).plan(None)?;
+    let keyed = Box::pin(RecordBatchStreamAdapter::new(schema, keyed));
     let ordering =
         LexOrdering::new(ordering).ok_or_else(|| internal_datafusion_err!("a sort has no key"))?;
-    SortExec::new(ordering, input).execute(0, for_sorting(Part::Sort, context))
+    let context = for_sorting(Part::Sort, context);
+    sorted(keyed, ordering, context, &Default::default())
 }
