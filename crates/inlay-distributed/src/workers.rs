@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
+use datafusion::arrow::ipc::CompressionType;
 use datafusion::catalog::Session as PlanningSession;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{config_datafusion_err, config_err};
@@ -118,6 +119,8 @@ impl Cluster for Coordinator {
             .collect();
         let own = seats.clone();
         let batch_rows = remote::batch_rows(&plan, state).await?;
+        // Compression takes a seventh of the workers' time, and saves nothing within one machine.
+        let is_networked = urls.iter().any(|url| url.host() != urls[0].host());
         let engine = SessionStateBuilder::new()
             .with_config(state.config().clone().with_batch_size(batch_rows))
             .with_runtime_env(state.runtime_env().clone())
@@ -135,6 +138,7 @@ impl Cluster for Coordinator {
                 let urls = own.iter().cycle().take(event.task_count).cloned();
                 Some(Ok(RouteTasksEventResponse::new(urls.collect())))
             })
+            .with_distributed_compression(is_networked.then_some(CompressionType::LZ4_FRAME))?
             .build();
         let stages = engine
             .query_planner()
