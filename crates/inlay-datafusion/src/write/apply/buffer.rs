@@ -17,7 +17,7 @@ use super::on_disk::{OnDisk, OnDiskWriter};
 use crate::Result;
 use crate::memory::spill::Spill;
 use crate::memory::streams::Batches;
-use crate::memory::{Part, compact, memory_size};
+use crate::memory::{Part, compact, is_strict, memory_size};
 use crate::task::blocking;
 use crate::write::changes::ChangeColumns;
 
@@ -88,7 +88,7 @@ impl ChangeBuffer {
             let order = sort_to_indices(changes.file_ids(), None, None)?;
             changes = take_record_batch(&changes, &order)?;
         }
-        if self.share.is_some() {
+        if is_strict(&self.context) {
             changes = compact(&changes)?;
         }
         let mut added = 0;

@@ -14,7 +14,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::Result;
 use crate::memory::spill::Spill;
 use crate::memory::streams::{Size, Streams};
-use crate::memory::{Part, anonymous, compact, in_small_batches, memory_size, relabelled};
+use crate::memory::{
+    Part, anonymous, compact, in_small_batches, is_strict, memory_size, relabelled,
+};
 use crate::node::Plan;
 use crate::write::keys::SeenKeys;
 use crate::write::lower::{Copied, same_values};
@@ -235,7 +237,7 @@ fn table(
     });
     let title = format!("source, rows={}", size.rows);
     // Only the source is known to fit a limit. As the smaller side, it becomes the hash table.
-    let size = if Part::Source.share(context).is_some() {
+    let size = if is_strict(context) {
         Size::default()
     } else {
         size
