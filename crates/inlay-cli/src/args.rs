@@ -88,11 +88,11 @@ impl Invocation {
         }
     }
 
-    pub(crate) fn threads(&self) -> Option<usize> {
+    pub(crate) fn resources(&self) -> Option<&Resources> {
         match self {
-            Self::Shell(options) => options.resources.threads(),
+            Self::Shell(options) => Some(&options.resources),
             #[cfg(feature = "distributed")]
-            Self::Worker(options) => options.resources.threads(),
+            Self::Worker(options) => Some(&options.resources),
             _ => None,
         }
     }

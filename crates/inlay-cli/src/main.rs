@@ -36,6 +36,7 @@ use std::time::Duration;
 
 use crate::args::Invocation;
 use crate::failure::Failure;
+use crate::resources::Resources;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -48,6 +49,9 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 fn main() -> ExitCode {
     let invocation = Invocation::from_command_line();
+    if let Some(resources) = invocation.resources() {
+        resources.restart_if_narrow();
+    }
     warnings::show();
     // Planning runs on the thread that calls `block_on`, and the main thread's stack is not ours
     // to size.
@@ -73,7 +77,7 @@ fn main() -> ExitCode {
 fn run(invocation: Invocation) -> Result<(), Failure> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     builder.enable_all().thread_stack_size(STACK_SIZE);
-    if let Some(threads) = invocation.threads() {
+    if let Some(threads) = invocation.resources().and_then(Resources::threads) {
         builder.worker_threads(threads);
     }
     let runtime = builder

@@ -15,6 +15,10 @@ use crate::machine;
 /// Below this, a few batches of rows would already be too many.
 const LEAST_MEMORY: f64 = (32 << 20) as f64;
 
+/// Below this limit, what the allocator keeps for itself would be a large part of the process.
+#[cfg(target_os = "linux")]
+const NARROW_MEMORY: usize = 1 << 30;
+
 #[derive(Args, Default)]
 pub(crate) struct Resources {
     /// Threads that run statements [default: one per core]
@@ -29,6 +33,30 @@ pub(crate) struct Resources {
 impl Resources {
     pub(crate) fn threads(&self) -> Option<usize> {
         self.threads.map(usize::from)
+    }
+
+    /// Under a narrow limit, starts the process anew with an allocator that gives memory back at once.
+    ///
+    /// Otherwise each thread keeps huge pages and freed memory of its own, which can be several times the
+    /// limit. Safe code can set the allocator's options only in the environment, which it reads before `main`.
+    pub(crate) fn restart_if_narrow(&self) {
+        #[cfg(target_os = "linux")]
+        if self.memory_limit.is_some_and(|limit| limit < NARROW_MEMORY)
+            && let Ok(program) = std::env::current_exe()
+        {
+            use std::os::unix::process::CommandExt;
+
+            let options = ["MIMALLOC_ALLOW_THP", "MIMALLOC_PURGE_DELAY"].into_iter();
+            let unset: Vec<_> = options
+                .filter(|name| std::env::var_os(name).is_none())
+                .collect();
+            if !unset.is_empty() {
+                let mut again = std::process::Command::new(program);
+                again.args(std::env::args_os().skip(1));
+                // If that fails, this process does the same work in more memory.
+                drop(again.envs(unset.into_iter().map(|name| (name, "0"))).exec());
+            }
+        }
     }
 
     pub(crate) fn apply(
