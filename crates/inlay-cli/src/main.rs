@@ -53,6 +53,8 @@ fn main() -> ExitCode {
         resources.restart_if_narrow();
     }
     warnings::show();
+    // Each thread of a join that spills keeps several files open. Where this is refused, the old limit stays.
+    let _ = rlimit::increase_nofile_limit(u64::MAX);
     // Planning runs on the thread that calls `block_on`, and the main thread's stack is not ours
     // to size.
     let spawned = thread::Builder::new()

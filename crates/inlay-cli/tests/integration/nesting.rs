@@ -129,7 +129,7 @@ fn subqueries_that_can_run_on_their_own_have_no_limit_of_their_own() {
         ))
         .prints(&column(values));
     }
-    let [one, two] = ["1", "2"].map(|core| nest(8, "(SELECT @)", core));
+    let [one, two] = ["1", "2"].map(|core| nest(11, "(SELECT @)", core));
     run(&format!("SELECT 10 * {one} + {two} AS v")).prints(&column("12"));
 
     let chain = "EXISTS (SELECT 1 FROM t t# WHERE t#.id = outer_row.id AND @)";

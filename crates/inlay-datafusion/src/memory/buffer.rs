@@ -20,6 +20,20 @@ pub(super) enum Purpose {
     Join,
 }
 
+impl Purpose {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Sort => "a sort",
+            Self::Join => "the hash table of a join",
+        }
+    }
+}
+
+/// Whether a consumer is an [`Allowance`], whose holder spills when it is refused.
+pub(super) fn is_allowance(consumer: &MemoryConsumer) -> bool {
+    [Purpose::Sort.name(), Purpose::Join.name()].contains(&consumer.name())
+}
+
 /// Memory that a sort or a join takes first come, first served, up to a part of the pool.
 pub(super) struct Allowance {
     purpose: Purpose,
@@ -31,14 +45,10 @@ pub(super) struct Allowance {
 impl Allowance {
     pub(super) fn new(purpose: Purpose, budget: Budget, context: &TaskContext) -> Self {
         let pool = context.memory_pool().clone();
-        let name = match purpose {
-            Purpose::Sort => "a sort",
-            Purpose::Join => "the hash table of a join",
-        };
         Self {
             purpose,
             budget,
-            memory: MemoryConsumer::new(name).register(&pool),
+            memory: MemoryConsumer::new(purpose.name()).register(&pool),
             pool,
         }
     }

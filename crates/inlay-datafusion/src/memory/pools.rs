@@ -12,6 +12,7 @@ use datafusion::execution::memory_pool::{
 };
 use parking_lot::Mutex;
 
+use super::buffer::is_allowance;
 use crate::Result;
 
 const SOFT: &str = "soft";
@@ -142,7 +143,7 @@ impl fmt::Display for Uncounted {
 /// Another pool, with a limit for each consumer.
 ///
 /// One that is marked as able to spill gets half of it, since DataFusion's need more memory to do so.
-/// A first batch is always let through, since refusing it makes nothing spill.
+/// A first batch is always let through, since refusing it makes nothing spill. Over a soft pool, so is all that cannot spill.
 #[derive(Debug)]
 pub(super) struct Capped {
     pool: Arc<dyn MemoryPool>,
@@ -192,7 +193,8 @@ impl MemoryPool for Capped {
     fn try_grow(&self, reservation: &MemoryReservation, more: usize) -> Result<()> {
         let (consumer, mut all) = (reservation.consumer(), self.used.lock());
         let used = all.entry(consumer.id()).or_default();
-        if *used > 0 && *used + more > self.limit >> u8::from(consumer.can_spill()) {
+        let may_refuse = self.name() != SOFT || can_spill(consumer) || is_allowance(consumer);
+        if may_refuse && *used > 0 && *used + more > self.limit >> u8::from(consumer.can_spill()) {
             return resources_err!("the memory limit is too low for {}", consumer.name());
         }
         self.pool.try_grow(reservation, more)?;

@@ -29,7 +29,7 @@ const MOST_COPIED: usize = 64;
 const MOST_QUERIES: usize = 20_000;
 
 /// The levels of subqueries that stay in their place, and the most that can if they have to.
-const LEVELS_IN_PLACE: usize = 4;
+const LEVELS_IN_PLACE: usize = 8;
 const MOST_LEVELS: usize = 20;
 
 /// What one statement plans apart.

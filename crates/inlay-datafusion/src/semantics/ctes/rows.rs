@@ -165,7 +165,8 @@ async fn collect(
     schema: SchemaRef,
     context: Arc<TaskContext>,
 ) -> Result<Arc<Collected>> {
-    let memory = MemoryConsumer::new("a WITH that is read twice").register(context.memory_pool());
+    let memory = MemoryConsumer::new("a WITH or a subquery that runs only once")
+        .register(context.memory_pool());
     let (mut rows, batches) = (execute_stream(plan, context)?, Vec::new());
     let mut collected = Collected { batches, memory };
     while let Some(batch) = rows.try_next().await? {

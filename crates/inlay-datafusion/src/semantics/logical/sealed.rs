@@ -8,14 +8,14 @@ use std::iter::zip;
 use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{
-    ColumnarValue, EmptyRelation, Expr, ExprSchemable, LogicalPlan, Projection, ScalarFunctionArgs,
-    ScalarUDF, ScalarUDFImpl, Signature, Volatility, ident,
+    ColumnarValue, EmptyRelation, Expr, ExprSchemable, LogicalPlan, Projection, ReturnFieldArgs,
+    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, ident,
 };
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
@@ -53,7 +53,9 @@ impl Sealer<'_> {
     }
 
     fn seal(&self, expr: Expr, mut is_outside: bool) -> Result<Expr> {
-        let mut arguments: Vec<Expr> = Vec::new();
+        // Asking a deep CASE would take as long as sealing is meant to save.
+        let is_required = matches!(expr, Expr::ScalarFunction(_)) && !expr.nullable(self.schema)?;
+        let (mut arguments, mut nullable): (Vec<Expr>, _) = (Vec::new(), Vec::new());
         let body = expr.map_children(|operand| {
             operand.transform_down(|part| {
                 if !std::mem::take(&mut is_outside) && !comes_from_plan(&part) {
@@ -70,12 +72,17 @@ impl Sealer<'_> {
         let body = body?.data;
         let fields = arguments.iter().enumerate().map(|(place, argument)| {
             let own = Field::clone(&argument.to_field(self.schema)?.1);
+            nullable.push(own.is_nullable());
             Ok(own.with_name(parameter(place)).with_nullable(true))
         });
         let parameters = Schema::new(fields.collect::<Result<Vec<_>>>()?);
         let parameters = Arc::new(DFSchema::try_from(parameters)?);
         let body = self.simplified(body, &parameters)?;
-        Ok(ScalarUDF::from(Sealed::new(body, parameters)?).call(arguments))
+        let function = Sealed {
+            required_while: is_required.then_some(nullable),
+            ..Sealed::new(body, parameters)?
+        };
+        Ok(ScalarUDF::from(function).call(arguments))
     }
 
     fn simplified(&self, body: Expr, parameters: &DFSchemaRef) -> Result<Expr> {
@@ -120,6 +127,8 @@ pub(in crate::semantics) struct Sealed {
     constants: Vec<DataType>,
     parameters: DFSchemaRef,
     result: DataType,
+    /// Present if it is never NULL as long as only these of its arguments can be.
+    required_while: Option<Vec<bool>>,
     signature: Signature,
     pub(in crate::semantics) risk: Risk,
     compiled: OnceLock<Arc<dyn PhysicalExpr>>,
@@ -147,6 +156,7 @@ impl Sealed {
             },
             risk: Risk::of(&body, &parameters),
             compiled: OnceLock::new(),
+            required_while: None,
             body,
             constants,
             parameters,
@@ -173,6 +183,17 @@ impl ScalarUDFImpl for Sealed {
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
         Ok(self.result.clone())
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs<'_>) -> Result<FieldRef> {
+        let is_required = self.required_while.as_ref().is_some_and(|nullable| {
+            zip(call.arg_fields, nullable).all(|(field, may_be)| *may_be || !field.is_nullable())
+        });
+        Ok(Arc::new(Field::new(
+            &self.name,
+            self.result.clone(),
+            !is_required,
+        )))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
