@@ -168,7 +168,7 @@ async fn rows_that_outgrow_their_pages_move_to_new_files_with_their_ids() {
 #[tokio::test]
 async fn a_large_value_that_many_rows_take_is_counted_for_each() {
     let script = "CREATE TABLE t AS SELECT value AS id, 0 AS key, '' AS text FROM range(3000);
-        CREATE TABLE s AS SELECT value AS key, repeat('x', CASE value WHEN 0 THEN 1000 ELSE 1 END) AS text FROM range(500)";
+        CREATE TABLE s AS SELECT value AS key, repeat('x', CASE WHEN value = 0 THEN 1000 ELSE 1 END) AS text FROM range(500)";
     let (free, small) = in_small_batches(script, Some(4 << 20)).await;
     let update = "EXPLAIN ANALYZE UPDATE t SET text = s.text FROM s WHERE t.key = s.key";
     let plan = small.rows(update).await;
