@@ -345,7 +345,7 @@ async fn a_soft_limit_spills_what_it_can_and_grants_the_rest() {
     // The source of APPLY CHANGES is sorted within a share of the limit, which a shared WITH cannot keep to.
     let apply = "CREATE TABLE e (id BIGINT, k STRING); APPLY CHANGES INTO e FROM (
         WITH x AS MATERIALIZED (SELECT value % 10 AS id, repeat('x', 20) AS k, value AS lsn FROM range(9000))
-        FROM x WHERE id < 5 UNION ALL FROM x WHERE id >= 5) KEYS (id) SEQUENCE BY lsn";
+        SELECT * FROM x WHERE id < 5 UNION ALL SELECT * FROM x WHERE id >= 5) KEYS (id) SEQUENCE BY lsn";
     soft.run(apply).await;
     assert_eq!(soft.rows("SELECT count(*) FROM e").await, "10");
     assert_eq!(pool.reserved(), 0);
