@@ -352,6 +352,21 @@ async fn a_soft_limit_spills_what_it_can_and_grants_the_rest() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_partition_that_a_join_above_never_reads_keeps_no_other_waiting() {
+    let free = Fixture::new(
+        "CREATE TABLE one AS SELECT 7 AS id; CREATE TABLE t AS SELECT value AS id FROM range(100)",
+    )
+    .await;
+    let limited = limited(&free, 64 * MB, 4).await;
+    let partitioned = "SET datafusion.optimizer.hash_join_single_partition_threshold = 0;
+        SET datafusion.optimizer.hash_join_single_partition_threshold_rows = 0; SET datafusion.execution.batch_size = 3";
+    limited.run(partitioned).await;
+    let query = "SELECT c.id FROM t c JOIN t b ON b.id = c.id JOIN one ON one.id = b.id";
+    let rows = tokio::time::timeout(std::time::Duration::from_secs(60), limited.rows(query));
+    assert_eq!(rows.await.unwrap(), "7");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_full_folder_is_named() {
     let (free, folder) = (Fixture::new(HASHES).await, tempfile::tempdir().unwrap());
     let runtime = RuntimeEnvBuilder::new()

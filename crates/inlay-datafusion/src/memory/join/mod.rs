@@ -19,7 +19,7 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::PartitionMode;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
 use futures::future::{BoxFuture, Shared, try_join_all};
-use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use self::buckets::Buckets;
@@ -41,6 +41,8 @@ enum Prepared {
     /// The join over those rows, and their memory for each partition of them.
     InMemory {
         join: Plan,
+        /// The rows of each partition, if they have been [`started`].
+        rows: Vec<Mutex<Option<Batches>>>,
         memory: Vec<Mutex<Option<Allowance>>>,
         is_partitioned: bool,
     },
@@ -108,8 +110,10 @@ async fn prepare(
             }
         }
         let inputs = vec![in_place_of(left, rows), right.clone()];
+        let join = replace_children_if_necessary(join, inputs)?;
         return Ok(Prepared::InMemory {
-            join: replace_children_if_necessary(join, inputs)?,
+            rows: started(&join, &context)?,
+            join,
             memory,
             is_partitioned,
         });
@@ -141,6 +145,31 @@ async fn prepare(
     };
     let tasks = tasks.into_iter().map(Some).map(Mutex::new).collect();
     Ok(Prepared::Spilled(joiner, tasks))
+}
+
+/// Starts all partitions of a join that has runtime filters, and none of any other.
+///
+/// Each of them waits until all have told of their keys. But a join above never asks for a partition
+/// in which its own left side is empty.
+fn started(join: &Plan, context: &TaskContext) -> Result<Vec<Mutex<Option<Batches>>>> {
+    let has_filters = !join.dynamic_expressions_produced().is_empty();
+    let context = uncounted(context, context.session_config().batch_size());
+    let start = |partition| {
+        let rows = join.execute(partition, context.clone())?.fuse();
+        let task = SpawnedTask::spawn(rows.into_future());
+        let rows = (task.join_unwind())
+            .map_ok(|(first, rest)| stream::iter(first).chain(rest))
+            .map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)));
+        Ok(rows.try_flatten_stream().boxed())
+    };
+    (0..join.output_partitioning().partition_count())
+        .map(|partition| {
+            has_filters
+                .then(|| start(partition))
+                .transpose()
+                .map(Mutex::new)
+        })
+        .collect()
 }
 
 /// Holds the rows, until they or those of another partition do not fit.
@@ -185,13 +214,18 @@ impl Prepared {
             Self::Spilled(joiner, tasks) => (joiner, tasks[partition].lock().take()),
             Self::InMemory {
                 join,
+                rows,
                 memory,
                 is_partitioned,
             } => {
                 // A table that the partitions share lives as long as the plan.
                 let own = is_partitioned.then(|| memory[partition].lock().take());
                 let context = uncounted(context, context.session_config().batch_size());
-                return Ok(holding(join.execute(partition, context)?.boxed(), own));
+                let rows = match rows[partition].lock().take() {
+                    Some(started) => started,
+                    None => join.execute(partition, context)?.boxed(),
+                };
+                return Ok(holding(rows, own));
             }
         };
         let pairs = match task.ok_or_else(|| internal_datafusion_err!("a join was read twice"))? {
