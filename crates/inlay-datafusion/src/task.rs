@@ -15,10 +15,12 @@ use crate::Result;
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    SpawnedTask::spawn_blocking(work)
-        .join_unwind()
-        .await
-        .map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?
+    joined(SpawnedTask::spawn_blocking(work)).await?
+}
+
+/// What a task gives. If it has panicked, so does its caller.
+pub(crate) async fn joined<T: 'static>(task: SpawnedTask<T>) -> Result<T> {
+    (task.join_unwind().await).map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))
 }
 
 /// The items of a reader that blocks. It holds no thread between them, and stops when the stream is dropped.

@@ -29,6 +29,7 @@ use super::stand_in::uncounted;
 use super::streams::{Batches, from_batches, holding, in_place_of, limited, with_schema};
 use crate::Result;
 use crate::node::Plan;
+use crate::task::joined;
 
 /// What the partitions of one join share. They all spill or none does, since each waits for the others' runtime filters.
 #[derive(Default)]
@@ -157,9 +158,7 @@ fn started(join: &Plan, context: &TaskContext) -> Result<Vec<Mutex<Option<Batche
     let start = |partition| {
         let rows = join.execute(partition, context.clone())?.fuse();
         let task = SpawnedTask::spawn(rows.into_future());
-        let rows = (task.join_unwind())
-            .map_ok(|(first, rest)| stream::iter(first).chain(rest))
-            .map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)));
+        let rows = joined(task).map_ok(|(first, rest)| stream::iter(first).chain(rest));
         Ok(rows.try_flatten_stream().boxed())
     };
     (0..join.output_partitioning().partition_count())
@@ -196,10 +195,7 @@ async fn in_parallel<T: Send + 'static>(
 ) -> Result<Vec<T>> {
     let tasks = work.map(|work| work.map(SpawnedTask::spawn));
     let tasks = tasks.collect::<Result<Vec<_>>>()?;
-    let join = async |task: SpawnedTask<Result<T>>| {
-        let done = task.join_unwind().await;
-        done.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?
-    };
+    let join = async |task: SpawnedTask<Result<T>>| joined(task).await?;
     try_join_all(tasks.into_iter().map(join)).await
 }
 
