@@ -6,16 +6,19 @@ use std::num::NonZeroU32;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::thread::{self, JoinHandle};
 
 use async_trait::async_trait;
 use inlay_parquet::Segment;
-use tokio::task::{JoinHandle, spawn_blocking};
+use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
 
 use crate::storage::NewFile;
 use crate::{Error, Result};
 
 /// The bytes after which a sync starts in the background, so that the last one has little left.
+/// Long copies are made in steps of this size.
 const SYNC_AHEAD_BYTES: u64 = 4 << 20;
 
 /// Segments wait until they have this many bytes, so a small file is written in one step.
@@ -56,16 +59,16 @@ pub(super) struct LocalFile {
     location: String,
     open: Arc<OpenFile>,
     waiting: Vec<Segment>,
-    unsynced: u64,
-    syncing: Option<JoinHandle<io::Result<()>>>,
 }
 
 /// Shared with blocking threads, which outlive a cancelled statement. The last one cleans up.
 struct OpenFile {
     path: PathBuf,
-    file: File,
+    file: Arc<File>,
     source: Option<File>,
     block: Option<NonZeroU32>,
+    unsynced: Arc<AtomicU64>,
+    syncing: Mutex<Option<JoinHandle<io::Result<()>>>>,
     finished: AtomicBool,
 }
 
@@ -77,22 +80,14 @@ impl LocalFile {
             location,
             open: Arc::new(open),
             waiting: Vec::new(),
-            unsynced: 0,
-            syncing: None,
         })
     }
 
-    fn start(
-        &self,
-        work: impl FnOnce(&OpenFile) -> io::Result<()> + Send + 'static,
-    ) -> JoinHandle<io::Result<()>> {
-        let open = self.open.clone();
-        spawn_blocking(move || work(&open))
-    }
-
-    async fn wait(&self, work: JoinHandle<io::Result<()>>) -> Result<()> {
-        work.await?
-            .map_err(|cause| Error::file(&self.location, cause))
+    /// Writes the waiting segments on a blocking thread.
+    async fn write(&mut self, then: fn(&OpenFile) -> io::Result<()>) -> Result<()> {
+        let (open, segments) = (self.open.clone(), std::mem::take(&mut self.waiting));
+        let written = spawn_blocking(move || open.append(segments).and_then(|()| then(&open)));
+        (written.await?).map_err(|cause| Error::file(&self.location, cause))
     }
 }
 
@@ -100,32 +95,14 @@ impl LocalFile {
 impl NewFile for LocalFile {
     async fn append(&mut self, segments: Vec<Segment>) -> Result<()> {
         (segments.into_iter()).for_each(|segment| segment.append_to(&mut self.waiting));
-        let size = self.waiting.iter().map(Segment::size).sum::<u64>();
-        if size < WAITING_BYTES {
-            return Ok(());
+        match self.waiting.iter().map(Segment::size).sum::<u64>() {
+            ..WAITING_BYTES => Ok(()),
+            _ => self.write(|_| Ok(())).await,
         }
-        let segments = std::mem::take(&mut self.waiting);
-        self.unsynced += size;
-        self.wait(self.start(move |open| open.append(segments)))
-            .await?;
-        // The kernel reports a failed write-back only once, so no sync's result may be dropped.
-        if let Some(done) = self.syncing.take_if(|sync| sync.is_finished()) {
-            self.wait(done).await?;
-        }
-        if self.syncing.is_none() && self.unsynced >= SYNC_AHEAD_BYTES {
-            self.syncing = Some(self.start(|open| open.file.sync_data()));
-            self.unsynced = 0;
-        }
-        Ok(())
     }
 
     async fn finish(mut self: Box<Self>) -> Result<()> {
-        let segments = std::mem::take(&mut self.waiting);
-        let last = self.start(move |open| open.append(segments).and_then(|()| open.sync()));
-        if let Some(earlier) = self.syncing.take() {
-            self.wait(earlier).await?;
-        }
-        self.wait(last).await?;
+        self.write(OpenFile::sync).await?;
         self.open.finished.store(true, Ordering::Release);
         Ok(())
     }
@@ -137,9 +114,11 @@ impl OpenFile {
         let of_source = source.as_ref().map(File::metadata).transpose()?;
         Ok(Self {
             block: of_source.as_ref().and_then(block_size),
-            file: File::create_new(&path)?,
+            file: Arc::new(File::create_new(&path)?),
             path,
             source,
+            unsynced: Arc::default(),
+            syncing: Mutex::default(),
             finished: AtomicBool::new(false),
         })
     }
@@ -147,13 +126,18 @@ impl OpenFile {
     fn append(&self, segments: Vec<Segment>) -> io::Result<()> {
         for segment in segments {
             match segment {
-                Segment::Write(bytes) => (&self.file).write_all(&bytes)?,
+                Segment::Write(bytes) => {
+                    (&*self.file).write_all(&bytes)?;
+                    self.sync_ahead(bytes.len() as u64)?;
+                }
                 Segment::Copy(range) => {
                     // The kernel shares blocks only in a copy that starts where a block does.
                     let block = self.block.map_or(1, |block| block.get().into());
-                    let whole = range.start.next_multiple_of(block).min(range.end);
-                    self.copy(range.start..whole)?;
-                    self.copy(whole..range.end)?;
+                    let (mut start, mut end) = (range.start, range.start.next_multiple_of(block));
+                    while start < range.end {
+                        self.copy(start..end.min(range.end))?;
+                        (start, end) = (end, (end + 1).next_multiple_of(SYNC_AHEAD_BYTES));
+                    }
                 }
             }
         }
@@ -170,20 +154,45 @@ impl OpenFile {
         let size = range.end - range.start;
         source.seek(SeekFrom::Start(range.start))?;
         // Between two files, this is `copy_file_range` wherever the kernel has it.
-        match io::copy(&mut source.take(size), &mut &self.file)? == size {
-            true => Ok(()),
+        match io::copy(&mut source.take(size), &mut &*self.file)? == size {
+            true => self.sync_ahead(size),
             false => Err(io::Error::other(
                 "the old file is shorter than its footer says",
             )),
         }
     }
 
+    /// Counts bytes that were written. A thread syncs them for as long as it finds enough.
+    fn sync_ahead(&self, written: u64) -> io::Result<()> {
+        let before = self.unsynced.fetch_add(written, Ordering::Relaxed);
+        let mut syncing = self.syncing.lock();
+        // The kernel reports a failed write-back only once, so no sync's result may be dropped.
+        (syncing.take_if(|sync| sync.is_finished())).map_or(Ok(()), result_of)?;
+        if syncing.is_none() && before + written >= SYNC_AHEAD_BYTES {
+            let (file, unsynced) = (self.file.clone(), self.unsynced.clone());
+            *syncing = Some(thread::Builder::new().spawn(move || {
+                while unsynced.load(Ordering::Relaxed) >= SYNC_AHEAD_BYTES {
+                    unsynced.store(0, Ordering::Relaxed);
+                    file.sync_data()?;
+                }
+                Ok(())
+            })?);
+        }
+        Ok(())
+    }
+
     fn sync(&self) -> io::Result<()> {
+        self.unsynced.store(0, Ordering::Relaxed);
         self.file.sync_all()?;
+        self.syncing.lock().take().map_or(Ok(()), result_of)?;
         self.path
             .parent()
             .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
     }
+}
+
+fn result_of(sync: JoinHandle<io::Result<()>>) -> io::Result<()> {
+    (sync.join()).unwrap_or_else(|_| Err(io::Error::other("a sync did not end")))
 }
 
 impl Drop for OpenFile {
