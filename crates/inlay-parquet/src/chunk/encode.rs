@@ -70,7 +70,7 @@ fn worthwhile_dictionary(
         return None;
     }
     let mut dictionary = Dictionary::new(values.like());
-    dictionary.prepare_for(values);
+    dictionary.prepare_for(values, values.count());
     let indices = dictionary.intern(values, limit.min(values.plain_size(0..values.count()) / 2))?;
     Some((dictionary, indices))
 }

@@ -44,11 +44,14 @@ impl Dictionary {
     }
 
     /// Speeds up [`Dictionary::intern`], which until the next call may only be given values among these.
-    pub(crate) fn prepare_for(&mut self, coming: &Values) {
+    ///
+    /// `in_all` is the number of values that the whole chunk gets.
+    pub(crate) fn prepare_for(&mut self, coming: &Values, in_all: usize) {
         let (earlier, old) = (self.direct.take(), &self.values);
+        let values = (old, coming, in_all.max(coming.count()));
         self.direct = match coming.width() {
-            Some(4) => Direct::new(earlier, old, coming, |word| i32::from_le_bytes(word).into()),
-            Some(8) => Direct::new(earlier, old, coming, i64::from_le_bytes),
+            Some(4) => Direct::new(earlier, values, |word| i32::from_le_bytes(word).into()),
+            Some(8) => Direct::new(earlier, values, i64::from_le_bytes),
             _ => None,
         };
         // It would lack the values that are added from now on.
@@ -133,8 +136,7 @@ impl Direct {
     /// Keeps an `earlier` one if that has a slot for each coming number.
     fn new<const N: usize>(
         earlier: Option<Self>,
-        old: &Values,
-        coming: &Values,
+        (old, coming, in_all): (&Values, &Values, usize),
         number: impl Fn([u8; N]) -> i64,
     ) -> Option<Self> {
         let widened = |range: (i64, i64), values: &Values| {
@@ -149,7 +151,7 @@ impl Direct {
         }
         let (least, most) = widened((least, most), old);
         let span = usize::try_from(most.checked_sub(least)?).ok()?;
-        let count = u32::try_from(old.count() + coming.count()).ok()?;
+        let count = u32::try_from(old.count() + in_all).ok()?;
         (span < SLOTS_PER_VALUE * count as usize).then(|| {
             let mut slots = vec![0; span + 1];
             for (index, &word) in (1..).zip(old.words()) {

@@ -255,7 +255,8 @@ impl<'a> PageSplicer<'a> {
         // A chunk in which nothing is updated never searches its dictionary.
         if !self.section.is_dictionary_prepared && patch.has_updates() {
             self.section.is_dictionary_prepared = true;
-            self.dictionary.prepare_for(&edits.new.values);
+            let in_all = self.group.updated_rows(leaf.column);
+            self.dictionary.prepare_for(&edits.new.values, in_all);
         }
         self.changed_rows |= patch.changed_rows();
         let pages = if let Decoded::Indexed(old) = &old

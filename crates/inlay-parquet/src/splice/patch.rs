@@ -151,20 +151,27 @@ impl<'a> LeafEdits<'a> {
             first,
         } = within;
         let mut changed = Vec::<Range<usize>>::new();
-        let mut note = |update: usize| match changed.last_mut() {
-            Some(run) if run.end == update => run.end += 1,
-            _ => changed.push(update..update + 1),
+        let mut note = |updates: Range<usize>| match changed.last_mut() {
+            _ if updates.is_empty() => {}
+            Some(run) if run.end == updates.start => run.end = updates.end,
+            _ => changed.push(updates),
         };
         // With one cell a row and one kind of null, whether there is a value tells the levels.
         if self.leaf.max_repetition == 0 && self.leaf.max_definition <= 1 {
-            let mut now = self.map.values_before(updates.start);
-            for (update, row) in updates.clone().zip(&self.rows[updates]) {
-                let (had, has) = (map.has_value(row - first), self.map.has_value(update));
-                if had != has || has && !same_value(map.values_before(row - first), now) {
-                    note(update);
+            let (mut was, mut now) = (0, self.map.values_before(updates.start));
+            let (mut next_row, mut run_start) = (first, updates.start);
+            for (update, &row) in updates.clone().zip(&self.rows[updates.clone()]) {
+                if row != next_row {
+                    was = map.values_before(row - first);
                 }
-                now += usize::from(has);
+                let (had, has) = (map.has_value(row - first), self.map.has_value(update));
+                if had == has && (!has || same_value(was, now)) {
+                    note(run_start..update);
+                    run_start = update + 1;
+                }
+                (was, now, next_row) = (was + usize::from(had), now + usize::from(has), row + 1);
             }
+            note(run_start..updates.end);
             return changed;
         }
         let new = &self.new.levels;
@@ -177,7 +184,7 @@ impl<'a> LeafEdits<'a> {
                     .zip(now.values)
                     .all(|(was, now)| same_value(was, now))
         };
-        updates.filter(differs).for_each(note);
+        (updates.filter(differs)).for_each(|update| note(update..update + 1));
         changed
     }
 }
