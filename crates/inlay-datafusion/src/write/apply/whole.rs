@@ -98,11 +98,16 @@ impl ChangeLayout {
     ) -> Result<(Vec<ArrayRef>, BooleanBuffer)> {
         let (mut columns, mut is_changed) =
             (Vec::new(), BooleanBuffer::new_unset(changes.num_rows()));
+        let mut assigned = self
+            .columns
+            .iter()
+            .zip(self.all_values(changes)?)
+            .peekable();
         for (column, (old, field)) in old.iter().zip(schema.fields()).enumerate() {
             let old = convert(old, field, field)?;
-            columns.push(match self.values(changes, column)? {
+            columns.push(match assigned.next_if(|(own, _)| **own == column) {
                 None => old,
-                Some(given) => {
+                Some((_, given)) => {
                     let new = zip(
                         &BooleanArray::from(self.assigning(changes, column)),
                         &given,
