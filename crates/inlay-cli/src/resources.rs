@@ -19,6 +19,10 @@ const LEAST_MEMORY: f64 = (32 << 20) as f64;
 #[cfg(target_os = "linux")]
 const NARROW_MEMORY: usize = 1 << 30;
 
+/// How long the allocator waits before it gives freed memory back.
+#[cfg(target_os = "linux")]
+const PURGE_DELAY: &str = "MIMALLOC_PURGE_DELAY";
+
 #[derive(Args, Default)]
 pub(crate) struct Resources {
     /// Threads that run statements [default: one per core]
@@ -37,25 +41,20 @@ impl Resources {
 
     /// Under a narrow limit, starts the process anew with an allocator that gives memory back at once.
     ///
-    /// Otherwise each thread keeps huge pages and freed memory of its own, which can be several times the
-    /// limit. Safe code can set the allocator's options only in the environment, which it reads before `main`.
+    /// Otherwise each thread keeps freed memory of its own, which can be several times the limit.
+    /// Safe code can set the allocator's options only in the environment, which it reads before `main`.
     pub(crate) fn restart_if_narrow(&self) {
         #[cfg(target_os = "linux")]
         if self.memory_limit.is_some_and(|limit| limit < NARROW_MEMORY)
+            && std::env::var_os(PURGE_DELAY).is_none()
             && let Ok(program) = std::env::current_exe()
         {
             use std::os::unix::process::CommandExt;
 
-            let options = ["MIMALLOC_ALLOW_THP", "MIMALLOC_PURGE_DELAY"].into_iter();
-            let unset: Vec<_> = options
-                .filter(|name| std::env::var_os(name).is_none())
-                .collect();
-            if !unset.is_empty() {
-                let mut again = std::process::Command::new(program);
-                again.args(std::env::args_os().skip(1));
-                // If that fails, this process does the same work in more memory.
-                drop(again.envs(unset.into_iter().map(|name| (name, "0"))).exec());
-            }
+            let mut again = std::process::Command::new(program);
+            again.args(std::env::args_os().skip(1));
+            // If that fails, this process does the same work in more memory.
+            drop(again.env(PURGE_DELAY, "0").exec());
         }
     }
 
