@@ -5,18 +5,17 @@ use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Spanned};
 use iceberg::spec::{NestedFieldRef, Schema, Transform, Type};
 use inlay_iceberg::catalog::Name;
 use inlay_iceberg::types::{Form, arrow_schema};
-use inlay_iceberg::{
-    Alteration, ColumnChange, PartitionBy, PartitionChange, Position, RefChange, Table,
-};
+use inlay_iceberg::{Alteration, ColumnChange, PartitionBy, PartitionChange, Position, Table};
 use inlay_text::spelling;
 
+use super::refs;
 use crate::Result;
 use crate::error::Lift;
 use crate::plan::Planner;
 use crate::plan::create::{follow, partition_by, sort_order};
 use crate::plan::scope::find_by;
 use crate::semantics::types::{column_type, field};
-use crate::syntax::ast::{Alter, Existing, Place, Term};
+use crate::syntax::ast::{Alter, Place, Term};
 use crate::syntax::position;
 
 pub(super) async fn alter(planner: &Planner, name: &Name, change: Alter) -> Result<()> {
@@ -27,6 +26,7 @@ pub(super) async fn alter(planner: &Planner, name: &Name, change: Alter) -> Resu
             .await
             .lift(),
         Alter::SwapWith(other) => transaction.swap(name, &planner.name(&other)?).await.lift(),
+        Alter::Ref(clause) => refs::alter(planner, name, clause).await,
         change => {
             match alteration(planner, &transaction.table(name).await.lift()?, change).await? {
                 Some(alteration) => transaction.alter(name, alteration).await.lift().map(drop),
@@ -168,35 +168,7 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
             keys.retain(|key| !if_exists || table.metadata().properties().contains_key(key));
             Alteration::UnsetProperties(keys)
         }
-
-        Alter::CreateRef {
-            kind,
-            name,
-            existing,
-            version,
-        } => {
-            if existing == Existing::Keep && table.refs().contains_key(&name) {
-                return Ok(None);
-            }
-            let mut snapshot_id = None;
-            if let Some(version) = version {
-                let version = table.at(&planner.version(table, *version).await?).lift()?;
-                snapshot_id = version.snapshot().map(|snapshot| snapshot.snapshot_id());
-            }
-            Alteration::Ref(RefChange::Create {
-                name,
-                kind,
-                snapshot_id,
-                replace: existing == Existing::Replace,
-            })
-        }
-        Alter::DropRef {
-            name,
-            if_exists: true,
-            ..
-        } if !table.refs().contains_key(&name) => return Ok(None),
-        Alter::DropRef { kind, name, .. } => Alteration::Ref(RefChange::Drop(name, kind)),
-        Alter::RenameTo(_) | Alter::SwapWith(_) => {
+        Alter::RenameTo(_) | Alter::SwapWith(_) | Alter::Ref(_) => {
             return plan_err!("this changes a name, not a table");
         }
     }))

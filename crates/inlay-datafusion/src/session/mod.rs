@@ -3,7 +3,7 @@
 //! - [`Session`] keeps the open transaction, and gives any other statement one of its own.
 //! - [`statement`] is its builder of a statement with parameters.
 //! - [`attach`] adds Inlay to a context, with the [`query_planner`], which may run a [query on workers](query_on_workers).
-//! - [`execute`] carries one statement out, with [`define`], [`alter`], [`index`], [`export`], [`procedures`] and [`show`].
+//! - [`execute`] carries one statement out, with [`define`], [`alter`], [`refs`], [`index`], [`export`], [`procedures`] and [`show`].
 //! - [`zone`] sets the time zone, and shows results in it.
 
 mod alter;
@@ -15,6 +15,7 @@ mod index;
 mod procedures;
 mod query_on_workers;
 mod query_planner;
+mod refs;
 mod show;
 mod statement;
 mod zone;

@@ -2,11 +2,11 @@
 
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use inlay_iceberg::RefKind;
 use inlay_iceberg::catalog::Kind;
 
 use super::ast::{Alter, Definition, Place, Term};
-use super::definitions::{column, create, key, named_term, table_or_view, term};
+use super::definitions::{column, key, named_term, table_or_view, term};
+use super::refs;
 use super::words::{Parsed, Words};
 use crate::Result;
 use crate::error::unsupported;
@@ -20,8 +20,8 @@ pub(super) fn alter(parser: &mut Parser<'_>) -> Result<Option<Definition>> {
         vec![Alter::RenameTo(parser.name()?)]
     } else if kind == Kind::View {
         parser.wanted("RENAME TO")?
-    } else if let Some(change) = reference(parser)? {
-        vec![change]
+    } else if let Some(clause) = refs::clause(parser)? {
+        vec![Alter::Ref(clause)]
     } else if let Some(change) = layout(parser)? {
         vec![change]
     } else {
@@ -33,34 +33,6 @@ pub(super) fn alter(parser: &mut Parser<'_>) -> Result<Option<Definition>> {
         if_exists,
         changes,
     }))
-}
-
-fn reference(parser: &mut Parser<'_>) -> Result<Option<Alter>> {
-    for kind in [RefKind::Tag, RefKind::Branch] {
-        if parser.takes(&format!("DROP {kind}")) {
-            return Ok(Some(Alter::DropRef {
-                kind,
-                if_exists: parser.takes("IF EXISTS"),
-                name: parser.parse_identifier()?.value,
-            }));
-        }
-        if let Some(existing) = create(parser, &kind.to_string())? {
-            let name = parser.parse_identifier()?.value;
-            let version = parser
-                .after("AS OF VERSION", Parser::parse_expr)?
-                .map(Box::new);
-            if parser.sees("RETAIN") || parser.sees("WITH SNAPSHOT RETENTION") {
-                return unsupported(format!("a retention time for a {kind}"));
-            }
-            return Ok(Some(Alter::CreateRef {
-                kind,
-                name,
-                existing,
-                version,
-            }));
-        }
-    }
-    Ok(None)
 }
 
 fn layout(parser: &mut Parser<'_>) -> Parsed<Option<Alter>> {

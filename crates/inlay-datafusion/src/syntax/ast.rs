@@ -9,11 +9,11 @@ use datafusion::sql::sqlparser::ast::{
     DataType, Expr, Ident, ObjectName, Query, TableFactor, TableWithJoins, With,
 };
 use iceberg::spec::Transform;
-use inlay_iceberg::RefKind;
 use inlay_iceberg::catalog::Kind;
 
 use crate::syntax::literals::LiteralRows;
 use crate::syntax::operation::Operation;
+use crate::syntax::refs::RefClause;
 
 /// A column, or a field inside one.
 pub(crate) type Path = Vec<Ident>;
@@ -289,17 +289,7 @@ pub(crate) enum Alter {
         keys: Vec<String>,
         if_exists: bool,
     },
-    CreateRef {
-        kind: RefKind,
-        name: String,
-        existing: Existing,
-        version: Option<Box<Expr>>,
-    },
-    DropRef {
-        kind: RefKind,
-        name: String,
-        if_exists: bool,
-    },
+    Ref(RefClause),
 }
 
 #[derive(Debug, Clone)]

@@ -15,6 +15,7 @@ pub(crate) mod literals;
 pub(crate) mod operation;
 pub(crate) mod position;
 mod precedence;
+pub(crate) mod refs;
 mod respell;
 mod script;
 mod statement;
