@@ -139,6 +139,28 @@ impl View {
             .join(".")
     }
 
+    /// Its properties, such as `comment`.
+    pub fn properties(&self) -> &HashMap<String, String> {
+        self.metadata.properties()
+    }
+
+    /// The same view with some properties set, and others removed.
+    pub(crate) fn with_properties(
+        &self,
+        set: HashMap<String, String>,
+        removed: &[String],
+    ) -> Result<Self> {
+        if set.contains_key("location") {
+            return Err(Error::Unsupported("a location for a view".into()));
+        }
+        let builder = (*self.metadata).clone().into_builder();
+        let builder = builder.set_properties(set)?.remove_properties(removed);
+        Ok(Self {
+            metadata: Arc::new(builder.build()?.metadata),
+            loaded_from: None,
+        })
+    }
+
     /// The columns that the query had when the view was made.
     pub fn schema(&self) -> &SchemaRef {
         self.metadata.current_schema()

@@ -26,6 +26,8 @@ pub enum Alteration {
     Column(ColumnChange),
     /// Makes the columns with these ids the primary key. No ids means no key.
     PrimaryKey(Vec<i32>),
+    /// Makes the column with this id required, if no branch has a NULL in it.
+    NotNull(i32),
     /// Changes how new files are partitioned.
     Partitioning(PartitionChange),
     /// Sets the order of the rows in new files. No keys means no order.
@@ -45,6 +47,7 @@ impl Transaction {
         let updates = match alteration {
             Alteration::Column(change) => change.updates(&table).await?,
             Alteration::PrimaryKey(ids) => self.key_updates(&table, &ids).await?,
+            Alteration::NotNull(id) => self.not_null_updates(&table, id).await?,
             Alteration::Partitioning(change) => change.updates(&table)?,
             Alteration::SortOrder(keys) => layout::sort_order(&table, &keys)?,
             Alteration::Ref(change) => change.updates(&table).await?,

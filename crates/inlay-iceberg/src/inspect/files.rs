@@ -1,4 +1,4 @@
-//! The metadata tables that describe the files of one snapshot.
+//! The metadata tables that describe files.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -19,15 +19,19 @@ type Bounds = fn(&DataFile) -> &HashMap<i32, Datum>;
 
 type File = Arc<LiveFile>;
 
-pub(super) async fn files(version: &Version) -> Result<StructArray> {
-    let files = all_files(version).await?;
+pub(super) fn files(version: &Version, files: Vec<File>) -> Result<StructArray> {
     entries(version, &files)?
         .record("readable_metrics", readable_metrics(version, &files)?)?
         .finish()
 }
 
-pub(super) async fn delete_files(version: &Version) -> Result<StructArray> {
-    let files = version.files_of_any_format(None).await?.deletes;
+pub(super) fn data_files(version: &Version, mut all: Vec<File>) -> Result<StructArray> {
+    all.retain(|file| file.data.content_type() == Data);
+    files(version, all)
+}
+
+pub(super) fn delete_files(version: &Version, mut files: Vec<File>) -> Result<StructArray> {
+    files.retain(|file| file.data.content_type() != Data);
     entries(version, &files)?
         .column::<StringArray, _>("referenced_data_file", |file| only_file(&file.data))
         .long("content_offset", |file| file.data.content_offset())
@@ -77,7 +81,27 @@ fn entries<'a>(version: &Version, files: &'a [File]) -> Result<Columns<'a, File>
         .int("sort_order_id", |file| file.data.sort_order_id()))
 }
 
-async fn all_files(version: &Version) -> Result<Vec<File>> {
+/// Each manifest of each snapshot, with that snapshot's id.
+async fn manifests_of_all_snapshots(table: &Table) -> Result<Vec<(ManifestFile, i64)>> {
+    let mut all = Vec::new();
+    let snapshots = table.metadata().snapshots();
+    for snapshot in snapshots.sorted_by_key(|of| (of.sequence_number(), of.timestamp_ms())) {
+        let manifests = table.manifests(Some(snapshot)).await?;
+        all.extend((manifests.iter().cloned()).map(|of| (of, snapshot.snapshot_id())));
+    }
+    Ok(all)
+}
+
+/// As in Spark, a file that several manifests list is there once for each.
+pub(super) async fn of_all_snapshots(table: &Table) -> Result<Vec<File>> {
+    let all = manifests_of_all_snapshots(table).await?.into_iter();
+    let distinct = all
+        .map(|(of, _)| of)
+        .unique_by(|of| of.manifest_path.clone());
+    table.read_manifests(distinct.collect()).await
+}
+
+pub(super) async fn live(version: &Version) -> Result<Vec<File>> {
     let listing = version.files_of_any_format(None).await?;
     Ok([listing.files, listing.deletes].concat())
 }
@@ -143,7 +167,7 @@ fn partition<'a, T>(
 pub(super) async fn partitions(version: &Version) -> Result<StructArray> {
     let table = version.table();
     let (mut groups, mut places) = (Vec::<Vec<File>>::new(), HashMap::new());
-    for file in all_files(version).await? {
+    for file in live(version).await? {
         let values = promoted(file.data.partition(), &table.partition_type(file.spec_id)?);
         let place = *places.entry((file.spec_id, values)).or_insert(groups.len());
         groups.resize_with(places.len(), Vec::new);
@@ -186,7 +210,23 @@ pub(super) async fn partitions(version: &Version) -> Result<StructArray> {
 
 pub(super) async fn manifests(version: &Version) -> Result<StructArray> {
     let table = version.table();
-    let all = table.manifests(version.snapshot()).await?;
+    manifest_columns(table, &table.manifests(version.snapshot()).await?)?.finish()
+}
+
+pub(super) async fn all_manifests(table: &Table) -> Result<StructArray> {
+    let (all, snapshots): (Vec<_>, Vec<_>) =
+        manifests_of_all_snapshots(table).await?.into_iter().unzip();
+    (manifest_columns(table, &all)?.array(
+        "reference_snapshot_id",
+        Arc::new(Int64Array::from(snapshots)),
+    ))
+    .finish()
+}
+
+fn manifest_columns<'a>(
+    table: &Table,
+    all: &'a [ManifestFile],
+) -> Result<Columns<'a, ManifestFile>> {
     let mut summaries = Vec::new();
     for manifest in all.iter() {
         let (spec, schema) = table.spec(manifest.partition_spec_id)?;
@@ -211,7 +251,7 @@ pub(super) async fn manifests(version: &Version) -> Result<StructArray> {
             .column::<StringArray, _>("upper_bound", |(_, [_, upper])| upper.as_ref())
             .finish()
     });
-    let mut columns = Columns::of(&all)
+    let mut columns = Columns::of(all)
         .int("content", |manifest| manifest.content as i32)
         .text("path", |manifest| &manifest.manifest_path)
         .long("length", |manifest| manifest.manifest_length)
@@ -233,5 +273,5 @@ pub(super) async fn manifests(version: &Version) -> Result<StructArray> {
             .int(&name("existing"), count(|of| of.existing_files_count))
             .int(&name("deleted"), count(|of| of.deleted_files_count));
     }
-    columns.array("partition_summaries", summaries?).finish()
+    Ok(columns.array("partition_summaries", summaries?))
 }

@@ -44,6 +44,31 @@ pub(super) fn history(table: &Table) -> Result<StructArray> {
         .finish()
 }
 
+pub(super) fn metadata_log(table: &Table) -> Result<StructArray> {
+    let metadata = table.metadata();
+    let earlier = (metadata.metadata_log().iter())
+        .map(|entry| (entry.timestamp_ms, entry.metadata_file.as_str()));
+    let current = table
+        .loaded_from
+        .as_deref()
+        .map(|file| (metadata.last_updated_ms(), file));
+    let latest = |&(time, _): &(i64, &str)| {
+        let entry = (metadata.history().iter()).rfind(|entry| entry.timestamp_ms <= time)?;
+        metadata.snapshot_by_id(entry.snapshot_id)
+    };
+    Columns::of(&Vec::from_iter(earlier.chain(current)))
+        .time("timestamp", |entry| entry.0)
+        .text("file", |entry| entry.1)
+        .long("latest_snapshot_id", |entry| {
+            Some(latest(entry)?.snapshot_id())
+        })
+        .int("latest_schema_id", |entry| latest(entry)?.schema_id())
+        .long("latest_sequence_number", |entry| {
+            Some(latest(entry)?.sequence_number())
+        })
+        .finish()
+}
+
 pub(super) fn refs(table: &Table) -> Result<StructArray> {
     let rules = |reference: &SnapshotReference| match reference.retention {
         SnapshotRetention::Branch {

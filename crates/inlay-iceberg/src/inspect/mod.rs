@@ -20,7 +20,7 @@ use crate::types::{UTC, map_type};
 use crate::{Error, Result, Version};
 
 /// The names of the metadata tables.
-pub const METADATA_TABLES: [&str; 8] = [
+pub const METADATA_TABLES: [&str; 14] = [
     "snapshots",
     "history",
     "refs",
@@ -29,6 +29,12 @@ pub const METADATA_TABLES: [&str; 8] = [
     "manifests",
     "partitions",
     "pages",
+    "data_files",
+    "all_files",
+    "all_data_files",
+    "all_delete_files",
+    "all_manifests",
+    "metadata_log_entries",
 ];
 
 /// The columns of a metadata table or of a struct within one, each made from all `rows`.
@@ -44,9 +50,19 @@ impl Version {
             "snapshots" => history::snapshots(self.table())?,
             "history" => history::history(self.table())?,
             "refs" => history::refs(self.table())?,
-            "files" => files::files(self).await?,
-            "delete_files" => files::delete_files(self).await?,
+            "metadata_log_entries" => history::metadata_log(self.table())?,
+            "files" => files::files(self, files::live(self).await?)?,
+            "data_files" => files::data_files(self, files::live(self).await?)?,
+            "delete_files" => files::delete_files(self, files::live(self).await?)?,
+            "all_files" => files::files(self, files::of_all_snapshots(self.table()).await?)?,
+            "all_data_files" => {
+                files::data_files(self, files::of_all_snapshots(self.table()).await?)?
+            }
+            "all_delete_files" => {
+                files::delete_files(self, files::of_all_snapshots(self.table()).await?)?
+            }
             "manifests" => files::manifests(self).await?,
+            "all_manifests" => files::all_manifests(self.table()).await?,
             "partitions" => files::partitions(self).await?,
             "pages" => pages::pages(self).await?,
             other => {

@@ -1,5 +1,7 @@
 //! Creating, altering, renaming and dropping namespaces, tables and views.
 
+use std::collections::HashMap;
+
 use iceberg::TableUpdate;
 use iceberg::spec::{SortOrder, TableMetadataBuilder};
 use uuid::Uuid;
@@ -163,6 +165,22 @@ impl Transaction {
         let folder_for = |id| self.folder_for(name, id);
         let view = View::define(name, definition, old.as_ref(), is_for_service, folder_for)?;
         self.put(name, Some(Object::View(view, origin)))
+    }
+
+    /// Sets some properties of a view, and removes others.
+    pub async fn change_view_properties(
+        &self,
+        name: &Name,
+        set: HashMap<String, String>,
+        removed: &[String],
+    ) -> Result<()> {
+        let Object::View(view, origin) = self.object(name, Kind::View).await? else {
+            return Err(invalid!("{name} is a table, not a view"));
+        };
+        self.put(
+            name,
+            Some(Object::View(view.with_properties(set, removed)?, origin)),
+        )
     }
 
     /// Removes a table or a view from the catalog. Its files stay.

@@ -193,7 +193,7 @@ fn requests(change: &CatalogChange) -> Result<Vec<Request>> {
                 Some(view_commit(name, view, from.as_ref())),
             ),
             Some(Edit::View(view)) => {
-                let body = json!({"name": name.name, "schema": view.current_schema(), "view-version": view.current_version(), "properties": {}});
+                let body = json!({"name": name.name, "schema": view.current_schema(), "view-version": view.current_version(), "properties": view.properties()});
                 add(CREATE_VIEW, name, Some(placed(body, view.location())));
             }
             None => {}
@@ -272,6 +272,12 @@ fn view_commit(name: &Name, view: &ViewMetadata, old: Option<&Pointer>) -> Value
         id = -1;
     }
     updates.push(json!({"action": "set-current-view-version", "view-version-id": id}));
+    if let Some(old) = old.filter(|old| old.properties() != view.properties()) {
+        let mut removals = Vec::from_iter(old.properties().keys());
+        removals.retain(|key| !view.properties().contains_key(*key));
+        updates.push(json!({"action": "remove-properties", "removals": removals}));
+        updates.push(json!({"action": "set-properties", "updates": view.properties()}));
+    }
     json!({
         "identifier": identifier(name),
         "requirements": [{"type": "assert-view-uuid", "uuid": view.uuid()}],
