@@ -15,7 +15,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Values};
 use datafusion::sql::sqlparser::ast::{self, ObjectName, TableFactor};
 use parking_lot::Mutex;
 
-use super::Planner;
+use super::{Planner, laterals, parameters};
 use crate::Result;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::correlation::has_subquery;
@@ -44,6 +44,8 @@ struct State {
     /// By the name of a table, a view or a WITH, with the hint that tells the last apart.
     relations: HashMap<String, Relation>,
     has_at_time_zone: bool,
+    has_parameter: bool,
+    has_lateral: bool,
 }
 
 #[derive(Debug, Default)]
@@ -73,6 +75,25 @@ impl Apart {
         self.state.lock().has_at_time_zone
     }
 
+    pub(super) fn note_parameter(&self) {
+        self.state.lock().has_parameter = true;
+    }
+
+    pub(super) fn note_lateral(&self) {
+        self.state.lock().has_lateral = true;
+    }
+
+    /// Finishes what the binder has begun with parameters and lateral subqueries.
+    pub(super) fn completed(&self, mut plan: LogicalPlan) -> Result<LogicalPlan> {
+        if self.state.lock().has_parameter {
+            plan = parameters::as_literals(plan)?;
+        }
+        if self.state.lock().has_lateral {
+            plan = laterals::unnest_in_place(plan)?;
+        }
+        Ok(plan)
+    }
+
     /// Plans the deep subqueries of a plan apart. It is an error if too many levels remain.
     pub(super) fn subqueries(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         if levels_in(&plan)? <= LEVELS_IN_PLACE {
@@ -84,10 +105,14 @@ impl Apart {
     /// The same for an expression.
     pub(super) fn subqueries_in(&self, expr: Expr) -> Result<Expr> {
         if !has_subquery(&expr) {
-            return Ok(expr);
+            return match self.state.lock().has_parameter {
+                true => parameters::as_literals_in(expr),
+                false => Ok(expr),
+            };
         }
         let (schema, values) = (Arc::new(DFSchema::empty()), vec![vec![expr]]);
-        let holder = self.subqueries(LogicalPlan::Values(Values { schema, values }))?;
+        let holder = self.completed(LogicalPlan::Values(Values { schema, values }))?;
+        let holder = self.subqueries(holder)?;
         Ok(holder.expressions().swap_remove(0))
     }
 
@@ -111,7 +136,7 @@ impl Apart {
 
     /// A scan with the columns and the rows of a query, unless that has to stay in its place.
     fn table_of(&self, query: &LogicalPlan) -> Result<Option<LogicalPlan>> {
-        let has_values = self.planner.parameters.is_some();
+        let has_values = self.planner.values.parameters().is_some();
         let is_open = |part: &Expr| !has_values && matches!(part, Expr::Placeholder(_));
         // Retries and the choice of a snapshot must see such tables in the statement's own plan.
         if any_node(query, |node| {
@@ -147,7 +172,7 @@ impl Apart {
         if reads < 2 || queries <= MOST_COPIED {
             return Ok(query);
         }
-        let Some(table) = self.table_of(&self.subqueries(query.clone())?)? else {
+        let Some(table) = self.table_of(&self.subqueries(self.completed(query.clone())?)?)? else {
             return Ok(query);
         };
         let relations = &mut self.state.lock().relations;

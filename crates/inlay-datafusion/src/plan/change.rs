@@ -12,16 +12,16 @@ use inlay_iceberg::{Alteration, ColumnChange};
 
 use super::Planner;
 use super::binder::Binder;
-use super::create::follow;
-use super::insert::is_default;
+use super::create::{follow, places_of};
+use super::insert::{by_name, is_default};
 use super::mentions::Mentions;
-use super::scope::{Relation, Scope, find, find_by};
+use super::scope::{Relation, Scope, find, find_by, short_name};
 use crate::Result;
 use crate::error::Lift;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::risk::only_if;
 use crate::semantics::store::store;
-use crate::syntax::ast::{Action, Change, Clause, Path, When};
+use crate::syntax::ast::{Action, Change, Clause, Matching, Path, When};
 use crate::write::lower::{self, RowChange, Target, Write};
 
 /// What the expressions of one kind of clause can refer to.
@@ -87,17 +87,16 @@ impl Planner {
             },
             schema: (**target.scan.schema()).clone(),
         };
-        let of_both = Visible {
+        let mut of_both = Visible {
             scope: Scope {
                 relations: [&of_target.scope.relations[..], &of_source.scope.relations].concat(),
                 ..Scope::within(&outer)
             },
             schema: of_target.schema.join(&of_source.schema)?,
         };
-        let condition = change
-            .condition
-            .map(|condition| binder.value(condition, &of_both.scope, &of_both.schema))
-            .transpose()?;
+        let on_key = Binder::on_shared_key(&change.shared_key, &mut of_both.scope.relations)?;
+        let condition =
+            binder.condition(change.condition.or(on_key), &of_both.scope, &of_both.schema)?;
         let sides = Sides {
             target,
             relation,
@@ -110,14 +109,15 @@ impl Planner {
                 When::NotMatched => &of_source,
                 When::NotMatchedBySource => &of_target,
             };
+            let condition = binder.condition(clause.condition, &visible.scope, &visible.schema)?;
             let mut value = |value| binder.value(value, &visible.scope, &visible.schema);
-            let condition = clause.condition.map(&mut value).transpose()?;
             clauses.push(lower::Clause {
                 when: clause.when,
                 condition,
                 action: sides.action(clause.action, &mut value)?,
             });
         }
+        let returned = self.rows_to_return(&sides.target.table)?;
         let change = RowChange {
             operation: change.operation,
             target: sides.target,
@@ -126,7 +126,7 @@ impl Planner {
             clauses,
         };
         change
-            .lower()?
+            .lower_returning(returned)?
             .map_plans(&|plan| self.bind_parameters(plan))
     }
 
@@ -145,11 +145,14 @@ impl Planner {
             };
             clauses.iter().any(|clause| match &clause.action {
                 Action::UpdateAll | Action::InsertAll => true,
+                Action::UpdateFrom(matching) | Action::InsertFrom(matching) => {
+                    *matching == Matching::ByName
+                }
                 Action::Update(values) => values
                     .iter()
                     .any(|(path, _)| path.len() <= 2 && names_it(path)),
                 Action::Insert(columns, _) => columns.iter().any(names_it),
-                Action::Delete => false,
+                Action::Delete | Action::InsertDefaults | Action::Nothing => false,
             })
         };
         let offered = self.columns_of(&self.bind_parameters(source.clone())?)?;
@@ -235,6 +238,10 @@ impl Sides {
     ) -> Result<lower::Action> {
         Ok(match action {
             Action::Delete => lower::Action::Delete,
+            Action::Nothing => lower::Action::Nothing,
+            Action::UpdateFrom(matching) => lower::Action::Update(self.of_source(matching)?),
+            Action::InsertFrom(matching) => self.inserting(self.of_source(matching)?)?,
+            Action::InsertDefaults => self.inserting(BTreeMap::new())?,
             Action::UpdateAll => lower::Action::Update(self.all_by_name()?),
             Action::InsertAll => lower::Action::Insert(self.all_by_name()?),
             Action::Update(values) => lower::Action::Update(self.assign(values, value, true)?),
@@ -246,7 +253,7 @@ impl Sides {
                 if wanted != values.len() {
                     return plan_err!("INSERT has {wanted} columns, but {} values", values.len());
                 }
-                let mut given = match columns.is_empty() {
+                let given = match columns.is_empty() {
                     true => (values.into_iter().enumerate())
                         .map(|(i, given)| Ok((i, self.value_or_default(given, &[i], value)?)))
                         .collect::<Result<_>>()?,
@@ -254,14 +261,48 @@ impl Sides {
                         self.assign(columns.into_iter().zip(values).collect(), value, false)?
                     }
                 };
-                for column in 0..self.fields().len() {
-                    if let Entry::Vacant(place) = given.entry(column) {
-                        place.insert(self.target.table.default_of(&[column])?);
-                    }
-                }
-                lower::Action::Insert(given)
+                self.inserting(given)?
             }
         })
+    }
+
+    /// The insert of these values, and of the defaults of all other columns.
+    fn inserting(&self, mut values: BTreeMap<usize, Expr>) -> Result<lower::Action> {
+        for column in 0..self.fields().len() {
+            if let Entry::Vacant(place) = values.entry(column) {
+                place.insert(self.target.table.default_of(&[column])?);
+            }
+        }
+        Ok(lower::Action::Insert(values))
+    }
+
+    /// Each column of the source, by the column of the target that it goes to.
+    fn of_source(&self, matching: Matching) -> Result<BTreeMap<usize, Expr>> {
+        let (columns, wanted) = (&self.source_columns, self.fields().len());
+        let names = Vec::from_iter(
+            columns
+                .iter()
+                .map(|of| by_name(&of.name, &self.target.table)),
+        );
+        let places = match (matching, places_of(&names, self.fields())) {
+            (Matching::ByName, places) => places?,
+            _ if columns.len() != wanted => {
+                return plan_err!(
+                    "the target has {wanted} columns and the source {}, so they cannot go by position; add BY NAME",
+                    columns.len()
+                );
+            }
+            (_, Ok(places)) if !places.is_sorted() => {
+                return plan_err!(
+                    "the source has the target's columns in another order; add BY NAME, or put them in order"
+                );
+            }
+            _ => Vec::from_iter(0..wanted),
+        };
+        Ok((places
+            .into_iter()
+            .zip(columns.iter().cloned().map(Expr::Column)))
+        .collect())
     }
 
     fn value_or_default(
@@ -281,7 +322,12 @@ impl Sides {
     fn all_by_name(&self) -> Result<BTreeMap<usize, Expr>> {
         let columns = self.fields().iter().enumerate().map(|(i, field)| {
             let name = Ident::new(field.name());
-            let column = find_by(&name, &self.source_columns, |column| &column.name)?;
+            let column = match find_by(&name, &self.source_columns, |column| &column.name)? {
+                None => find_by(&name, &self.source_columns, |column| {
+                    short_name(&column.name)
+                })?,
+                found => found,
+            };
             let missing = || {
                 plan_datafusion_err!(
                     "* needs each column of the target, but the source has no column {}",

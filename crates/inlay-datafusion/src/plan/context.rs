@@ -28,23 +28,23 @@ use datafusion::sql::sqlparser::ast;
 use inlay_text::spelling;
 use parking_lot::Mutex;
 
-use super::Planner;
 use super::apart::{Apart, Watched};
 use super::files::READERS;
 use super::mentions::OF_TABLES;
+use super::parameters::{PARAMETER, Parameter, as_literals_in};
+use super::{Planner, transforms};
 use crate::Result;
 use crate::semantics::kernel::{FIRST, OPAQUE};
 use crate::semantics::types::Types;
 use crate::semantics::{self, time};
+use crate::syntax::build::BESIDE;
 use crate::write::run::replay::Replays;
 
 /// A function that returns its argument, and so only changes the name of an expression.
 pub(super) const APART: &str = "__inlay_apart";
 
-/// A function that returns its first argument, and so only changes what an expression depends on.
-pub(super) const BESIDE: &str = "__inlay_beside";
-
 pub(super) struct Context<'a> {
+    pub(super) planner: &'a Planner,
     pub(super) state: &'a SessionState,
     pub(super) tables: HashMap<TableReference, Arc<dyn TableSource>>,
     /// Holds the tables of a WITH that comes before a write.
@@ -63,6 +63,7 @@ impl<'a> Context<'a> {
         let (state, apart) = (&*planner.state, Arc::new(Apart::new(planner.clone())));
         let watched = |own: &Arc<_>| Arc::new(Watched(Arc::clone(own), apart.clone())) as _;
         Self {
+            planner,
             state,
             tables: HashMap::new(),
             outer: PlannerContext::new(),
@@ -107,7 +108,7 @@ impl<'a> Context<'a> {
     }
 
     fn marked(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        let plan = self.apart.subqueries(plan)?;
+        let plan = self.apart.subqueries(self.apart.completed(plan)?)?;
         match self.apart.has_at_time_zone() {
             true => time::mark_written(plan),
             false => Ok(plan),
@@ -150,7 +151,8 @@ impl ContextProvider for Context<'_> {
             );
         let simplifier = ExprSimplifier::new(context.build());
         let args = args.into_iter().map(|arg| {
-            let constant = simplifier.simplify(semantics::coerce_constant(arg, self.options())?)?;
+            let arg = semantics::coerce_constant(as_literals_in(arg)?, self.options())?;
+            let constant = simplifier.simplify(arg)?;
             // The simplifier leaves what fails as it is, and does not tell why.
             if constant.as_literal().is_none()
                 && let Ok(left) =
@@ -210,7 +212,11 @@ impl ContextProvider for Context<'_> {
         match name {
             APART => Some(Arc::new(OPAQUE.into())),
             BESIDE => Some(Arc::new(FIRST.into())),
-            _ => self.state.scalar_functions().get(name).cloned(),
+            _ if let Some(name) = name.strip_prefix(PARAMETER) => {
+                Some(Parameter::function(name, self.planner.values.get(name)?))
+            }
+            _ => (self.state.scalar_functions().get(name).cloned())
+                .or_else(|| transforms::function(name, self.planner.own_catalog())),
         }
     }
 

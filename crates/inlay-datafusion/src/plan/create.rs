@@ -8,7 +8,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{Cast, Expr, LogicalPlan, LogicalPlanBuilder, TryCast, Volatility};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query};
-use inlay_iceberg::{PartitionBy, SortBy, Table, TableDefinition, Warnings};
+use inlay_iceberg::{Alteration, PartitionBy, SortBy, Table, TableDefinition, Warnings};
 use inlay_text::spelling;
 use itertools::Itertools;
 
@@ -21,7 +21,7 @@ use crate::semantics::correlation::has_subquery;
 use crate::semantics::store::store;
 use crate::semantics::trees::{any_node, any_part};
 use crate::semantics::types::{WRITTEN, field, map_children, optional, sql_type};
-use crate::syntax::ast::{CreateTable, Existing, Key, Term};
+use crate::syntax::ast::{CreateTable, Existing, Key, SortKey, Term};
 use crate::syntax::operation::Operation;
 use crate::syntax::{self, position};
 use crate::write::lower::Write;
@@ -60,6 +60,7 @@ impl Planner {
             .map(|term| partition_by(term, &columns))
             .try_collect()?;
         let key = table.key.map(|key| self.declared_key(&key, &columns));
+        let order = sort_order(table.order, &columns)?;
         let definition = TableDefinition {
             key: key.transpose()?.unwrap_or_default(),
             columns,
@@ -69,10 +70,23 @@ impl Planner {
         };
         let created = match (self.transaction.kind(&name).lift()?, table.existing) {
             (Some(_), Existing::Keep) => return Ok(None),
+            (None, _) if table.must_exist => {
+                return plan_err!(
+                    "there is no table {name} to replace; use CREATE OR REPLACE TABLE"
+                );
+            }
             (Some(_), Existing::Replace) => self.transaction.replace_table(&name, definition).await,
             _ => self.transaction.create_table(&name, definition).await,
         };
-        created.lift().map(Some)
+        match (created.lift()?, order.is_empty()) {
+            (created, true) => Ok(Some(created)),
+            _ => (self
+                .transaction
+                .alter(&name, Alteration::SortOrder(order))
+                .await)
+                .lift()
+                .map(Some),
+        }
     }
 
     /// The places of the columns of a key that a statement declares.
@@ -127,10 +141,15 @@ impl Planner {
         }
         let rows = self.query(query).await?;
         let (declared, found) = (table.columns.len(), rows.schema().fields().len());
-        if declared > 0 && declared != found {
+        if declared > 0 && declared != found || table.names.len() > found {
+            let declared = declared + table.names.len();
             return plan_err!("the table has {declared} columns, but its query gives {found}");
         }
-        let mut columns = self.columns_of(&rows)?;
+        let mut names = table.names.iter();
+        let mut columns = Fields::from_iter(self.columns_of(&rows)?.iter().map(|column| {
+            let name = names.next().map_or(column.name(), |name| &name.value);
+            (**column).clone().with_name(name)
+        }));
         if declared == 0 && any_part(&rows, scans_untyped_column) {
             let warnings = self.transaction.warehouse().warnings();
             columns = columns.iter().map(|of| typed(of, warnings)).collect();
@@ -280,8 +299,7 @@ pub(crate) fn partition_by(term: &Term, columns: &Fields) -> Result<PartitionBy>
     })
 }
 
-/// Each key comes with whether it descends, and whether nulls come first.
-pub(crate) fn sort_order(keys: Vec<(Term, bool, bool)>, columns: &Fields) -> Result<Vec<SortBy>> {
+pub(crate) fn sort_order(keys: Vec<SortKey>, columns: &Fields) -> Result<Vec<SortBy>> {
     let keys = keys.into_iter().map(|(term, descending, nulls_first)| {
         Ok(SortBy {
             term: partition_by(&term, columns)?,

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::datatypes::{Fields, Schema, SchemaRef};
 use datafusion::common::{DFSchema, plan_err};
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, LogicalPlan, Values, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Values, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, SetExpr, With};
 use iceberg::spec::{PartitionField, Transform};
 use itertools::Itertools;
@@ -16,11 +16,11 @@ use super::binder::Binder;
 use super::create::follow;
 use super::literals::plan_literals;
 use super::mentions::Mentions;
-use super::scope::Scope;
+use super::scope::{Scope, short_name};
 use crate::Result;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::store::store;
-use crate::syntax::ast::{NewRows, Overwrite, Resolution};
+use crate::syntax::ast::{Insert, Matching, NewRows, Overwrite, Resolution};
 use crate::syntax::operation::Operation;
 use crate::write::lower::Write;
 
@@ -29,63 +29,87 @@ impl Planner {
         &self,
         mut with: Option<With>,
         name: &ObjectName,
-        columns: Vec<Ident>,
-        overwrite: Overwrite,
-        rows: NewRows,
+        insert: Insert,
     ) -> Result<Write> {
-        let table = self.target(name).await?;
+        let Insert {
+            mut columns,
+            matching,
+            evolve_schema,
+            partition,
+            overwrite,
+            rows,
+        } = insert;
+        let mut table = self.target(name).await?;
         let mut mentions = Mentions::default().of(&with);
         if let NewRows::Query(query) = &rows {
             mentions = mentions.of(query);
         }
+        mentions = (partition.iter()).fold(mentions, |mentions, (_, value)| mentions.of(value));
         match &overwrite {
             Overwrite::Where(condition) => mentions = mentions.of(condition),
-            Overwrite::Static(values) => mentions = mentions.of_assigned(values),
             Overwrite::Keys(conflict) => {
                 if let Resolution::Update(values, condition) = &conflict.resolution {
                     mentions = mentions.of_assigned(values).of(condition);
                 }
             }
-            Overwrite::Nothing | Overwrite::Dynamic => {}
+            Overwrite::Nothing | Overwrite::Dynamic | Overwrite::Static => {}
         }
         let of_rows = self.writing_to(&table);
         let (mut binder, root) = (Binder::new(&of_rows, mentions).await, Scope::default());
         let scope = binder.with_before_write(&mut with, &root)?;
+        let mut rows = Rows::Written(rows);
+        if matching == Matching::ByName || evolve_schema {
+            let plan = rows.in_own_columns(&mut binder, &scope)?;
+            if columns.is_empty() {
+                let names = plan.schema().fields().iter();
+                columns = Vec::from_iter(names.map(|field| by_name(field.name(), &table)));
+            }
+            if evolve_schema
+                && self
+                    .add_columns(&table, &self.offered(&plan, &columns)?)
+                    .await?
+            {
+                table = self.target(name).await?;
+            }
+            rows = Rows::Planned(plan);
+        }
         let fields = table.columns.fields();
         let index =
             |column: &Ident| Result::<_>::Ok(follow(std::slice::from_ref(column), fields)?[0].0);
 
         let mut values = BTreeMap::new();
-        if let Overwrite::Static(fixed) = &overwrite {
-            for (column, value) in fixed.iter().cloned() {
-                let index = index(&column)?;
-                let value = binder.value(value, &scope, &DFSchema::empty())?;
-                let metadata = table.version.table().metadata();
-                let id = table.version.schema().as_struct().fields()[index].id;
-                let is_it = |field: &PartitionField| {
-                    (field.source_id, field.transform) == (id, Transform::Identity)
-                };
-                let spec = metadata.default_partition_spec();
-                if !spec.fields().iter().any(is_it) {
-                    return plan_err!(
-                        "the table is not partitioned by {column} itself; use INSERT INTO ... REPLACE WHERE"
-                    );
-                }
-                if value.is_volatile()
-                    || values.insert(index, store(value, &fields[index])).is_some()
-                {
-                    return plan_err!("PARTITION needs one constant value for {column}");
-                }
+        for (column, value) in partition {
+            let index = index(&column)?;
+            let metadata = table.version.table().metadata();
+            let id = table.version.schema().as_struct().fields()[index].id;
+            let is_it = |field: &PartitionField| {
+                (field.source_id, field.transform) == (id, Transform::Identity)
+            };
+            if !metadata.default_partition_spec().fields().iter().any(is_it) {
+                return plan_err!(
+                    "the table is not partitioned by {column} itself; use INSERT INTO ... REPLACE WHERE"
+                );
+            }
+            let Some(value) = value else { continue };
+            let value = binder.value(value, &scope, &DFSchema::empty())?;
+            if value.is_volatile() || values.insert(index, store(value, &fields[index])).is_some() {
+                return plan_err!("PARTITION needs one constant value for {column}");
             }
         }
         let fixed = values.clone();
-        let listed = match columns.is_empty() {
-            true => (0..fields.len())
-                .filter(|column| !fixed.contains_key(column))
-                .collect(),
-            false => columns.iter().map(index).collect::<Result<Vec<_>>>()?,
+        let listed = match (&rows, columns.is_empty()) {
+            (Rows::Written(NewRows::Defaults), _) => Vec::new(),
+            (_, true) => {
+                Vec::from_iter((0..fields.len()).filter(|column| !fixed.contains_key(column)))
+            }
+            (_, false) => columns.iter().map(index).collect::<Result<Vec<_>>>()?,
         };
-        let rows = plan_rows((&mut binder, &scope), rows, &table, &listed)?;
+        let rows = match rows {
+            Rows::Written(rows) => plan_rows((&mut binder, &scope), rows, &table, &listed)?,
+            Rows::Planned(plan) => {
+                check_count(plan.schema().fields().len(), &table, &listed).map(|()| plan)?
+            }
+        };
         for (&column, value) in listed.iter().zip(rows.schema().columns()) {
             if values.insert(column, Expr::Column(value)).is_some() {
                 return plan_err!("the column {} is given twice", fields[column].name());
@@ -96,11 +120,12 @@ impl Planner {
             return self.upsert((&mut binder, &scope), table, (rows, values), *conflict);
         }
         let write = Write::insert(Operation::Insert, table.clone(), rows, values)?;
+        let write = write.returning(self.rows_to_return(&table)?);
         let (target, relation) = binder.target(self, table, None)?;
         let write = match overwrite {
             Overwrite::Nothing | Overwrite::Keys(_) => write,
             Overwrite::Dynamic => write.overwriting()?,
-            Overwrite::Static(_) => {
+            Overwrite::Static => {
                 let terms = fixed
                     .into_iter()
                     .map(|(column, value)| equal_or_both_null(target.column(column), value));
@@ -123,6 +148,51 @@ impl Planner {
         };
         write.map_plans(&|plan| self.bind_parameters(plan))
     }
+
+    /// The columns of some rows, under the names that they are to have in a table.
+    fn offered(&self, rows: &LogicalPlan, names: &[Ident]) -> Result<Fields> {
+        let columns = self.columns_of(&self.bind_parameters(rows.clone())?)?;
+        let named = columns.iter().zip(names);
+        Ok((named.map(|(column, name)| (**column).clone().with_name(&name.value))).collect())
+    }
+}
+
+/// The rows of an INSERT. They are planned early if their own columns say where they go.
+enum Rows {
+    Written(NewRows),
+    Planned(LogicalPlan),
+}
+
+impl Rows {
+    fn in_own_columns(self, binder: &mut Binder<'_>, scope: &Scope<'_>) -> Result<LogicalPlan> {
+        let mut query = match self {
+            Self::Planned(plan) => return Ok(plan),
+            Self::Written(NewRows::Defaults) => {
+                return plan_err!("DEFAULT VALUES has no names to match");
+            }
+            Self::Written(NewRows::Query(query)) => query,
+            Self::Written(NewRows::Literals(rows)) => rows.query()?,
+        };
+        binder.query(&mut query, scope)?;
+        binder.context.plan_query(query)
+    }
+}
+
+/// The name of the column that a column of a source goes to.
+pub(super) fn by_name(source: &str, table: &IcebergTable) -> Ident {
+    let is_there = table.columns.fields().find(source).is_some();
+    Ident::new(if is_there { source } else { short_name(source) })
+}
+
+fn check_count(found: usize, table: &IcebergTable, places: &[usize]) -> Result<()> {
+    if found == places.len() {
+        return Ok(());
+    }
+    let mut names = places
+        .iter()
+        .map(|&place| table.columns.field(place).name());
+    let (wanted, names) = (places.len(), names.join(", "));
+    plan_err!("INSERT needs {wanted} values in a row ({names}), but gets {found}")
 }
 
 /// Spelled so that, once the constant is folded, only a term that bounds can answer is left.
@@ -141,6 +211,7 @@ fn plan_rows(
 ) -> Result<LogicalPlan> {
     let schema = schema_of_values(table, places);
     let mut query = match rows {
+        NewRows::Defaults => return LogicalPlanBuilder::empty(true).build(),
         NewRows::Query(query) => query,
         NewRows::Literals(rows) => {
             match plan_literals(&binder.context, &rows, (table, places), schema.clone()) {
@@ -150,17 +221,7 @@ fn plan_rows(
         }
     };
     binder.query(&mut query, scope)?;
-    let columns: Vec<_> = places
-        .iter()
-        .map(|&place| table.columns.field(place))
-        .collect();
-    let check = |found: usize| match columns.len() {
-        wanted if wanted == found => Ok(()),
-        wanted => {
-            let names = columns.iter().map(|column| column.name()).join(", ");
-            plan_err!("INSERT needs {wanted} values in a row ({names}), but gets {found}")
-        }
-    };
+    let check = |found| check_count(found, table, places);
     let is_plain = query.with.is_none()
         && query.order_by.is_none()
         && query.limit_clause.is_none()

@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::files::READERS;
+use super::locals::macro_name;
 use crate::scan::lineage::LINEAGE;
 use crate::scan::provider::{FILE, POSITION};
 
@@ -27,6 +28,8 @@ pub(super) struct Mentions {
     pub(super) hidden_columns: bool,
     /// The names of the fields of struct literals.
     pub(super) fields: BTreeSet<String>,
+    /// The names of the functions that are called, in lower case. Some may be macros.
+    pub(super) calls: BTreeSet<String>,
     /// For each query that the walk is in, the tables of its WITH and how many of them it has passed.
     pub(super) withs: Vec<(Vec<String>, usize)>,
 }
@@ -152,6 +155,10 @@ impl Visitor for Mentions {
         let column = match expr {
             Expr::Identifier(name) => Some(name),
             Expr::CompoundIdentifier(parts) => parts.last(),
+            Expr::Function(call) => {
+                self.calls.extend(macro_name(call));
+                None
+            }
             Expr::Dictionary(fields) => {
                 self.fields
                     .extend(fields.iter().map(|field| field.key.value.clone()));

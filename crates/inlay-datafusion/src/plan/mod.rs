@@ -4,6 +4,11 @@
 //! then walks the statement with a [`scope`], and gives every name its exact spelling. What is left
 //! is SQL that DataFusion's planner understands, through [`context`]. [`insert`], [`upsert`],
 //! [`change`] and [`apply`] build writes from such pieces. What is nested too deeply is planned [`apart`].
+//!
+//! - [`locals`] has a session's variables and macros, [`temporary`] its own tables, and [`parameters`] plans a `$name`.
+//! - [`returning`] plans that clause of a write.
+//! - [`laterals`] makes a join to the elements of a list fit to run.
+//! - [`transforms`] has the functions of the schema `system`.
 
 mod apart;
 mod apply;
@@ -14,13 +19,20 @@ mod context;
 pub(crate) mod create;
 mod files;
 mod insert;
+mod laterals;
 mod literals;
+pub(crate) mod locals;
 mod mentions;
 mod names;
+mod parameters;
+mod returning;
 pub(crate) mod scope;
 mod tables;
+pub(crate) mod temporary;
+mod transforms;
 mod upsert;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Fields;
@@ -38,9 +50,11 @@ use futures::future::BoxFuture;
 use inlay_iceberg::Transaction;
 
 use self::binder::Binder;
+use self::locals::{Locals, Macros, Values};
 use self::mentions::Mentions;
 use self::scope::Scope;
 pub(crate) use self::tables::millis;
+use self::temporary::{Home, TemporaryWork};
 use crate::syntax::ast::{Write, WriteKind};
 use crate::{Result, syntax};
 
@@ -54,7 +68,13 @@ pub(crate) struct Planner {
     /// Where a name without a catalog or a schema is looked for.
     catalog: String,
     pub(crate) namespace: String,
-    parameters: Option<ParamValues>,
+    values: Arc<Values>,
+    macros: Arc<Macros>,
+    pub(crate) temporary: TemporaryWork,
+    /// Present while the transaction is that of the temporary tables. It has the one of all others.
+    lasting: Option<Home>,
+    /// The names in the statement's RETURNING, if it has one.
+    returned_names: Option<Arc<BTreeSet<String>>>,
     /// Whether it plans a view for the catalog provider. See `IcebergTable::is_unpinned`.
     is_unpinned: bool,
     /// The views whose text is being planned, outermost first.
@@ -76,7 +96,11 @@ impl Planner {
             is_in_transaction: false,
             catalog,
             namespace,
-            parameters: None,
+            values: Arc::default(),
+            macros: Arc::default(),
+            temporary: TemporaryWork::default(),
+            lasting: None,
+            returned_names: None,
             is_unpinned: false,
             views: Vec::new(),
             target_columns: None,
@@ -84,8 +108,20 @@ impl Planner {
         }
     }
 
-    pub(crate) fn with_parameters(self, parameters: Option<ParamValues>) -> Self {
-        Self { parameters, ..self }
+    /// Lets it use the parameters of a statement, and the variables, macros and temporary tables of its session.
+    pub(crate) fn in_session(
+        self,
+        parameters: Option<ParamValues>,
+        temporary: TemporaryWork,
+    ) -> Self {
+        let locals = self.state.config().get_extension::<Locals>();
+        let locals = locals.unwrap_or_default();
+        Self {
+            values: Arc::new(Values::new(parameters, &locals)),
+            macros: locals.macros(),
+            temporary,
+            ..self
+        }
     }
 
     pub(crate) fn unpinned(self) -> Self {
@@ -126,14 +162,7 @@ impl Planner {
             WriteKind::Create(definition, query) => {
                 self.create_table_as(&table, definition, query).await
             }
-            WriteKind::Insert {
-                columns,
-                overwrite,
-                rows,
-            } => self
-                .insert(with, &table, columns, overwrite, rows)
-                .await
-                .map(Some),
+            WriteKind::Insert(insert) => self.insert(with, &table, insert).await.map(Some),
             WriteKind::Load {
                 columns,
                 path,
@@ -185,8 +214,9 @@ impl Planner {
         })
     }
 
+    /// The binder has put in the values that it knows. This fails on any other `$name`, unless the caller gave none at all.
     pub(crate) fn bind_parameters(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        match &self.parameters {
+        match self.values.parameters() {
             Some(values) => plan.with_param_values(values.clone()),
             None => Ok(plan),
         }

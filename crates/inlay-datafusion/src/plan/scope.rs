@@ -1,13 +1,15 @@
 //! The names that one place in a statement can see, and how a written name finds one of them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Fields;
 use datafusion::common::plan_err;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, NamedWindowDefinition, ObjectName};
+use datafusion::sql::sqlparser::ast::{Cte, Expr, Ident, NamedWindowDefinition, ObjectName};
 
 use crate::Result;
 use crate::semantics::ctes::Definition;
+pub(super) use crate::syntax::build::exact;
 
 /// The name that `written` stands for. A quoted name matches exactly, any other in any case.
 pub(crate) fn find<'a>(
@@ -50,9 +52,15 @@ pub(super) fn names_of(fields: &Fields) -> Vec<String> {
     fields.iter().map(|field| field.name().clone()).collect()
 }
 
-/// An identifier that DataFusion leaves as it is.
-pub(super) fn exact(name: &str) -> Ident {
-    Ident::with_quote('"', name)
+/// The `id` in `t.rec[id]`, which is the name of a selected field of a struct. Any other name stays.
+pub(super) fn short_name(column: &str) -> &str {
+    let field = column
+        .strip_suffix(']')
+        .and_then(|rest| rest.rsplit_once('['));
+    match field {
+        Some((record, field)) if !record.is_empty() && !column.contains('(') => field,
+        _ => column,
+    }
 }
 
 /// A dotted name that DataFusion leaves as it is.
@@ -74,6 +82,8 @@ pub(super) struct Relation {
     pub(super) shared: HashMap<String, SharedKey>,
     /// Which table of a WITH it is, if it is one.
     pub(super) definition: Option<Definition>,
+    /// What other engines call its only column.
+    pub(super) other_names: &'static [&'static str],
 }
 
 /// One of the two columns that `USING` makes one of.
@@ -103,6 +113,8 @@ pub(super) struct Scope<'a> {
     pub(super) relations: Vec<Relation>,
     /// The tables of a WITH.
     pub(super) ctes: Vec<Relation>,
+    /// Their bound text, each with whether its WITH is RECURSIVE.
+    pub(super) cte_texts: Vec<Arc<(Cte, bool)>>,
     /// The names in the select list.
     pub(super) aliases: Vec<String>,
     /// Whether those come before the columns of the relations, as in ORDER BY.
@@ -142,7 +154,7 @@ impl Relation {
         Ok(self.column(written)?.filter(|name| !self.is_absorbed(name)))
     }
 
-    fn spelling(&self, column: &str) -> Vec<Ident> {
+    pub(super) fn spelling(&self, column: &str) -> Vec<Ident> {
         let qualifier = self.qualifier.iter().map(String::as_str);
         qualifier.chain([column]).map(exact).collect()
     }
@@ -181,7 +193,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn levels(&self) -> impl Iterator<Item = &Scope<'_>> {
+    pub(super) fn levels(&self) -> impl Iterator<Item = &Scope<'_>> {
         std::iter::successors(Some(self), |scope| scope.parent)
     }
 
@@ -228,11 +240,57 @@ impl<'a> Scope<'a> {
                 Some(_) if scope.aliases_first => alias,
                 _ => scope.unqualified(&parts[0])?.or(alias),
             };
-            if found.is_some() {
-                return Ok(found);
+            if let Some(found) =
+                found.map_or_else(|| scope.selected_field(parts), |of| Ok(Some(of)))?
+            {
+                return Ok(Some(found));
             }
         }
-        Ok(None)
+        Ok(self.levels().find_map(|scope| scope.by_other_name(parts)))
+    }
+
+    /// Each relation with the number of parts that may stand for it before a column: one or none.
+    fn owners<'s>(&'s self, parts: &[Ident]) -> impl Iterator<Item = (&'s Relation, usize)> {
+        let named = (parts.len() > 1).then(|| self.relation(&parts[..1]));
+        let all = self.relations.iter().map(|relation| (relation, 0));
+        named
+            .flatten()
+            .map(|named| (named, 1))
+            .into_iter()
+            .chain(all)
+    }
+
+    /// A selected field of a struct answers to the name of that field.
+    fn selected_field(&self, parts: &[Ident]) -> Result<Option<Meaning>> {
+        let is_it = |column: &&String, written: &Ident| {
+            matches!(find(written, [short_name(column)]), Ok(Some(_)))
+        };
+        let mut found = Vec::new();
+        for (relation, used) in self.owners(parts) {
+            let columns = relation.columns.iter().filter(|of| is_it(of, &parts[used]));
+            found.extend(columns.map(|column| (used + 1, relation.spelling(column))));
+        }
+        if found.is_empty() {
+            let aliases = self.aliases.iter().filter(|of| is_it(of, &parts[0]));
+            found.extend(aliases.map(|alias| (1, vec![exact(alias)])));
+        }
+        match &found[..] {
+            [(used, _), (other, _), ..] if used == other => plan_err!(
+                "{} is ambiguous, since two selected fields have that name; give them names with AS",
+                parts[used - 1]
+            ),
+            _ => Ok((found.into_iter().next()).map(|(used, name)| Meaning::Column(used, name))),
+        }
+    }
+
+    fn by_other_name(&self, parts: &[Ident]) -> Option<Meaning> {
+        let mut owners = self.owners(parts).filter(|(relation, used)| {
+            let names = relation.other_names.iter().copied();
+            matches!(find(&parts[*used], names), Ok(Some(_)))
+        });
+        let (relation, used) = owners.next().filter(|_| owners.next().is_none())?;
+        let column = relation.spelling(relation.columns.first()?);
+        Some(Meaning::Column(used + 1, column))
     }
 
     /// DataFusion sees that a name is ambiguous only if both columns are spelled the same.

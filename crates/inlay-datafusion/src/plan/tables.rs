@@ -13,16 +13,16 @@ use datafusion::common::{ScalarValue, TableReference, plan_datafusion_err, plan_
 use datafusion::datasource::{MemTable, ViewTable};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{
-    self, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableVersion,
+    self, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, TableVersion,
 };
 use inlay_iceberg::catalog::{Kind, Name};
 use inlay_iceberg::types::UTC;
-use inlay_iceberg::{Selector, Table, Version};
+use inlay_iceberg::{Selector, Table, Version, View};
 
 use super::Planner;
 use super::catalog::InlayCatalog;
 use super::files::READERS;
-use super::mentions::{Mention, TABLE_CHANGES};
+use super::mentions::{Mention, Mentions, TABLE_CHANGES};
 use super::names::{Suffix, parts, spell};
 use crate::Result;
 use crate::error::{Lift, unsupported};
@@ -71,6 +71,15 @@ impl Planner {
     }
 
     pub(super) async fn find(&self, mention: &Mention, hidden_columns: bool) -> Result<Found> {
+        let is_file = |part: &Ident| part.quote_style == Some('\'');
+        let home = match mention.arguments.is_some() || parts(&mention.name)?.iter().any(is_file) {
+            true => self.lasting(),
+            false => self.home_of(&mention.name)?,
+        };
+        home.find_here(mention, hidden_columns).await
+    }
+
+    async fn find_here(&self, mention: &Mention, hidden_columns: bool) -> Result<Found> {
         let (written, version) = (&mention.name, mention.version.as_ref());
         if let Some(arguments) = &mention.arguments {
             let is_called = |own: &str| written.to_string().eq_ignore_ascii_case(own);
@@ -189,7 +198,13 @@ impl Planner {
             }
             Some(TableVersion::TimestampAsOf(time)) => {
                 let zone = Zone::of_session(self.state.config_options())?;
-                Selector::Time(millis(&self.constant(time.clone()).await?, zone.as_ref())?)
+                let mut time = self.constant(time.clone()).await?;
+                // As in Spark, a number counts the seconds since 1970.
+                if time.data_type().is_integer() {
+                    let seconds = DataType::Timestamp(TimeUnit::Second, Some(UTC.into()));
+                    time = time.cast_to(&DataType::Int64)?.cast_to(&seconds)?;
+                }
+                Selector::Time(millis(&time, zone.as_ref())?)
             }
             Some(other) => {
                 return unsupported(format!("{other} (use VERSION AS OF or TIMESTAMP AS OF)"));
@@ -271,24 +286,54 @@ impl Planner {
         if self.views.contains(name) || self.views.len() >= 32 {
             return plan_err!("the view {name} refers to itself, or to over 32 levels of views");
         }
+        let mut within = self.lasting().into_owned();
+        if self.is_temporary() {
+            within.values = Arc::new(self.values.named());
+        } else {
+            // Any session may read it.
+            (within.values, within.macros, within.temporary) = Default::default();
+            within.catalog = self.own_catalog().to_owned();
+        }
         Ok(Self {
-            catalog: self.own_catalog().to_owned(),
-            namespace,
+            namespace: if within.is_ours(&within.catalog) {
+                namespace
+            } else {
+                within.namespace
+            },
             views: [&self.views[..], std::slice::from_ref(name)].concat(),
-            parameters: None,
             target_columns: None,
             reads_batch: false,
-            ..self.clone()
+            ..within
         })
+    }
+
+    fn query_of(&self, name: &Name, view: &View) -> Result<Box<Query>> {
+        let depth = self.state.config_options().sql_parser.recursion_limit.get();
+        match syntax::parse(view.sql().lift()?, depth)? {
+            Statement::Query(query) => Ok(query),
+            _ => plan_err!("the text of the view {name} is not a query"),
+        }
+    }
+
+    /// The tables and views that a view names. Those of another engine's view are not known.
+    pub(crate) async fn read_by_view(&self, name: &Name) -> Result<Vec<Name>> {
+        let view = self.transaction.view(name).await.lift()?;
+        let Ok(query) = self.query_of(name, &view) else {
+            return Ok(Vec::new());
+        };
+        let (within, mut names) = (self.within_view(name, view.namespace())?, Vec::new());
+        for mention in Mentions::default().of(&query).tables.into_values() {
+            let home = within.home_of(&mention.name)?;
+            if mention.arguments.is_none() && home.is_temporary() == self.is_temporary() {
+                names.extend(home.resolve(&parts(&mention.name)?)?.map(|found| found.0));
+            }
+        }
+        Ok(names)
     }
 
     pub(crate) async fn view(&self, name: &Name) -> Result<Arc<dyn TableProvider>> {
         let view = self.transaction.view(name).await.lift()?;
-        let sql = view.sql().lift()?;
-        let depth = self.state.config_options().sql_parser.recursion_limit.get();
-        let Statement::Query(query) = syntax::parse(sql, depth)? else {
-            return plan_err!("the text of the view {name} is not a query");
-        };
+        let (sql, query) = (view.sql().lift()?, self.query_of(name, &view)?);
         let planner = self.within_view(name, view.namespace())?;
         let plan = planner.query(query).await.map_err(position::elsewhere)?;
         // A table under `SELECT *` may have gained or reordered columns since.

@@ -76,6 +76,7 @@ impl Planner {
             condition: None,
             action: lower::Action::Insert((0..source_columns.len()).map(new).collect()),
         };
+        let returned = self.rows_to_return(&sides.target.table)?;
         let change = RowChange {
             operation: Operation::Upsert,
             target: sides.target,
@@ -83,7 +84,7 @@ impl Planner {
             condition,
             clauses: matched.into_iter().chain([insert]).collect(),
         };
-        (change.lower()?).map_plans(&|plan| self.bind_parameters(plan))
+        (change.lower_returning(returned)?).map_plans(&|plan| self.bind_parameters(plan))
     }
 }
 

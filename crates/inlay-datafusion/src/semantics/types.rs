@@ -31,21 +31,95 @@ impl TypePlanner for Types {
             return Ok(Some(field));
         }
         // At the top level, a session's settings choose the Arrow type of strings.
-        let ours = plan(sql)?.filter(|field| *field.data_type() != DataType::Utf8);
+        let is_known = own_spelling(sql, Use::Cast).is_none();
+        let ours =
+            plan(sql, Use::Cast)?.filter(|field| *field.data_type() != DataType::Utf8 || !is_known);
         Ok(ours.map(|field| Arc::new(field.with_name(WRITTEN))))
     }
 }
 
 /// The nullable, unnamed field of a type that a column can have.
 pub(crate) fn column_type(sql: &ast::DataType) -> Result<Field> {
-    plan(sql)?.map_or_else(
+    plan(sql, Use::Column)?.map_or_else(
         || unsupported(format!("the type {sql} in an Iceberg table")),
         Ok,
     )
 }
 
-fn plan(sql: &ast::DataType) -> Result<Option<Field>> {
+/// What a type is written for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Cast,
+    Column,
+}
+
+/// Inlay's own spelling of what another engine calls a type. One that Iceberg lacks becomes the next larger.
+fn own_spelling(sql: &ast::DataType, used: Use) -> Option<ast::DataType> {
     use ast::DataType as S;
+    let digits = |precision| S::Decimal(ExactNumberInfo::Precision(precision));
+    let timestamp = |digits, zone| S::Timestamp(Some(if digits > 6 { 9 } else { 6 }), zone);
+    Some(match sql {
+        S::Int16 | S::UTinyInt | S::UInt8 => S::SmallInt(None),
+        S::Int32 | S::MediumInt(_) | S::USmallInt | S::UInt16 => S::Int(None),
+        S::Int64 | S::UInt32 => S::BigInt(None),
+        S::UBigInt | S::UInt64 => digits(20),
+        S::HugeInt | S::Int128 => digits(38),
+        S::Float32 => S::Real,
+        S::Float64 => S::DoublePrecision,
+        S::Character(_)
+        | S::CharacterVarying(_)
+        | S::CharVarying(_)
+        | S::Nvarchar(_)
+        | S::Clob(_) => S::Text,
+        S::TinyText | S::MediumText | S::LongText | S::JSON | S::JSONB => S::Text,
+        S::Bytes(_) | S::Varbinary(Some(BinaryLength::IntegerLength { .. })) | S::LongBlob => {
+            S::Bytea
+        }
+        S::Custom(name, arguments) => {
+            let numbers: Vec<u64> = arguments
+                .iter()
+                .map(|of| of.parse().ok())
+                .collect::<Option<_>>()?;
+            match (name.to_string().to_uppercase().as_str(), &numbers[..]) {
+                ("BYTE" | "BYTEINT" | "INT1", []) => S::TinyInt(None),
+                ("SHORT", []) => S::SmallInt(None),
+                ("UINTEGER", []) => S::BigInt(None),
+                ("NUMBER", []) => digits(38),
+                ("NUMBER", &[precision]) => digits(precision),
+                ("NUMBER", &[precision, scale]) => S::Decimal(ExactNumberInfo::PrecisionAndScale(
+                    precision,
+                    scale.try_into().ok()?,
+                )),
+                ("VARCHAR2" | "NVARCHAR2" | "NCHAR" | "BPCHAR", _) => S::Text,
+                ("DATETIME2" | "TIMESTAMP_US", []) => timestamp(6, TimezoneInfo::None),
+                ("TIMESTAMP_TZ" | "DATETIMEOFFSET", []) => timestamp(6, TimezoneInfo::Tz),
+                ("TIMESTAMP_TZ" | "TIMESTAMP_LTZ", &[digits @ ..=9]) => {
+                    timestamp(digits, TimezoneInfo::Tz)
+                }
+                ("TIMESTAMP_S" | "TIMESTAMP_MS", []) if used == Use::Column => {
+                    timestamp(6, TimezoneInfo::None)
+                }
+                _ => return None,
+            }
+        }
+        // A cast to the rest has a meaning of its own in DataFusion, or would not cut what it should.
+        _ if used == Use::Cast => return None,
+        S::TinyIntUnsigned(_) | S::SmallIntUnsigned(_) => S::Int(None),
+        S::IntUnsigned(_) | S::IntegerUnsigned(_) => S::BigInt(None),
+        S::BigIntUnsigned(_) => digits(20),
+        S::Timestamp(Some(digits @ ..=9), zone) => timestamp(*digits, *zone),
+        S::TimestampNtz(Some(digits @ ..=9)) | S::Datetime(Some(digits @ ..=9)) => {
+            timestamp(*digits, TimezoneInfo::None)
+        }
+        S::Time(Some(..=6), zone) => S::Time(None, *zone),
+        _ => return None,
+    })
+}
+
+fn plan(sql: &ast::DataType, used: Use) -> Result<Option<Field>> {
+    use ast::DataType as S;
+    let (plan, own) = (|sql: &S| plan(sql, used), own_spelling(sql, used));
+    let sql = own.as_ref().unwrap_or(sql);
     let inner = |sql: &S| match plan(sql)? {
         None if matches!(sql, S::Interval { .. }) => {
             let interval = DataType::Interval(IntervalUnit::MonthDayNano);

@@ -121,6 +121,7 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
             Alteration::Column(ColumnChange::SetDefault(id, value))
         }
         Alter::DropNotNull(path) => Alteration::Column(ColumnChange::MakeOptional(id(&path)?)),
+        Alter::SetNotNull(path) => Alteration::NotNull(id(&path)?),
         Alter::Move(path, place) => {
             Alteration::Column(ColumnChange::Move(id(&path)?, position(&path, place)?))
         }

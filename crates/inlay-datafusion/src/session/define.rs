@@ -3,17 +3,15 @@
 use datafusion::arrow::datatypes::Fields;
 use datafusion::catalog::information_schema::INFORMATION_SCHEMA;
 use datafusion::common::plan_err;
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query};
-use inlay_iceberg::ViewDefinition;
+use datafusion::sql::sqlparser::ast::ObjectName;
 use inlay_iceberg::catalog::Kind;
-use itertools::Itertools;
 
 use super::alter::alter;
-use super::index;
+use super::{drop, index, views};
+use crate::Result;
 use crate::error::Lift;
 use crate::plan::Planner;
-use crate::syntax::ast::{Definition, Existing};
-use crate::{Result, syntax};
+use crate::syntax::ast::{Alter, Definition};
 
 pub(super) fn is_ours(planner: &Planner, definition: &Definition) -> Result<bool> {
     use Definition as D;
@@ -22,7 +20,7 @@ pub(super) fn is_ours(planner: &Planner, definition: &Definition) -> Result<bool
             Ok(planner.own_schema(name)?.is_some())
         }
         D::CreateTable(name, _)
-        | D::CreateView { name, .. }
+        | D::CreateView(name, _)
         | D::CreateIndex { table: name, .. }
         | D::DropIndex { table: name, .. }
         | D::Drop { name, .. }
@@ -52,10 +50,14 @@ pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<
             }
             Ok("CREATE SCHEMA")
         }
-        Definition::DropSchema { name, if_exists } => {
+        Definition::DropSchema {
+            name,
+            if_exists,
+            cascade,
+        } => {
             let name = schema(&name)?;
             if !if_exists || transaction.has_namespace(&name).lift()? {
-                transaction.drop_namespace(&name).lift()?;
+                drop::schema(planner, &name, cascade).await?;
             }
             Ok("DROP SCHEMA")
         }
@@ -63,13 +65,7 @@ pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<
             .create_table(&name, table, Fields::empty())
             .await
             .map(|_| "CREATE TABLE"),
-        Definition::CreateView {
-            name,
-            existing,
-            columns,
-            query,
-            sql,
-        } => create_view(planner, &name, existing, &columns, query, sql)
+        Definition::CreateView(name, view) => views::create(planner, &name, view)
             .await
             .map(|()| "CREATE VIEW"),
         Definition::CreateIndex {
@@ -92,10 +88,12 @@ pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<
             name,
             if_exists,
             purge,
+            dependents,
         } => {
             let name = name_of(&name, kind, if_exists)?;
             if !if_exists || transaction.kind(&name).lift()?.is_some() {
-                match purge {
+                drop::views_on(planner, &name, dependents).await?;
+                match purge || planner.is_temporary() && kind == Kind::Table {
                     true => transaction.purge(&name).await.lift()?,
                     false => transaction.drop(&name, kind).await.lift()?,
                 }
@@ -119,7 +117,13 @@ pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<
                 }
                 Some(_) => {
                     for change in changes {
-                        alter(planner, &name, change).await?;
+                        match (kind, change) {
+                            (
+                                Kind::View,
+                                change @ (Alter::SetProperties(_) | Alter::UnsetProperties { .. }),
+                            ) => views::alter(planner, &name, change).await?,
+                            (_, change) => alter(planner, &name, change).await?,
+                        }
                     }
                 }
             }
@@ -129,63 +133,4 @@ pub(super) async fn define(planner: &Planner, definition: Definition) -> Result<
             })
         }
     }
-}
-
-async fn create_view(
-    planner: &Planner,
-    name: &ObjectName,
-    existing: Existing,
-    names: &[Ident],
-    query: Box<Query>,
-    mut sql: String,
-) -> Result<()> {
-    let name = planner.name(name)?;
-    if existing == Existing::Keep && planner.transaction.kind(&name).lift()?.is_some() {
-        return Ok(());
-    }
-    // It is planned as it will be read, so it cannot depend on this session or on itself.
-    let namespace = planner
-        .own_schema(&ObjectName(Vec::new()))?
-        .unwrap_or_else(|| name.namespace.clone());
-    let within_view = planner.within_view(&name, namespace.clone())?;
-    let plan = within_view.query(query).await?;
-    if !plan.get_parameter_names()?.is_empty() {
-        return plan_err!("a view cannot have parameters");
-    }
-    let mut columns = planner.columns_of(&plan)?;
-    if !names.is_empty() {
-        if names.len() != columns.len() {
-            return plan_err!(
-                "the view has {} columns, but its query gives {}",
-                names.len(),
-                columns.len()
-            );
-        }
-        let mut list = names.iter().map(|name| syntax::quoted(&name.value));
-        let own = || columns.iter().map(|column| column.name());
-        // By name where that is possible, since the columns of a `*` can move.
-        sql = if own().all_unique() && own().all(|name| syntax::quoted(name) == *name) {
-            let mut items = own()
-                .zip(list)
-                .map(|(column, name)| format!("\"{column}\" AS {name}"));
-            format!("SELECT {} FROM (\n{sql}\n) AS v", items.join(", "))
-        } else {
-            format!("SELECT * FROM (\n{sql}\n) AS v ({})", list.join(", "))
-        };
-        columns = columns
-            .iter()
-            .zip(names)
-            .map(|(column, name)| (**column).clone().with_name(&name.value))
-            .collect();
-    }
-    let definition = ViewDefinition {
-        sql,
-        namespace,
-        columns,
-    };
-    planner
-        .transaction
-        .create_view(&name, definition, existing == Existing::Replace)
-        .await
-        .lift()
 }

@@ -13,7 +13,7 @@ use super::{define, export, procedures, show, zone};
 use crate::error::unsupported;
 use crate::files::folder::UsedFolder;
 use crate::plan::Planner;
-use crate::syntax::ast::Statement;
+use crate::syntax::ast::{Definition, Show, Statement, WriteKind};
 use crate::write::run::run;
 use crate::{Result, WriteReport, cdc};
 
@@ -30,6 +30,7 @@ pub(super) async fn execute(
     sql: &str,
 ) -> Result<Executed> {
     let rows = |batch: RecordBatch| Ok(Executed::Rows(Box::new(context.read_batch(batch)?)));
+    let planner = planner_for(planner, &statement).await?;
     if !is_ours(&planner, &statement)? {
         return foreign(context, &planner, sql).await;
     }
@@ -46,6 +47,26 @@ pub(super) async fn execute(
             Some(write) => Executed::Written(run(&write, &planner.state).await?.0),
             None => Executed::Done("CREATE TABLE"),
         }),
+        Statement::Returning(write, clause) => {
+            let (write, query) = planner.returning(*write, clause).await?;
+            if planner.transaction.is_torn() {
+                return exec_err!("the catalog has changed");
+            }
+            run(&write, &planner.state).await?;
+            // If an item fails on a row, nothing must be committed.
+            let rows = frame(&planner, query);
+            let (none, batches) = (
+                RecordBatch::new_empty(rows.schema().inner().clone()),
+                rows.collect().await?,
+            );
+            let batches = if batches.is_empty() {
+                vec![none]
+            } else {
+                batches
+            };
+            Ok(Executed::Rows(Box::new(context.read_batches(batches)?)))
+        }
+        Statement::Local(local) => planner.define_local(local).await.map(Executed::Done),
         Statement::Apply(apply) => Ok(Executed::Written(
             match Box::pin(planner.apply_changes(*apply)).await? {
                 Some(apply) => Box::pin(apply.run(&planner.state)).await?,
@@ -90,10 +111,40 @@ pub(super) async fn execute(
     }
 }
 
+/// The planner of the warehouse that a statement is about, which may be that of the temporary tables.
+async fn planner_for(planner: Planner, statement: &Statement) -> Result<Planner> {
+    use Definition as D;
+    let (name, creates_temporary) = match statement {
+        Statement::Write(write) | Statement::Returning(write, _) => match &write.kind {
+            WriteKind::Create(table, _) => (&write.table, Some(table.is_temporary)),
+            _ => (&write.table, None),
+        },
+        Statement::Define(D::CreateTable(name, table)) => (name, Some(table.is_temporary)),
+        Statement::Define(D::CreateView(name, view)) => (name, Some(view.is_temporary)),
+        Statement::Apply(apply) => (&apply.table, None),
+        Statement::Show(Show::Create(name) | Show::Properties(name) | Show::Indexes(name))
+        | Statement::Define(
+            D::CreateIndex { table: name, .. }
+            | D::DropIndex { table: name, .. }
+            | D::Drop { name, .. }
+            | D::Alter { name, .. },
+        ) => (name, None),
+        Statement::Explain(_, statement) => return Box::pin(planner_for(planner, statement)).await,
+        _ => return Ok(planner),
+    };
+    match creates_temporary {
+        Some(true) => planner.creating_temporary(name).await,
+        Some(false) => Ok(planner),
+        None => Ok(planner.home_of(name)?.into_owned()),
+    }
+}
+
 /// A statement that changes something in another catalog of the context is DataFusion's.
 fn is_ours(planner: &Planner, statement: &Statement) -> Result<bool> {
     match statement {
-        Statement::Write(write) => planner.is_own_target(&write.table),
+        Statement::Write(write) | Statement::Returning(write, _) => {
+            planner.is_own_target(&write.table)
+        }
         Statement::Define(definition) => define::is_ours(planner, definition),
         Statement::Explain(_, statement) => is_ours(planner, statement),
         _ => Ok(true),
@@ -155,6 +206,7 @@ async fn explain(
             Some(write) => write.into_plan()?,
             None => return plan_err!("the table already exists, so there is nothing to explain"),
         },
+        Statement::Returning(..) => return unsupported("EXPLAIN of a write with RETURNING"),
         Statement::Apply(_) => return unsupported("EXPLAIN of APPLY CHANGES"),
         _ => return unsupported("EXPLAIN of a statement that is not a query or a write"),
     };

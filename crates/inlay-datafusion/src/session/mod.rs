@@ -3,12 +3,13 @@
 //! - [`Session`] keeps the open transaction, and gives any other statement one of its own.
 //! - [`statement`] is its builder of a statement with parameters.
 //! - [`attach`] adds Inlay to a context, with the [`query_planner`], which may run a [query on workers](query_on_workers).
-//! - [`execute`] carries one statement out, with [`define`], [`alter`], [`refs`], [`index`], [`export`], [`procedures`] and [`show`].
+//! - [`execute`] carries one statement out, with [`define`], [`views`], [`drop`](mod@drop), [`alter`], [`refs`], [`index`], [`export`], [`procedures`] and [`show`].
 //! - [`zone`] sets the time zone, and shows results in it.
 
 mod alter;
 mod attach;
 mod define;
+mod drop;
 mod execute;
 mod export;
 mod index;
@@ -18,6 +19,7 @@ mod query_planner;
 mod refs;
 mod show;
 mod statement;
+mod views;
 mod zone;
 
 pub use self::statement::{Response, StatementBuilder};
@@ -31,14 +33,17 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use futures::{FutureExt, TryStreamExt};
+use futures::{FutureExt, TryFutureExt, TryStreamExt};
 use inlay_iceberg::catalog::DEFAULT_NAMESPACE;
 use inlay_iceberg::{Transaction, Warnings};
 use tokio::sync::{Mutex, MutexGuard};
 
 use self::execute::{Executed, execute};
 use crate::error::{Lift, unsupported};
+use crate::placement::Workers;
 use crate::plan::Planner;
+use crate::plan::locals::Locals;
+use crate::plan::temporary::TemporaryWork;
 use crate::syntax::ast::Statement;
 use crate::write::lower::node::count_row;
 use crate::write::run::replay::Replays;
@@ -98,10 +103,17 @@ pub enum Outcome {
 enum Open {
     #[default]
     None,
-    /// With whether one of its queries failed as its rows were read.
-    Running(Transaction, Arc<AtomicBool>),
+    Running(Running),
     /// A statement failed or was cancelled. Committing the rest would publish part of the work.
     Failed,
+}
+
+#[derive(Debug)]
+struct Running {
+    transaction: Transaction,
+    temporary: TemporaryWork,
+    /// Whether one of its queries failed as its rows were read.
+    has_failed: Arc<AtomicBool>,
 }
 
 #[derive(Clone)]
@@ -181,6 +193,10 @@ impl Session {
     /// ```
     pub fn attach(context: &SessionContext, warehouse: Warehouse) -> Result<Self> {
         attach::attach(context, &warehouse.0)?;
+        let state = context.state_ref();
+        if state.read().config().get_extension::<Locals>().is_none() {
+            (state.write().config_mut()).set_extension(Arc::<Locals>::default());
+        }
         Ok(Self {
             context: Context(context.clone()),
             warehouse: warehouse.0,
@@ -310,7 +326,7 @@ impl Session {
 
     async fn current(&self) -> MutexGuard<'_, Open> {
         let mut open = self.open.lock().await;
-        if matches!(&*open, Open::Running(_, failed) if failed.load(Ordering::Relaxed)) {
+        if matches!(&*open, Open::Running(running) if running.has_failed.load(Ordering::Relaxed)) {
             *open = Open::Failed;
         }
         open
@@ -319,7 +335,7 @@ impl Session {
     /// An error among the rows fails the open transaction.
     async fn stream(&self, rows: DataFrame) -> Result<SendableRecordBatchStream> {
         let open = match &*self.open.lock().await {
-            Open::Running(transaction, failed) => Some((transaction.clone(), failed.clone())),
+            Open::Running(of) => Some((of.transaction.clone(), of.has_failed.clone())),
             _ => None,
         };
         let Some((transaction, failed)) = open else {
@@ -355,7 +371,7 @@ impl Session {
     ) -> Result<(Executed, Warnings)> {
         let open = self.current().await;
         let warnings = match &*open {
-            Open::Running(transaction, _) => transaction.warehouse().warnings().clone(),
+            Open::Running(running) => running.transaction.warehouse().warnings().clone(),
             Open::None | Open::Failed => Warnings::kept(),
         };
         // A transaction has one list, which may still hold those of its last statement.
@@ -380,14 +396,24 @@ impl Session {
         let mut state = self.context().state();
         state.config_mut().set_extension(Arc::new(warnings.clone()));
         let statement = syntax::parse(sql, state.config_options().sql_parser.recursion_limit.get());
-        let run = |statement: Statement, transaction| {
-            let mut state = state.clone();
+        let run = |statement: Statement, transaction: Transaction, temporary: TemporaryWork| {
+            let (mut state, parameters) = (state.clone(), parameters.clone());
             if !is_in_transaction && statement.may_run_again() {
                 state = replays.next_attempt(state);
             }
-            let mut planner = Planner::new(state, transaction).with_parameters(parameters.clone());
-            planner.is_in_transaction = is_in_transaction;
-            execute(self.context(), planner, statement, sql)
+            async move {
+                temporary
+                    .begin(&state, transaction.warehouse(), false)
+                    .await?;
+                // Their files are only on this machine.
+                if temporary.is_named_in(sql) {
+                    Workers::take_from(&mut state);
+                }
+                let mut planner =
+                    Planner::new(state, transaction).in_session(parameters, temporary);
+                planner.is_in_transaction = is_in_transaction;
+                Box::pin(execute(self.context(), planner, statement, sql)).await
+            }
         };
         // Until it is put back, a failure or a cancellation leaves the transaction failed.
         let was = if matches!(*open, Open::None) {
@@ -397,7 +423,11 @@ impl Session {
         };
         match (was, statement) {
             (Open::None, Ok(Statement::Begin)) => {
-                *open = Open::Running(warehouse.begin().await.lift()?, Arc::default());
+                *open = Open::Running(Running {
+                    transaction: warehouse.begin().await.lift()?,
+                    temporary: TemporaryWork::default(),
+                    has_failed: Arc::default(),
+                });
                 Ok(Executed::Done("BEGIN"))
             }
             (Open::None, Ok(Statement::Commit | Statement::Rollback)) => {
@@ -406,16 +436,22 @@ impl Session {
             (Open::None, statement) => {
                 drop(open);
                 let statement = statement?;
-                let is_lazy = matches!(statement, Statement::Query(_) | Statement::Write(_));
-                autocommit(&warehouse, is_lazy, |transaction| {
-                    run(statement.clone(), transaction)
-                })
-                .await
+                let is_lazy = matches!(
+                    statement,
+                    Statement::Query(_) | Statement::Write(_) | Statement::Returning(..)
+                );
+                let attempts = autocommit(&warehouse, is_lazy, |transaction| {
+                    let temporary = TemporaryWork::default();
+                    run(statement.clone(), transaction, temporary.clone())
+                        .map_ok(|executed| (executed, temporary))
+                });
+                let (executed, temporary) = attempts.await?;
+                temporary.commit().await.map(|()| executed)
             }
             (was, Ok(Statement::Rollback)) => {
                 *open = Open::None;
-                if let Open::Running(transaction, _) = was {
-                    transaction.rollback().await;
+                if let Open::Running(running) = was {
+                    running.transaction.rollback().await;
                 }
                 Ok(Executed::Done("ROLLBACK"))
             }
@@ -426,25 +462,25 @@ impl Session {
             (Open::Failed, _) => {
                 plan_err!("a statement of the transaction failed; end it with ROLLBACK")
             }
-            (Open::Running(transaction, _), Ok(Statement::Commit)) => {
+            (Open::Running(running), Ok(Statement::Commit)) => {
                 *open = Open::None;
-                transaction
-                    .commit_with_upkeep()
-                    .await
-                    .lift()
-                    .map(|()| Executed::Done("COMMIT"))
+                running.transaction.commit_with_upkeep().await.lift()?;
+                (running.temporary.commit().await).map(|()| Executed::Done("COMMIT"))
             }
-            (Open::Running(transaction, failed), statement) => {
+            (Open::Running(running), statement) => {
+                let transaction = running.transaction.clone();
                 let result = match statement {
                     Ok(Statement::Foreign { is_setting: false }) => {
                         unsupported("this statement inside a transaction")
                     }
-                    Ok(statement) => run(statement, transaction.clone()).await,
+                    Ok(statement) => {
+                        run(statement, transaction.clone(), running.temporary.clone()).await
+                    }
                     Err(error) => Err(error),
                 };
                 match result {
                     Ok(executed) => {
-                        *open = Open::Running(transaction, failed);
+                        *open = Open::Running(running);
                         Ok(executed)
                     }
                     Err(error) => {

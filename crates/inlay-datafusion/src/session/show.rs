@@ -10,13 +10,14 @@ use datafusion::sql::sqlparser::ast::ObjectName;
 use iceberg::spec::{NullOrder, SortDirection, Transform};
 use inlay_iceberg::catalog::{Kind, Name};
 use inlay_iceberg::types::{Form, arrow_schema, is_uuid};
-use inlay_iceberg::{Table, write_default};
+use inlay_iceberg::{Table, Transaction, View, write_default};
 use itertools::Itertools;
 
 use super::{index, procedures};
 use crate::Result;
 use crate::error::Lift;
 use crate::plan::Planner;
+use crate::plan::temporary::TEMPORARY;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::types::spelled;
 use crate::syntax::ast::Show;
@@ -31,6 +32,19 @@ pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
         }
         Show::Procedures => rows(["procedure_name", "parameters"], procedures::signatures()),
         Show::Tables(only, schema) => {
+            if let Some(catalog) = &schema
+                && catalog
+                    .to_string()
+                    .eq_ignore_ascii_case(planner.own_catalog())
+                && planner.existing_schema(catalog).is_err()
+            {
+                let schemas = transaction.namespaces(true).lift()?;
+                return tables(
+                    schemas.into_iter().map(|schema| (transaction, schema)),
+                    only,
+                );
+            }
+            let temporary = planner.temporary.transaction().filter(|_| schema.is_none());
             let schema = schema.unwrap_or(ObjectName(Vec::new()));
             planner.existing_schema(&schema)?;
             let elsewhere = || {
@@ -40,13 +54,8 @@ pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
                 )
             };
             let schema = planner.own_schema(&schema)?.ok_or_else(elsewhere)?;
-            let mut listed = transaction.list(&schema).lift()?;
-            listed.retain(|_, kind| only.is_none_or(|only| only == *kind));
-            let row = |(name, kind): (String, Kind)| [schema.clone(), name, kind.to_string()];
-            rows(
-                ["schema_name", "table_name", "kind"],
-                listed.into_iter().map(row),
-            )
+            let temporary = temporary.map(|own| (own, TEMPORARY.to_owned()));
+            tables([(transaction, schema)].into_iter().chain(temporary), only)
         }
         Show::Columns(query) => {
             let plan = planner.analysed(&planner.query(query).await?)?;
@@ -65,24 +74,61 @@ pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
             rows(["column_name", "data_type", "is_nullable"], columns)
         }
         Show::Properties(name) => {
-            let table = planner.known_table(&name).await?;
-            let pairs = properties(&table).map(|(key, value)| [key.clone(), value.clone()]);
-            rows(["key", "value"], pairs)
+            let name = planner.known_name(&name, Kind::Table)?;
+            let all = match transaction.kind(&name).lift()? {
+                Some(Kind::View) => transaction.view(&name).await.lift()?.properties().clone(),
+                _ => (transaction
+                    .table(&name)
+                    .await
+                    .lift()?
+                    .metadata()
+                    .properties())
+                .clone(),
+            };
+            rows(["key", "value"], all.into_iter().sorted().map(Into::into))
         }
         Show::Indexes(name) => index::show(planner, &name).await,
         Show::Create(name) => {
             let name = planner.known_name(&name, Kind::Table)?;
             let text = match transaction.kind(&name).lift()? {
-                Some(Kind::View) => format!(
-                    "CREATE VIEW {} AS\n{}",
-                    full(&name),
-                    transaction.view(&name).await.lift()?.sql().lift()?
-                ),
+                Some(Kind::View) => create_view(&name, &transaction.view(&name).await.lift()?)?,
                 _ => create_table(&transaction.table(&name).await.lift()?)?,
             };
             rows(["statement"], [[text]])
         }
     }
+}
+
+fn tables<'a>(
+    schemas: impl Iterator<Item = (&'a Transaction, String)>,
+    only: Option<Kind>,
+) -> Result<RecordBatch> {
+    let mut all = Vec::new();
+    for (transaction, schema) in schemas {
+        let mut listed = transaction.list(&schema).lift()?;
+        listed.retain(|_, kind| only.is_none_or(|only| only == *kind));
+        all.extend(
+            (listed.into_iter()).map(|(name, kind)| [schema.clone(), name, kind.to_string()]),
+        );
+    }
+    rows(["schema_name", "table_name", "kind"], all)
+}
+
+fn create_view(name: &Name, view: &View) -> Result<String> {
+    let (columns, mut head) = (view.schema().as_struct().fields(), full(name));
+    if columns.iter().any(|column| column.doc.is_some()) {
+        let mut columns = columns.iter().map(|column| match &column.doc {
+            Some(doc) => format!("{} COMMENT {}", quoted(&column.name), string(doc)),
+            None => quoted(&column.name),
+        });
+        head += &format!(" ({})", columns.join(", "));
+    }
+    if !view.properties().is_empty() {
+        let pairs = view.properties().iter().sorted();
+        let mut pairs = pairs.map(|(key, value)| format!("{} = {}", string(key), string(value)));
+        head += &format!(" TBLPROPERTIES ({})", pairs.join(", "));
+    }
+    Ok(format!("CREATE VIEW {head} AS\n{}", view.sql().lift()?))
 }
 
 fn rows<const N: usize>(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::common::format::ExplainStatementOptions;
 use datafusion::sql::parser::CopyToStatement;
 use datafusion::sql::sqlparser::ast::{
-    DataType, Expr, Ident, ObjectName, Query, TableFactor, TableWithJoins, With,
+    DataType, Expr, Ident, ObjectName, Query, SelectItem, TableFactor, TableWithJoins, With,
 };
 use iceberg::spec::Transform;
 use inlay_iceberg::catalog::Kind;
@@ -27,6 +27,8 @@ pub(crate) enum Statement {
     /// COPY TO. Without options of its own, it has DataFusion's clauses.
     Copy(CopyToStatement, Option<FileOptions>),
     Write(Box<Write>),
+    /// A write with a RETURNING clause.
+    Returning(Box<Write>, Returning),
     Apply(Box<ApplyChanges>),
     Explain(ExplainStatementOptions, Box<Statement>),
     Define(Definition),
@@ -40,6 +42,7 @@ pub(crate) enum Statement {
         message: Option<String>,
     },
     Use(ObjectName),
+    Local(Local),
     Begin,
     Commit,
     Rollback,
@@ -47,6 +50,32 @@ pub(crate) enum Statement {
     Foreign {
         is_setting: bool,
     },
+}
+
+/// A statement about what only the session knows.
+#[derive(Debug, Clone)]
+pub(crate) enum Local {
+    /// Without a value it is RESET VARIABLE.
+    SetVariable(Ident, Option<Box<Expr>>),
+    CreateMacro(Ident, Existing, Arc<Macro>),
+    DropMacro {
+        name: Ident,
+        if_exists: bool,
+    },
+}
+
+/// An expression with parameters, some of which may have a default.
+#[derive(Debug)]
+pub(crate) struct Macro {
+    pub(crate) parameters: Vec<(Ident, Option<Expr>)>,
+    pub(crate) body: Expr,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Returning {
+    /// What the target is called in the items.
+    pub(crate) alias: Option<Ident>,
+    pub(crate) items: Vec<SelectItem>,
 }
 
 /// A statement that writes rows.
@@ -60,11 +89,7 @@ pub(crate) struct Write {
 #[derive(Debug, Clone)]
 pub(crate) enum WriteKind {
     Create(CreateTable, Box<Query>),
-    Insert {
-        columns: Vec<Ident>,
-        overwrite: Overwrite,
-        rows: NewRows,
-    },
+    Insert(Insert),
     /// COPY FROM
     Load {
         columns: Vec<Ident>,
@@ -74,11 +99,32 @@ pub(crate) enum WriteKind {
     Change(Box<Change>),
 }
 
+#[derive(Debug, Clone)]
+pub(crate) struct Insert {
+    pub(crate) columns: Vec<Ident>,
+    pub(crate) matching: Matching,
+    pub(crate) evolve_schema: bool,
+    /// `PARTITION (column [= value], ...)`
+    pub(crate) partition: Vec<(Ident, Option<Expr>)>,
+    pub(crate) overwrite: Overwrite,
+    pub(crate) rows: NewRows,
+}
+
+/// How the columns of a source are paired with those of a table.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Matching {
+    ByPosition,
+    /// The source may lack columns of the table, but has no others.
+    ByName,
+}
+
 /// What an INSERT takes its rows from.
 #[derive(Debug, Clone)]
 pub(crate) enum NewRows {
     Query(Box<Query>),
     Literals(Arc<LiteralRows>),
+    /// `DEFAULT VALUES`
+    Defaults,
 }
 
 #[derive(Debug, Clone)]
@@ -86,8 +132,8 @@ pub(crate) enum Overwrite {
     Nothing,
     /// The partitions that are written to.
     Dynamic,
-    /// `PARTITION (column = value, ...)`
-    Static(Vec<(Ident, Expr)>),
+    /// Those that have the values of the PARTITION clause.
+    Static,
     /// `REPLACE WHERE`
     Where(Box<Expr>),
     /// The rows that have the keys of new ones.
@@ -152,6 +198,8 @@ pub(crate) struct Change {
     pub(crate) alias: Option<Ident>,
     pub(crate) sources: Vec<TableWithJoins>,
     pub(crate) condition: Option<Expr>,
+    /// The columns of `USING (key)`, which stands in the place of a condition.
+    pub(crate) shared_key: Vec<Ident>,
     pub(crate) clauses: Vec<Clause>,
     pub(crate) evolve_schema: bool,
 }
@@ -170,6 +218,12 @@ pub(crate) enum Action {
     UpdateAll,
     Insert(Vec<Path>, Vec<Expr>),
     InsertAll,
+    /// An UPDATE without SET.
+    UpdateFrom(Matching),
+    /// An INSERT without VALUES.
+    InsertFrom(Matching),
+    InsertDefaults,
+    Nothing,
 }
 
 #[derive(Debug, Clone)]
@@ -181,15 +235,10 @@ pub(crate) enum Definition {
     DropSchema {
         name: ObjectName,
         if_exists: bool,
+        cascade: bool,
     },
     CreateTable(ObjectName, CreateTable),
-    CreateView {
-        name: ObjectName,
-        existing: Existing,
-        columns: Vec<Ident>,
-        query: Box<Query>,
-        sql: String,
-    },
+    CreateView(ObjectName, CreateView),
     CreateIndex {
         name: Option<Ident>,
         if_not_exists: bool,
@@ -206,6 +255,7 @@ pub(crate) enum Definition {
         name: ObjectName,
         if_exists: bool,
         purge: bool,
+        dependents: Dependents,
     },
     Alter {
         kind: Kind,
@@ -213,6 +263,25 @@ pub(crate) enum Definition {
         if_exists: bool,
         changes: Vec<Alter>,
     },
+}
+
+/// What a DROP does about the views that read its table or view.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dependents {
+    Leave,
+    Cascade,
+    Restrict,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct CreateView {
+    pub(crate) existing: Existing,
+    pub(crate) is_temporary: bool,
+    /// Each with its comment.
+    pub(crate) columns: Vec<(Ident, Option<String>)>,
+    pub(crate) properties: HashMap<String, String>,
+    pub(crate) query: Box<Query>,
+    pub(crate) sql: String,
 }
 
 /// What a CREATE does if its name is taken.
@@ -226,9 +295,15 @@ pub(crate) enum Existing {
 #[derive(Debug, Clone)]
 pub(crate) struct CreateTable {
     pub(crate) existing: Existing,
+    /// Whether it is a REPLACE TABLE, which creates none.
+    pub(crate) must_exist: bool,
+    pub(crate) is_temporary: bool,
     pub(crate) columns: Vec<ColumnDefinition>,
+    /// Other names for the columns of its query.
+    pub(crate) names: Vec<Ident>,
     pub(crate) key: Option<Key>,
     pub(crate) partitioning: Vec<Term>,
+    pub(crate) order: Vec<SortKey>,
     pub(crate) properties: HashMap<String, String>,
 }
 
@@ -248,6 +323,9 @@ pub(crate) struct Term {
     pub(crate) transform: Transform,
     pub(crate) name: Option<Ident>,
 }
+
+/// A term with whether it descends, and whether nulls come first.
+pub(crate) type SortKey = (Term, bool, bool);
 
 #[derive(Debug, Clone)]
 pub(crate) enum Place {
@@ -271,6 +349,7 @@ pub(crate) enum Alter {
     RenameColumn(Path, Ident),
     SetType(Path, DataType),
     DropNotNull(Path),
+    SetNotNull(Path),
     /// Without a value it is DROP DEFAULT.
     SetDefault(Path, Option<Box<Expr>>),
     Move(Path, Place),
@@ -282,8 +361,7 @@ pub(crate) enum Alter {
         drop: Option<Term>,
         add: Option<Term>,
     },
-    /// Each key with whether it descends, and whether nulls come first.
-    OrderBy(Vec<(Term, bool, bool)>),
+    OrderBy(Vec<SortKey>),
     SetProperties(HashMap<String, String>),
     UnsetProperties {
         keys: Vec<String>,
@@ -310,6 +388,23 @@ pub(crate) enum When {
     Matched,
     NotMatched,
     NotMatchedBySource,
+}
+
+impl CreateTable {
+    /// One that says nothing but what to do if its name is taken.
+    pub(crate) fn new(existing: Existing) -> Self {
+        Self {
+            existing,
+            must_exist: false,
+            is_temporary: false,
+            columns: Vec::new(),
+            names: Vec::new(),
+            key: None,
+            partitioning: Vec::new(),
+            order: Vec::new(),
+            properties: HashMap::new(),
+        }
+    }
 }
 
 impl Statement {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use datafusion::common::plan_err;
-use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::ast::{Expr, Ident, LimitClause, Query, TableFactor, Value};
 use datafusion::sql::sqlparser::dialect::Precedence;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
@@ -11,11 +11,13 @@ use iceberg::spec::Transform;
 use inlay_iceberg::catalog::Kind;
 
 use super::ast::{
-    ColumnDefinition, CreateTable, Definition, Existing, Key, Statement, Term, Write, WriteKind,
+    ColumnDefinition, CreateTable, CreateView, Definition, Dependents, Existing, Key, Statement,
+    Term, Write, WriteKind,
 };
-use super::precedence;
 use super::script::Cursor;
+use super::types::data_type;
 use super::words::{Parsed, Words};
+use super::{precedence, statement, trino};
 use crate::Result;
 use crate::error::unsupported;
 
@@ -27,36 +29,25 @@ pub(super) fn definition(parser: &mut Parser<'_>, sql: &str) -> Result<Option<St
             name: parser.name()?,
         }
     } else if parser.takes_any(&["DROP SCHEMA", "DROP NAMESPACE", "DROP DATABASE"]) {
-        let definition = Definition::DropSchema {
+        Definition::DropSchema {
             if_exists: parser.takes("IF EXISTS"),
             name: parser.name()?,
-        };
-        parser.takes("RESTRICT");
-        definition
-    } else if let Some(existing) = create(parser, "TABLE")? {
-        return create_table(parser, existing).map(Some);
-    } else if let Some(existing) = create(parser, "VIEW")? {
-        let name = parser.name()?;
-        let columns = if parser.sees("AS") {
-            Vec::new()
-        } else {
-            parser.list(Parser::parse_identifier)?
-        };
-        parser.needs("AS")?;
-        let (mut cursor, start) = (Cursor::new(sql), parser.peek_token_ref().span.start);
-        let (query, next) = (parser.parse_query()?, parser.peek_token_ref());
-        let text = cursor.seek(start)..if next.token == Token::EOF {
-            sql.len()
-        } else {
-            cursor.seek(next.span.start)
-        };
-        Definition::CreateView {
-            name,
-            existing,
-            columns,
-            query,
-            sql: sql[text].trim_end().to_owned(),
+            cascade: dependents(parser) == Dependents::Cascade,
         }
+    } else if let Some((existing, is_temporary)) = create_local(parser, "TABLE")? {
+        let table = CreateTable {
+            is_temporary,
+            ..CreateTable::new(existing)
+        };
+        return create_table(parser, table).map(Some);
+    } else if parser.takes("REPLACE TABLE") {
+        let table = CreateTable {
+            must_exist: true,
+            ..CreateTable::new(Existing::Replace)
+        };
+        return create_table(parser, table).map(Some);
+    } else if let Some(kind) = create_local(parser, "VIEW")? {
+        Definition::CreateView(parser.name()?, create_view(parser, kind, sql)?)
     } else if parser.takes("CREATE INDEX") {
         Definition::CreateIndex {
             if_not_exists: parser.takes("IF NOT EXISTS"),
@@ -78,6 +69,7 @@ pub(super) fn definition(parser: &mut Parser<'_>, sql: &str) -> Result<Option<St
             if_exists: parser.takes("IF EXISTS"),
             name: parser.name()?,
             purge: kind == Kind::Table && parser.takes("PURGE"),
+            dependents: dependents(parser),
         }
     } else {
         return Ok(None);
@@ -94,6 +86,14 @@ pub(super) fn table_or_view(parser: &mut Parser<'_>, verb: &str) -> Option<Kind>
     kinds.find(|kind| parser.takes(&format!("{verb} {kind}")))
 }
 
+fn dependents(parser: &mut Parser<'_>) -> Dependents {
+    match (parser.takes("CASCADE"), parser.takes("RESTRICT")) {
+        (_, true) => Dependents::Restrict,
+        (true, _) => Dependents::Cascade,
+        _ => Dependents::Leave,
+    }
+}
+
 /// Takes `CREATE [OR REPLACE] noun [IF NOT EXISTS]`, if that comes next.
 pub(super) fn create(parser: &mut Parser<'_>, noun: &str) -> Result<Option<Existing>> {
     let replace = parser.takes(&format!("CREATE OR REPLACE {noun}"));
@@ -108,18 +108,78 @@ pub(super) fn create(parser: &mut Parser<'_>, noun: &str) -> Result<Option<Exist
     }
 }
 
-fn create_table(parser: &mut Parser<'_>, existing: Existing) -> Result<Statement> {
-    let name = parser.name()?;
-    let mut table = CreateTable {
-        existing,
-        columns: Vec::new(),
-        key: None,
-        partitioning: Vec::new(),
-        properties: HashMap::new(),
+/// The same, and whether `TEMPORARY` stands before the noun.
+pub(super) fn create_local(
+    parser: &mut Parser<'_>,
+    noun: &str,
+) -> Result<Option<(Existing, bool)>> {
+    for kind in ["", "TEMP ", "TEMPORARY ", "LOCAL TEMPORARY "] {
+        if let Some(existing) = create(parser, &format!("{kind}{noun}"))? {
+            return Ok(Some((existing, !kind.is_empty())));
+        }
+    }
+    Ok(None)
+}
+
+/// Takes `TBLPROPERTIES (...)` or `COMMENT '...'`, if one comes next.
+fn described(parser: &mut Parser<'_>, properties: &mut HashMap<String, String>) -> Parsed<bool> {
+    if parser.takes("TBLPROPERTIES") {
+        properties.extend(parser.properties()?);
+    } else if parser.takes("COMMENT") {
+        properties.insert("comment".into(), parser.string()?);
+    } else {
+        return Ok(false);
+    }
+    Ok(true)
+}
+
+fn create_view(
+    parser: &mut Parser<'_>,
+    (existing, is_temporary): (Existing, bool),
+    sql: &str,
+) -> Result<CreateView> {
+    let column = |parser: &mut Parser<'_>| {
+        Ok((
+            parser.parse_identifier()?,
+            parser.after("COMMENT", Parser::string)?,
+        ))
     };
-    if parser.consume_token(&Token::LParen) {
-        parser.items(|parser| element(parser, &mut table))?;
-        parser.expect_token(&Token::RParen)?;
+    let columns = match parser.peek_token_ref().token {
+        Token::LParen => parser.list(column)?,
+        _ => Vec::new(),
+    };
+    let mut properties = HashMap::new();
+    while described(parser, &mut properties)? {}
+    parser.needs("AS")?;
+    let (mut cursor, start) = (Cursor::new(sql), parser.peek_token_ref().span.start);
+    let (query, next) = (parser.parse_query()?, parser.peek_token_ref());
+    let text = cursor.seek(start)..match next.token {
+        Token::EOF => sql.len(),
+        _ => cursor.seek(next.span.start),
+    };
+    Ok(CreateView {
+        existing,
+        is_temporary,
+        columns,
+        properties,
+        query,
+        sql: sql[text].trim_end().to_owned(),
+    })
+}
+
+fn create_table(parser: &mut Parser<'_>, mut table: CreateTable) -> Result<Statement> {
+    let name = parser.name()?;
+    if parser.peek_token_ref().token == Token::LParen {
+        if matches!(
+            parser.peek_nth_token_ref(2).token,
+            Token::Comma | Token::RParen
+        ) {
+            table.names = parser.names()?;
+        } else {
+            parser.advance_token();
+            parser.items(|parser| element(parser, &mut table))?;
+            parser.expect_token(&Token::RParen)?;
+        }
     }
     if parser.takes("USING") && !parser.takes("ICEBERG") {
         return unsupported(format!(
@@ -130,20 +190,27 @@ fn create_table(parser: &mut Parser<'_>, existing: Existing) -> Result<Statement
     loop {
         if table.partitioning.is_empty() && parser.takes("PARTITIONED BY") {
             table.partitioning = parser.list(named_term)?;
-        } else if parser.takes("TBLPROPERTIES") {
-            table.properties.extend(parser.properties()?);
-        } else if parser.takes("COMMENT") {
-            table.properties.insert("comment".into(), parser.string()?);
-        } else if let Some(clause) = parser.sees_any(&["LOCATION", "CLUSTERED BY", "WITH", "LIKE"])
+        } else if described(parser, &mut table.properties)? {
+        } else if parser.takes("WITH") {
+            parser.expect_token(&Token::LParen)?;
+            parser.items(|parser| trino::property(parser, &mut table))?;
+            parser.expect_token(&Token::RParen)?;
+        } else if let Some(clause) =
+            parser.sees_any(&["LOCATION", "CLUSTERED BY", "LIKE", "ON COMMIT"])
         {
             return unsupported(format!("{clause} in CREATE TABLE"));
         } else if parser.takes("AS") {
-            let kind = WriteKind::Create(table, parser.parse_query()?);
+            let mut query = parser.parse_query()?;
+            if !parser.takes("WITH DATA") && parser.takes("WITH NO DATA") {
+                query = without_rows(query)?;
+            }
             return Ok(Statement::Write(Box::new(Write {
                 with: None,
                 table: name,
-                kind,
+                kind: WriteKind::Create(table, query),
             })));
+        } else if !table.names.is_empty() {
+            return Ok(parser.wanted("AS and a query, since the columns have no types")?);
         } else if table.columns.is_empty() {
             return Ok(parser.wanted("a list of columns, or AS and a query")?);
         } else {
@@ -152,8 +219,27 @@ fn create_table(parser: &mut Parser<'_>, existing: Existing) -> Result<Statement
     }
 }
 
+fn without_rows(subquery: Box<Query>) -> Parsed<Box<Query>> {
+    let mut query = statement::all_of(TableFactor::Derived {
+        lateral: false,
+        subquery,
+        alias: None,
+        sample: None,
+    })?;
+    query.limit_clause = Some(LimitClause::LimitOffset {
+        limit: Some(Expr::value(Value::Number("0".into(), false))),
+        offset: None,
+        limit_by: Vec::new(),
+    });
+    Ok(query)
+}
+
 /// A column or the primary key, in the parentheses of CREATE TABLE.
 fn element(parser: &mut Parser<'_>, table: &mut CreateTable) -> Result<()> {
+    // A comma may follow the last one.
+    if !table.columns.is_empty() && parser.peek_token_ref().token == Token::RParen {
+        return Ok(());
+    }
     let key = if parser.takes("PRIMARY KEY") {
         Some(key(parser)?)
     } else {
@@ -199,9 +285,13 @@ fn column_and_key(parser: &mut Parser<'_>) -> Result<(ColumnDefinition, Option<K
             "CHECK",
         ],
     )?;
+    let path = parser.path()?;
+    if parser.sees("AS") {
+        return unsupported("a generated column");
+    }
     let mut column = ColumnDefinition {
-        path: parser.path()?,
-        data_type: parser.parse_data_type()?,
+        path,
+        data_type: data_type(parser)?,
         required: false,
         default: None,
         comment: None,

@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::words::{Words, is_word};
-use super::{limits, precedence};
+use super::{limits, precedence, types};
 
 /// DataFusion's usual dialect, with versions of tables and `MAP<...>`.
 #[derive(Debug, Default)]
@@ -118,7 +118,7 @@ impl Dialect for InlayDialect {
             return Some(Err(error));
         }
         self.operands_left.update(|left| left.map(|left| left - 1));
-        precedence::not_exists(parser)
+        precedence::not_exists(parser).or_else(|| types::cast(parser))
     }
 
     /// A long chain of AND or OR becomes a balanced tree, and not one as deep as it is long.
@@ -128,6 +128,9 @@ impl Dialect for InlayDialect {
         first: &Expr,
         precedence: u8,
     ) -> Option<Result<Expr, ParserError>> {
+        if let Some(cast) = types::cast_of(parser, first) {
+            return Some(cast);
+        }
         if let Some(test) = precedence::distinct_from(parser, first) {
             return Some(test);
         }
@@ -158,6 +161,10 @@ impl Dialect for InlayDialect {
     }
 
     fn supports_numeric_literal_underscores(&self) -> bool {
+        true
+    }
+
+    fn supports_select_expr_star(&self) -> bool {
         true
     }
 

@@ -6,12 +6,15 @@
 mod alter;
 mod apply;
 pub(crate) mod ast;
+pub(crate) mod build;
 mod copy;
 mod definitions;
 mod dialect;
 mod keywords;
 mod limits;
 pub(crate) mod literals;
+mod locals;
+mod merge;
 pub(crate) mod operation;
 pub(crate) mod position;
 mod precedence;
@@ -19,6 +22,8 @@ pub(crate) mod refs;
 mod respell;
 mod script;
 mod statement;
+mod trino;
+mod types;
 mod words;
 mod writes;
 

@@ -12,10 +12,10 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use inlay_iceberg::catalog::Kind;
 
-use super::ast::{ColumnDefinition, Show, Statement, Term};
+use super::ast::{ColumnDefinition, Show, SortKey, Statement};
 use super::dialect::InlayDialect;
 use super::words::{Parsed, Words};
-use super::{Cursor, alter, apply, copy, definitions, limits, respell, writes};
+use super::{Cursor, alter, apply, copy, definitions, limits, locals, respell, writes};
 use crate::error::unsupported;
 use crate::{Result, error_message};
 
@@ -38,13 +38,16 @@ pub(super) fn statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement
         return Ok(Statement::Apply(Box::new(apply::apply(parser, with)?)));
     }
     if let Some(write) = writes::write(parser, with)? {
-        return Ok(Statement::Write(Box::new(write)));
+        return Ok(write);
+    }
+    if let Some(local) = locals::local(parser)? {
+        return Ok(Statement::Local(local));
     }
     if let Some(statement) = definitions::definition(parser, sql)? {
         return Ok(statement);
     }
-    if let Some(definition) = alter::alter(parser)? {
-        return Ok(Statement::Define(definition));
+    if let Some(statement) = alter::alter(parser, sql)? {
+        return Ok(statement);
     }
     if let Some(statement) = control(parser, sql)? {
         return Ok(statement);
@@ -134,36 +137,46 @@ fn control(parser: &mut Parser<'_>, sql: &str) -> Parsed<Option<Statement>> {
             },
         }
     } else if parser.takes("OPTIMIZE") {
-        optimize(parser, sql)?
+        parser.takes("TABLE");
+        let table = text_argument("table", parser.name()?.to_string());
+        compaction_of(parser, vec![table], sql)?
     } else {
         return Ok(None);
     }))
 }
 
-/// What follows OPTIMIZE, as the call of a procedure that it stands for.
-fn optimize(parser: &mut Parser<'_>, sql: &str) -> Parsed<Statement> {
-    let argument = |name, value| {
-        let value = Expr::value(ast::Value::SingleQuotedString(value));
-        (Some(Ident::new(name)), value)
-    };
-    parser.takes("TABLE");
-    let mut arguments = vec![argument("table", parser.name()?.to_string())];
+type Argument = (Option<Ident>, Expr);
+
+pub(super) fn text_argument(name: &str, value: String) -> Argument {
+    let value = Expr::value(ast::Value::SingleQuotedString(value));
+    (Some(Ident::new(name)), value)
+}
+
+pub(super) fn procedure(name: &str, arguments: Vec<Argument>) -> Statement {
+    Statement::Call {
+        procedure: ["system", name].map(Ident::new).to_vec().into(),
+        arguments,
+    }
+}
+
+/// The call that an OPTIMIZE stands for, with the WHERE that may come next.
+pub(super) fn compaction_of(
+    parser: &mut Parser<'_>,
+    mut arguments: Vec<Argument>,
+    sql: &str,
+) -> Parsed<Statement> {
     if parser.takes("WHERE") {
         let mut cursor = Cursor::new(sql);
         let start = cursor.seek(parser.peek_token_ref().span.start);
         parser.parse_expr()?;
         let next = parser.peek_token_ref().span.start;
         let end = cursor.seek(next.max(parser.get_current_token().span.end));
-        arguments.push(argument("where", sql[start..end].to_owned()));
+        arguments.push(text_argument("where", sql[start..end].to_owned()));
     }
-    let procedure = ["system", "rewrite_data_files"].map(Ident::new).to_vec();
-    Ok(Statement::Call {
-        procedure: procedure.into(),
-        arguments,
-    })
+    Ok(procedure("rewrite_data_files", arguments))
 }
 
-fn argument(parser: &mut Parser<'_>) -> Parsed<(Option<Ident>, Expr)> {
+fn argument(parser: &mut Parser<'_>) -> Parsed<Argument> {
     let mut name = None;
     if parser.peek_nth_token_ref(1).token == Token::RArrow {
         name = Some(parser.parse_identifier()?);
@@ -189,10 +202,12 @@ fn show(parser: &mut Parser<'_>) -> Parsed<Option<Show>> {
         "SHOW COLUMNS FROM",
         "SHOW COLUMNS IN",
     ]) {
-        Show::Columns(match parser.sees_any(&["SELECT", "WITH", "VALUES"]) {
-            Some(_) => parser.parse_query()?,
-            None => all_of(parser.parse_table_factor()?)?,
-        })
+        Show::Columns(
+            match parser.sees_any(&["SELECT", "WITH", "VALUES", "FROM"]) {
+                Some(_) => parser.parse_query()?,
+                None => all_of(parser.parse_table_factor()?)?,
+            },
+        )
     } else if parser.takes_any(&["SHOW INDEXES", "SHOW INDEX"]) {
         if !parser.takes("IN") && !parser.takes("ON") {
             parser.needs("FROM")?;
@@ -235,7 +250,7 @@ pub(crate) fn select(value: Option<Expr>, from: Vec<TableWithJoins>) -> Parsed<B
 }
 
 /// Parses all of a string, such as the argument of a procedure.
-fn whole<T>(text: &str, parse: impl FnOnce(&mut Parser<'_>) -> Parsed<T>) -> Parsed<T> {
+pub(super) fn whole<T>(text: &str, parse: impl FnOnce(&mut Parser<'_>) -> Parsed<T>) -> Parsed<T> {
     let tokens = Tokenizer::new(&InlayDialect::default(), text).tokenize_with_location()?;
     let tokens = limits::check_depth(tokens)
         .map_err(|cause| ParserError::ParserError(error_message(&cause)))?;
@@ -262,7 +277,7 @@ pub(crate) fn columns_in(text: &str) -> Result<Vec<ColumnDefinition>> {
     .map_err(Into::into)
 }
 
-pub(crate) fn sort_keys_in(text: &str) -> Parsed<Vec<(Term, bool, bool)>> {
+pub(crate) fn sort_keys_in(text: &str) -> Parsed<Vec<SortKey>> {
     whole(text, |parser| parser.items(alter::sort_key))
 }
 

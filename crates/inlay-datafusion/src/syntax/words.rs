@@ -56,6 +56,7 @@ pub(super) trait Words: Sized {
         Ok(self.path()?.into_iter().map(|part| part.value).join("."))
     }
 
+    fn property_value(&mut self) -> Parsed<String>;
     fn properties(&mut self) -> Parsed<HashMap<String, String>>;
 }
 
@@ -121,20 +122,20 @@ impl Words for Parser<'_> {
         }
     }
 
+    fn property_value(&mut self) -> Parsed<String> {
+        match self.next_token().token {
+            Token::SingleQuotedString(text) | Token::Number(text, _) => Ok(text),
+            Token::Word(word) => Ok(word.value),
+            _ => self.expected_ref("the value of a property", self.get_current_token()),
+        }
+    }
+
     fn properties(&mut self) -> Parsed<HashMap<String, String>> {
         let mut properties = HashMap::new();
         self.list(|parser| {
             let key = parser.property_key()?;
             parser.expect_token(&Token::Eq)?;
-            let value = match parser.next_token().token {
-                Token::SingleQuotedString(text) | Token::Number(text, _) => text,
-                Token::Word(word) => word.value,
-                _ => {
-                    return parser
-                        .expected_ref("the value of a property", parser.get_current_token());
-                }
-            };
-            match properties.insert(key.clone(), value) {
+            match properties.insert(key.clone(), parser.property_value()?) {
                 Some(_) => Err(ParserError::ParserError(format!(
                     "the property {key} is given twice"
                 ))),

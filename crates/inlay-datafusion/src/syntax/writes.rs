@@ -1,39 +1,46 @@
-//! INSERT, UPDATE, DELETE, TRUNCATE and MERGE.
+//! INSERT, UPDATE, DELETE and TRUNCATE, and what MERGE shares with them.
 
 use std::sync::Arc;
 
 use datafusion::common::plan_err;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, TableWithJoins, With};
-use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, With,
+};
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::ast::{
-    Action, Change, Clause, NewRows, OnConflict, Overwrite, Path, Resolution, When, Write,
-    WriteKind,
+    Action, Change, Clause, Insert, Matching, NewRows, OnConflict, Overwrite, Path, Resolution,
+    Returning, Statement, When, Write, WriteKind,
 };
+use super::build;
 use super::literals::LiteralRows;
+use super::merge::merge;
 use super::words::{Parsed, Words, is_word};
 use crate::Result;
 use crate::error::unsupported;
 use crate::syntax::operation::Operation;
 
-pub(super) fn write(parser: &mut Parser<'_>, with: Option<With>) -> Result<Option<Write>> {
-    let (table, kind) = if parser.takes("INSERT") {
+/// A table, and what it is called in the statement.
+pub(super) type Target = (ObjectName, Option<Ident>);
+
+pub(super) fn write(parser: &mut Parser<'_>, with: Option<With>) -> Result<Option<Statement>> {
+    let ((table, alias), kind) = if parser.takes("INSERT") {
         insert(parser)?
     } else if parser.takes("UPDATE") {
-        let (table, alias) = target(parser)?;
+        let target = target(parser)?;
         parser.needs("SET")?;
         let action = Action::Update(assignments(parser)?);
-        let change = filtered(parser, Operation::Update, alias, "FROM", action)?;
-        (table, change)
+        let change = filtered(parser, Operation::Update, &target, "FROM", action)?;
+        (target, change)
     } else if parser.takes("DELETE") {
         parser.needs("FROM")?;
-        let (table, alias) = target(parser)?;
-        let change = filtered(parser, Operation::Delete, alias, "USING", Action::Delete)?;
-        (table, change)
+        let target = target(parser)?;
+        let change = filtered(parser, Operation::Delete, &target, "USING", Action::Delete)?;
+        (target, change)
     } else if parser.takes("TRUNCATE TABLE") || parser.takes("TRUNCATE") {
         let change = one_clause(Operation::Truncate, Action::Delete);
-        (parser.name()?, WriteKind::Change(Box::new(change)))
+        ((parser.name()?, None), WriteKind::Change(Box::new(change)))
     } else if parser.takes("MERGE") {
         merge(parser)?
     } else {
@@ -42,57 +49,54 @@ pub(super) fn write(parser: &mut Parser<'_>, with: Option<With>) -> Result<Optio
     if let Some(clause) = parser.sees_any(&[
         "LIMIT",
         "ORDER BY",
-        "RETURNING",
         "OUTPUT",
         "ON CONFLICT",
         "ON DUPLICATE KEY",
     ]) {
         return unsupported(format!("{clause} in a write"));
     }
-    Ok(Some(Write { with, table, kind }))
+    let write = Box::new(Write { with, table, kind });
+    Ok(Some(
+        match parser.after("RETURNING", Parser::parse_projection)? {
+            Some(items) => Statement::Returning(write, Returning { alias, items }),
+            None => Statement::Write(write),
+        },
+    ))
 }
 
-fn insert(parser: &mut Parser<'_>) -> Result<(ObjectName, WriteKind)> {
+fn insert(parser: &mut Parser<'_>) -> Result<(Target, WriteKind)> {
+    let evolve_schema = parser.takes("WITH SCHEMA EVOLUTION");
     let either = [
         ("OR REPLACE", Resolution::Replace),
         ("OR IGNORE", Resolution::Nothing),
     ];
     let or = either.into_iter().find(|(words, _)| parser.takes(words));
-    let mut overwrite = if parser.takes("OVERWRITE") {
-        Overwrite::Dynamic
-    } else {
-        Overwrite::Nothing
-    };
-    if !parser.takes("INTO") && matches!(overwrite, Overwrite::Nothing) {
+    let overwrites = parser.takes("OVERWRITE");
+    if !parser.takes("INTO") && !overwrites {
         return Ok(parser.wanted("INTO or OVERWRITE")?);
     }
     parser.takes("TABLE");
     let table = parser.name()?;
     let alias = parser.after("AS", Parser::parse_identifier)?;
-    if matches!(overwrite, Overwrite::Dynamic) && parser.takes("PARTITION") {
-        overwrite = Overwrite::Static(parser.list(|parser| {
-            let column = parser.parse_identifier()?;
-            parser.expect_token(&Token::Eq)?;
-            Ok((column, parser.parse_expr()?))
-        })?);
-    }
-    let after_parenthesis = &parser.peek_nth_token_ref(1).token;
-    let starts_query = *after_parenthesis == Token::LParen
-        || ["SELECT", "WITH", "VALUES"]
-            .iter()
-            .any(|word| is_word(after_parenthesis, word));
-    let has_columns = parser.peek_token_ref().token == Token::LParen && !starts_query;
-    let columns = if has_columns {
-        parser.list(Parser::parse_identifier)?
-    } else {
-        Vec::new()
+    let partition = parser.after("PARTITION", |parser| parser.list(partition_column))?;
+    let partition = partition.unwrap_or_default();
+    let (columns, matching) = columns(parser, evolve_schema)?;
+    let mut overwrite = match overwrites {
+        true if !partition.is_empty() && partition.iter().all(|(_, value)| value.is_some()) => {
+            Overwrite::Static
+        }
+        true => Overwrite::Dynamic,
+        false if parser.takes("REPLACE WHERE") => Overwrite::Where(Box::new(parser.parse_expr()?)),
+        false => Overwrite::Nothing,
     };
-    if matches!(overwrite, Overwrite::Nothing) && parser.takes("REPLACE WHERE") {
-        overwrite = Overwrite::Where(Box::new(parser.parse_expr()?));
-    }
-    let rows = match LiteralRows::take(parser) {
-        Some(rows) => NewRows::Literals(Arc::new(rows)),
-        None => NewRows::Query(parser.parse_query()?),
+    let rows = if columns.is_empty() && parser.takes("DEFAULT VALUES") {
+        NewRows::Defaults
+    } else if matching == Matching::ByName && parser.sees("VALUES") {
+        return plan_err!("VALUES has no names to match; list the columns, or write a SELECT");
+    } else if let Some(rows) = LiteralRows::take(parser) {
+        NewRows::Literals(Arc::new(rows))
+    } else {
+        NewRows::Query(parser.parse_query()?)
     };
     let conflict = match (or, parser.after("ON CONFLICT", on_conflict)?) {
         (Some((words, _)), Some(_)) => {
@@ -103,23 +107,67 @@ fn insert(parser: &mut Parser<'_>) -> Result<(ObjectName, WriteKind)> {
     match (conflict, &overwrite) {
         (Some((key, resolution)), Overwrite::Nothing) => {
             overwrite = Overwrite::Keys(Box::new(OnConflict {
-                alias,
+                alias: alias.clone(),
                 key,
                 resolution,
             }));
         }
         (Some(_), _) => return plan_err!("an overwrite cannot resolve conflicts of keys as well"),
-        (None, _) if alias.is_some() => {
-            return unsupported("an alias in an INSERT without ON CONFLICT");
+        (None, _) if alias.is_some() && !parser.sees("RETURNING") => {
+            return unsupported("an alias in an INSERT without ON CONFLICT or RETURNING");
         }
         (None, _) => {}
     }
-    let insert = WriteKind::Insert {
+    let insert = Insert {
         columns,
+        matching,
+        evolve_schema,
+        partition,
         overwrite,
         rows,
     };
-    Ok((table, insert))
+    Ok(((table, alias), WriteKind::Insert(insert)))
+}
+
+fn partition_column(parser: &mut Parser<'_>) -> Parsed<(Ident, Option<Expr>)> {
+    let column = parser.parse_identifier()?;
+    let value = parser
+        .consume_token(&Token::Eq)
+        .then(|| parser.parse_expr());
+    Ok((column, value.transpose()?))
+}
+
+/// `BY NAME` or `BY POSITION`, if one comes next.
+pub(super) fn matching(parser: &mut Parser<'_>) -> Option<Matching> {
+    let both = [
+        ("BY NAME", Matching::ByName),
+        ("BY POSITION", Matching::ByPosition),
+    ];
+    let found = both.into_iter().find(|(words, _)| parser.takes(words));
+    found.map(|(_, matching)| matching)
+}
+
+/// The columns that an INSERT lists, and how it matches them. One that adds columns goes by their names.
+fn columns(parser: &mut Parser<'_>, evolve_schema: bool) -> Result<(Vec<Ident>, Matching)> {
+    let before = matching(parser);
+    let after_parenthesis = &parser.peek_nth_token_ref(1).token;
+    let starts_query = *after_parenthesis == Token::LParen
+        || ["SELECT", "WITH", "VALUES", "FROM"]
+            .iter()
+            .any(|word| is_word(after_parenthesis, word));
+    let has_columns = parser.peek_token_ref().token == Token::LParen && !starts_query;
+    let columns = has_columns.then(|| parser.names()).transpose()?;
+    match (columns, before.or_else(|| matching(parser))) {
+        (Some(_), Some(Matching::ByName)) => {
+            plan_err!("an INSERT has either a list of columns or BY NAME")
+        }
+        (Some(columns), _) => Ok((columns, Matching::ByPosition)),
+        (None, Some(Matching::ByPosition)) if evolve_schema => {
+            unsupported("WITH SCHEMA EVOLUTION together with BY POSITION")
+        }
+        (None, None) if evolve_schema => Ok((Vec::new(), Matching::ByName)),
+        (None, written) => Ok((Vec::new(), written.unwrap_or(Matching::ByPosition))),
+    }
 }
 
 /// The key and the resolution that follow `ON CONFLICT`.
@@ -138,7 +186,7 @@ fn on_conflict(parser: &mut Parser<'_>) -> Parsed<(Vec<Ident>, Resolution)> {
     Ok((key.unwrap_or_default(), resolution))
 }
 
-fn target(parser: &mut Parser<'_>) -> Result<(ObjectName, Option<Ident>)> {
+pub(super) fn target(parser: &mut Parser<'_>) -> Result<Target> {
     const FOLLOWING: [&str; 9] = [
         "SET",
         "USING",
@@ -162,11 +210,47 @@ fn target(parser: &mut Parser<'_>) -> Result<(ObjectName, Option<Ident>)> {
     Ok((table, alias.transpose()?))
 }
 
-fn assignments(parser: &mut Parser<'_>) -> Parsed<Vec<(Path, Expr)>> {
-    parser.items(|parser| {
-        let path = parser.path()?;
-        parser.expect_token(&Token::Eq)?;
-        Ok((path, parser.parse_expr()?))
+pub(super) fn assignments(parser: &mut Parser<'_>) -> Parsed<Vec<(Path, Expr)>> {
+    let all = parser.items(|parser| {
+        let paths = match parser.peek_token_ref().token {
+            Token::LParen => parser.list(Parser::path)?,
+            _ => vec![parser.path()?],
+        };
+        let is_row = parser.get_current_token().token == Token::RParen;
+        let at = parser.expect_token(&Token::Eq)?.span.start;
+        let values = match parser.parse_expr()? {
+            value if is_row => values_of(value, paths.len())?,
+            value => vec![value],
+        };
+        if values.len() != paths.len() {
+            let (columns, values) = (paths.len(), values.len());
+            return Err(ParserError::ParserError(format!(
+                "SET names {columns} columns, but gives {values} values{at}"
+            )));
+        }
+        Ok(paths.into_iter().zip(values))
+    });
+    Ok(all?.into_iter().flatten().collect())
+}
+
+/// The values in `(a, b)` or `ROW(a, b)`, or a subquery for each of so many columns of one.
+fn values_of(row: Expr, columns: usize) -> Parsed<Vec<Expr>> {
+    let value = |argument: &FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value.clone()),
+        _ => None,
+    };
+    Ok(match row {
+        Expr::Tuple(values) => values,
+        Expr::Subquery(query) if columns > 1 => build::each_column(&query, columns)?,
+        Expr::Function(ref call)
+            if call.name.to_string().eq_ignore_ascii_case("row")
+                && let FunctionArguments::List(list) = &call.args
+                && let Some(values) = list.args.iter().map(value).collect() =>
+        {
+            values
+        }
+        Expr::Nested(value) => vec![*value],
+        value => vec![value],
     })
 }
 
@@ -181,6 +265,7 @@ fn one_clause(operation: Operation, action: Action) -> Change {
         alias: None,
         sources: Vec::new(),
         condition: None,
+        shared_key: Vec::new(),
         clauses,
         evolve_schema: false,
     }
@@ -190,90 +275,16 @@ fn one_clause(operation: Operation, action: Action) -> Change {
 fn filtered(
     parser: &mut Parser<'_>,
     operation: Operation,
-    alias: Option<Ident>,
+    (_, alias): &Target,
     others: &str,
     action: Action,
 ) -> Parsed<WriteKind> {
     let sources = parser.after(others, |parser| parser.items(Parser::parse_table_and_joins))?;
     let condition = parser.after("WHERE", Parser::parse_expr)?;
     Ok(WriteKind::Change(Box::new(Change {
-        alias,
+        alias: alias.clone(),
         sources: sources.unwrap_or_default(),
         condition,
         ..one_clause(operation, action)
     })))
-}
-
-fn merge(parser: &mut Parser<'_>) -> Result<(ObjectName, WriteKind)> {
-    let evolve_schema = parser.takes("WITH SCHEMA EVOLUTION");
-    parser.takes("INTO");
-    let (table, alias) = target(parser)?;
-    parser.needs("USING")?;
-    let sources = vec![TableWithJoins {
-        relation: parser.parse_table_factor()?,
-        joins: Vec::new(),
-    }];
-    parser.needs("ON")?;
-    let (condition, mut clauses) = (Some(parser.parse_expr()?), Vec::<Clause>::new());
-    while clauses.is_empty() || parser.sees("WHEN") {
-        let next = clause(parser)?;
-        let hides_it = |earlier: &Clause| earlier.when == next.when && earlier.condition.is_none();
-        if clauses.iter().any(hides_it) {
-            return plan_err!(
-                "a WHEN clause can never apply, since an earlier one of its kind has no condition"
-            );
-        }
-        clauses.push(next);
-    }
-    let change = Change {
-        operation: Operation::Merge,
-        alias,
-        sources,
-        condition,
-        clauses,
-        evolve_schema,
-    };
-    Ok((table, WriteKind::Change(Box::new(change))))
-}
-
-fn clause(parser: &mut Parser<'_>) -> Parsed<Clause> {
-    parser.needs("WHEN")?;
-    let when = if parser.takes("NOT MATCHED BY SOURCE") {
-        When::NotMatchedBySource
-    } else if parser.takes("NOT MATCHED BY TARGET") || parser.takes("NOT MATCHED") {
-        When::NotMatched
-    } else {
-        parser.needs("MATCHED").map(|()| When::Matched)?
-    };
-    let condition = parser.after("AND", Parser::parse_expr)?;
-    parser.needs("THEN")?;
-    let action = if when == When::NotMatched {
-        parser.needs("INSERT")?;
-        if parser.consume_token(&Token::Mul) {
-            Action::InsertAll
-        } else {
-            let columns = if parser.sees("VALUES") {
-                Vec::new()
-            } else {
-                parser.list(Parser::path)?
-            };
-            parser.needs("VALUES")?;
-            Action::Insert(columns, parser.list(Parser::parse_expr)?)
-        }
-    } else if parser.takes("UPDATE SET") {
-        if when == When::Matched && parser.consume_token(&Token::Mul) {
-            Action::UpdateAll
-        } else {
-            Action::Update(assignments(parser)?)
-        }
-    } else if parser.takes("DELETE") {
-        Action::Delete
-    } else {
-        return parser.wanted("UPDATE SET or DELETE");
-    };
-    Ok(Clause {
-        when,
-        condition,
-        action,
-    })
 }

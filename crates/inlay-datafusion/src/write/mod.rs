@@ -8,6 +8,7 @@
 //!
 //! [`keys`] names a row in an error, and finds the repeated keys of an upsert. [`source_columns`] keeps
 //! the values that a MERGE only copies out of its join, with their numbers [`packed`].
+//! [`returned`] collects the rows for a RETURNING.
 //!
 //! ```text
 //! WriteDriverExec          run
@@ -22,6 +23,7 @@ mod changes;
 pub(crate) mod keys;
 pub(crate) mod lower;
 mod packed;
+pub(crate) mod returned;
 pub(crate) mod run;
 mod source_columns;
 

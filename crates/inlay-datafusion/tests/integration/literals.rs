@@ -127,7 +127,7 @@ async fn literals_serve_every_kind_of_insert() {
             ", (1, 'a', 'b')",
             "column n is INT and cannot take this value",
         ),
-        (" RETURNING id", "RETURNING in a write"),
+        (" OUTPUT id", "OUTPUT in a write"),
     ] {
         let insert = format!("INSERT INTO t VALUES {}{rest}", rows(0..20, "'a', 1"));
         let error = outcome(&fixture, &insert).await.unwrap_err();

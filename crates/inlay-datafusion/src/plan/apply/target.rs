@@ -31,14 +31,12 @@ impl Planner {
             }
         }
         let table = CreateTable {
-            existing: Existing::Fail,
-            columns: Vec::new(),
             key: Some(Key {
                 columns: key,
                 says_unenforced: true,
             }),
-            partitioning: Vec::new(),
             properties: [("inlay.rewrite".into(), "auto".into())].into(),
+            ..CreateTable::new(Existing::Fail)
         };
         self.create_table(&apply.table, table, columns)
             .await

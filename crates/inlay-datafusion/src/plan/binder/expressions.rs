@@ -6,9 +6,11 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::nesting::Nesting;
+use super::rows::Wanted;
 use super::walk::{Step, try_outside_subqueries};
-use super::{Binder, ignored, quantified, windows};
+use super::{Binder, call, ignored, quantified, windows};
 use crate::Result;
+use crate::plan::parameters::PARAMETER;
 use crate::plan::scope::{Meaning, Scope, exact, find};
 
 impl Binder<'_> {
@@ -57,6 +59,8 @@ impl Binder<'_> {
     }
 
     fn expression(&mut self, expr: &mut Expr, scope: &Scope<'_>) -> Result<()> {
+        self.expand_macro(expr, scope)?;
+        self.rows(expr, Wanted::Value)?;
         ignored::in_expression(expr, &self.context)?;
         match expr {
             Expr::Identifier(name) => {
@@ -77,6 +81,17 @@ impl Binder<'_> {
             }) => windows::spell_out(window, &scope.windows)?,
             Expr::AnyOp { .. } | Expr::AllOp { .. } => quantified::over_list(expr, &self.context)?,
             Expr::AtTimeZone { .. } => self.context.apart.note_at_time_zone(),
+            Expr::Value(placeholder)
+                if let Value::Placeholder(name) = &placeholder.value
+                    && self.context.planner.values.get(name).is_some() =>
+            {
+                self.context.apart.note_parameter();
+                let (mut function, name) = (call(PARAMETER, []), format!("{PARAMETER}{name}"));
+                if let Expr::Function(function) = &mut function {
+                    function.name = vec![exact(&name)].into();
+                }
+                *expr = function;
+            }
             // With an exponent, a number is approximate in SQL. As a decimal it might not even fit.
             Expr::Value(number)
                 if let Value::Number(digits, _) = &number.value
@@ -137,7 +152,7 @@ impl Binder<'_> {
     }
 }
 
-fn subscript(field: Ident) -> AccessExpr {
+pub(super) fn subscript(field: Ident) -> AccessExpr {
     let index = Expr::value(Value::SingleQuotedString(field.value));
     AccessExpr::Subscript(Subscript::Index { index })
 }

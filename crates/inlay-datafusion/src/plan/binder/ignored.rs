@@ -2,7 +2,7 @@
 
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArguments, GroupByExpr, Query, Select, SelectItem, SetOperator, SetQuantifier,
+    Expr, FunctionArguments, GroupByExpr, Query, Select, SelectItem,
 };
 
 use crate::Result;
@@ -22,11 +22,6 @@ pub(super) fn in_query(query: &Query) -> Result<()> {
         (query.settings.is_some(), "SETTINGS"),
         (query.format_clause.is_some(), "FORMAT after a query"),
     ])
-}
-
-pub(super) fn in_set_operation(operator: SetOperator, quantifier: SetQuantifier) -> Result<()> {
-    let is_ignored = operator != SetOperator::Union && quantifier == SetQuantifier::All;
-    refuse([(is_ignored, &format!("{operator} ALL"))])
 }
 
 pub(super) fn in_select(select: &Select) -> Result<()> {

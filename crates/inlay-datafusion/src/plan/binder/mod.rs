@@ -2,16 +2,27 @@
 //!
 //! DataFusion folds a name without quotes to lower case, so it would not find `orderId`. A name
 //! that is not found here is left as it is, for DataFusion to report.
+//!
+//! It also spells out what DataFusion lacks: [`macros`], [`rows`] of several values, the set operations
+//! on [`bags`], a [`lateral`] UNNEST, and some [`clauses`]. Where that takes a type, it makes a [`probe`].
 
+mod bags;
+mod clauses;
 mod expressions;
+mod fields;
 mod ignored;
+mod lateral;
+mod macros;
 mod namesakes;
 mod nesting;
 mod ordering;
+mod probe;
 mod quantified;
 mod relations;
+mod rows;
 mod select;
 mod star;
+mod subqueries;
 mod unnest;
 mod using;
 mod walk;
@@ -22,15 +33,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
-use datafusion::common::DataFusionError;
-use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident, Query, SetExpr,
-    TableAlias, With,
-};
+use datafusion::common::{DataFusionError, internal_err, plan_err};
+use datafusion::sql::sqlparser::ast::{Query, SetExpr, TableAlias, With};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::Planner;
 use super::context::Context;
+use super::locals::with_macros;
 use super::mentions::Mentions;
 use super::scope::{Relation, Scope, exact};
 use super::tables::Found;
@@ -38,6 +47,10 @@ use crate::Result;
 use crate::error::unsupported;
 use crate::plan::scope::names_of;
 use crate::semantics::ctes::Definition;
+use crate::syntax::build::call;
+
+/// How often one statement may have a part copied, by a macro or a comparison of rows.
+const MOST_COPIES: usize = 2000;
 
 pub(super) struct Binder<'a> {
     pub(super) context: Context<'a>,
@@ -46,15 +59,18 @@ pub(super) struct Binder<'a> {
     pub(super) hidden_columns: bool,
     /// The names of all fields of structs that the statement may meet.
     fields: BTreeSet<String>,
+    copies: usize,
 }
 
 impl<'a> Binder<'a> {
     pub(super) async fn new(planner: &'a Planner, mentions: Mentions) -> Self {
+        let mentions = with_macros(mentions, &planner.macros);
         let mut binder = Self {
             context: Context::new(planner),
             tables: HashMap::new(),
             hidden_columns: mentions.hidden_columns,
             fields: mentions.fields,
+            copies: 0,
         };
         for (key, mention) in mentions.tables {
             if mention.is_foreign(&planner.state) {
@@ -77,11 +93,23 @@ impl<'a> Binder<'a> {
         }
     }
 
+    fn count_copy(&mut self) -> Result<()> {
+        self.copies += 1;
+        match self.copies > MOST_COPIES {
+            true => plan_err!(
+                "the statement has over 2,000 calls of macros and comparisons of rows, counting those within each"
+            ),
+            false => Ok(()),
+        }
+    }
+
     /// Binds a query, and returns the names of its columns. One without a name has an empty one.
     pub(super) fn query(&mut self, query: &mut Query, outer: &Scope<'_>) -> Result<Vec<String>> {
         ignored::in_query(query)?;
+        clauses::limit(query)?;
         let ctes = self.with(query.with.as_mut(), outer)?;
         let (columns, relations) = self.body(&mut query.body, &ctes, query.order_by.is_some())?;
+        clauses::order_by_all(&mut query.order_by, &columns, &relations)?;
         let scope = Scope {
             relations,
             aliases: columns.clone(),
@@ -135,6 +163,7 @@ impl<'a> Binder<'a> {
                 definition,
                 ..aliased(&mut cte.alias, columns)
             });
+            (scope.cte_texts).push(Arc::new((cte.clone(), with.recursive)));
         }
         Ok(scope)
     }
@@ -157,17 +186,20 @@ impl<'a> Binder<'a> {
                 return Ok(bound);
             }
             SetExpr::Query(query) => self.query(query, outer)?,
+            _ if bags::counts_rows(body) => self.of_bags(body, outer)?,
             SetExpr::SetOperation { .. } => {
                 // A long UNION leans to the left, so this walks it in a loop.
                 let (mut first, mut by_name) = (body, Vec::new());
-                while let SetExpr::SetOperation {
-                    left,
-                    op,
-                    set_quantifier,
-                    right,
-                } = first
-                {
-                    ignored::in_set_operation(*op, *set_quantifier)?;
+                while matches!(first, SetExpr::SetOperation { .. }) && !bags::counts_rows(first) {
+                    let SetExpr::SetOperation {
+                        left,
+                        set_quantifier,
+                        right,
+                        ..
+                    } = first
+                    else {
+                        return internal_err!("a set operation is none");
+                    };
                     let (names, _) = self.body(right, outer, false)?;
                     if set_quantifier.to_string().ends_with("BY NAME") {
                         by_name.splice(..0, names);
@@ -203,24 +235,4 @@ fn aliased(alias: &mut TableAlias, columns: Vec<String>) -> Relation {
     }
     let columns = if renamed.is_empty() { columns } else { renamed };
     Relation::called(&alias.name.value, columns)
-}
-
-fn call(function: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
-    let arguments = arguments
-        .into_iter()
-        .map(|value| FunctionArg::Unnamed(value.into()));
-    Expr::Function(Function {
-        name: vec![Ident::new(function)].into(),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args: arguments.collect(),
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
 }

@@ -26,7 +26,7 @@ pub(super) fn over_list(expr: &mut Expr, context: &dyn ContextProvider) -> Resul
     Ok(())
 }
 
-fn is_volatile(expr: &Expr, context: &dyn ContextProvider) -> bool {
+pub(super) fn is_volatile(expr: &Expr, context: &dyn ContextProvider) -> bool {
     any_part_or_subquery(expr, |part| {
         matches!(part, Expr::Function(call)
             if context.get_function_meta(&call.name.to_string().to_lowercase())

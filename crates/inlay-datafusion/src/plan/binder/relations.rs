@@ -23,19 +23,31 @@ impl Binder<'_> {
     ) -> Result<()> {
         // A shared key is spelled out with the names of its tables, so then each needs one.
         let needs_names = from.iter().any(using::shares_keys);
-        (from.iter_mut()).try_for_each(|tables| self.joined(tables, scope, needs_names))
+        for place in 0..from.len() {
+            let (before, rest) = from.split_at_mut(place);
+            self.joined(&mut rest[0], before, scope, needs_names)?;
+        }
+        Ok(())
     }
 
     fn joined(
         &mut self,
         tables: &mut TableWithJoins,
+        before: &[TableWithJoins],
         scope: &mut Scope<'_>,
         needs_names: bool,
     ) -> Result<()> {
         let first = scope.relations.len();
+        self.unnest(&mut tables.relation, || before.to_vec(), scope)?;
         self.factor(&mut tables.relation, scope, needs_names)?;
-        for join in &mut tables.joins {
-            let split = scope.relations.len();
+        for place in 0..tables.joins.len() {
+            let (earlier, rest) = tables.joins.split_at_mut(place);
+            let (join, split) = (&mut rest[0], scope.relations.len());
+            let left = || {
+                let (relation, joins) = (tables.relation.clone(), earlier.to_vec());
+                [before, &[TableWithJoins { relation, joins }]].concat()
+            };
+            self.unnest(&mut join.relation, left, scope)?;
             self.factor(&mut join.relation, scope, needs_names)?;
             self.expressions(&mut join.join_operator, scope)?;
             using::join(&mut join.join_operator, &mut scope.relations, first, split)?;
@@ -89,6 +101,9 @@ impl Binder<'_> {
                     parent: scope.parent,
                     ..Scope::default()
                 };
+                if *lateral {
+                    self.context.apart.note_lateral();
+                }
                 let columns = self.query(subquery, if *lateral { scope } else { &outer })?;
                 (Relation::unnamed(columns), alias)
             }
@@ -97,7 +112,7 @@ impl Binder<'_> {
                 alias,
             } => {
                 let before = scope.relations.len();
-                self.joined(table_with_joins, scope, needs_name)?;
+                self.joined(table_with_joins, &[], scope, needs_name)?;
                 if alias.is_none() {
                     return Ok(());
                 }
@@ -110,13 +125,18 @@ impl Binder<'_> {
                 // Only planning a function tells its columns. If that fails, it fails again later.
                 let plan = self.context.probe(syntax::all_of(other.clone())?);
                 let columns = plan.map_or(Vec::new(), |plan| names_of(plan.schema().fields()));
+                let other_names = other_names_of(other);
                 let (TableFactor::Table { alias, .. }
                 | TableFactor::Function { alias, .. }
                 | TableFactor::UNNEST { alias, .. }) = other
                 else {
                     return Ok(());
                 };
-                (Relation::unnamed(columns), alias)
+                let relation = Relation {
+                    other_names,
+                    ..Relation::unnamed(columns)
+                };
+                (relation, alias)
             }
         };
         if needs_name && relation.qualifier.is_empty() {
@@ -125,6 +145,11 @@ impl Binder<'_> {
         scope.relations.push(match alias {
             Some(alias) => Relation {
                 hidden: relation.hidden,
+                other_names: if alias.columns.is_empty() {
+                    relation.other_names
+                } else {
+                    &[]
+                },
                 ..aliased(alias, relation.columns)
             },
             None => relation,
@@ -180,13 +205,20 @@ impl Binder<'_> {
     }
 }
 
-fn alias_of(name: &str) -> TableAlias {
-    TableAlias {
-        explicit: true,
-        name: exact(name),
-        columns: Vec::new(),
-        at: None,
+/// What DuckDB and Spark call the column of a table function, which DataFusion calls `value`.
+fn other_names_of(factor: &TableFactor) -> &'static [&'static str] {
+    match factor {
+        TableFactor::Table { name, .. } => match name.to_string().to_lowercase().as_str() {
+            "range" => &["range", "id"],
+            "generate_series" => &["generate_series"],
+            _ => &[],
+        },
+        _ => &[],
     }
+}
+
+fn alias_of(name: &str) -> TableAlias {
+    syntax::build::alias(exact(name), &[])
 }
 
 fn reference(parts: &[String]) -> TableReference {

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
     WildcardAdditionalOptions,
 };
 
-use super::{Binder, ignored, star, unnest, windows};
+use super::{Binder, ignored, lateral, star, unnest, windows};
 use crate::Result;
 use crate::error::unsupported;
 use crate::plan::names::parts;
@@ -25,6 +25,7 @@ impl Binder<'_> {
             select.flavor = SelectFlavor::Standard;
             select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
         }
+        lateral::views_as_joins(select)?;
         let (mut scope, mut from) = (Scope::within(outer), std::mem::take(&mut select.from));
         self.from(&mut from, &mut scope)?;
         windows::complete_all(&mut select.named_window)?;
@@ -37,15 +38,20 @@ impl Binder<'_> {
         // WHERE and the select list cannot see the list's own names, so there these hide nothing.
         let mut items = std::mem::take(&mut select.projection);
         let mut selection = select.selection.take();
+        let mut seen = HashSet::new();
         for item in &mut items {
             let name = match item {
+                SelectItem::UnnamedExpr(expr) if self.macro_called_by(expr).is_some() => {
+                    Some(exact(&expr.to_string())).filter(|name| seen.insert(name.clone()))
+                }
                 SelectItem::UnnamedExpr(expr) => column_name(expr).cloned(),
                 _ => None,
             };
             self.expressions(item, &scope)?;
-            // The key of a FULL JOIN has become an expression, and keeps its name.
+            // The key of a FULL JOIN has become an expression, and a column may have another name. Both keep the written one.
             if let (SelectItem::UnnamedExpr(expr), Some(name)) = (&*item, name)
-                && column_name(expr).is_none()
+                && column_name(expr)
+                    .is_none_or(|own| own.value.to_lowercase() != name.value.to_lowercase())
             {
                 let known = scope.relations.iter().flat_map(Relation::starred);
                 let alias = exact(find(&name, known.map(String::as_str))?.unwrap_or(&name.value));
@@ -53,16 +59,23 @@ impl Binder<'_> {
                 *item = SelectItem::ExprWithAlias { expr, alias };
             }
         }
+        self.rows_in_condition(&mut selection)?;
         self.expressions(&mut selection, &scope)?;
+        let mut items = self.with_fields_of_stars(items, &from, &scope)?;
         name_repeats(&mut items, &scope);
         let (mut columns, mut bound) = (Vec::new(), Vec::new());
         for item in items {
+            let field_name = self.name_of_field(&item, &from, &scope);
             expand(item, &scope, &mut columns, &mut bound)?;
+            if let (Some(name), Some(column)) = (field_name, columns.last_mut()) {
+                *column = name;
+            }
         }
         scope.aliases.clone_from(&columns);
         self.expressions(select, &scope)?;
         (select.from, select.projection, select.selection) = (from, bound, selection);
         unnest::before_redefinitions(select, &scope);
+        self.name_subqueries(select, &scope)?;
         Ok((columns, scope.relations))
     }
 }
@@ -173,7 +186,7 @@ fn expand(
     Ok(())
 }
 
-fn column_name(expr: &Expr) -> Option<&Ident> {
+pub(super) fn column_name(expr: &Expr) -> Option<&Ident> {
     match expr {
         Expr::Identifier(name) => Some(name),
         Expr::CompoundIdentifier(parts) => parts.last(),

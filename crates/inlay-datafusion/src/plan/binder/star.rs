@@ -49,20 +49,9 @@ pub(super) fn for_each_table(
     mut options: WildcardAdditionalOptions,
     relations: &[Relation],
 ) -> Result<Vec<WildcardAdditionalOptions>> {
+    check_names(&options, relations)?;
     let excluded = take_excluded(&mut options);
     let replaced = (options.opt_replace.take()).map_or(Vec::new(), |replace| replace.items);
-    let column = |relation: &Relation, name: &ObjectName| {
-        let written = parts(name).ok()?;
-        let (last, table) = written.split_last()?;
-        let found = relation.unqualified(last).ok()??;
-        relation.answers_to(table).then(|| found.to_owned())
-    };
-    let named = |item: &ReplaceSelectElement| ObjectName::from(vec![item.column_name.clone()]);
-    for name in (excluded.iter().cloned()).chain(replaced.iter().map(|item| named(item))) {
-        if (relations.iter()).all(|relation| column(relation, &name).is_none()) {
-            return plan_err!("there is no column {name} for * to leave out or replace");
-        }
-    }
     let each = relations.iter().map(|relation| {
         let mut left_out: Vec<_> = (excluded.iter())
             .filter_map(|name| column(relation, name))
@@ -90,6 +79,38 @@ pub(super) fn for_each_table(
         }
     });
     Ok(each.collect())
+}
+
+/// Fails if a `*` is to leave out or replace a column that it does not give.
+pub(super) fn check_names(
+    options: &WildcardAdditionalOptions,
+    relations: &[Relation],
+) -> Result<()> {
+    let replaced = options
+        .opt_replace
+        .iter()
+        .flat_map(|replace| &replace.items);
+    let mut names =
+        (take_excluded(&mut options.clone()).into_iter()).chain(replaced.map(|item| named(item)));
+    match names.find(|name| {
+        relations
+            .iter()
+            .all(|relation| column(relation, name).is_none())
+    }) {
+        Some(name) => plan_err!("there is no column {name} for * to leave out or replace"),
+        None => Ok(()),
+    }
+}
+
+fn column(relation: &Relation, name: &ObjectName) -> Option<String> {
+    let written = parts(name).ok()?;
+    let (last, table) = written.split_last()?;
+    let found = relation.unqualified(last).ok()??;
+    relation.answers_to(table).then(|| found.to_owned())
+}
+
+fn named(item: &ReplaceSelectElement) -> ObjectName {
+    ObjectName::from(vec![item.column_name.clone()])
 }
 
 /// The shared keys that stand in the place of a column which does not have their values.

@@ -9,8 +9,8 @@ use datafusion::sql::sqlparser::ast::{Distinct, Expr, GroupByExpr, Ident, Select
 
 use super::call;
 use super::walk::{Step, outside_subqueries};
-use crate::plan::context::BESIDE;
 use crate::plan::scope::{Meaning, Scope};
+use crate::syntax::build::BESIDE;
 
 /// Makes each such item of a bound SELECT depend on the first `unnest` of its list.
 pub(super) fn before_redefinitions(select: &mut Select, scope: &Scope<'_>) {

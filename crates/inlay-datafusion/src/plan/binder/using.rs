@@ -9,10 +9,11 @@ use datafusion::sql::sqlparser::ast::{
     ObjectName, TableFactor, TableWithJoins, Value,
 };
 
-use super::call;
+use super::{Binder, call};
 use crate::Result;
 use crate::plan::names::parts;
 use crate::plan::scope::{Relation, SharedKey};
+use crate::syntax::build::binary;
 
 /// Whose rows a join gives, with or without a partner.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -88,6 +89,21 @@ pub(super) fn join(
         Keeps::Pairs | Keeps::Left | Keeps::Right | Keeps::Either => {}
     }
     Ok(())
+}
+
+impl Binder<'_> {
+    /// The condition of a MERGE that has `USING (key)`. The target is the first relation.
+    pub(in crate::plan) fn on_shared_key(
+        key: &[Ident],
+        relations: &mut [Relation],
+    ) -> Result<Option<Expr>> {
+        let (target, source) = relations.split_at_mut(1);
+        let equalities = key
+            .iter()
+            .map(|name| share(name, target, source, Keeps::Left));
+        Ok((equalities.collect::<Result<Vec<_>>>()?.into_iter())
+            .reduce(|a, b| binary(a, BinaryOperator::And, b)))
+    }
 }
 
 fn single(name: &ObjectName) -> Result<Ident> {
@@ -180,9 +196,4 @@ fn owner<'a>(
         || plan_err!("the {side} side of the join has no column {name}, which USING names"),
         Ok,
     )
-}
-
-fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
-    let (left, right) = (Box::new(left), Box::new(right));
-    Expr::BinaryOp { left, op, right }
 }

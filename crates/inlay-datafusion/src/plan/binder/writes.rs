@@ -1,10 +1,13 @@
 //! The parts of a write that no query has.
 
+use std::sync::Arc;
+
 use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue, TableReference, plan_err};
-use datafusion::logical_expr::{Expr, LogicalPlan, lit};
-use datafusion::sql::sqlparser::ast::{self, Ident, TableWithJoins, With};
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::sql::sqlparser::ast::{self, Ident, SelectItem, TableFactor, TableWithJoins, With};
 
 use super::Binder;
 use crate::plan::Planner;
@@ -13,6 +16,7 @@ use crate::plan::mentions::table_named;
 use crate::plan::scope::{Relation, Scope, names_of};
 use crate::scan::provider::IcebergTable;
 use crate::write::lower::Target;
+use crate::write::returned::ACTION;
 use crate::{Result, syntax};
 
 impl Binder<'_> {
@@ -95,6 +99,55 @@ impl Binder<'_> {
             );
         }
         Ok(plan)
+    }
+
+    /// Plans the items of a RETURNING over the changed rows, which have the target's name.
+    pub(in crate::plan) fn returning(
+        &mut self,
+        mut with: Option<With>,
+        items: Vec<SelectItem>,
+        rows: Arc<dyn TableProvider>,
+        name: Ident,
+    ) -> Result<LogicalPlan> {
+        const ROWS: &str = "__inlay_returned";
+        let root = Scope::default();
+        let outer = self.with_before_write(&mut with, &root)?;
+        let mut columns = names_of(rows.schema().fields());
+        let hidden = Vec::from_iter(columns.pop_if(|last| last == ACTION));
+        self.learn_fields(&rows.schema());
+        let scan = LogicalPlanBuilder::scan(ROWS, provider_as_source(rows), None)?;
+        self.context.outer.insert_cte(ROWS, scan.build()?);
+        let scope = Scope {
+            ctes: vec![Relation {
+                hidden,
+                ..Relation::called(ROWS, columns)
+            }],
+            ..Scope::within(&outer)
+        };
+        let mut relation = table_named(Ident::new(ROWS).into());
+        if let TableFactor::Table { alias, .. } = &mut relation {
+            *alias = Some(syntax::build::alias(name, &[]));
+        }
+        let from = vec![TableWithJoins {
+            relation,
+            joins: Vec::new(),
+        }];
+        let mut query = syntax::build::select_where(items, from, None)?;
+        self.query(&mut query, &scope)?;
+        self.context.plan_query(query)
+    }
+
+    /// Like [`Binder::value`], where it only matters whether the value is true.
+    pub(in crate::plan) fn condition(
+        &mut self,
+        mut condition: Option<ast::Expr>,
+        scope: &Scope<'_>,
+        schema: &DFSchema,
+    ) -> Result<Option<Expr>> {
+        self.rows_in_condition(&mut condition)?;
+        condition
+            .map(|of| self.value(of, scope, schema))
+            .transpose()
     }
 
     /// Plans an expression over the columns of `schema`, which are those of `scope`.

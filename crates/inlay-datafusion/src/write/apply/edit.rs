@@ -131,7 +131,7 @@ fn append(set: &mut RoaringTreemap, ascending: impl Iterator<Item = u64>) -> Res
 
 impl ChangeLayout {
     /// The rows whose clause has an effect that passes the test.
-    pub(super) fn rows_where(
+    pub(in crate::write) fn rows_where(
         &self,
         changes: &RecordBatch,
         test: impl Fn(&Effect) -> bool,

@@ -43,6 +43,7 @@ use self::buffer::ChangeBuffer;
 use self::file::Editor;
 use self::insert::insert;
 use super::changes::{ChangeColumns, ChangeLayout, Effect};
+use super::returned::ReturnedRows;
 use crate::error::Lift;
 use crate::memory::Part;
 use crate::node::{Plan, counter, final_properties, heading, node_methods};
@@ -67,6 +68,7 @@ pub(crate) struct ApplyChangesExec {
     pub(super) writer: Writer,
     /// In a plan for workers, the task that edits each file, by the file's id.
     pub(super) tasks_of_files: Arc<[usize]>,
+    pub(super) returned: Option<Arc<ReturnedRows>>,
     /// The table's columns and any of lineage, all nullable: the encoder reports a NULL in a required one by name.
     row_schema: SchemaRef,
     properties: Arc<PlanProperties>,
@@ -99,6 +101,7 @@ impl ApplyChangesExec {
             files,
             writer,
             tasks_of_files: Arc::default(),
+            returned: None,
             row_schema: Arc::new(Schema::new(fields)),
             metrics: ExecutionPlanMetricsSet::new(),
             fallbacks: Arc::default(),
@@ -182,7 +185,10 @@ impl ApplyChangesExec {
     ) -> Result<Applied> {
         let (mut buffer, mut applied) = (ChangeBuffer::new(context.clone()), Applied::default());
         let schema = self.new_row_schema()?;
-        while let Some(batch) = input.try_next().await? {
+        while let Some(mut batch) = input.try_next().await? {
+            if let Some(returned) = &self.returned {
+                batch = returned.take_from(self.layout.as_deref(), batch).await?;
+            }
             let (new, old) = match &self.layout {
                 None => (Some(batch.columns().to_vec()), None),
                 Some(layout) => separate(layout, batch)?,

@@ -18,11 +18,13 @@ pub(super) mod source;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 
 use super::changes::ChangeLayout;
 use super::keys::Repeats;
+use super::returned::ReturnedRows;
 use crate::Result;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::store::store;
@@ -41,6 +43,7 @@ pub(crate) struct Write {
     /// The plan of the new rows, in the table's columns, or else of the stream of changes.
     pub(super) input: LogicalPlan,
     pub(super) kind: Kind,
+    pub(super) returned: Option<Arc<ReturnedRows>>,
 }
 
 /// What the input of a write is.
@@ -104,7 +107,21 @@ impl Write {
             target,
             input,
             kind: Kind::Insert(Replace::Nothing),
+            returned: None,
         })
+    }
+
+    /// The same insert, which also hands its new rows to a RETURNING.
+    pub(crate) fn returning(self, returned: Option<Arc<ReturnedRows>>) -> Self {
+        Self { returned, ..self }
+    }
+
+    pub(crate) fn returned(&self) -> Option<&ReturnedRows> {
+        self.returned.as_deref()
+    }
+
+    pub(crate) fn target(&self) -> &IcebergTable {
+        &self.target
     }
 
     /// How to read its input, unless that is only new rows.

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Field;
-use datafusion::common::{Column, DFSchema, JoinType, TableReference};
+use datafusion::common::{Column, DFSchema, JoinType, ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{
@@ -27,6 +27,7 @@ use crate::syntax::ast::When;
 use crate::syntax::operation::Operation;
 use crate::write::changes::{CLAUSE, ChangeLayout, Effect, HEAD};
 use crate::write::keys::Repeats;
+use crate::write::returned::ReturnedRows;
 
 /// An UPDATE, DELETE or MERGE, with its names resolved.
 #[derive(Debug)]
@@ -60,12 +61,14 @@ pub(crate) enum Action {
     Delete,
     Update(BTreeMap<usize, Expr>),
     Insert(BTreeMap<usize, Expr>),
+    /// It only keeps later clauses from its rows.
+    Nothing,
 }
 
 impl Action {
     fn values(&self) -> Option<&BTreeMap<usize, Expr>> {
         match self {
-            Self::Delete => None,
+            Self::Delete | Self::Nothing => None,
             Self::Update(values) | Self::Insert(values) => Some(values),
         }
     }
@@ -106,17 +109,28 @@ impl Target {
 
 impl RowChange {
     pub(crate) fn lower(self) -> Result<Write> {
-        let mentioned = self.mentioned_columns();
+        self.lower_returning(None)
+    }
+
+    /// The same for a write that may hand its rows to a RETURNING.
+    pub(crate) fn lower_returning(mut self, returned: Option<Arc<ReturnedRows>>) -> Result<Write> {
+        self.drop_idle_clauses();
+        let old = returned
+            .as_ref()
+            .map_or(Vec::new(), |of| of.columns.clone());
+        let mentioned = self.mentioned_columns(&old);
         let is_needed = |column: &Column| {
             (mentioned.as_ref()).is_none_or(|names| names.contains(column.name.as_str()))
         };
-        let (rows, keys, copies) = self.rows(&is_needed)?;
+        let (rows, keys, mut copies) = self.rows(&is_needed)?;
+        copies.retain(|_| returned.is_none());
         let table = self.target.table.clone();
         let effects: Vec<_> = (self.clauses.iter())
-            .map(|clause| match &clause.action {
-                Action::Delete => Effect::Delete,
-                Action::Update(values) => Effect::Update(values.keys().copied().collect()),
-                Action::Insert(_) => Effect::Insert,
+            .filter_map(|clause| match &clause.action {
+                Action::Delete => Some(Effect::Delete),
+                Action::Update(values) => Some(Effect::Update(values.keys().copied().collect())),
+                Action::Insert(_) => Some(Effect::Insert),
+                Action::Nothing => None,
             })
             .collect();
         let columns: BTreeSet<_> = (effects.iter())
@@ -137,10 +151,15 @@ impl RowChange {
             self.value(column, table.columns.field(column), &schema)
                 .alias(format!("__inlay_value_{column}"))
         });
+        let old = old.iter().map(|&column| {
+            self.target
+                .column(column)
+                .alias(format!("__inlay_old_{column}"))
+        });
         let input = LogicalPlanBuilder::from(rows)
             .project(needed.chain([self.clause_number().alias(CLAUSE)]))?
             .filter(ident(CLAUSE).is_not_null())?
-            .project(HEAD.map(ident).into_iter().chain(values))?
+            .project(HEAD.map(ident).into_iter().chain(values).chain(old))?
             .build()?;
         let layout = ChangeLayout {
             effects,
@@ -171,7 +190,34 @@ impl RowChange {
             target: table,
             input,
             kind,
+            returned,
         })
+    }
+
+    /// Takes out each DO NOTHING that no clause of its kind follows. Its rows then need not be in the join.
+    fn drop_idle_clauses(&mut self) {
+        for place in (0..self.clauses.len()).rev() {
+            let (own, later) = (&self.clauses[place], &self.clauses[place + 1..]);
+            if matches!(own.action, Action::Nothing)
+                && later.iter().all(|next| next.when != own.when)
+            {
+                self.clauses.remove(place);
+            }
+        }
+        if self.clauses.is_empty() {
+            self.condition = lit(false);
+            self.clauses.push(Clause {
+                when: When::Matched,
+                condition: None,
+                action: Action::Delete,
+            });
+        }
+    }
+
+    /// The clauses that do something, each with its number.
+    fn numbered(&self) -> impl Iterator<Item = (Expr, &Clause)> {
+        let acting = (self.clauses.iter()).filter(|of| !matches!(of.action, Action::Nothing));
+        (0..).map(lit::<i32>).zip(acting)
     }
 
     fn has(&self, when: When) -> bool {
@@ -179,10 +225,16 @@ impl RowChange {
     }
 
     /// The names of the columns that the plan refers to, or `None` if a subquery may refer to any.
-    fn mentioned_columns(&self) -> Option<HashSet<&str>> {
+    fn mentioned_columns(&self, returned: &[usize]) -> Option<HashSet<&str>> {
         let conditions = self.clauses.iter().flat_map(|clause| &clause.condition);
         let values = (self.clauses.iter()).flat_map(|clause| clause.action.values());
         let mut names = HashSet::from([FILE_ID, ROW, FROM_SOURCE]);
+        let columns = &self.target.table.columns;
+        names.extend(
+            returned
+                .iter()
+                .map(|&column| columns.field(column).name().as_str()),
+        );
         for expr in conditions
             .chain(values.flat_map(BTreeMap::values))
             .chain([&self.condition])
@@ -292,12 +344,19 @@ impl RowChange {
                 (side, condition) => side.or(condition).unwrap_or(lit(true)),
             }
         });
-        case(None, tests.zip((0..).map(lit::<i32>)).collect())
+        let mut numbers = self.numbered().map(|(number, _)| number);
+        let numbers = self.clauses.iter().map(|clause| match clause.action {
+            Action::Nothing => None,
+            _ => numbers.next(),
+        });
+        let numbers = numbers.map(|number| number.unwrap_or(lit(ScalarValue::Int32(None))));
+        case(None, tests.zip(numbers).collect())
     }
 
     /// The new value of one column, by the clause that applies to the row.
     fn value(&self, column: usize, field: &Field, schema: &DFSchema) -> Expr {
-        let assigned: Vec<_> = ((0..).map(lit::<i32>).zip(&self.clauses))
+        let assigned: Vec<_> = self
+            .numbered()
             .filter_map(|(number, clause)| Some((number, clause.action.values()?.get(&column)?)))
             .collect();
         // One expression for all rows saves a copy, if it cannot fail on a row that does not need it.
@@ -310,7 +369,7 @@ impl RowChange {
         match &assigned[..] {
             [(_, first), rest @ ..]
                 if rest.iter().all(|(_, other)| other == first)
-                    && (assigned.len() == self.clauses.len() || is_harmless(first)) =>
+                    && (assigned.len() == self.numbered().count() || is_harmless(first)) =>
             {
                 store((*first).clone(), field)
             }

@@ -46,7 +46,7 @@ impl Job {
             write: Arc::new(write.clone()),
             state: Arc::new(tuned(write, state)?),
             files: Arc::default(),
-            workers: Workers::of(state.config()),
+            workers: Workers::of(state.config()).filter(|_| write.returned.is_none()),
         })
     }
 
@@ -191,6 +191,7 @@ impl Job {
         // A plain DELETE drops a file unread if its bounds show that no row of it stays.
         if (self.write.layout()).is_some_and(|layout| layout.effects == [Effect::Delete])
             && source::find(&self.write.input)?.is_none()
+            && self.write.returned.is_none()
             && let Some(kept) = whole_condition(&logical).as_ref().and_then(complement)
         {
             self.files.keep_condition.get_or_init(|| kept);
@@ -209,7 +210,9 @@ impl Job {
         let (table, ledger) = (target.version.table().clone(), target.transaction.ledger());
         let writer = Writer::new(table, ledger, threads).lift()?;
         let may_defer = is_auto(self.write.operation, &writer.table().settings().lift()?);
-        ApplyChangesExec::new(input, layout, may_defer, self.files.clone(), writer)
+        let mut node = ApplyChangesExec::new(input, layout, may_defer, self.files.clone(), writer)?;
+        node.returned = self.write.returned.clone();
+        Ok(node)
     }
 }
 
