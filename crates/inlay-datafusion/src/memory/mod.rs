@@ -23,9 +23,9 @@ pub(crate) mod widths;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array,
+    Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, RecordBatchOptions, make_array,
 };
-use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{ByteViewType, DataType, Schema, SchemaRef};
 use datafusion::common::scalar::copy_array_data;
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnv;
@@ -135,6 +135,28 @@ pub(crate) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
     })
 }
 
+/// Like [`compact`] under a strict limit. Otherwise it only copies strings that are a small part of their buffers,
+/// as the first letters of long texts are.
+pub(crate) fn fit_to_keep(batch: &RecordBatch, is_strict: bool) -> Result<RecordBatch> {
+    fn lean<T: ByteViewType>(views: &GenericByteViewArray<T>) -> ArrayRef {
+        let kept: usize = views.data_buffers().iter().map(|of| of.len()).sum();
+        match kept > 4 * (views.total_buffer_bytes_used() + 16 * views.len()) {
+            true => Arc::new(views.gc()),
+            false => Arc::new(views.clone()),
+        }
+    }
+    if is_strict {
+        return compact(batch);
+    }
+    map_columns(batch, |column| {
+        Ok(match column.data_type() {
+            DataType::Utf8View => lean(column.as_string_view()),
+            DataType::BinaryView => lean(column.as_binary_view()),
+            _ => column.clone(),
+        })
+    })
+}
+
 /// A copy of a small slice of a large array. The strings behind views stay where they are.
 fn unsliced(column: &ArrayRef) -> ArrayRef {
     let is_view = matches!(
@@ -178,7 +200,7 @@ fn pieces(batch: RecordBatch, bytes: usize) -> Vec<(RecordBatch, usize)> {
     done
 }
 
-/// Under a limit: the rows in batches far below the part's share, which are [`compact`] if the limit [`is_strict`].
+/// Under a limit: the rows in batches far below the part's share, which are [`fit_to_keep`].
 pub(crate) fn in_small_batches(
     rows: SendableRecordBatchStream,
     part: Part,
@@ -197,13 +219,7 @@ pub(crate) fn in_small_batches(
         let each = all.div_ceil(pieces).clamp(1, most_rows.max(1));
         let firsts = stream::iter((0..all).step_by(each));
         let slices = firsts.map(move |first| batch.slice(first, each.min(all - first)));
-        slices.map(move |slice| {
-            if is_strict {
-                compact(&slice)
-            } else {
-                Ok(slice)
-            }
-        })
+        slices.map(move |slice| fit_to_keep(&slice, is_strict))
     };
     rows.map_ok(cut).try_flatten().boxed()
 }
@@ -220,4 +236,24 @@ pub(crate) fn anonymous(schema: &Schema) -> SchemaRef {
 /// The same rows under a schema with other names, or with fewer required columns.
 pub(crate) fn relabelled(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     batch_of(schema.clone(), batch.columns().to_vec(), batch.num_rows())
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::arrow::array::StringViewArray;
+
+    use super::*;
+
+    #[test]
+    fn a_few_strings_do_not_keep_the_buffers_of_many() {
+        let all = StringViewArray::from_iter_values(std::iter::repeat_n("x".repeat(2000), 100));
+        let kept = |rows| {
+            let column: ArrayRef = Arc::new(all.slice(0, rows));
+            let batch = fit_to_keep(&RecordBatch::try_from_iter([("s", column)]).unwrap(), false);
+            let batch = batch.unwrap();
+            let buffers = batch.column(0).as_string_view().data_buffers().iter();
+            buffers.map(|of| of.len()).sum::<usize>()
+        };
+        assert_eq!((kept(2), kept(50)), (4000, 200_000));
+    }
 }

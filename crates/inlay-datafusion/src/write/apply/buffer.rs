@@ -17,7 +17,7 @@ use super::on_disk::{OnDisk, OnDiskWriter};
 use crate::Result;
 use crate::memory::spill::Spill;
 use crate::memory::streams::Batches;
-use crate::memory::{Part, compact, is_strict, memory_size};
+use crate::memory::{Part, fit_to_keep, is_strict, memory_size};
 use crate::task::blocking;
 use crate::write::changes::ChangeColumns;
 
@@ -88,9 +88,7 @@ impl ChangeBuffer {
             let order = sort_to_indices(changes.file_ids(), None, None)?;
             changes = take_record_batch(&changes, &order)?;
         }
-        if is_strict(&self.context) {
-            changes = compact(&changes)?;
-        }
+        let changes = fit_to_keep(&changes, is_strict(&self.context))?;
         let mut added = 0;
         for rows in partition(&[Arc::new(changes.file_ids().clone())])?.ranges() {
             let (file, rows) = (
