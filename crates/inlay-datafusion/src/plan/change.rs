@@ -22,6 +22,7 @@ use crate::scan::provider::IcebergTable;
 use crate::semantics::risk::only_if;
 use crate::semantics::store::store;
 use crate::syntax::ast::{Action, Change, Clause, Matching, Path, When};
+use crate::syntax::operation::Operation;
 use crate::write::lower::{self, RowChange, Target, Write};
 
 /// What the expressions of one kind of clause can refer to.
@@ -95,22 +96,29 @@ impl Planner {
             schema: of_target.schema.join(&of_source.schema)?,
         };
         let on_key = Binder::on_shared_key(&change.shared_key, &mut of_both.scope.relations)?;
-        let condition =
-            binder.condition(change.condition.or(on_key), &of_both.scope, &of_both.schema)?;
+        let mut condition = change.condition.or(on_key);
+        match change.operation {
+            Operation::Merge => binder.rows_in_condition(&mut condition)?,
+            _ => binder.rows_in_filter(&mut condition)?,
+        }
+        let condition = condition
+            .map(|of| binder.value(of, &of_both.scope, &of_both.schema))
+            .transpose()?;
         let sides = Sides {
             target,
             relation,
             source_columns,
         };
         let mut clauses = Vec::new();
-        for clause in change.clauses {
+        for mut clause in change.clauses {
             let visible = match clause.when {
                 When::Matched => &of_both,
                 When::NotMatched => &of_source,
                 When::NotMatchedBySource => &of_target,
             };
-            let condition = binder.condition(clause.condition, &visible.scope, &visible.schema)?;
+            binder.rows_in_condition(&mut clause.condition)?;
             let mut value = |value| binder.value(value, &visible.scope, &visible.schema);
+            let condition = clause.condition.map(&mut value).transpose()?;
             clauses.push(lower::Clause {
                 when: clause.when,
                 condition,

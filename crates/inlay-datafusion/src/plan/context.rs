@@ -19,7 +19,7 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::var_provider::{VarType, is_system_variables};
 use datafusion::logical_expr::{
-    AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
+    AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF, lit,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::parser::Statement;
@@ -31,7 +31,7 @@ use parking_lot::Mutex;
 use super::apart::{Apart, Watched};
 use super::files::READERS;
 use super::mentions::OF_TABLES;
-use super::parameters::{PARAMETER, Parameter, as_literals_in};
+use super::parameters::{Parameter, as_literals_in};
 use super::{Planner, transforms};
 use crate::Result;
 use crate::semantics::kernel::{FIRST, OPAQUE};
@@ -42,6 +42,8 @@ use crate::write::run::replay::Replays;
 
 /// A function that returns its argument, and so only changes the name of an expression.
 pub(super) const APART: &str = "__inlay_apart";
+
+const SERIES: [&str; 2] = ["range", "generate_series"];
 
 pub(super) struct Context<'a> {
     pub(super) planner: &'a Planner,
@@ -160,7 +162,16 @@ impl ContextProvider for Context<'_> {
             {
                 left.evaluate(&RecordBatch::new_empty(Arc::new(Schema::empty())))?;
             }
-            Ok(constant)
+            // These take no narrower number than a BIGINT.
+            Ok(match constant.as_literal() {
+                Some(number)
+                    if number.data_type().is_integer()
+                        && SERIES.iter().any(|of| of.eq_ignore_ascii_case(name)) =>
+                {
+                    lit(number.cast_to(&DataType::Int64)?)
+                }
+                _ => constant,
+            })
         });
         let args = args.collect::<Result<Vec<_>>>()?;
         let (config, call) = (self.state.config(), format!("{name}({args:?})"));
@@ -212,7 +223,7 @@ impl ContextProvider for Context<'_> {
         match name {
             APART => Some(Arc::new(OPAQUE.into())),
             BESIDE => Some(Arc::new(FIRST.into())),
-            _ if let Some(name) = name.strip_prefix(PARAMETER) => {
+            _ if name.starts_with('$') => {
                 Some(Parameter::function(name, self.planner.values.get(name)?))
             }
             _ => (self.state.scalar_functions().get(name).cloned())

@@ -13,7 +13,7 @@ use inlay_text::spelling;
 use itertools::Itertools;
 
 use super::Planner;
-use super::scope::find;
+use super::scope::{find, find_by, short_name};
 use crate::Result;
 use crate::error::Lift;
 use crate::scan::provider::IcebergTable;
@@ -243,6 +243,8 @@ pub(crate) fn follow<'a>(
     let mut found = Vec::new();
     for part in path {
         let name = find(part, fields.iter().map(|field| field.name().as_str()))?;
+        let selected = || find_by(part, fields, |field| short_name(field.name())).ok()?;
+        let name = name.or_else(|| Some(selected()?.name()));
         let (index, field) = name.and_then(|name| fields.find(name)).ok_or_else(|| {
             let known: Vec<_> = fields.iter().map(|field| field.name().as_str()).collect();
             let advice = match spelling::nearest_or_nothing(&part.value, known.iter().copied()) {

@@ -132,6 +132,14 @@ impl Planner {
         }
     }
 
+    /// The value of `$name` as text.
+    pub(crate) fn text_of(&self, placeholder: &str) -> Result<String> {
+        match self.values.get(placeholder) {
+            Some(given) if !given.value.is_null() => Ok(given.value.to_string()),
+            _ => plan_err!("{placeholder} has no value"),
+        }
+    }
+
     async fn variable_of(&self, value: Expr) -> Result<ScalarAndMetadata> {
         let plan = self.query(select(Some(value), Vec::new())?).await?;
         let metadata = self.analysed(&plan)?.schema().field(0).metadata().clone();

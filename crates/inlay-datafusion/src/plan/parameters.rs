@@ -17,9 +17,6 @@ use datafusion::logical_expr::{
 
 use crate::Result;
 
-/// What stands before `$name` in the name of its function.
-pub(super) const PARAMETER: &str = "__inlay_parameter";
-
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Parameter {
     /// With its `$`.

@@ -36,7 +36,14 @@ impl Planner {
         let own_name = Ident::new(&write.target().version.table().name().name);
         let rows = write.returned().ok_or_else(no_rows)?.table();
         let mut binder = Binder::new(self, Mentions::default().of(&clause.items).of(&with)).await;
-        let query = binder.returning(with, clause.items, rows, clause.alias.unwrap_or(own_name))?;
+        let name = clause.alias.unwrap_or(own_name);
+        let mut query_of =
+            |rows| binder.returning(with.clone(), clause.items.clone(), rows, name.clone());
+        let query = query_of(rows).or_else(|error| {
+            // Advice on a name should go by all columns.
+            let all = write.target().columns.fields().iter().enumerate();
+            query_of(ReturnedRows::new(all, &self.state.task_ctx())?.table()).and(Err(error))
+        })?;
         Ok((write, self.bind_parameters(query)?))
     }
 

@@ -152,7 +152,7 @@ fn is_ours(planner: &Planner, statement: &Statement) -> Result<bool> {
 }
 
 async fn foreign(context: &SessionContext, planner: &Planner, sql: &str) -> Result<Executed> {
-    let plan = planner.bind_parameters(zone::plan_foreign(&planner.state, sql).await?)?;
+    let plan = planner.bind_parameters(zone::plan_foreign(planner, sql).await?)?;
     // It would live in memory, and take tables that are gone at the next run.
     let makes_catalog = |node: &LogicalPlan| {
         Ok(matches!(

@@ -125,23 +125,24 @@ fn check_width(values: &[Expr], columns: usize) -> Parsed<()> {
 
 /// A query as a table with so many columns, and those columns. No other table has their names.
 pub(crate) fn numbered(query: &Query, columns: usize) -> Parsed<(Vec<TableWithJoins>, Vec<Expr>)> {
-    let (table, mut query) = (exact("__inlay_values"), Box::new(query.clone()));
+    let mut query = Box::new(query.clone());
     let names = Vec::from_iter((0..columns).map(|place| exact(&format!("__inlay_column_{place}"))));
-    // A list of names after the table's would hide the columns that it compares with an outer row.
-    let listed = match plain_items(&mut query) {
+    // Under a table's alias, DataFusion loses the columns that the query compares with an outer row.
+    let alias = match plain_items(&mut query) {
         Some((items, values)) => {
             check_width(&values, columns)?;
             let named = values.into_iter().zip(names.clone());
             *items = Vec::from_iter(
                 named.map(|(expr, alias)| SelectItem::ExprWithAlias { expr, alias }),
             );
-            &[]
+            None
         }
-        None => &names[..],
+        None => Some(alias(exact("__inlay_values"), &names)),
     };
-    let from = derived(query, Some(alias(table.clone(), listed)));
-    let column = |name| Expr::CompoundIdentifier(vec![table.clone(), name]);
-    Ok((from, names.into_iter().map(column).collect()))
+    Ok((
+        derived(query, alias),
+        names.into_iter().map(Expr::Identifier).collect(),
+    ))
 }
 
 /// A subquery for each column of a query that has so many.

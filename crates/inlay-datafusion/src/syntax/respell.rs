@@ -76,6 +76,8 @@ fn bare_from(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let is_any = |token: &Token, words: &[&str]| words.iter().any(|word| is_word(token, word));
     let first = tokens.iter().find(|token| !is_blank(token));
     let is_create = first.is_some_and(|first| is_word(&first.token, "CREATE"));
+    // Whether this is an INSERT whose query has not begun.
+    let mut wants_rows = first.is_some_and(|first| is_word(&first.token, "INSERT"));
     // For each open parenthesis, the FROM that begins a query and has met no SELECT yet.
     let (mut open, mut bare, mut before) = (vec![None], Vec::new(), [&Token::EOF; 2]);
     for (at, token) in tokens.iter().map(|token| &token.token).enumerate() {
@@ -89,6 +91,13 @@ fn bare_from(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                     )
             }
         };
+        let begins_rows = wants_rows
+            && open.len() == 1
+            && is_any(
+                token,
+                &["FROM", "SELECT", "VALUES", "WHERE", "ON", "RETURNING"],
+            );
+        wants_rows &= !begins_rows;
         match (token, open.last_mut()) {
             (Token::Whitespace(_), _) => continue,
             (Token::LParen, _) => open.push(None),
@@ -97,7 +106,7 @@ fn bare_from(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                 let is_after =
                     |words: [&str; 2]| is_word(before[0], words[0]) && is_word(before[1], words[1]);
                 let defines = is_word(before[1], "AS") && is_create;
-                if begins_query() || is_after(["UNION", "ALL"]) || defines {
+                if begins_rows || begins_query() || is_after(["UNION", "ALL"]) || defines {
                     bare.extend(from.replace(at));
                 }
             }

@@ -191,6 +191,15 @@ fn show(parser: &mut Parser<'_>) -> Parsed<Option<Show>> {
             .then(|| parser.name())
             .transpose()
     };
+    let is_named = matches!(parser.peek_nth_token_ref(2).token, Token::Word(_));
+    if is_named
+        && parser
+            .sees_any(&["DESCRIBE EXTENDED", "DESC EXTENDED", "DESCRIBE FORMATTED"])
+            .is_some()
+    {
+        let advice = "DESCRIBE EXTENDED is not supported; use SHOW CREATE TABLE";
+        return Err(ParserError::ParserError(advice.into()));
+    }
     let show = if parser.takes_any(&["SHOW SCHEMAS", "SHOW NAMESPACES", "SHOW DATABASES"]) {
         Show::Schemas
     } else if parser.takes_any(&["SHOW CREATE TABLE", "SHOW CREATE VIEW"]) {

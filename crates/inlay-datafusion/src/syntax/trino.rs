@@ -151,11 +151,17 @@ pub(super) fn execute(parser: &mut Parser<'_>, table: &ObjectName, sql: &str) ->
     let named = |name: &str, value| (Some(Ident::new(name)), value);
     let name = match command.as_str() {
         "optimize" => {
+            // Trino merges any two small files, into larger ones than Inlay writes by default.
+            let mut options = "'min-input-files': '2'".to_owned();
             if let Some(size) = only("file_size_threshold")? {
                 let bytes = amount(&size, &SIZES, "a size such as '100MB'")?;
-                let options = format!("MAP {{'min-file-size-bytes': '{bytes}'}}");
-                arguments.push(named("options", whole(&options, |text| text.parse_expr())?));
+                options += &format!(", 'min-file-size-bytes': '{bytes}'");
+                if bytes > 128 << 20 {
+                    options += &format!(", 'target-file-size-bytes': '{bytes}'");
+                }
             }
+            let options = whole(&format!("MAP {{{options}}}"), |text| text.parse_expr())?;
+            arguments.push(named("options", options));
             return Ok(compaction_of(parser, arguments, sql)?);
         }
         "expire_snapshots" | "remove_orphan_files" => {

@@ -1,8 +1,8 @@
 //! The names within expressions.
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, CastKind, DataType, ExactNumberInfo, Expr, Function, Ident, Subscript, Value,
-    VisitMut,
+    AccessExpr, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArguments, Ident,
+    Subscript, Value, VisitMut,
 };
 
 use super::nesting::Nesting;
@@ -10,7 +10,6 @@ use super::rows::Wanted;
 use super::walk::{Step, try_outside_subqueries};
 use super::{Binder, call, ignored, quantified, windows};
 use crate::Result;
-use crate::plan::parameters::PARAMETER;
 use crate::plan::scope::{Meaning, Scope, exact, find};
 
 impl Binder<'_> {
@@ -60,7 +59,7 @@ impl Binder<'_> {
 
     fn expression(&mut self, expr: &mut Expr, scope: &Scope<'_>) -> Result<()> {
         self.expand_macro(expr, scope)?;
-        self.rows(expr, Wanted::Value)?;
+        self.rows(expr, Wanted::Value, false)?;
         ignored::in_expression(expr, &self.context)?;
         match expr {
             Expr::Identifier(name) => {
@@ -86,11 +85,21 @@ impl Binder<'_> {
                     && self.context.planner.values.get(name).is_some() =>
             {
                 self.context.apart.note_parameter();
-                let (mut function, name) = (call(PARAMETER, []), format!("{PARAMETER}{name}"));
-                if let Expr::Function(function) = &mut function {
-                    function.name = vec![exact(&name)].into();
+                *expr = parameter(name);
+            }
+            // DataFusion takes only a literal there.
+            Expr::Interval(interval)
+                if let Expr::Value(placeholder) = &*interval.value
+                    && let Value::Placeholder(name) = &placeholder.value
+                    && let Some(given) = self.context.planner.values.get(name) =>
+            {
+                match given.value.is_null() {
+                    true => *expr = Expr::value(Value::Null),
+                    false => {
+                        *interval.value =
+                            Expr::value(Value::SingleQuotedString(given.value.to_string()))
+                    }
                 }
-                *expr = function;
             }
             // With an exponent, a number is approximate in SQL. As a decimal it might not even fit.
             Expr::Value(number)
@@ -150,6 +159,18 @@ impl Binder<'_> {
         }
         Ok(())
     }
+}
+
+/// A call of the function that [stands for](crate::plan::parameters) `$name`, which prints as that name.
+fn parameter(name: &str) -> Expr {
+    let mut parameter = call(name, []);
+    if let Expr::Function(function) = &mut parameter {
+        function.args = FunctionArguments::None;
+        if name != name.to_lowercase() {
+            function.name = vec![exact(name)].into();
+        }
+    }
+    parameter
 }
 
 pub(super) fn subscript(field: Ident) -> AccessExpr {

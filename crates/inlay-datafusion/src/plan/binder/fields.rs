@@ -83,13 +83,13 @@ impl Binder<'_> {
         Ok(names.iter().map(item).collect())
     }
 
-    /// The name that DataFusion gives an item such as `rec.id`, which is `t.rec[id]`.
+    /// The name that DataFusion gives an item such as `rec.id`, which is `t.rec[id]`, and its value.
     pub(super) fn name_of_field(
         &self,
         item: &SelectItem,
         from: &[TableWithJoins],
         scope: &Scope<'_>,
-    ) -> Option<String> {
+    ) -> Option<(String, Expr)> {
         let SelectItem::UnnamedExpr(value @ Expr::CompoundIdentifier(parts)) = item else {
             return None;
         };
@@ -98,6 +98,6 @@ impl Binder<'_> {
         let typed = self
             .fields_of(std::slice::from_ref(value), from, scope)
             .ok()?;
-        Some(typed.first()?.name().clone())
+        Some((typed.first()?.name().clone(), value.clone()))
     }
 }

@@ -1,5 +1,7 @@
 //! `UNNEST` and `explode` in a FROM clause, as a lateral subquery that unnests in its select list.
 
+use std::collections::HashSet;
+
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::plan_err;
 use datafusion::sql::sqlparser::ast::{
@@ -10,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::Binder;
 use super::expressions::subscript;
-use super::walk::any_part_or_subquery;
+use super::walk::{any_part_or_subquery, with_parts_changed};
 use crate::Result;
 use crate::error::unsupported;
 use crate::plan::scope::{Scope, exact};
@@ -128,6 +130,7 @@ impl Binder<'_> {
         let (mut columns, mut lengths) = (Vec::new(), Vec::new());
         for (list, bound) in unnest.lists.into_iter().zip(bound) {
             let typed = self.fields_of(&[bound], &left, scope);
+            let list = with_parts_changed(&list, without_brackets);
             let elements = |list: &Expr| call("unnest", [list.clone()]);
             match typed.as_ref().map(|fields| fields[0].data_type()) {
                 Ok(DataType::Map(..)) => {
@@ -165,13 +168,15 @@ impl Binder<'_> {
                 names.len()
             );
         }
-        let mut names = names.into_iter();
-        let items = columns
-            .into_iter()
-            .map(|(expr, own)| SelectItem::ExprWithAlias {
-                expr,
-                alias: names.next().unwrap_or(own),
-            });
+        let (mut names, mut taken) = (names.into_iter(), HashSet::new());
+        let items = (1..).zip(columns).map(|(place, (expr, own))| {
+            let own = match taken.insert(own.value.clone()) {
+                true => own,
+                false => exact(&format!("{}_{place}", own.value)),
+            };
+            let alias = names.next().unwrap_or(own);
+            SelectItem::ExprWithAlias { expr, alias }
+        });
         let name = unnest
             .alias
             .map_or(exact(&format!("_{}", scope.relations.len() + 1)), |alias| {
@@ -184,6 +189,13 @@ impl Binder<'_> {
             sample: None,
         };
         Ok(())
+    }
+}
+
+/// Within the brackets of a list, DataFusion finds no column of an outer row.
+fn without_brackets(value: &mut Expr) {
+    if let Expr::Array(list) = value {
+        *value = call("make_array", std::mem::take(&mut list.elem));
     }
 }
 
@@ -204,6 +216,46 @@ fn ordinals(lengths: Vec<Expr>) -> Expr {
         format: None,
     };
     call("unnest", [call("generate_series", [number(1), last])])
+}
+
+/// Writes CROSS JOIN for the commas before an UNNEST that has joins beside it, so that all earlier tables are on its left.
+pub(super) fn chain(from: &mut Vec<TableWithJoins>) {
+    use JoinOperator as J;
+    let is_amid_joins = |tables: &TableWithJoins| {
+        let mut factors = tables
+            .joins
+            .iter()
+            .map(|join| &join.relation)
+            .chain([&tables.relation]);
+        !tables.joins.is_empty() && factors.any(|factor| matches!(Unnest::of(factor), Ok(Some(_))))
+    };
+    let last = from.iter().rposition(is_amid_joins).unwrap_or(0);
+    let keeps_meaning = |join: &Join| {
+        matches!(
+            join.join_operator,
+            J::CrossJoin(_)
+                | J::Join(JoinConstraint::On(_))
+                | J::Inner(JoinConstraint::On(_))
+                | J::Left(JoinConstraint::On(_))
+                | J::LeftOuter(JoinConstraint::On(_))
+        )
+    };
+    if last == 0
+        || !from[1..=last]
+            .iter()
+            .flat_map(|of| &of.joins)
+            .all(keeps_meaning)
+    {
+        return;
+    }
+    for TableWithJoins { relation, joins } in Vec::from_iter(from.drain(1..=last)) {
+        from[0].joins.push(Join {
+            relation,
+            global: false,
+            join_operator: J::CrossJoin(JoinConstraint::None),
+        });
+        from[0].joins.extend(joins);
+    }
 }
 
 /// Makes a join of each of Spark's `LATERAL VIEW [OUTER] explode(list) name AS column`.

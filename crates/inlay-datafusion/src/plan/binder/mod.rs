@@ -47,7 +47,7 @@ use crate::Result;
 use crate::error::unsupported;
 use crate::plan::scope::names_of;
 use crate::semantics::ctes::Definition;
-use crate::syntax::build::call;
+use crate::syntax::build::{self, call};
 
 /// How often one statement may have a part copied, by a macro or a comparison of rows.
 const MOST_COPIES: usize = 2000;
@@ -228,6 +228,17 @@ impl<'a> Binder<'a> {
 /// The relation that an alias makes of these columns.
 fn aliased(alias: &mut TableAlias, columns: Vec<String>) -> Relation {
     alias.name = exact(&alias.name.value);
+    // The columns after those that it names keep their own.
+    if !alias.columns.is_empty() {
+        let rest = columns
+            .iter()
+            .skip(alias.columns.len())
+            .take_while(|name| !name.is_empty());
+        let rest = Vec::from_iter(rest.map(|name| exact(name)));
+        alias
+            .columns
+            .extend(build::alias(alias.name.clone(), &rest).columns);
+    }
     let mut renamed = Vec::new();
     for column in &mut alias.columns {
         column.name = exact(&column.name.value);

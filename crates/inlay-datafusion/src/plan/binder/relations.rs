@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::ast::{
     ObjectName, ObjectNamePart, Spanned, TableAlias, TableFactor, TableVersion, TableWithJoins,
 };
 
-use super::{Binder, aliased, using};
+use super::{Binder, aliased, lateral, using};
 use crate::Result;
 use crate::plan::mentions::Mention;
 use crate::plan::scope::{Relation, Scope, exact, exact_name, names_of};
@@ -18,9 +18,10 @@ impl Binder<'_> {
     /// Binds the tables of a FROM clause, and adds them to the scope.
     pub(in crate::plan) fn from(
         &mut self,
-        from: &mut [TableWithJoins],
+        from: &mut Vec<TableWithJoins>,
         scope: &mut Scope<'_>,
     ) -> Result<()> {
+        lateral::chain(from);
         // A shared key is spelled out with the names of its tables, so then each needs one.
         let needs_names = from.iter().any(using::shares_keys);
         for place in 0..from.len() {

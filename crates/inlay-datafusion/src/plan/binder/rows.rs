@@ -7,12 +7,16 @@ use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CaseWhen, Expr, Query, SelectItem, UnaryOperator, Value,
     helpers::attached_token::AttachedToken,
 };
+use itertools::Itertools;
 
 use super::Binder;
 use super::quantified::is_volatile;
 use crate::Result;
 use crate::error::unsupported;
 use crate::syntax::build::{BESIDE, binary, call, number, numbered, select_where};
+
+/// The most values in a row whose IN may have to be unknown outside a filter. Each triples the subqueries.
+const MOST_VALUES: usize = 3;
 
 /// What matters about the value of a condition.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,15 +27,20 @@ pub(super) enum Wanted {
 }
 
 impl Binder<'_> {
-    /// Spells out the rows in a condition, of which it only matters whether it is true. That takes fewer joins.
+    /// Spells out the rows in a WHERE. There a subquery can have any condition, and a NULL counts as false.
+    pub(in crate::plan) fn rows_in_filter(&mut self, condition: &mut Option<Expr>) -> Result<()> {
+        (condition.iter_mut()).try_for_each(|condition| self.rows(condition, Wanted::IsTrue, true))
+    }
+
+    /// The same in any other condition.
     pub(in crate::plan) fn rows_in_condition(
         &mut self,
         condition: &mut Option<Expr>,
     ) -> Result<()> {
-        (condition.iter_mut()).try_for_each(|condition| self.rows(condition, Wanted::IsTrue))
+        (condition.iter_mut()).try_for_each(|condition| self.rows(condition, Wanted::IsTrue, false))
     }
 
-    pub(super) fn rows(&mut self, expr: &mut Expr, wanted: Wanted) -> Result<()> {
+    pub(super) fn rows(&mut self, expr: &mut Expr, wanted: Wanted, is_filter: bool) -> Result<()> {
         use BinaryOperator::{And, Or};
         match expr {
             Expr::InSubquery {
@@ -48,30 +57,39 @@ impl Binder<'_> {
                 }
                 self.count_copy()?;
                 let test = RowInQuery { values, subquery };
-                *expr = Expr::Nested(Box::new(match (wanted, negated) {
-                    (Wanted::IsTrue, _) => test.has_equal(negated)?,
-                    (Wanted::IsFalse, true) => test.is_false()?,
-                    (Wanted::IsFalse, false) => not(test.is_false()?),
-                    (Wanted::Value, _) => test.value(negated)?,
-                }));
+                *expr = nested(match (wanted, is_filter, negated) {
+                    (Wanted::IsTrue, ..) => test.has_equal(negated)?,
+                    (Wanted::IsFalse, true, true) => test.is_false()?,
+                    (Wanted::IsFalse, true, false) => not(test.is_false()?),
+                    _ => test.value(negated)?,
+                });
             }
             // DataFusion takes only names and literals in a row, which it makes a struct of.
             Expr::Tuple(values) if wanted == Wanted::Value && !values.iter().all(is_plain) => {
                 *expr = call("struct", std::mem::take(values));
             }
+            Expr::Case {
+                operand: None,
+                conditions,
+                ..
+            } if wanted == Wanted::Value => {
+                for branch in conditions {
+                    self.rows(&mut branch.condition, Wanted::IsTrue, false)?;
+                }
+            }
             _ if wanted == Wanted::Value => {}
-            Expr::Nested(inner) => self.rows(inner, wanted)?,
+            Expr::Nested(inner) => self.rows(inner, wanted, is_filter)?,
             Expr::UnaryOp {
                 op: UnaryOperator::Not,
                 expr,
-            } => self.rows(expr, wanted.opposite())?,
+            } => self.rows(expr, wanted.opposite(), is_filter)?,
             Expr::BinaryOp {
                 left,
                 op: And | Or,
                 right,
             } => {
-                self.rows(left, wanted)?;
-                self.rows(right, wanted)?;
+                self.rows(left, wanted, is_filter)?;
+                self.rows(right, wanted, is_filter)?;
             }
             _ => {}
         }
@@ -144,20 +162,57 @@ impl RowInQuery {
         Ok(all([self.has_equal(true)?, self.has_no_unknown()?]))
     }
 
+    /// Outside a filter, a subquery can only compare with `=`. So there is one for each way in which a row may be equal.
+    fn has_unknown(&self) -> Result<Expr> {
+        #[derive(Clone, Copy)]
+        enum Pair {
+            Equal,
+            NullInRow,
+            NullValue,
+        }
+        if self.values.len() > MOST_VALUES {
+            return unsupported(
+                "outside WHERE, NOT IN or the value of an IN with a row of over three values (use EXISTS)",
+            );
+        }
+        let each = self
+            .values
+            .iter()
+            .map(|_| [Pair::Equal, Pair::NullInRow, Pair::NullValue]);
+        let ways = each.multi_cartesian_product().skip(1).map(|way| {
+            let of_row = self.exists(false, |columns| {
+                let tests = way
+                    .iter()
+                    .zip(self.equalities(columns.clone()))
+                    .zip(columns);
+                all(tests.filter_map(|((pair, equal), column)| match pair {
+                    Pair::Equal => Some(equal),
+                    Pair::NullInRow => Some(has_null(&[column])),
+                    Pair::NullValue => None,
+                }))
+            })?;
+            let nulls = way
+                .iter()
+                .zip(self.values.chunks(1))
+                .filter(|(pair, _)| matches!(pair, Pair::NullValue));
+            Ok(nested(all(nulls
+                .map(|(_, value)| has_null(value))
+                .chain([of_row]))))
+        });
+        Ok(any(ways.collect::<Result<Vec<_>>>()?))
+    }
+
     fn value(&self, negated: bool) -> Result<Expr> {
-        let when = |condition, value| CaseWhen {
-            condition,
-            result: truth(value != negated),
-        };
+        let when = |condition, result| CaseWhen { condition, result };
         Ok(Expr::Case {
             case_token: AttachedToken::empty(),
             end_token: AttachedToken::empty(),
             operand: None,
             conditions: vec![
-                when(self.has_equal(false)?, true),
-                when(self.has_no_unknown()?, false),
+                when(self.has_equal(false)?, truth(!negated)),
+                when(self.has_unknown()?, Expr::value(Value::Null)),
             ],
-            else_result: None,
+            else_result: Some(Box::new(truth(negated))),
         })
     }
 }
@@ -182,9 +237,17 @@ fn all(terms: impl IntoIterator<Item = Expr>) -> Expr {
     .unwrap_or(truth(true))
 }
 
+fn any(terms: impl IntoIterator<Item = Expr>) -> Expr {
+    nested(
+        (terms
+            .into_iter()
+            .reduce(|a, b| binary(a, BinaryOperator::Or, b)))
+        .unwrap_or(truth(false)),
+    )
+}
+
 fn has_null(values: &[Expr]) -> Expr {
-    let tests = values
+    any(values
         .iter()
-        .map(|value| Expr::IsNull(Box::new(nested(value.clone()))));
-    nested((tests.reduce(|a, b| binary(a, BinaryOperator::Or, b))).unwrap_or(truth(false)))
+        .map(|value| Expr::IsNull(Box::new(nested(value.clone())))))
 }

@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::{
     WildcardAdditionalOptions,
 };
 
+use super::walk::{Step, outside_subqueries};
 use super::{Binder, ignored, lateral, star, unnest, windows};
 use crate::Result;
 use crate::error::unsupported;
@@ -59,20 +60,31 @@ impl Binder<'_> {
                 *item = SelectItem::ExprWithAlias { expr, alias };
             }
         }
-        self.rows_in_condition(&mut selection)?;
+        self.rows_in_filter(&mut selection)?;
         self.expressions(&mut selection, &scope)?;
         let mut items = self.with_fields_of_stars(items, &from, &scope)?;
         name_repeats(&mut items, &scope);
-        let (mut columns, mut bound) = (Vec::new(), Vec::new());
+        let (mut columns, mut bound, mut fields) = (Vec::new(), Vec::new(), HashMap::new());
         for item in items {
             let field_name = self.name_of_field(&item, &from, &scope);
             expand(item, &scope, &mut columns, &mut bound)?;
-            if let (Some(name), Some(column)) = (field_name, columns.last_mut()) {
-                *column = name;
+            if let (Some((name, value)), Some(column)) = (field_name, columns.last_mut()) {
+                column.clone_from(&name);
+                fields.insert(exact(&name), value);
             }
         }
         scope.aliases.clone_from(&columns);
+        self.rows_in_filter(&mut select.having)?;
         self.expressions(select, &scope)?;
+        // Only an alias can stand for its item in GROUP BY.
+        outside_subqueries(&mut select.group_by, |step| {
+            if let Step::Leave(key) = step
+                && let Expr::Identifier(name) = key
+                && let Some(value) = fields.get(name)
+            {
+                key.clone_from(value);
+            }
+        });
         (select.from, select.projection, select.selection) = (from, bound, selection);
         unnest::before_redefinitions(select, &scope);
         self.name_subqueries(select, &scope)?;

@@ -137,19 +137,6 @@ impl Binder<'_> {
         self.context.plan_query(query)
     }
 
-    /// Like [`Binder::value`], where it only matters whether the value is true.
-    pub(in crate::plan) fn condition(
-        &mut self,
-        mut condition: Option<ast::Expr>,
-        scope: &Scope<'_>,
-        schema: &DFSchema,
-    ) -> Result<Option<Expr>> {
-        self.rows_in_condition(&mut condition)?;
-        condition
-            .map(|of| self.value(of, scope, schema))
-            .transpose()
-    }
-
     /// Plans an expression over the columns of `schema`, which are those of `scope`.
     pub(in crate::plan) fn value(
         &mut self,
