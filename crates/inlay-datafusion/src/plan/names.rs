@@ -19,6 +19,9 @@ use crate::Result;
 use crate::error::Lift;
 use crate::syntax::position;
 
+/// The metadata tables that Inlay lacks.
+pub(super) const ONLY_IN_SPARK: [&str; 3] = ["entries", "all_entries", "position_deletes"];
+
 /// What follows the name of a table.
 pub(super) enum Suffix {
     Metadata(&'static str),
@@ -271,7 +274,7 @@ impl Planner {
                 .split_at_checked(prefix.len())
                 .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
         };
-        let mut known = METADATA_TABLES.into_iter();
+        let mut known = METADATA_TABLES.into_iter().chain(ONLY_IN_SPARK);
         let metadata = known.find(|known| known.eq_ignore_ascii_case(suffix));
         let suffix = match (metadata, after("branch_").or(after("tag_"))) {
             (Some(metadata), _) => Suffix::Metadata(metadata),

@@ -23,7 +23,7 @@ use super::Planner;
 use super::catalog::InlayCatalog;
 use super::files::READERS;
 use super::mentions::{Mention, Mentions, TABLE_CHANGES};
-use super::names::{Suffix, parts, spell};
+use super::names::{ONLY_IN_SPARK, Suffix, parts, spell};
 use crate::Result;
 use crate::error::{Lift, unsupported};
 use crate::scan::provider::IcebergTable;
@@ -133,6 +133,9 @@ impl Planner {
             _ => self.as_of(&table, version).await?,
         };
         let provider: Arc<dyn TableProvider> = if let Some(Suffix::Metadata(which)) = suffix {
+            if ONLY_IN_SPARK.contains(&which) {
+                return unsupported(format!("the metadata table {which}"));
+            }
             full_name.push(which.to_owned());
             self.transaction.record_read(&at, None);
             let rows = at.inspect(which).await.lift()?;

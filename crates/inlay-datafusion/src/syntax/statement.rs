@@ -58,6 +58,14 @@ pub(super) fn statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement
     if let Some(words) = parser.sees_any(&["CREATE UNIQUE INDEX", "SAVEPOINT"]) {
         return unsupported(words);
     }
+    if parser.sees("SET spark") && parser.peek_nth_token_ref(2).token == Token::Period {
+        parser.advance_token();
+        let advice = "to write to a branch, name it as t.branch_NAME";
+        return match parser.property_key()?.as_str() {
+            key @ "spark.wap.branch" => unsupported(format!("the setting {key} ({advice})")),
+            key => unsupported(format!("the setting {key}")),
+        };
+    }
     let is_setting = parser.sees_any(&["SET", "RESET", "SHOW"]).is_some();
     Ok(match outer.parse_statement()? {
         DataFusion::Statement(statement) => match *statement {
