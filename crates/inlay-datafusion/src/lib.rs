@@ -45,6 +45,7 @@
 //! | `write` | INSERT, UPDATE, DELETE and MERGE |
 //! | `feed` | The rows that commits changed |
 //! | `scan`, `files` | Reads tables; reads and writes files that a statement names |
+//! | `functions` | The functions that Inlay adds to DataFusion's |
 //! | `semantics` | Corrects the wrong results that DataFusion would give |
 //! | `syntax`, `memory`, `placement` | Parses; shares the memory limit and spills; decides what goes to workers |
 
@@ -53,6 +54,7 @@ mod compaction;
 mod error;
 mod feed;
 mod files;
+mod functions;
 mod memory;
 mod node;
 mod placement;

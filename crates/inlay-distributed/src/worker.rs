@@ -161,6 +161,7 @@ impl Tasks {
         settings::read(&headers, options)?;
         let execution = &mut options.execution;
         execution.target_partitions = self.threads.unwrap_or(execution.target_partitions).max(1);
+        inlay_datafusion::remote::add_aggregates(&mut builder);
         Ok(builder
             .with_distributed_user_codec(Seals(Some(self.stores.for_task())))
             .with_distributed_channel_resolver(self.channels.clone())

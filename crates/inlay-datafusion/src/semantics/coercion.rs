@@ -20,6 +20,7 @@ use super::rules::Rewritten;
 use super::store::convert_to;
 use super::trees::any_part;
 use super::types::WRITTEN;
+use super::uuids::typed_null;
 use crate::Result;
 
 /// An operand with its type, unless that is not known yet.
@@ -59,6 +60,7 @@ fn aligned(peers: Vec<Peer>) -> Vec<Option<Expr>> {
             }
             (of @ Timestamp(TimeUnit::Nanosecond, _), _, Some(_), _) => cast(expr, micros(of)),
             (of, .., Some(uuid)) if of.is_string() => convert_to(expr, uuid),
+            (DataType::Null, .., Some(_)) => typed_null(expr),
             _ => return None,
         })
     };
@@ -129,6 +131,14 @@ pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transfo
             ) =>
         {
             align(call.args.iter_mut().collect(), schema)
+        }
+        Expr::WindowFunction(call) if ["lag", "lead"].contains(&call.fun.name()) => {
+            match &mut call.params.args[..] {
+                [value, _, default] if peer(value, schema).1.is_some_and(|of| is_uuid(&of)) => {
+                    align(vec![value, default], schema)
+                }
+                _ => false,
+            }
         }
         _ => false,
     };

@@ -82,7 +82,7 @@ fn with_type(arguments: &[FieldRef], of_type: DataType) -> Result<FieldRef> {
     Ok(Arc::new(Field::new("", of_type, is_nullable)))
 }
 
-pub(super) fn with_one_nan(floats: ArrayRef) -> ArrayRef {
+pub(crate) fn with_one_nan(floats: ArrayRef) -> ArrayRef {
     if let Some(doubles) = floats.as_primitive_opt::<Float64Type>() {
         Arc::new(
             doubles.unary::<_, Float64Type>(|value| if value.is_nan() { f64::NAN } else { value }),

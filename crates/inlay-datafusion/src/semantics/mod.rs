@@ -11,8 +11,10 @@
 //! Before DataFusion coerces types:
 //! - [`plain_sql`]: the faults of its parser and of `USING`, in an embedder's `ctx.sql`.
 //! - [`sort_keys`]: a constant within a key of ORDER BY stays one.
+//! - [`expansion`]: a function that stands for another expression becomes that.
 //! - [`volatile`]: `random()` is evaluated once for each row.
 //! - [`coercion`] and [`numbers`]: comparisons, casts and quotients that keep range and digits.
+//! - [`uuids`]: what is made of UUIDs is one too.
 //! - [`lists`] and [`subqueries`]: IN by three-valued logic, and subqueries outside a filter.
 //! - [`quantifiers`]: `ANY` and `ALL` outside a filter.
 //! - [`correlation`]: the correlated subqueries that would come out wrong.
@@ -38,8 +40,9 @@ pub(crate) mod convert;
 mod correlated_keys;
 pub(crate) mod correlation;
 pub(crate) mod ctes;
+pub(crate) mod expansion;
 mod fields;
-mod floats;
+pub(crate) mod floats;
 mod functions;
 pub(crate) mod kernel;
 mod lists;
@@ -60,6 +63,7 @@ pub(crate) mod time;
 pub(crate) mod trees;
 pub(crate) mod types;
 mod unions;
+pub(crate) mod uuids;
 mod volatile;
 
 use std::cell::Cell;
@@ -76,7 +80,9 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection, ScalarUDF, Union};
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::{Analyzer, Optimizer};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use inlay_iceberg::types::is_uuid;
 
+pub(crate) use self::logical::sealed::TRY;
 use self::rules::{Analysis, analysis};
 use self::types::Types;
 use crate::Result;
@@ -150,6 +156,14 @@ pub(crate) fn own_functions() -> impl Iterator<Item = ScalarUDF> {
         subqueries::OR_NULL,
         numbers::NOT_ZERO,
         subqueries::ONLY_VALUE,
+        time::units::DIVIDED,
+        time::units::MONTHS_BETWEEN,
+        time::units::OF_PARTS,
+        time::units::TIMES,
+        time::units::UNITS_BETWEEN,
+        uuids::MARKED,
+        uuids::TRY_PARSE,
+        uuids::UNMARKED,
     ];
     kernels.into_iter().map(ScalarUDF::from)
 }
@@ -157,16 +171,22 @@ pub(crate) fn own_functions() -> impl Iterator<Item = ScalarUDF> {
 /// Runs before DataFusion's type coercion, and leaves it nothing to get wrong.
 fn before_coercion(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
     let plan = volatile::evaluate_once(ctes::group(plan)?)?;
-    let typed = rewrite(plan, coercion::in_node, |expr, schema| {
+    let of_expression = |expr: Expr, schema: &DFSchema| {
+        let has_uuids = uuids::may_occur(&expr, schema);
         expr.transform_up(|part| Ok(lists::rows(part)))?
             .transform_data(|expr| expr.transform_up(|part| Ok(lists::without_null(part))))?
             .transform_data(|expr| {
                 expr.transform_up(|part| {
                     numbers::in_expression(part, schema)?
-                        .transform_data(|part| coercion::in_expression(part, schema))
+                        .transform_data(|part| coercion::in_expression(part, schema))?
+                        .transform_data(|part| match has_uuids {
+                            true => uuids::in_expression(part, schema),
+                            false => Ok(Transformed::no(part)),
+                        })
                 })
             })
-    })?;
+    };
+    let typed = rewrite_around(plan, coercion::in_node, of_expression, uuids::above_node)?;
     outer_types::foreseen(subqueries::make_sound(typed)?, options)
 }
 
@@ -219,19 +239,50 @@ fn rewrite(
     of_node: impl Fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>,
     of_expression: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
 ) -> Result<LogicalPlan> {
+    rewrite_around(plan, of_node, of_expression, |node| {
+        Ok(Transformed::no(node))
+    })
+}
+
+/// The same, and then each node once more, when its columns have their new types.
+fn rewrite_around(
+    plan: LogicalPlan,
+    of_node: impl Fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>,
+    of_expression: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
+    afterwards: impl Fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>,
+) -> Result<LogicalPlan> {
     let mut changed = false;
     let rewritten = plan.transform_up_with_subqueries(|node| {
         let mut node = of_node(node)?.transform_data(|node| {
             let schema = merge_schema(&node.inputs());
-            map_named(node, |expr| of_expression(expr, &schema))
+            map_named(node, |expr| with_lambdas(expr, &schema, &of_expression))
         })?;
         changed |= node.transformed;
         if changed {
             node = Transformed::yes(recompute_schema(node.data)?);
         }
+        let node = node.transform_data(&afterwards)?;
+        changed |= node.transformed;
         Ok(node)
     });
     Ok(rewritten?.data)
+}
+
+/// Rewrites an expression. The variable of a lambda follows its list, whose type a rewrite may change.
+fn with_lambdas(
+    expr: Expr,
+    schema: &DFSchema,
+    rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
+) -> Result<Transformed<Expr>> {
+    if !trees::any_part(&expr, |part| matches!(part, Expr::Lambda(_))) {
+        return rewrite(expr, schema);
+    }
+    let first = rewrite(expr.resolve_lambda_variables(schema)?.data, schema)?.data;
+    let resolved = first.resolve_lambda_variables(schema)?;
+    Ok(Transformed::yes(match resolved.transformed {
+        true => rewrite(resolved.data, schema)?.data,
+        false => resolved.data,
+    }))
 }
 
 /// Rewrites the expressions of one node, which keep their names, as do the keys of a grouping set.
@@ -279,7 +330,7 @@ fn with_columns_below(node: LogicalPlan, mut new: Vec<Expr>) -> Result<LogicalPl
 fn recompute_schema(node: LogicalPlan) -> Result<LogicalPlan> {
     let is_retyped = |union: &Union| {
         let mut fields = zip(union.inputs[0].schema().fields(), union.schema.fields());
-        fields.any(|(now, old)| now.data_type() != old.data_type())
+        fields.any(|(now, old)| now.data_type() != old.data_type() || is_uuid(now) != is_uuid(old))
     };
     match node {
         LogicalPlan::Union(union) if is_retyped(&union) => {

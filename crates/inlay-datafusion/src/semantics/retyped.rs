@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::internal_err;
+use datafusion::common::{internal_err, plan_err};
 use datafusion::functions::{core, math};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::type_coercion::binary::type_union_coercion;
@@ -16,6 +16,7 @@ use datafusion::logical_expr::{
     ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast,
 };
 
+use super::uuids::BYTES;
 use crate::Result;
 
 /// Replaces those of the functions that are DataFusion's own.
@@ -25,14 +26,16 @@ pub(super) fn replace(registered: &mut [Arc<ScalarUDF>]) {
         (math::floor(), Fault::NoRoomToRound),
         (core::nvl(), Fault::FewTypes),
         (core::nvl2(), Fault::TypeOfTest),
+        (core::coalesce(), Fault::NoUuids),
+        (core::greatest(), Fault::NoUuids),
+        (core::least(), Fault::NoUuids),
+        (core::nullif(), Fault::NoUuids),
     ];
     for function in registered {
         if let Some((inner, fault)) = faults.iter().find(|(own, _)| own == function).cloned() {
             let signature = match fault {
                 Fault::NoRoomToRound => inner.signature().clone(),
-                Fault::FewTypes | Fault::TypeOfTest => {
-                    Signature::user_defined(Volatility::Immutable)
-                }
+                _ => Signature::user_defined(Volatility::Immutable),
             };
             let retyped = Retyped {
                 inner,
@@ -52,6 +55,8 @@ enum Fault {
     FewTypes,
     /// The values take the type of the test (datafusion#26498).
     TypeOfTest,
+    /// A UUID cannot meet a string or a NULL.
+    NoUuids,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -70,6 +75,13 @@ impl Retyped {
             }
             _ => None,
         }
+    }
+
+    /// Whether the arguments may be UUIDs, among strings and NULLs. A later rule converts those.
+    fn meets_uuids<'a>(&self, mut types: impl Iterator<Item = &'a DataType> + Clone) -> bool {
+        matches!(self.fault, Fault::FewTypes | Fault::NoUuids)
+            && types.clone().any(|of| *of == BYTES)
+            && types.all(|of| *of == BYTES || of.is_string() || of.is_null())
     }
 }
 
@@ -99,6 +111,10 @@ impl ScalarUDFImpl for Retyped {
 
     fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
         let mended = match (self.fault, arguments) {
+            _ if self.meets_uuids(arguments.iter()) => {
+                let typed = |of: &DataType| if of.is_null() { BYTES } else { of.clone() };
+                Some(arguments.iter().map(typed).collect())
+            }
             (Fault::FewTypes, [a, b]) => exact_union(a, b).map(|common| vec![common; 2]),
             (Fault::TypeOfTest, [test, a, b]) => {
                 type_union_coercion(a, b).map(|common| vec![test.clone(), common.clone(), common])
@@ -119,6 +135,11 @@ impl ScalarUDFImpl for Retyped {
     }
 
     fn return_field_from_args(&self, call: ReturnFieldArgs<'_>) -> Result<FieldRef> {
+        if self.meets_uuids(call.arg_fields.iter().map(|field| field.data_type())) {
+            let as_bytes = |field: &FieldRef| Arc::new(Field::clone(field).with_data_type(BYTES));
+            let arg_fields = &call.arg_fields.iter().map(as_bytes).collect::<Vec<_>>();
+            return (self.inner).return_field_from_args(ReturnFieldArgs { arg_fields, ..call });
+        }
         let own = self.inner.return_field_from_args(call)?;
         Ok(match self.with_room(own.data_type()) {
             Some(wider) => Arc::new(Field::clone(&own).with_data_type(wider)),
@@ -130,13 +151,30 @@ impl ScalarUDFImpl for Retyped {
         self.inner.short_circuits()
     }
 
+    fn conditional_arguments<'a>(
+        &self,
+        args: &'a [Expr],
+    ) -> Option<(Vec<&'a Expr>, Vec<&'a Expr>)> {
+        self.inner.conditional_arguments(args)
+    }
+
     fn simplify(
         &self,
         mut args: Vec<Expr>,
         context: &SimplifyContext,
     ) -> Result<ExprSimplifyResult> {
         if self.fault != Fault::NoRoomToRound {
-            return self.inner.simplify(args, context);
+            let types = args.iter().map(|arg| arg.get_type(context.schema()));
+            let types = types.collect::<Result<Vec<_>>>()?;
+            if self.meets_uuids(types.iter()) && types.iter().any(DataType::is_string) {
+                return plan_err!("{} cannot mix BINARY(16) and strings", self.name());
+            }
+            return Ok(match self.inner.simplify(args, context)? {
+                ExprSimplifyResult::Original(args) => {
+                    ExprSimplifyResult::Simplified(self.inner.call(args))
+                }
+                simplified => simplified,
+            });
         }
         if let Some(wider) = self.with_room(&args[0].get_type(context.schema())?) {
             args[0] = cast(std::mem::take(&mut args[0]), wider);

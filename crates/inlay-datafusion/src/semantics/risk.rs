@@ -10,7 +10,7 @@ use super::logical::sealed::Sealed;
 
 /// How likely an expression is to fail on a value that it was not meant for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Risk {
+pub(crate) enum Risk {
     None,
     /// It adds or multiplies, which only fails on extreme values.
     Overflow,

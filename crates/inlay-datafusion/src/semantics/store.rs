@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{DataFusionError, ScalarValue};
+use datafusion::common::DataFusionError;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
@@ -13,6 +13,7 @@ use datafusion::logical_expr::{
 
 use super::convert::{check, convert_in};
 use super::floats::with_one_nan;
+use super::kernel::as_scalar;
 use super::time::Zone;
 use super::types::sql_type;
 use crate::{Result, error_message};
@@ -116,14 +117,7 @@ impl ScalarUDFImpl for Convert {
         };
         Ok(match &call.args[0] {
             ColumnarValue::Array(values) => convert(values.clone())?.into(),
-            ColumnarValue::Scalar(value) => {
-                let one = convert(value.to_array()?)?;
-                // DataFusion's own way to a scalar drops the mark of a list's UUIDs.
-                match one.as_list_opt::<i32>() {
-                    Some(list) => ScalarValue::List(Arc::new(list.clone())).into(),
-                    None => ScalarValue::try_from_array(&one, 0)?.into(),
-                }
-            }
+            ColumnarValue::Scalar(value) => as_scalar(&convert(value.to_array()?)?)?.into(),
         })
     }
 }

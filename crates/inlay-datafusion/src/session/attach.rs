@@ -12,7 +12,7 @@ use super::query_planner::InlayQueryPlanner;
 use crate::placement::setting::Distribution;
 use crate::plan::catalog::InlayCatalog;
 use crate::write::lower::dml::{RefusePrepare, TakeOverWrites};
-use crate::{Progress, Result, semantics};
+use crate::{Progress, Result, functions, semantics};
 
 /// Up to so many rows and bytes, divided by the threads, one thread builds a join's hash table for all.
 const SHARED_JOIN_ROWS: usize = 8 << 20;
@@ -70,6 +70,7 @@ pub(super) fn attach(context: &SessionContext, warehouse: &Warehouse) -> Result<
 fn extend(state: SessionState) -> SessionState {
     let query_planner = Arc::new(InlayQueryPlanner(state.query_planner().clone()));
     let mut builder = semantics::install(state, Arc::new(TakeOverWrites));
+    functions::install(&mut builder);
     if let Some(optimizer) = builder.optimizer() {
         optimizer.rules.insert(0, Arc::new(RefusePrepare));
     }

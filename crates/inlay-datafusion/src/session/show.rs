@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
+use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::arrow::util::display::array_value_to_string;
-use datafusion::common::plan_datafusion_err;
+use datafusion::common::{JoinType, plan_datafusion_err};
+use datafusion::prelude::{SessionContext, ident, lit};
 use datafusion::sql::sqlparser::ast::ObjectName;
 use iceberg::spec::{NullOrder, SortDirection, Transform};
 use inlay_iceberg::catalog::{Kind, Name};
@@ -30,6 +32,7 @@ pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
             let names = transaction.namespaces(true).lift()?;
             rows(["schema_name"], names.into_iter().map(|name| [name]))
         }
+        Show::Functions(pattern) => functions(planner, pattern).await,
         Show::Procedures => rows(["procedure_name", "parameters"], procedures::signatures()),
         Show::Tables(only, schema) => {
             if let Some(catalog) = &schema
@@ -97,6 +100,29 @@ pub(super) async fn show(planner: &Planner, what: Show) -> Result<RecordBatch> {
             rows(["statement"], [[text]])
         }
     }
+}
+
+/// DataFusion's list, which has a row for each signature, and a row for each function that it leaves out.
+async fn functions(planner: &Planner, pattern: Option<String>) -> Result<RecordBatch> {
+    const NAME: &str = "function_name";
+    let mut state = (*planner.state).clone();
+    state.config_mut().options_mut().catalog.information_schema = true;
+    let context = SessionContext::new_with_state(state);
+    let typed = context.sql("SHOW FUNCTIONS").await?.cache().await?;
+    let all = rows(
+        [NAME, "function_type", "description"],
+        crate::functions::listing(&planner.state),
+    )?;
+    let names = typed.clone().select([ident(NAME).alias("typed")])?;
+    let others =
+        (context.read_batch(all)?).join(names, JoinType::LeftAnti, &[NAME], &["typed"], None)?;
+    let wanted = ident(NAME).like(lit(pattern.unwrap_or("%".into())));
+    let found = (typed.union_by_name(others)?.filter(wanted)?).sort_by(vec![ident(NAME)])?;
+    let (schema, batches) = (found.schema().inner().clone(), found.collect().await?);
+    Ok(concat_batches(
+        batches.first().map_or(&schema, RecordBatch::schema_ref),
+        &batches,
+    )?)
 }
 
 fn tables<'a>(

@@ -374,6 +374,8 @@ pub(crate) enum Alter {
 pub(crate) enum Show {
     Schemas,
     Procedures,
+    /// Those whose names are LIKE a pattern, or all.
+    Functions(Option<String>),
     /// Those of one kind, or all.
     Tables(Option<Kind>, Option<ObjectName>),
     Columns(Box<Query>),

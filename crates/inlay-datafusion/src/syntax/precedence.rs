@@ -33,7 +33,7 @@ pub(super) fn value(precedence: Precedence) -> u8 {
 pub(super) fn of_token(token: &Token) -> Option<u8> {
     Some(match token {
         _ if is_word(token, "ISNULL") || is_word(token, "NOTNULL") => value(Precedence::Is),
-        Token::StringConcat => value(Precedence::PlusMinus) - 1,
+        Token::StringConcat | Token::Arrow | Token::LongArrow => value(Precedence::PlusMinus) - 1,
         Token::ShiftLeft | Token::ShiftRight => value(Precedence::Ampersand),
         Token::Tilde
         | Token::TildeAsterisk

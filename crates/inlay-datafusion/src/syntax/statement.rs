@@ -230,6 +230,8 @@ fn show(parser: &mut Parser<'_>) -> Parsed<Option<Show>> {
             parser.needs("FROM")?;
         }
         Show::Indexes(parser.name()?)
+    } else if parser.takes("SHOW FUNCTIONS") {
+        Show::Functions(parser.after("LIKE", Parser::string)?)
     } else if parser.takes("SHOW PROCEDURES") {
         Show::Procedures
     } else if parser.takes("SHOW TABLES") {

@@ -81,11 +81,9 @@ fn like_a_worker(config: &SessionConfig) -> Result<Arc<TaskContext>> {
     for (key, value) in settings::changed(config.options()) {
         own.options_mut().set(&key, &value)?;
     }
-    Ok(SessionStateBuilder::new()
-        .with_default_features()
-        .with_config(own)
-        .build()
-        .task_ctx())
+    let mut worker = SessionStateBuilder::new().with_default_features();
+    remote::add_aggregates(&mut worker);
+    Ok(worker.with_config(own).build().task_ctx())
 }
 
 fn rows_in_memory(node: &Plan) -> Option<&MemorySourceConfig> {

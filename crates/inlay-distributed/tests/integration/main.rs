@@ -7,7 +7,8 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::pretty::pretty_format_batches;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::logical_expr::{Volatility, create_udf};
+use datafusion::functions_aggregate::sum::sum_udaf;
+use datafusion::logical_expr::{AggregateUDF, Volatility, create_udf};
 use datafusion::prelude::SessionContext;
 use inlay_datafusion::{
     ErrorCause, Result, Session, Warehouse, display_rows, error_cause, error_message,
@@ -83,6 +84,37 @@ async fn a_function_of_the_embedder_is_not_taken_for_the_workers_own() {
         .await
         .unwrap();
     assert!(least.contains(" -777 "), "{least}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_functions_that_inlay_adds_run_on_the_workers() {
+    let (session, _folder) = session(&[worker().await, worker().await]).await;
+    let sql = "SELECT concat_ws(' ', max_by(hex(id), id), quantile_disc(id, 0.5), count_if(n = 0),
+        max(json_object('id', id) ->> 'id'), max(regexp_extract(sha1(hex(n)), '^..')),
+        max(from_json(json_array(id), 'ARRAY<INT>')[1]),
+        max(year(DATE '2025-01-01' + id * INTERVAL '1 day'))) FROM t";
+    let plan = plain(&session, &format!("EXPLAIN ANALYZE {sql}")).await;
+    assert!(plan.unwrap().contains("WorkersExec: tasks=2"));
+    let row = plain(&session, sql).await.unwrap();
+    assert!(row.contains(" 3E7 499 1000 999 b6 999 2027 "), "{row}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn functions_that_the_context_had_keep_their_names() {
+    let folder = TempDir::new().unwrap();
+    let warehouse = Warehouse::open(folder.path().to_str().unwrap()).await;
+    let context = SessionContext::new();
+    for name in ["year", "max_by", "decode", "explode"] {
+        let same = Arc::new(|arguments: &[_]| Ok(Clone::clone(&arguments[0])));
+        let (types, volatility) = (vec![DataType::Int64], Volatility::Immutable);
+        context.register_udf(create_udf(name, types, DataType::Int64, volatility, same));
+    }
+    context.register_udaf(AggregateUDF::clone(&sum_udaf()).with_aliases(["len"]));
+    let session = Session::attach(&context, warehouse.unwrap()).unwrap();
+    let sql = "SELECT year(1) + max_by(2) + decode(3) + explode(4) + len(5) + month('2025-06-01')";
+    session.sql(sql).await.unwrap();
+    let row = plain(&session, sql).await.unwrap();
+    assert!(row.contains("| 21 "), "{row}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -60,6 +60,7 @@ impl Binder<'_> {
     fn expression(&mut self, expr: &mut Expr, scope: &Scope<'_>) -> Result<()> {
         self.expand_macro(expr, scope)?;
         self.rows(expr, Wanted::Value, false)?;
+        crate::functions::respell(expr, &self.context)?;
         ignored::in_expression(expr, &self.context)?;
         match expr {
             Expr::Identifier(name) => {

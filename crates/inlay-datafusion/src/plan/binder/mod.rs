@@ -213,6 +213,7 @@ impl<'a> Binder<'a> {
                 columns
             }
             SetExpr::Values(values) => {
+                crate::functions::respell_values(values);
                 self.expressions(values, outer)?;
                 (1..=values.rows.first().map_or(0, |row| row.content.len()))
                     .map(|i| format!("column{i}"))

@@ -43,7 +43,9 @@ const STATISTICS: [&str; 9] = [
 ];
 
 /// They cannot do that for any value.
-const BITS: [&str; 5] = ["bit_and", "bit_or", "bit_xor", "bool_and", "bool_or"];
+const IRREVERSIBLE: [&str; 9] = [
+    "arg_max", "arg_min", "bit_and", "bit_or", "bit_xor", "bool_and", "bool_or", "max_by", "min_by",
+];
 
 /// Takes an element of `array_agg(DISTINCT ...)`. DataFusion would ask `nth_value`, which counts repeats.
 #[derive(Debug)]
@@ -111,7 +113,8 @@ fn in_window(call: &mut WindowFunction, schema: &DFSchema) -> Result<bool> {
     let is_float = |value: &Expr| value.get_type(schema).is_ok_and(|of| of.is_floating());
     let recomputes = moves
         && !params.distinct
-        && (BITS.contains(&name) || STATISTICS.contains(&name) && params.args.iter().any(is_float));
+        && (IRREVERSIBLE.contains(&name)
+            || STATISTICS.contains(&name) && params.args.iter().any(is_float));
     let needs_plain = recomputes || LISTS.contains(&name) && !params.order_by.is_empty();
     Ok((needs_plain && plain::replace(function, recomputes)) | changed)
 }

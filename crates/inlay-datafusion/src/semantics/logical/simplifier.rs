@@ -14,6 +14,7 @@ use datafusion::logical_expr::{
     ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
 };
 
+use super::sealed::Sealer;
 use super::{Rewritten, nesting};
 use crate::Result;
 use crate::semantics::kernel::as_first_or_null;
@@ -31,7 +32,12 @@ pub(super) fn guard(node: LogicalPlan, simplify: &dyn Fn(LogicalPlan) -> Rewritt
         let schema = merge_schema(&body.inputs());
         fenced(body, &schema, simplify)
     };
-    nesting::in_node(node, &schema, &in_body)?
+    let sealer = Sealer {
+        schema: &schema,
+        simplify: &in_body,
+    };
+    (sealer.attempts(node)?)
+        .transform_data(|node| nesting::in_node(node, &schema, &in_body))?
         .transform_data(|node| fenced(node, &schema, simplify))
 }
 

@@ -143,7 +143,7 @@ fn on_clock(
     }
 }
 
-fn add_months(clock: i64, months: i32, rate: i64) -> Option<i64> {
+pub(super) fn add_months(clock: i64, months: i32, rate: i64) -> Option<i64> {
     let (date, count) = (date(clock, rate)?, Months::new(months.unsigned_abs()));
     let moved = match months < 0 {
         true => date.checked_sub_months(count),

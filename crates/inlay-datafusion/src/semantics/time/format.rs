@@ -12,7 +12,7 @@ use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{ScalarValue, exec_datafusion_err, exec_err};
 use datafusion::functions::datetime::to_char;
 use datafusion::logical_expr::{
-    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    ColumnarValue, Documentation, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
 };
 
 use super::function::{Arguments, is_built_in};
@@ -21,10 +21,19 @@ use super::zone::{SECOND_NANOS, TIMESTAMP, Zone, cast, label, out_of_range, rate
 use crate::Result;
 
 pub(super) fn functions() -> [ScalarUDF; 2] {
-    [Dialect::Postgres, Dialect::Java].map(|dialect| {
-        let strftime = to_char();
-        Format { dialect, strftime }.into()
-    })
+    [postgres_format(), java_format()]
+}
+
+/// `to_char`
+pub(crate) fn postgres_format() -> ScalarUDF {
+    let (dialect, strftime) = (Dialect::Postgres, to_char());
+    Format { dialect, strftime }.into()
+}
+
+/// `date_format`
+pub(crate) fn java_format() -> ScalarUDF {
+    let (dialect, strftime) = (Dialect::Java, to_char());
+    Format { dialect, strftime }.into()
 }
 
 pub(super) fn is_one(function: &ScalarUDF) -> bool {
@@ -60,6 +69,10 @@ impl ScalarUDFImpl for Format {
             Dialect::Postgres => "to_char",
             Dialect::Java => "date_format",
         }
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.strftime.documentation()
     }
 
     fn signature(&self) -> &Signature {

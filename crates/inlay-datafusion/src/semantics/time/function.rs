@@ -11,7 +11,7 @@ use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::sort_properties::{ExprProperties, SortProperties};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility,
+    Volatility, lit,
 };
 use inlay_iceberg::types::UTC;
 
@@ -97,6 +97,16 @@ pub(crate) fn function_named(name: &str, result: &DataType) -> Option<ScalarUDF>
         Some((kernel, _)) => Some(kernel.returning(result)),
         None => (format::functions().into_iter()).find(|own| own.name() == name),
     }
+}
+
+/// `timestamp AT TIME ZONE zone`
+pub(crate) fn at_zone(timestamp: Expr, zone: &Zone) -> Expr {
+    TimeKernel::AtTimeZone.call(vec![timestamp, zone.literal()])
+}
+
+/// A text as a timestamp of the type `to`, by a pattern. The session's zone plays no part.
+pub(crate) fn parsed_in_utc(text: Expr, pattern: Expr, to: &DataType) -> Expr {
+    (TimeKernel::Parse.returning(to)).call(vec![text, lit(UTC), pattern])
 }
 
 /// Whether a function is a cast of its first argument, in the zone that is its second.

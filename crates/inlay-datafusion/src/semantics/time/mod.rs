@@ -5,6 +5,7 @@
 //!
 //! Before DataFusion's type coercion, [`choose_types`] applies:
 //!
+//! - [`expansion`]: the functions that stand for other expressions, which may depend on those types.
 //! - [`arithmetic`]: the types of sums and differences. It also serves the SQL planner.
 //! - [`at_time_zone`]: `AT TIME ZONE`, which DataFusion plans as a cast.
 //! - [`arguments`]: calls whose arguments would be coerced to nanoseconds, which end in 2262.
@@ -21,6 +22,7 @@
 //! - [`calendar`]: adding intervals, `date_trunc` and `date_bin`.
 //! - [`spans`]: the lengths and fields of intervals and differences.
 //! - [`parse`]: `to_timestamp` and `to_date`.
+//! - [`units`]: multiples of intervals, and the units between two timestamps.
 //!
 //! [`install`] replaces these in a session:
 //!
@@ -40,6 +42,7 @@ mod parse;
 mod pattern;
 mod series;
 mod spans;
+pub(crate) mod units;
 mod walk;
 mod zone;
 
@@ -54,13 +57,17 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 use self::walk::{Site, walk};
+use super::expansion;
 use crate::Result;
 
 pub(crate) use self::at_time_zone::{mark_written, mark_written_in};
-pub(crate) use self::function::{function_named, is_cast_in_zone};
+pub(crate) use self::format::{java_format, postgres_format};
+pub(crate) use self::function::{at_zone, function_named, is_cast_in_zone, parsed_in_utc};
 pub(crate) use self::operations::shown_in_zone;
-pub(super) use self::zone::cast;
-pub(crate) use self::zone::{Zone, without_offsets};
+pub(crate) use self::pattern::strptime;
+pub(crate) use self::spans::is_span;
+pub(crate) use self::spans::lengths as span_lengths;
+pub(crate) use self::zone::{TIMESTAMP, Zone, cast, without_offsets};
 
 /// Adds the planner of sums and differences to a session, and replaces some of its functions.
 /// A function that is not DataFusion's own stays.
@@ -101,10 +108,22 @@ fn choose_type(expr: Expr, site: Site<'_>) -> Result<Transformed<Expr>> {
         Expr::BinaryExpr(binary) => arithmetic::retyped(binary, site.schema),
         Expr::Cast(cast) => at_time_zone::in_cast(cast, site)?,
         Expr::WindowFunction(call) => arguments::in_window(call, site),
-        Expr::ScalarFunction(call) => arguments::in_call(call, site),
+        Expr::ScalarFunction(call) => match expansion::expanded(call, site.schema)? {
+            Some(expansion) => Some(choose_new_types(expansion, &call.args, site)?),
+            None => arguments::in_call(call, site),
+        },
         _ => None,
     };
     Ok(new.map_or(Transformed::no(expr), Transformed::yes))
+}
+
+/// Applies [`choose_type`] to the parts of an expansion, except the arguments that already have theirs.
+fn choose_new_types(expr: Expr, args: &[Expr], site: Site<'_>) -> Result<Expr> {
+    if args.contains(&expr) {
+        return Ok(expr);
+    }
+    let inner = expr.map_children(|part| choose_new_types(part, args, site).map(Transformed::yes));
+    Ok(choose_type(inner?.data, site)?.data)
 }
 
 fn choose_kernel(expr: Expr, site: Site<'_>) -> Result<Transformed<Expr>> {

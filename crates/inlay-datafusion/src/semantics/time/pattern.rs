@@ -108,7 +108,7 @@ pub(super) fn postgres(pattern: &str) -> Result<Vec<Piece>> {
 }
 
 /// The pattern of `strptime` that reads what one of PostgreSQL's does.
-pub(super) fn strptime(pattern: &str) -> Result<String> {
+pub(crate) fn strptime(pattern: &str) -> Result<String> {
     let mut translated = String::new();
     for (name, piece, specifier) in postgres_parts(pattern)? {
         match piece {

@@ -10,7 +10,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion::catalog::{TableFunction, TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::common::{ScalarValue, plan_err};
 use datafusion::datasource::MemTable;
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, lit};
 use inlay_iceberg::types::UTC;
 
 use super::calendar::add_one;
@@ -45,6 +45,7 @@ impl TableFunctionImpl for Series {
         let zone = Zone::of_session(args.session().config_options())?;
         let values: Option<Vec<_>> = args.exprs().iter().map(Expr::as_literal).collect();
         let values: Vec<_> = values.into_iter().flatten().cloned().collect();
+        let session = args.session();
         let first = self.first.create_table_provider_with_args(args);
         match (first, &values[..]) {
             (Err(_), [start, end, step])
@@ -54,6 +55,14 @@ impl TableFunctionImpl for Series {
                 ) =>
             {
                 self.table(start, end, step, zone)
+            }
+            // DataFusion takes no integer but a BIGINT, and `day(...)` gives an INT.
+            (Err(_), [_, ..]) if values.iter().all(|value| value.data_type().is_integer()) => {
+                let wide = values
+                    .iter()
+                    .map(|value| value.cast_to(&DataType::Int64).map(lit));
+                let wide = wide.collect::<Result<Vec<_>>>()?;
+                (self.first).create_table_provider_with_args(TableFunctionArgs::new(&wide, session))
             }
             (result, _) => result,
         }

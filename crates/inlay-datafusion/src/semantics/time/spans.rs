@@ -17,7 +17,7 @@ pub(super) const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayN
 pub(super) const LENGTH: DataType = DataType::Decimal128(38, 0);
 pub(super) const PACKED: DataType = DataType::Decimal256(76, 0);
 
-pub(super) fn is_span(of: &DataType) -> bool {
+pub(crate) fn is_span(of: &DataType) -> bool {
     matches!(of, DataType::Interval(_) | DataType::Duration(_))
 }
 
@@ -58,7 +58,7 @@ pub(super) fn length(span: IntervalMonthDayNano) -> i128 {
     days * i128::from(DAY_SECONDS * SECOND_NANOS) + i128::from(span.nanoseconds)
 }
 
-pub(super) fn lengths(spans: &ArrayRef) -> Result<ArrayRef> {
+pub(crate) fn lengths(spans: &ArrayRef) -> Result<ArrayRef> {
     let lengths = intervals(spans)?.unary::<_, Decimal128Type>(length);
     Ok(Arc::new(lengths.with_data_type(LENGTH)))
 }

@@ -19,7 +19,7 @@ use inlay_iceberg::types::UTC;
 use crate::Result;
 use crate::semantics::types::map_children;
 
-pub(super) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+pub(crate) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 pub(super) const SECOND_NANOS: i64 = 1_000_000_000;
 pub(super) const DAY_SECONDS: i64 = 86_400;
 
@@ -223,7 +223,7 @@ pub(super) fn rate(of: &DataType) -> i64 {
 }
 
 /// A cast that fails rather than gives NULL.
-pub(in crate::semantics) fn cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+pub(crate) fn cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     let options = CastOptions {
         safe: false,
         ..CastOptions::default()
