@@ -1,8 +1,8 @@
 """Random statements that are well typed and have exactly one right answer.
 
 - `scope` is what an expression can see, and picks a rule for a wanted kind.
-- `choices`, `conditions`, `numbers`, `strings`, `times`, `nested` and `subqueries` hold the rules.
-  Importing one registers them.
+- `choices`, `conditions`, `numbers`, `strings`, `times`, `nested`, `functions` and `subqueries`
+  hold the rules. Importing one registers them.
 - `aggregates` and `windows` make the calls that only some clauses allow.
 - `sources` makes a FROM clause, `selects` one SELECT, `ordering` its ORDER BY and LIMIT, and
   `queries` combines SELECTs.
@@ -14,7 +14,7 @@ from random import Random
 
 from ..tables import Table, Tracked
 from ..tree import Statement
-from . import choices, conditions, nested, numbers, strings, subqueries, times
+from . import choices, conditions, functions, nested, numbers, strings, subqueries, times
 from .queries import query_statement
 from .scope import Context
 from .writes import row_change, write_statement
@@ -22,6 +22,7 @@ from .writes import row_change, write_statement
 __all__ = [
     "choices",
     "conditions",
+    "functions",
     "nested",
     "numbers",
     "random_change",

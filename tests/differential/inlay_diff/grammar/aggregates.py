@@ -27,6 +27,8 @@ def aggregate(scope: Scope, kind: Kind, over: Node = NOTHING) -> Node:
         value = element(scope.column(Kind.INTEGER) or scope.literal(Kind.INTEGER))
         inner = "{0} ORDER BY {0}" + scope.pick("", " DESC")
         return call("array_agg", Type(kind, value.type.bound), value, inner)
+    if kind in FLAT and scope.chance(0.15):
+        return _chosen(scope, argument, only, over)
     if kind is Kind.INTEGER and scope.chance(0.4):
         if scope.chance(0.5):
             return form("count(*){}{}", only, over, result=bigint(MOST_ROWS))
@@ -53,3 +55,21 @@ def aggregate(scope: Scope, kind: Kind, over: Node = NOTHING) -> Node:
     if kind is Kind.STRING and is_grouped and argument.level == Level.NAME and scope.chance(0.3):
         return call("string_agg", STRING, inner="{0}, ',' ORDER BY {0}")
     return call(scope.pick("min", "max"), of)
+
+
+def _chosen(scope: Scope, value: Node, only: Node, over: Node) -> Node:
+    """An aggregate that DataFusion lacks. The value breaks ties, so that one answer is right."""
+    if value.kind is Kind.INTEGER and scope.chance(0.4):
+        duck = "count(CASE WHEN {} THEN 1 END){}{}"
+        arguments = scope.condition(), only, over
+        return form("count_if({}){}{}", *arguments, result=bigint(MOST_ROWS), duck=duck)
+    if over is NOTHING and scope.chance(0.3):
+        text = scope.pick("first", "last") + "({0} ORDER BY {0}){1}"
+        return form(text, value, only, result=value.type)
+    if scope.chance(0.3):
+        text = f"quantile_disc({{}}, {scope.pick(0, 0.25, 0.5, 1)}){{}}{{}}"
+        return form(text, value, only, over, result=value.type)
+    key = scope.column(Kind.INTEGER, Kind.STRING, Kind.DATE) or scope.literal(Kind.INTEGER)
+    call = "({0}, CASE WHEN ({0}) IS NOT NULL AND ({1}) IS NOT NULL THEN {{k: {1}, v: {0}}} END)"
+    name = scope.pick("max_by", "min_by", "arg_max", "arg_min")
+    return form(name + call + "{2}{3}", value, key, only, over, result=value.type)
