@@ -37,7 +37,7 @@ class Terminal:
             stdin=far_end,
             stdout=far_end,
             stderr=far_end,
-            env={**os.environ, "TERM": "xterm", "NO_COLOR": "1", **variables},
+            env={**os.environ, "TERM": "xterm", "NO_COLOR": "1", "PAGER": "", **variables},
             start_new_session=True,
         )
         os.close(far_end)
@@ -72,8 +72,8 @@ class Terminal:
 def start(inlay_binary, tmp_path):
     started = []
 
-    def start(**variables):
-        command = [inlay_binary, tmp_path / "warehouse", "--format", "jsonl"]
+    def start(*flags, **variables):
+        command = [inlay_binary, tmp_path / "warehouse", "--format", "jsonl", *flags]
         started.append(Terminal(command, XDG_STATE_HOME=str(tmp_path), **variables))
         assert started[-1].shows(PROMPT)
         return started[-1]
@@ -187,3 +187,47 @@ def test_ctrl_c_waits_for_a_commit_and_tells_its_outcome(terminal, tmp_path):
 def test_leaving(terminal, keys):
     terminal.type(keys)
     assert terminal.process.wait(timeout=60) == 0
+
+
+def test_sigterm_ends_the_shell_at_its_prompt_and_gives_the_terminal_back(terminal, tmp_path):
+    terminal.run("CREATE TABLE t (id INT);")
+    terminal.run("BEGIN; INSERT INTO t VALUES (1);", "inlay:default*> ")
+    assert list(tmp_path.rglob("*.parquet"))
+    assert not termios.tcgetattr(terminal.descriptor)[tty.LFLAG] & termios.ICANON
+    terminal.process.terminate()
+    assert terminal.shows("interrupted by SIGTERM")
+    assert terminal.process.wait(timeout=60) == 143
+    assert termios.tcgetattr(terminal.descriptor)[tty.LFLAG] & termios.ICANON
+    assert not list(tmp_path.rglob("*.parquet"))
+
+
+def test_sigterm_ends_the_shell_during_a_statement(terminal):
+    terminal.type("SELECT max(value % 7) FROM range(1000000000000);\r")
+    assert terminal.shows("working · ")
+    terminal.process.terminate()
+    assert terminal.shows("interrupted by SIGTERM")
+    assert terminal.process.wait(timeout=60) == 143
+
+
+def test_only_a_long_result_goes_to_the_pager_and_only_while_it_is_on(start):
+    terminal = start(PAGER="sed 's/^/paged /'")
+    assert "paged" not in terminal.run("FROM range(38);")
+    long = terminal.run("FROM range(39);")
+    assert long.count("paged {") == 39
+    assert long.index('"value":38') < long.index("39 rows")
+    terminal.run(".pager off")
+    plain = terminal.run("FROM range(100);")
+    assert (plain.count("paged"), plain.count("value")) == (0, 100)
+
+
+def test_leaving_the_pager_ends_the_query(start):
+    printed = start(PAGER="head -n 2").run("FROM range(1000000000000); SELECT 7 AS n;")
+    assert (printed.count("value"), printed.count('{"n":7}')) == (2, 1)
+
+
+def test_a_pager_that_cannot_run_is_an_error(start):
+    assert "PAGER could not be run" in start(PAGER="no-such-pager").run("FROM range(100);")
+
+
+def test_the_prompt_has_the_parameters(start):
+    assert '{"n":"a;b"}' in start("--param", "n=a;b").run("SELECT $n AS n;")

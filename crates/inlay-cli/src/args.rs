@@ -5,17 +5,18 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 
-use crate::connect::CatalogOptions;
+use crate::connect::{AccessOptions, CatalogOptions};
 use crate::output::Format;
 use crate::period::Period;
 use crate::resources::Resources;
 use crate::script::Source;
+use crate::status::Reporting;
 #[cfg(feature = "distributed")]
 use crate::workers::{WorkerOptions, WorkersOption};
 
 /// What the user asked for.
 pub(crate) enum Invocation {
-    Shell(ShellOptions),
+    Shell(Box<ShellOptions>),
     Test(TestOptions),
     #[cfg(feature = "distributed")]
     Worker(WorkerOptions),
@@ -28,6 +29,10 @@ pub(crate) struct ShellOptions {
     pub(crate) catalog: CatalogOptions,
     /// Every `-c` and `-f`, in the order of the command line.
     pub(crate) sources: Vec<Source>,
+    pub(crate) parameters: Vec<String>,
+    pub(crate) access: AccessOptions,
+    pub(crate) reporting: Reporting,
+    pub(crate) no_pager: bool,
     pub(crate) every: Vec<Period>,
     pub(crate) format: Format,
     pub(crate) resources: Resources,
@@ -75,16 +80,20 @@ impl Invocation {
                 clap_complete::generate(shell, &mut CommandLine::command(), "inlay", &mut script);
                 Self::Completions(String::from_utf8_lossy(&script).into_owned())
             }
-            None => Self::Shell(ShellOptions {
+            None => Self::Shell(Box::new(ShellOptions {
                 warehouse: line.warehouse,
                 catalog: line.catalog,
                 sources: in_given_order(&matches, line.commands, line.files),
+                parameters: line.parameters,
+                access: line.access,
+                reporting: line.reporting,
+                no_pager: line.no_pager,
                 every: line.every,
                 format: line.format,
                 resources: line.resources,
                 #[cfg(feature = "distributed")]
                 workers: line.workers,
-            }),
+            })),
         }
     }
 
@@ -108,14 +117,15 @@ impl Invocation {
         inlay warehouse\n  \
         inlay warehouse -c \"CREATE TABLE orders AS FROM 'orders.csv'\"\n  \
         inlay warehouse --format csv -f report.sql > report.csv\n  \
+        inlay warehouse --must-exist --log json --param day=2026-08-15 -f load.sql\n  \
         producer | inlay warehouse --every 5s -c \"COPY orders FROM '-'\"\n  \
         inlay s3://lake/warehouse --catalog postgres://inlay@db/lake\n\n\
         With neither -c nor -f, inlay reads a script from a pipe, or prompts. There, .help lists its commands. \
-        The history is kept in XDG_STATE_HOME/inlay, and NO_COLOR turns colours off.\n\n\
+        The history is kept in XDG_STATE_HOME/inlay, PAGER shows long results, and NO_COLOR turns colours off.\n\n\
         Stores read their usual variables, such as AWS_ACCESS_KEY_ID. A REST catalog's token is in \
         INLAY_CATALOG_TOKEN, or its client's ID:SECRET in INLAY_CATALOG_CREDENTIAL.\n\n\
         Exit codes: 0 done, 1 a statement failed, 2 wrong usage, 3 commit conflict, \
-        4 commit outcome unknown, 130 interrupted.",
+        4 commit outcome unknown, 130 interrupted, 143 stopped by SIGTERM.",
     args_conflicts_with_subcommands = true,
     disable_help_subcommand = true
 )]
@@ -138,6 +148,11 @@ struct CommandLine {
     #[arg(short = 'f', long = "file", value_name = "FILE")]
     files: Vec<PathBuf>,
 
+    /// Give $NAME this value in every statement; may be repeated
+    // Parsed later, since clap would repeat a mistyped secret in its message.
+    #[arg(long = "param", value_name = "NAME=VALUE")]
+    parameters: Vec<String>,
+
     /// Run the script on each batch of standard input, which it reads as '-': after a time such as 5s, at a number of rows, or both
     #[arg(long, value_name = "TIME|ROWS", value_parser = Period::parse, value_delimiter = ',')]
     every: Vec<Period>,
@@ -145,9 +160,19 @@ struct CommandLine {
     #[command(flatten)]
     catalog: CatalogOptions,
 
+    #[command(flatten)]
+    access: AccessOptions,
+
     /// How rows are printed
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
+
+    /// At the prompt, print long results without a pager
+    #[arg(long)]
+    no_pager: bool,
+
+    #[command(flatten)]
+    reporting: Reporting,
 
     #[command(flatten)]
     resources: Resources,

@@ -29,16 +29,34 @@ pub(crate) struct CatalogOptions {
     properties: Vec<String>,
 }
 
+/// What the shell may do to its warehouse.
+#[derive(Args, Default)]
+pub(crate) struct AccessOptions {
+    /// Refuse every change of the warehouse, which must exist; queries and temporary tables work
+    #[arg(long)]
+    read_only: bool,
+
+    /// Fail if the warehouse's folder or catalog is missing, instead of creating it
+    #[arg(long)]
+    must_exist: bool,
+}
+
 impl CatalogOptions {
     /// With neither a location nor a catalog, the warehouse is in the temporary folder that comes with it.
     pub(crate) async fn open(
         &self,
         location: Option<&str>,
+        access: &AccessOptions,
     ) -> Result<(Warehouse, Option<ScratchFolder>), Failure> {
-        let scratch = (location.is_none() && self.catalog.is_none())
-            .then(ScratchFolder::create)
-            .transpose()?;
-        let mut builder = Warehouse::builder();
+        let is_unnamed = location.is_none() && self.catalog.is_none();
+        if is_unnamed && (access.read_only || access.must_exist) {
+            return Err(Failure::usage(
+                "--read-only and --must-exist need a warehouse or a catalog to open",
+            ));
+        }
+        let scratch = is_unnamed.then(ScratchFolder::create).transpose()?;
+        let mut builder =
+            (Warehouse::builder().read_only(access.read_only)).must_exist(access.must_exist);
         if let Some(location) = location.or(scratch.as_ref().map(ScratchFolder::location)) {
             builder = builder.location(location);
         }

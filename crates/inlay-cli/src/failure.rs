@@ -1,7 +1,5 @@
 //! Why the shell stops, as a message and an exit code.
 
-use std::process::ExitCode;
-
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use inlay_datafusion::{ErrorKind, error_kind, error_message, error_position};
@@ -28,6 +26,7 @@ enum Exit {
     Conflict = 3,
     OutcomeUnknown = 4,
     Interrupted = 130,
+    Terminated = 143,
 }
 
 impl Failure {
@@ -42,6 +41,11 @@ impl Failure {
 
     pub(crate) fn interrupted() -> Self {
         Self::with_exit(Exit::Interrupted, "interrupted")
+    }
+
+    /// By SIGTERM.
+    pub(crate) fn terminated() -> Self {
+        Self::with_exit(Exit::Terminated, "interrupted by SIGTERM")
     }
 
     fn with_exit(exit: Exit, message: impl Into<String>) -> Self {
@@ -80,17 +84,29 @@ impl Failure {
         self.excerpt.iter().chain(&self.note)
     }
 
+    pub(crate) fn note(&self) -> Option<&str> {
+        self.note.as_deref()
+    }
+
     pub(crate) fn is_conflict(&self) -> bool {
         matches!(self.exit, Exit::Conflict)
     }
 
-    /// An interruption can come during the upkeep that follows a commit.
-    pub(crate) fn may_have_committed(&self) -> bool {
-        matches!(self.exit, Exit::OutcomeUnknown | Exit::Interrupted)
+    pub(crate) fn is_interruption(&self) -> bool {
+        matches!(self.exit, Exit::Interrupted)
     }
 
-    pub(crate) fn exit_code(&self) -> ExitCode {
-        ExitCode::from(self.exit as u8)
+    /// An interruption can come during the upkeep that follows a commit.
+    pub(crate) fn may_have_committed(&self) -> bool {
+        matches!(
+            self.exit,
+            Exit::OutcomeUnknown | Exit::Interrupted | Exit::Terminated
+        )
+    }
+
+    /// The exit code.
+    pub(crate) fn code(&self) -> u8 {
+        self.exit as u8
     }
 }
 

@@ -9,41 +9,97 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::failure::Failure;
-use crate::status;
+use crate::{json_log, status};
 
-/// Runs `work` until it ends or the user presses Ctrl-C, which drops it.
+/// How long a step that cannot be cancelled may hold up the exit after SIGTERM.
+const TERMINATION_GRACE: Duration = Duration::from_secs(3);
+
+const TICK: Duration = Duration::from_millis(100);
+
+/// Notes SIGTERM, which from then on no longer ends the process by itself.
+#[derive(Clone)]
+pub(crate) struct Termination(watch::Receiver<bool>);
+
+impl Termination {
+    pub(crate) fn listen() -> Result<Self, Failure> {
+        let (sender, has_come) = watch::channel(false);
+        #[cfg(unix)]
+        {
+            let mut signals = listen_for(tokio::signal::unix::SignalKind::terminate())?;
+            tokio::spawn(async move { signals.recv().await.map(|()| sender.send(true)) });
+        }
+        Ok(Self(has_come))
+    }
+
+    pub(crate) fn has_come(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    pub(crate) async fn wait(&self) {
+        if self.0.clone().wait_for(|has_come| *has_come).await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    async fn or_ctrl_c(&self) {
+        tokio::select! {
+            biased;
+            Ok(()) = tokio::signal::ctrl_c() => {}
+            () = self.wait() => {}
+        }
+    }
+
+    /// The failure of work that one of the two signals has stopped.
+    pub(crate) fn failure(&self) -> Failure {
+        match self.has_come() {
+            true => Failure::terminated(),
+            false => Failure::interrupted(),
+        }
+    }
+}
+
+#[cfg(unix)]
+fn listen_for(
+    kind: tokio::signal::unix::SignalKind,
+) -> Result<tokio::signal::unix::Signal, Failure> {
+    tokio::signal::unix::signal(kind)
+        .map_err(|cause| Failure::new(format!("cannot listen for signals: {cause}")))
+}
+
+/// Runs `work` until it ends, or until Ctrl-C or SIGTERM drops it.
 ///
-/// From the first call on, Ctrl-C no longer ends the process by itself.
-pub(crate) async fn or_ctrl_c(
+/// From the first call on, neither ends the process by itself.
+pub(crate) async fn or_signal(
     work: impl Future<Output = Result<(), Failure>>,
 ) -> Result<(), Failure> {
+    let termination = Termination::listen()?;
     tokio::select! {
         // Polling the signal first installs its handler before any work starts.
         biased;
-        Ok(()) = tokio::signal::ctrl_c() => Err(Failure::interrupted()),
+        () = termination.or_ctrl_c() => Err(termination.failure()),
         result = work => result,
     }
 }
 
-/// Like [`or_ctrl_c`], but a commit in flight runs to its end, so that its statement can tell the outcome.
+/// Like [`or_signal`], but a commit in flight runs to its end, so that its statement can tell the outcome.
 ///
 /// It calls `stop` first. `work` must then start no further statement.
-pub(crate) async fn or_ctrl_c_between_commits(
+pub(crate) async fn or_signal_between_commits(
     warehouse: &Warehouse,
+    termination: &Termination,
     stop: impl FnOnce(),
     work: impl Future<Output = Result<(), Failure>>,
 ) -> Result<(), Failure> {
-    let mut way_out = JoinSet::new();
-    way_out.spawn(leave_if_stuck(warehouse.clone()));
-    let ctrl_c = async {
-        if tokio::signal::ctrl_c().await.is_err() {
-            std::future::pending().await
-        }
-    };
-    between_commits(warehouse, ctrl_c, stop, work).await
+    let mut ways_out = JoinSet::new();
+    ways_out.spawn(leave_if_stuck(warehouse.clone()));
+    ways_out.spawn(leave_after_grace(warehouse.clone(), termination.clone()));
+    match between_commits(warehouse, termination.or_ctrl_c(), stop, work).await {
+        Err(failure) if failure.is_interruption() => Err(termination.failure()),
+        result => result,
+    }
 }
 
-/// Like [`or_ctrl_c_between_commits`], for any signal.
+/// Like [`or_signal_between_commits`], for any signal.
 pub(crate) async fn between_commits(
     warehouse: &Warehouse,
     signal: impl Future<Output = ()>,
@@ -88,6 +144,24 @@ async fn leave_if_stuck(warehouse: Warehouse) {
     }
 }
 
+/// Whoever sends SIGTERM may send no second one. The step may also be a write to a pipe that nobody reads.
+async fn leave_after_grace(warehouse: Warehouse, termination: Termination) {
+    termination.wait().await;
+    let mut waited = Duration::ZERO;
+    while waited < TERMINATION_GRACE {
+        tokio::time::sleep(TICK).await;
+        waited = if warehouse.is_committing() {
+            Duration::ZERO
+        } else {
+            waited + TICK
+        };
+    }
+    // A line of text would wait for the same pipe.
+    let failure = Failure::terminated();
+    json_log::fail(&failure);
+    std::process::exit(failure.code().into());
+}
+
 /// Counts Ctrl-C and SIGTERM, which from then on no longer end the process by themselves.
 #[derive(Clone)]
 pub(crate) struct Signals(watch::Receiver<u32>);
@@ -97,11 +171,9 @@ impl Signals {
         let (sender, count) = watch::channel(0);
         #[cfg(unix)]
         {
-            use tokio::signal::unix::{SignalKind, signal};
+            use tokio::signal::unix::SignalKind;
             for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-                let listening = signal(kind)
-                    .map_err(|cause| Failure::new(format!("cannot listen for signals: {cause}")));
-                let (mut signals, sender) = (listening?, sender.clone());
+                let (mut signals, sender) = (listen_for(kind)?, sender.clone());
                 tokio::spawn(async move {
                     while signals.recv().await.is_some() {
                         sender.send_modify(|count| *count += 1);

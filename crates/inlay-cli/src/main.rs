@@ -1,32 +1,35 @@
 //! The `inlay` SQL shell. `docs/shell.md` is its manual.
 //!
-//! - [`args`] reads the command line, [`script`] the SQL that it names, and [`period`] its `--every`.
+//! - [`args`] reads the command line, [`script`] the SQL that it names, [`parameters`] its `--param`, and [`period`] its `--every`.
 //! - [`connect`] opens the warehouse, and [`resources`] sizes the session for the [`machine`].
 //! - [`shell`] runs statements and dot commands, from scripts or from the prompt.
 //! - [`output`] writes rows to standard output; [`status`] writes all else to standard error,
 //!   [`warnings`] included. Both put the [`progress`] bar aside.
+//! - [`json_log`] takes the place of that text under `--log json`. It leaves out [`secrets`], which it finds among the [`words`].
 //! - [`slt`] is `inlay test`, and `workers` is `inlay worker` and `--workers`.
-//! - [`failure`] decides the exit code.
+//! - [`interrupt`] handles signals, and [`failure`] decides the exit code.
 
 mod args;
-
 mod connect;
 mod excerpt;
 mod failure;
 mod interrupt;
+mod json_log;
 mod machine;
 mod output;
+mod parameters;
 mod period;
 mod progress;
-
 mod resources;
 mod scratch;
 mod script;
+mod secrets;
 mod shell;
 mod slt;
 mod status;
 mod style;
 mod warnings;
+mod words;
 #[cfg(feature = "distributed")]
 mod workers;
 
@@ -52,6 +55,9 @@ fn main() -> ExitCode {
     if let Some(resources) = invocation.resources() {
         resources.restart_if_narrow();
     }
+    if let Invocation::Shell(options) = &invocation {
+        options.reporting.apply();
+    }
     warnings::show();
     // Each thread of a join that spills keeps several files open. Where this is refused, the old limit stays.
     let _ = rlimit::increase_nofile_limit(u64::MAX);
@@ -71,7 +77,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             status::failure(&failure);
-            failure.exit_code()
+            ExitCode::from(failure.code())
         }
     }
 }
@@ -86,11 +92,11 @@ fn run(invocation: Invocation) -> Result<(), Failure> {
         .build()
         .map_err(|error| Failure::new(format!("cannot start the worker threads: {error}")))?;
     let result = match invocation {
-        Invocation::Shell(options) => runtime.block_on(shell::run(options)),
+        Invocation::Shell(options) => runtime.block_on(shell::run(*options)),
         #[cfg(feature = "distributed")]
         Invocation::Worker(options) => runtime.block_on(workers::serve(options)),
         Invocation::Completions(script) => output::write(&script).map(drop),
-        Invocation::Test(options) => runtime.block_on(interrupt::or_ctrl_c(slt::run(options))),
+        Invocation::Test(options) => runtime.block_on(interrupt::or_signal(slt::run(options))),
     };
     runtime.shutdown_timeout(SHUTDOWN_GRACE);
     result

@@ -19,12 +19,15 @@ const QUIET: Duration = Duration::from_secs(1);
 struct Screen {
     bar: Option<ProgressBar>,
     last_output: Option<Instant>,
+    /// Whether another program has the terminal.
+    is_lent: bool,
 }
 
 fn screen() -> MutexGuard<'static, Screen> {
     static SCREEN: Mutex<Screen> = Mutex::new(Screen {
         bar: None,
         last_output: None,
+        is_lent: false,
     });
     SCREEN.lock()
 }
@@ -42,6 +45,12 @@ pub(crate) fn aside<T>(write: impl FnOnce() -> T) -> T {
     written
 }
 
+/// Keeps the bar off the terminal while another program has it, or lets it come back.
+pub(crate) fn lend_terminal(is_lent: bool) {
+    screen().is_lent = is_lent;
+    aside(|| ());
+}
+
 /// Shows the bar for as long as it lives.
 pub(crate) struct Watch(Option<(mpsc::Sender<()>, thread::JoinHandle<()>)>);
 
@@ -55,7 +64,9 @@ impl Watch {
         let thread = thread::Builder::new().spawn(move || {
             while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
                 let mut screen = screen();
-                if screen.last_output.unwrap_or(started).max(started).elapsed() > QUIET {
+                if !screen.is_lent
+                    && screen.last_output.unwrap_or(started).max(started).elapsed() > QUIET
+                {
                     let bar = screen.bar.get_or_insert_with(ProgressBar::new_spinner);
                     draw(bar, progress.bytes(), started);
                 }

@@ -1,25 +1,73 @@
 //! Everything that goes to standard error: counts, timings, notices and errors.
+//!
+//! Under `--log json` they go to the [`json_log`] instead.
 
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use inlay_datafusion::WriteReport;
+use clap::{Args, ValueEnum};
+use inlay_datafusion::{Commit, WriteReport};
+use serde_json::json;
 
 use crate::failure::Failure;
-use crate::progress;
 use crate::style::{Colour, Style, printable};
+use crate::{json_log, progress};
+
+/// What goes to standard error, and in which form.
+#[derive(Args)]
+pub(crate) struct Reporting {
+    /// Print only rows, warnings and errors, and no counts, timings or progress
+    #[arg(short, long)]
+    quiet: bool,
+
+    /// The form of all that goes to standard error
+    #[arg(long, value_enum, value_name = "FORM", default_value_t = Log::Text)]
+    log: Log,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Log {
+    /// Lines for people
+    Text,
+    /// One object for each statement, with its time, table, snapshot and counts
+    Json,
+}
+
+impl Reporting {
+    pub(crate) fn apply(&self) {
+        IS_QUIET.store(self.quiet, Ordering::Relaxed);
+        if self.log == Log::Json {
+            json_log::start();
+        }
+    }
+}
 
 static SHOWS_TIMES: AtomicBool = AtomicBool::new(true);
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
 
+/// Whether anything may be told that is only there to be read along, such as progress.
+pub(crate) fn is_talkative() -> bool {
+    !IS_QUIET.load(Ordering::Relaxed) && !json_log::is_on()
+}
+
+/// A notice.
 pub(crate) fn line(text: impl Display) {
+    match IS_QUIET.load(Ordering::Relaxed) {
+        true => {}
+        false if json_log::is_on() => json_log::notice(&text.to_string()),
+        false => write(text),
+    }
+}
+
+fn write(text: impl Display) {
     // A failure to write here has nowhere to be reported, and must not stop a script halfway.
     let _ = progress::aside(|| io::stderr().write_all(format!("{text}\n").as_bytes()));
 }
 
 fn labelled(colour: Colour, label: &str, text: impl Display) {
-    line(format_args!(
+    write(format_args!(
         "{} {}",
         Style::of(io::stderr()).paint(colour, label),
         printable(&text.to_string())
@@ -27,12 +75,18 @@ fn labelled(colour: Colour, label: &str, text: impl Display) {
 }
 
 pub(crate) fn warning(text: impl Display) {
-    labelled(Colour::Yellow, "warning:", text);
+    match json_log::is_on() {
+        true => json_log::warn(&text.to_string()),
+        false => labelled(Colour::Yellow, "warning:", text),
+    }
 }
 
 pub(crate) fn failure(failure: &Failure) {
+    if json_log::is_on() {
+        return json_log::fail(failure);
+    }
     labelled(Colour::Red, "error:", failure);
-    failure.details().for_each(line);
+    failure.details().for_each(write);
 }
 
 pub(crate) fn show_times(shows: bool) {
@@ -45,13 +99,27 @@ pub(crate) fn shows_times() -> bool {
 
 /// `UPDATE 1 · 1 file · 1 of 3,312 pages rewritten · 0.160 s`, or
 /// `MERGE 1,000 · 1 file deferred, 0.7% hidden · 0.060 s`
-pub(crate) fn written(report: &WriteReport, elapsed: Duration) {
+pub(crate) fn written(report: &WriteReport, commits: &[Commit], elapsed: Duration) {
+    json_log::succeed(json_log::of_report(report), commits);
     let mut summary = format!("{} {}", report.verb, grouped(report.rows));
+    if report.bad_rows > 0 {
+        summary += &format!(" · {}", counted(report.bad_rows, "bad row"));
+    }
+    if let Some((loaded, skipped)) = report.files_loaded.zip(report.files_skipped) {
+        summary += &format!(
+            " · {}, {} loaded before",
+            counted(loaded, "new file"),
+            grouped(skipped)
+        );
+    }
     if report.events_skipped > 0 {
         summary += &format!(" · {} skipped", counted(report.events_skipped, "event"));
     }
     let files = report.files - report.carriers;
-    if files > 0 || report.files_deferred + report.files_folded == 0 {
+    // Beside the files that were read, the number of those that were written would only confuse.
+    if report.files_loaded.is_none()
+        && (files > 0 || report.files_deferred + report.files_folded == 0)
+    {
         summary += &format!(" · {}", counted(files, "file"));
     }
     if report.files_deferred > 0 {
@@ -78,17 +146,31 @@ pub(crate) fn written(report: &WriteReport, elapsed: Duration) {
             counted(pages, "page")
         );
     }
-    done(&summary, elapsed);
+    summarise(&summary, elapsed);
 }
 
-pub(crate) fn rows(count: u64, elapsed: Duration) {
-    done(&counted(count, "row"), elapsed);
+/// There is no count if the reader left before the end.
+pub(crate) fn rows(count: Option<u64>, commits: &[Commit], elapsed: Duration) {
+    json_log::succeed(json!({"rows": count}), commits);
+    if let Some(count) = count {
+        summarise(&counted(count, "row"), elapsed);
+    }
 }
 
-pub(crate) fn done(summary: &str, elapsed: Duration) {
+pub(crate) fn done(verb: &str, commits: &[Commit], elapsed: Duration) {
+    // A statement that only DataFusion knows keeps its first word.
+    json_log::succeed(
+        json!({"statement": Some(verb).filter(|&verb| verb != "OK")}),
+        commits,
+    );
+    summarise(verb, elapsed);
+}
+
+fn summarise(summary: &str, elapsed: Duration) {
     match shows_times() {
-        true => line(format_args!("{summary} · {}", seconds(elapsed))),
-        false => line(summary),
+        _ if !is_talkative() => {}
+        true => write(format_args!("{summary} · {}", seconds(elapsed))),
+        false => write(summary),
     }
 }
 

@@ -220,6 +220,7 @@ pub(crate) fn of_text(error: inlay_text::Error) -> DataFusionError {
     match error {
         inlay_text::Error::Invalid(message) => DataFusionError::Plan(message),
         inlay_text::Error::Malformed(message) => DataFusionError::Execution(message),
+        inlay_text::Error::BadRow { .. } => DataFusionError::Execution(error.to_string()),
         inlay_text::Error::Unreadable { .. } => blamed(&error, error.to_string()),
     }
 }

@@ -73,7 +73,7 @@ mod write;
 
 pub use error::{ErrorKind, Result, error_cause, error_kind, error_message};
 pub use files::StandardInput;
-pub use inlay_iceberg::ErrorCause;
+pub use inlay_iceberg::{Commit, ErrorCause};
 pub use inlay_text::{LineBatch, LineBatcher, TextFormat, TextWriter, display_rows};
 pub use memory::pools::SoftMemoryPool;
 pub use progress::Progress;

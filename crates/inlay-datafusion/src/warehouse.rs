@@ -1,5 +1,7 @@
 use std::collections::HashMap;
 
+use inlay_iceberg::Access;
+
 use crate::Result;
 use crate::error::Lift;
 
@@ -77,38 +79,78 @@ impl Warehouse {
 /// Where a [`Warehouse`] is. Its `Debug` form shows no secret.
 #[derive(Debug, Clone, Default)]
 #[must_use]
-pub struct WarehouseBuilder(inlay_iceberg::Address);
+pub struct WarehouseBuilder {
+    address: inlay_iceberg::Address,
+    must_exist: bool,
+    is_read_only: bool,
+}
 
 impl WarehouseBuilder {
     /// The folder, or the `s3://`, `gs://` or `abfss://` URL, under which new tables go.
     ///
     /// Without one, a REST catalog chooses. It takes a bare name for that of one of its warehouses.
     pub fn location(mut self, location: impl Into<String>) -> Self {
-        self.0.location = Some(location.into());
+        self.address.location = Some(location.into());
         self
     }
 
     /// A `sqlite:`, `postgres://` or Iceberg REST `http(s)://` URI, in place of the folder's `catalog.db`.
     pub fn catalog(mut self, uri: impl Into<String>) -> Self {
-        self.0.catalog = Some(uri.into());
+        self.address.catalog = Some(uri.into());
         self
     }
 
     /// The catalog's name in SQL and in its database, in place of `inlay`.
     pub fn catalog_name(mut self, name: impl Into<String>) -> Self {
-        self.0.name = Some(name.into());
+        self.address.name = Some(name.into());
         self
     }
 
     /// A setting of a store or of a REST catalog, such as `s3.endpoint` or `token`.
     pub fn property(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.0.properties.0.insert(key.into(), value.into());
+        self.address.properties.0.insert(key.into(), value.into());
+        self
+    }
+
+    /// Whether a local folder or a SQL catalog that is missing is an error. By default it is made.
+    pub fn must_exist(mut self, must_exist: bool) -> Self {
+        self.must_exist = must_exist;
+        self
+    }
+
+    /// Whether every change of the warehouse is refused. It must then exist, and no file of it is made or changed.
+    ///
+    /// ```
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let folder = folder.path().to_string_lossy().into_owned();
+    /// # use datafusion::prelude::SessionConfig;
+    /// use inlay_datafusion::{Session, Warehouse};
+    ///
+    /// let reader = Warehouse::builder().location(&folder).read_only(true);
+    /// assert!(reader.clone().open().await.is_err());
+    ///
+    /// Warehouse::open(&folder).await?;
+    /// let session = Session::new(reader.open().await?, SessionConfig::new())?;
+    /// assert!(session.sql("SHOW TABLES").await.is_ok());
+    /// assert!(session.sql("CREATE TABLE stock (sku STRING)").await.is_err());
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn read_only(mut self, is_read_only: bool) -> Self {
+        self.is_read_only = is_read_only;
         self
     }
 
     /// Connects to the catalog. An unknown property is an error.
-    pub async fn open(self) -> Result<Warehouse> {
-        inlay_iceberg::Warehouse::at(self.0)
+    pub async fn open(mut self) -> Result<Warehouse> {
+        self.address.access = match (self.is_read_only, self.must_exist) {
+            (true, _) => Access::ReadOnly,
+            (false, true) => Access::Existing,
+            (false, false) => Access::Create,
+        };
+        inlay_iceberg::Warehouse::at(self.address)
             .await
             .lift()
             .map(Warehouse)

@@ -68,9 +68,11 @@ pub use table::{
     Auto, FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, PortableTable, Retry,
     Selector, Settings, Table, TableDefinition, Version, is_record,
 };
-pub use transaction::{RowFilter, SequenceTable, Transaction, append_only};
+pub use transaction::{
+    LoadedFile, LoadedFiles, RowFilter, SequenceTable, Transaction, append_only,
+};
 pub use verify::Verified;
 pub use view::{View, ViewDefinition};
-pub use warehouse::{Address, Warehouse};
-pub use warnings::Warnings;
+pub use warehouse::{Access, Address, Warehouse};
+pub use warnings::{Commit, Warnings};
 pub use write::{Debts, Deferral, Deferred, RowWriter, Spliced, Successor, Writer};

@@ -12,6 +12,18 @@ pub enum Error {
     /// The file's contents are wrong. Correct the file, or say by an option how to read it.
     #[error("{0}")]
     Malformed(String),
+    /// One row is wrong, and the rest of its file may be right.
+    #[error("{file}, line {line}{}: {cause}", column.as_ref().map_or(String::new(), |name| format!(", column {name}")))]
+    BadRow {
+        /// The name of the file.
+        file: String,
+        /// The line of the fault.
+        line: u64,
+        /// The column, if the fault is in one value.
+        column: Option<String>,
+        /// What is wrong.
+        cause: String,
+    },
     /// The bytes of the file did not arrive. Nothing is known to be wrong with them.
     #[error("{place}: {source}")]
     Unreadable {

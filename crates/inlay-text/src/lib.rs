@@ -60,4 +60,4 @@ pub use read::debezium::{
 };
 pub use read::file::{Bytes, File, peek};
 pub use read::line_batch::LineBatch;
-pub use read::{Block, BlockSurvey, Blocks, FileSurvey, Reader, TextFiles};
+pub use read::{BadRow, Block, BlockSurvey, Blocks, FileSurvey, Reader, TextFiles};

@@ -13,6 +13,8 @@ pub struct Target {
     pub columns: Fields,
     /// Whether the statement lists them. Each must then be in the file.
     pub is_listed: bool,
+    /// Whether it gains the columns, and the fields of structs, that only the files have.
+    pub evolves: bool,
 }
 
 /// `Order ID`, `order_id` and `orderId` are one name.
@@ -77,17 +79,21 @@ impl Target {
         match (&extra[..], &missing[..]) {
             ([], []) => {}
             (_, []) if self.is_listed => {}
+            // It has all columns with a value by now, and files from before a column lack it.
+            _ if self.evolves && missing.iter().all(|column| column.is_nullable()) => {}
             (_, []) => warn(format_args!("left out {extra_list}, which the table lacks")),
             ([], _) if !self.is_listed && missing.iter().all(|column| column.is_nullable()) => {
                 warn(format_args!("it has no {missing_list}, so that is NULL"));
             }
-            ([], _) => return Err(format!("it has no column {missing_list}")),
+            _ if extra.is_empty() || self.evolves => {
+                return Err(format!("it has no column {missing_list}"));
+            }
             // Most likely one is a misspelling of the other.
-            ([first, ..], _) => {
+            _ => {
                 return Err(format!(
                     "it has no column {missing_list}, but has {extra_list}{} List the columns to load, as in \
                      COPY t (a, b) FROM, or rename them in an INSERT ... SELECT",
-                    spelling::nearest(first, lacking())
+                    spelling::nearest(extra[0], lacking())
                 ));
             }
         }

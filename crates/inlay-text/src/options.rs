@@ -19,6 +19,8 @@ pub struct Options {
     pub batch_of: Option<Fields>,
     /// The time zone of times without an offset, in place of UTC.
     pub zone: Option<Arc<dyn Zone>>,
+    /// Whether a row with a fault is set aside as a [`BadRow`](crate::BadRow), and does not end the read.
+    pub sifts_rows: bool,
     pub(crate) encoding: Option<&'static Encoding>,
     pub(crate) delimiter: Option<u8>,
     /// The inner `None` means that there are no quotes.

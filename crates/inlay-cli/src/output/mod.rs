@@ -1,9 +1,10 @@
 //! Rows on standard output.
 //!
-//! A [`Layout`] turns batches into text; [`write()`] alone does I/O.
+//! A [`Layout`] turns batches into text, which goes to [`write()`], or at the prompt perhaps to the [`pager`].
 
 mod lines;
 mod markdown;
+mod pager;
 mod table;
 
 use std::io::{self, Write};
@@ -18,6 +19,8 @@ use inlay_datafusion::{TextFormat, TextWriter};
 
 use self::lines::Lines;
 use self::markdown::Markdown;
+pub(crate) use self::pager::Pager;
+use self::pager::Sink;
 use self::table::Boxed;
 use crate::failure::Failure;
 use crate::{interrupt, progress, status, style};
@@ -93,31 +96,42 @@ impl Format {
 /// Nothing is printed before the first batch arrives, so a query that fails at once leaves no
 /// header behind.
 pub(crate) async fn print(
-    mut stream: SendableRecordBatchStream,
+    stream: SendableRecordBatchStream,
     format: Format,
+    pager: &Pager,
 ) -> Result<Option<u64>, Failure> {
-    let mut layout = format.layout();
-    let mut pending = String::new();
-    let mut rows = 0;
-    layout.begin(&stream.schema(), &mut pending);
-    while let Some(batch) = stream.try_next().await? {
-        rows += batch.num_rows() as u64;
-        layout.rows(&batch, &mut pending)?;
-        if !pending.is_empty() && !write(&pending)? {
-            return Ok(None);
-        }
-        pending.clear();
-        interrupt::checkpoint().await;
-    }
-    layout.end(&mut pending);
-    let is_read = write(&pending)?;
+    let (mut layout, mut sink) = (format.layout(), pager.sink());
+    let rows = lay_out(stream, &mut *layout, &mut sink).await;
+    let closed = sink.close().await;
+    let rows = rows.and_then(|rows| closed.map(|()| rows))?;
     if layout.left_out() > 0 {
         status::line(format_args!(
             "No room for {}; .mode line shows all.",
             status::counted(layout.left_out() as u64, "column")
         ));
     }
-    Ok(is_read.then_some(rows))
+    Ok(rows)
+}
+
+async fn lay_out(
+    mut stream: SendableRecordBatchStream,
+    layout: &mut dyn Layout,
+    sink: &mut Sink<'_>,
+) -> Result<Option<u64>, Failure> {
+    let mut pending = String::new();
+    let mut rows = 0;
+    layout.begin(&stream.schema(), &mut pending);
+    while let Some(batch) = stream.try_next().await? {
+        rows += batch.num_rows() as u64;
+        layout.rows(&batch, &mut pending)?;
+        if !pending.is_empty() && !sink.write(&pending).await? {
+            return Ok(None);
+        }
+        pending.clear();
+        interrupt::checkpoint().await;
+    }
+    layout.end(&mut pending);
+    Ok(sink.write(&pending).await?.then_some(rows))
 }
 
 /// Returns whether standard output still has a reader.

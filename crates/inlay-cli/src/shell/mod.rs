@@ -14,19 +14,23 @@ use std::time::Instant;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::prelude::SessionConfig;
-use inlay_datafusion::{Outcome, Session, StandardInput, Warehouse};
+use inlay_datafusion::{Outcome, Response, Session, StandardInput, Warehouse};
 
 use crate::args::ShellOptions;
 use crate::failure::Failure;
-use crate::output::{self, Format};
+use crate::interrupt::Termination;
+use crate::output::{self, Format, Pager};
+use crate::parameters::Parameters;
 use crate::period::Period;
 use crate::progress::Watch;
 use crate::script::{Script, Source, Step, steps};
-use crate::{interrupt, status};
+use crate::{interrupt, json_log, status};
 
 const MOST_DEPTH: usize = 16;
 
 pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
+    let parameters = Parameters::parse(&options.parameters)?;
+    json_log::hide(&parameters);
     let mut sources = options.sources;
     if sources.is_empty() && !io::stdin().is_terminal() {
         sources.push(Source::Stdin);
@@ -45,7 +49,10 @@ pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
         .map(Source::read)
         .collect::<Result<_, _>>()?;
 
-    let (warehouse, scratch) = options.catalog.open(options.warehouse.as_deref()).await?;
+    let (warehouse, scratch) = options
+        .catalog
+        .open(options.warehouse.as_deref(), &options.access)
+        .await?;
     if let Some(scratch) = &scratch {
         status::line(format_args!(
             "No warehouse given: using the temporary folder {}, which is removed on exit.",
@@ -65,15 +72,17 @@ pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
     let shell = Shell {
         session,
         warehouse: warehouse.clone(),
+        parameters,
         format: Cell::new(options.format),
+        pager: Pager::new(scripts.is_empty(), !options.no_pager),
         state: Cell::new(State::Running),
         depth: Cell::new(0),
     };
 
     let result = match period {
         Some(period) => every::run(&shell, &scripts, period).await,
-        None if scripts.is_empty() => prompt::run(&shell).await,
-        None => shell.run_scripts(&scripts).await,
+        None if scripts.is_empty() => prompt::run(&shell, &Termination::listen()?).await,
+        None => shell.run_scripts(&scripts, &Termination::listen()?).await,
     };
     let unfinished = shell.session.in_transaction().await;
     // Dropping the session rolls its transaction back.
@@ -90,7 +99,9 @@ pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
 pub(crate) struct Shell {
     session: Session,
     pub(crate) warehouse: Warehouse,
+    parameters: Parameters,
     pub(crate) format: Cell<Format>,
+    pager: Pager,
     state: Cell<State>,
     /// The scripts that are running, one within another.
     depth: Cell<usize>,
@@ -116,11 +127,15 @@ impl Shell {
         self.state.get() == State::Quit
     }
 
-    /// Stops at the first statement that fails, and at Ctrl-C.
-    pub(crate) async fn run_scripts(&self, scripts: &[Script]) -> Result<(), Failure> {
+    /// Stops at the first statement that fails, and at Ctrl-C or SIGTERM.
+    async fn run_scripts(
+        &self,
+        scripts: &[Script],
+        termination: &Termination,
+    ) -> Result<(), Failure> {
         self.state.set(State::Running);
         self.depth.set(0);
-        let _watch = Watch::start(self.session.progress());
+        let _watch = status::is_talkative().then(|| Watch::start(self.session.progress()));
         let all = async {
             for script in scripts {
                 self.run_script(script).await?;
@@ -128,7 +143,7 @@ impl Shell {
             Ok(())
         };
         let stop = || self.state.set(State::Interrupted);
-        interrupt::or_ctrl_c_between_commits(&self.warehouse, stop, all).await
+        interrupt::or_signal_between_commits(&self.warehouse, termination, stop, all).await
     }
 
     pub(crate) async fn run_script(&self, script: &Script) -> Result<(), Failure> {
@@ -144,7 +159,7 @@ impl Shell {
             }
             let result = match step.is_command {
                 true => commands::run(self, step.text).await,
-                false => self.run_statement(&step).await,
+                false => self.run_statement(&step, script.name.as_deref()).await,
             };
             result.map_err(|failure| match &script.name {
                 Some(name) => failure.at(name, step.line),
@@ -155,18 +170,30 @@ impl Shell {
         Ok(())
     }
 
-    async fn run_statement(&self, step: &Step<'_>) -> Result<(), Failure> {
+    async fn run_statement(&self, step: &Step<'_>, script: Option<&str>) -> Result<(), Failure> {
         let started = Instant::now();
+        json_log::begin(step.text, script, Some(step.line));
+        let statement = self.parameters.bind(self.session.statement(step.text));
         let failed = |error| Failure::of_statement(error, step.text, step.line);
-        match self.session.run(step.text).await.map_err(failed)? {
+        let Response {
+            outcome, commits, ..
+        } = statement.run().await.map_err(failed)?;
+        match outcome {
             Outcome::Rows(stream) => {
-                if let Some(rows) = output::print(stream, self.format.get()).await? {
-                    status::rows(rows, started.elapsed());
-                }
+                let rows = output::print(stream, self.format.get(), &self.pager).await?;
+                status::rows(rows, &commits, started.elapsed());
             }
-            Outcome::Written(report) => status::written(&report, started.elapsed()),
-            Outcome::Done(verb) => status::done(verb, started.elapsed()),
+            Outcome::Written(report) => status::written(&report, &commits, started.elapsed()),
+            Outcome::Done(verb) => status::done(verb, &commits, started.elapsed()),
         }
+        Ok(())
+    }
+
+    /// Runs a statement that the shell adds to a script. Only the JSON log tells of it.
+    async fn run_own(&self, sql: &str) -> Result<(), Failure> {
+        json_log::begin(sql, None, None);
+        let response = self.session.statement(sql).run().await?;
+        json_log::succeed(serde_json::Value::Null, &response.commits);
         Ok(())
     }
 
@@ -174,6 +201,8 @@ impl Shell {
     pub(crate) async fn print(&self, batches: Vec<RecordBatch>) -> Result<(), Failure> {
         let frame = self.session.context().read_batches(batches)?;
         let rows = frame.execute_stream().await?;
-        output::print(rows, self.format.get()).await.map(drop)
+        output::print(rows, self.format.get(), &self.pager)
+            .await
+            .map(drop)
     }
 }

@@ -28,7 +28,10 @@ pub(super) struct TestFile<'a> {
 impl<'a> TestFile<'a> {
     pub(super) async fn open(path: &'a Path, options: &TestOptions) -> Result<Self, Failure> {
         let records = parse(path)?;
-        let (warehouse, folder) = options.catalog.open(options.warehouse.as_deref()).await?;
+        let (warehouse, folder) = options
+            .catalog
+            .open(options.warehouse.as_deref(), &Default::default())
+            .await?;
         let properties: HashMap<_, _> = options.table_properties.iter().cloned().collect();
         let expects_rows = ExpectsRows::default();
         let mut runner = Runner::new(Connector {

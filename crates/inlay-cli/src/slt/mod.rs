@@ -31,7 +31,11 @@ pub(crate) async fn run(options: TestOptions) -> Result<(), Failure> {
             Err(failure) => Err(failure),
         };
         match result {
-            Ok(()) => status::done(&format!("{success} {}", path.display()), started.elapsed()),
+            Ok(()) => status::done(
+                &format!("{success} {}", path.display()),
+                &[],
+                started.elapsed(),
+            ),
             Err(failure) => {
                 failed += 1;
                 status::line(format_args!("FAILED {}\n{failure}", path.display()));

@@ -97,6 +97,7 @@ impl Apply {
             sequences.finish(&target.table).await?;
         }
         Ok(WriteReport {
+            table: Some(self.target.version.table().name().to_string()),
             events_skipped: (all - applied) as u64,
             ..target.report
         })

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use super::calendar::Calendar;
 use super::conform::conform;
 use super::input::Input;
-use super::table::{Batches, Files};
+use super::table::{Batches, FileRows, Files};
 use super::union::{for_target, namesake, united};
 use crate::task::{blocking, pull};
 use crate::{Progress, Result, error_message};
@@ -142,7 +142,8 @@ impl Files for AvroFiles {
                     .calendar()
                     .rebased(batch.project(&Vec::from_iter(wanted))?, &[]);
                 let batch = batch.map_err(|cause| file.failure(error_message(&cause)))?;
-                conform(&file, &batch, &all, &schema).map(Some)
+                let batch = conform(&file, &batch, &all, &schema)?;
+                Ok(Some(FileRows::new(&file.name, batch)))
             };
             Result::<_>::Ok(pull(move || Rows::open(&opened, &progress), next))
         });

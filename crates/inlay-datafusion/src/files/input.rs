@@ -23,10 +23,12 @@ use crate::{Progress, Result, error_message};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Input {
     /// As the user would write it.
     pub(super) name: String,
+    /// Its absolute path, or its URL.
+    pub(super) address: String,
     pub(super) store: Arc<dyn ObjectStore>,
     pub(super) meta: ObjectMeta,
     /// Those that give the values of columns, outermost first.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::SessionState;
-use datafusion::object_store::{self, ObjectMeta, ObjectStoreExt};
+use datafusion::object_store::{self, ObjectMeta, ObjectStore, ObjectStoreExt};
 use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
 use inlay_iceberg::Warehouse;
@@ -25,7 +25,7 @@ use crate::{Progress, Result};
 const GLOB: [char; 3] = ['*', '?', '['];
 
 /// Spells out a `~/` at the start.
-pub(super) fn from_home(path: &str) -> String {
+pub(crate) fn from_home(path: &str) -> String {
     match path.strip_prefix("~/").zip(std::env::home_dir()) {
         Some((rest, home)) => home.join(rest).display().to_string(),
         None => path.to_owned(),
@@ -46,103 +46,172 @@ pub(super) async fn locate(
             standard_input::locate(state.config()).await?,
         )]);
     }
-    let (local, warnings) = (Path::new(path), warnings_of(state.config()));
-    if local.exists() && !local.is_dir() && !local.is_file() {
-        return plan_err!(
-            "{path} is a pipe or a device, which cannot be read twice; save it to a file, or name standard input as '-'"
-        );
+    let (listing, local) = (Listing::of(state, path, wanted).await?, Path::new(path));
+    match listing.found.is_empty() {
+        true if listing.is_folder || local.is_dir() => {
+            plan_err!("there is no file of a known format in {path}")
+        }
+        true => no_such("file", path),
+        false => Ok(listing.into_inputs(state, target)),
     }
-    // A path that exists is taken as it is, even if it looks like a glob.
-    let wildcard = path.find(GLOB).filter(|_| !local.exists());
-    let folder_end = |at: usize| path[..at].rfind('/').map_or(0, |slash| slash + 1);
-    let (start, glob) = path.split_at(wildcard.map_or(path.len(), folder_end));
-    let url = ListingTableUrl::try_new(url_of(if start.is_empty() { "./" } else { start })?, None)?;
-    let store = state.runtime_env().object_store(&url)?;
-    let below = |file: &ObjectMeta| {
-        file.location.as_ref()[url.prefix().as_ref().len()..]
-            .trim_start_matches('/')
-            .to_owned()
-    };
-    let mut found: Vec<ObjectMeta> = match glob {
-        "" if !url.is_collection() => match store.head(url.prefix()).await {
-            Err(object_store::Error::NotFound { .. }) => {
+}
+
+fn no_such<T>(thing: &str, path: &str) -> Result<T> {
+    let (own, others) = (path.trim_end_matches('/'), siblings(Path::new(path)));
+    let nearest = spelling::nearest_or_nothing(own, others.iter().map(String::as_str));
+    plan_err!("there is no {thing} {path}{nearest}")
+}
+
+/// The files that a path stands for, which may be none.
+pub(super) struct Listing<'a> {
+    path: &'a str,
+    /// The part of the path before any glob.
+    start: &'a str,
+    url: ListingTableUrl,
+    store: Arc<dyn ObjectStore>,
+    is_folder: bool,
+    pub(super) found: Vec<ObjectMeta>,
+    /// The names of a folder's files that are of another known format.
+    pub(super) passed_over: Vec<String>,
+}
+
+/// The path of a file within the folder of a listing.
+fn below<'a>(url: &ListingTableUrl, file: &'a ObjectMeta) -> &'a str {
+    file.location.as_ref()[url.prefix().as_ref().len()..].trim_start_matches('/')
+}
+
+impl<'a> Listing<'a> {
+    pub(super) async fn of(
+        state: &SessionState,
+        path: &'a str,
+        wanted: Option<Format>,
+    ) -> Result<Self> {
+        let local = Path::new(path);
+        if local.exists() && !local.is_dir() && !local.is_file() {
+            return plan_err!(
+                "{path} is a pipe or a device, which cannot be read twice; save it to a file, or name standard input as '-'"
+            );
+        }
+        // A path that exists is taken as it is, even if it looks like a glob.
+        let wildcard = path.find(GLOB).filter(|_| !local.exists());
+        let folder_end = |at: usize| path[..at].rfind('/').map_or(0, |slash| slash + 1);
+        let (start, glob) = path.split_at(wildcard.map_or(path.len(), folder_end));
+        let url =
+            ListingTableUrl::try_new(url_of(if start.is_empty() { "./" } else { start })?, None)?;
+        let store = state.runtime_env().object_store(&url)?;
+        let mut found: Vec<ObjectMeta> = match glob {
+            "" if !url.is_collection() => match store.head(url.prefix()).await {
+                Err(object_store::Error::NotFound { .. }) => {
+                    store.list(Some(url.prefix())).try_collect().await?
+                }
+                file => vec![file?],
+            },
+            _ if glob.is_empty() || glob.contains('/') => {
                 store.list(Some(url.prefix())).try_collect().await?
             }
-            file => vec![file?],
-        },
-        _ if glob.is_empty() || glob.contains('/') => {
-            store.list(Some(url.prefix())).try_collect().await?
+            _ => store.list_with_delimiter(Some(url.prefix())).await?.objects,
+        };
+        found.sort_by(|a, b| a.location.cmp(&b.location));
+        let is_folder = glob.is_empty() && found.iter().any(|file| !below(&url, file).is_empty());
+        let mut passed_over = Vec::new();
+        if is_folder {
+            (found.iter()).try_for_each(|file| check_not_a_table(path, below(&url, file)))?;
+            let format_of = |file: &ObjectMeta| Format::of_name(file.location.as_ref());
+            found.retain(|file| !is_hidden(below(&url, file)) && format_of(file).is_some());
+            let has_parquet = found
+                .iter()
+                .any(|file| format_of(file) == Some(Format::Parquet));
+            let wanted = wanted.or(has_parquet.then_some(Format::Parquet));
+            let others = found.extract_if(.., |file| wanted.is_some() && format_of(file) != wanted);
+            passed_over.extend(others.map(|file| below(&url, &file).to_owned()));
+        } else if !glob.is_empty() {
+            let pattern = Pattern::new(glob)
+                .map_err(|cause| plan_datafusion_err!("'{path}' is not a glob: {cause}"))?;
+            let by_parts = MatchOptions {
+                require_literal_separator: true,
+                require_literal_leading_dot: true,
+                ..MatchOptions::new()
+            };
+            found.retain(|file| {
+                pattern.matches_with(below(&url, file), by_parts)
+                    && file.location.filename() != Some("_SUCCESS")
+            });
         }
-        _ => store.list_with_delimiter(Some(url.prefix())).await?.objects,
-    };
-    let is_folder = glob.is_empty() && found.iter().any(|file| !below(file).is_empty());
-    if is_folder {
-        found
-            .iter()
-            .try_for_each(|file| check_not_a_table(path, &below(file)))?;
-        found.retain(|file| !is_hidden(&below(file)));
-        let format_of = |file: &ObjectMeta| Format::of_name(file.location.as_ref());
-        let has_parquet = found
-            .iter()
-            .any(|file| format_of(file) == Some(Format::Parquet));
-        let wanted = wanted.or(has_parquet.then_some(Format::Parquet));
-        found.retain(|file| {
-            format_of(file).is_some_and(|own| wanted.is_none_or(|wanted| own == wanted))
-        });
-    } else if !glob.is_empty() {
-        let pattern = Pattern::new(glob)
-            .map_err(|cause| plan_datafusion_err!("'{path}' is not a glob: {cause}"))?;
-        let by_parts = MatchOptions {
-            require_literal_separator: true,
-            require_literal_leading_dot: true,
-            ..MatchOptions::new()
-        };
-        found.retain(|file| {
-            pattern.matches_with(&below(file), by_parts)
-                && file.location.filename() != Some("_SUCCESS")
-        });
-    }
-    if found.is_empty() {
-        return match is_folder || local.is_dir() {
-            true => plan_err!("there is no file of a known format in {path}"),
-            false => plan_err!(
-                "there is no file {path}{}",
-                spelling::nearest_or_nothing(path, siblings(local).iter().map(String::as_str))
-            ),
-        };
-    }
-    let is_read = |folder: &Folder| {
-        target.is_some_and(|target| place_of(&folder.column, &target.columns).is_some())
-    };
-    let mut folders = found.iter().flat_map(|file| hive::folders(&below(file)));
-    if let Some(Folder { column, value }) = folders.find(|folder| !is_read(folder)) {
-        warnings.warn(format!(
-            "{path}: the values in the names of folders, such as {column}={}, are not read; COPY reads them into a table that has such a column",
-            value.unwrap_or_default()
-        ));
-    }
-    found.sort_by(|a, b| a.location.cmp(&b.location));
-    let files = found.into_iter().map(|file| {
-        let name = match below(&file) {
-            rest if rest.is_empty() || start.is_empty() || start.ends_with('/') => {
-                format!("{start}{rest}")
-            }
-            rest => format!("{start}/{rest}"),
-        };
-        Arc::new(Input {
-            name,
-            store: store.clone(),
-            folders: hive::folders(&below(&file))
-                .into_iter()
-                .filter(is_read)
-                .collect(),
-            meta: file,
-            progress: Progress::of(state.config()),
-            warnings: warnings.clone(),
-            piped: None,
+        Ok(Self {
+            path,
+            start,
+            url,
+            store,
+            is_folder,
+            found,
+            passed_over,
         })
-    });
-    Ok(files.collect())
+    }
+
+    /// A folder may be empty, but one that is missing is most likely misspelt. An object store has no such difference.
+    pub(super) fn check_place_exists(&self) -> Result<()> {
+        let is_there = match self.url.scheme() {
+            "file" => Path::new("/").join(self.url.prefix().as_ref()).exists(),
+            _ => self.url.is_collection(),
+        };
+        match is_there || self.is_folder || !self.found.is_empty() {
+            true => Ok(()),
+            false => no_such("file or folder", self.start),
+        }
+    }
+
+    pub(super) fn into_inputs(
+        self,
+        state: &SessionState,
+        target: Option<&Target>,
+    ) -> Vec<Arc<Input>> {
+        let (
+            Self {
+                path, start, url, ..
+            },
+            warnings,
+        ) = (&self, warnings_of(state.config()));
+        let is_read = |folder: &Folder| {
+            target.is_some_and(|target| place_of(&folder.column, &target.columns).is_some())
+        };
+        let mut folders = self
+            .found
+            .iter()
+            .flat_map(|file| hive::folders(below(url, file)));
+        if let Some(Folder { column, value }) = folders.find(|folder| !is_read(folder)) {
+            warnings.warn(format!(
+                "{path}: the values in the names of folders, such as {column}={}, are not read; COPY reads them into a table that has such a column",
+                value.unwrap_or_default()
+            ));
+        }
+        let root = match (url.scheme(), url.get_url().authority()) {
+            ("file", _) => String::new(),
+            ("s3a" | "s3n", bucket) => format!("s3://{bucket}"),
+            (scheme, bucket) => format!("{scheme}://{bucket}"),
+        };
+        let files = self.found.iter().map(|file| {
+            let name = match below(url, file) {
+                rest if rest.is_empty() || start.is_empty() || start.ends_with('/') => {
+                    format!("{start}{rest}")
+                }
+                rest => format!("{start}/{rest}"),
+            };
+            Arc::new(Input {
+                name,
+                address: format!("{root}/{}", file.location),
+                store: self.store.clone(),
+                folders: hive::folders(below(url, file))
+                    .into_iter()
+                    .filter(is_read)
+                    .collect(),
+                meta: file.clone(),
+                progress: Progress::of(state.config()),
+                warnings: warnings.clone(),
+                piped: None,
+            })
+        });
+        files.collect()
+    }
 }
 
 /// Writers keep unfinished work in folders such as `_temporary`.

@@ -8,13 +8,17 @@
 //! ```
 //!
 //! - [`debezium`] reads change events from JSON or Avro, and [`standard_input`] is the file `-`.
+//! - [`load`] opens files for a COPY, and [`landing`] finds the new ones. [`bad_rows`] keeps the rows that text
+//!   files set aside, and those of other files that fail when they are [`checked`].
 //! - [`options`] are what a statement says about its files.
 //! - [`union`] unites the columns of several files, and [`conform`] gives one file's rows those columns.
 //! - [`calendar`] corrects the dates that old versions of Spark wrote.
 //! - [`export`] writes one file through an [`encoder`], and [`folder`] guards an export to many.
 
 mod avro;
+mod bad_rows;
 mod calendar;
+mod checked;
 mod conform;
 pub(crate) mod debezium;
 mod encoder;
@@ -22,8 +26,9 @@ pub(crate) mod export;
 pub(crate) mod folder;
 mod format;
 mod input;
+mod landing;
+pub(crate) mod load;
 mod locate;
-
 mod options;
 mod parquet;
 mod standard_input;
@@ -31,14 +36,13 @@ pub(super) mod table;
 pub(super) mod text;
 mod union;
 
-use std::fmt::Arguments;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::common::plan_err;
 use datafusion::datasource::listing::ListingTable;
 use datafusion::execution::SessionState;
-use inlay_text::{Reader, Target, peek};
+use inlay_text::{Reader, Target, TextFiles, TextFormat, peek};
 
 use self::avro::AvroFiles;
 use self::input::Input;
@@ -46,12 +50,13 @@ use self::table::FileTable;
 use crate::error::blamed;
 use crate::semantics::time::Zone;
 use crate::semantics::types::sql_type;
-use crate::task::{blocking, warnings_of};
+use crate::task::blocking;
 use crate::{Progress, Result, error_message};
 
+pub(crate) use self::bad_rows::BadRows;
 pub(crate) use self::format::Format;
-pub(crate) use self::locate::{connect, url_of};
-
+pub(crate) use self::landing::NewFiles;
+pub(crate) use self::locate::{connect, from_home, url_of};
 pub(crate) use self::options::Options;
 pub use self::standard_input::StandardInput;
 
@@ -62,75 +67,81 @@ pub(crate) fn is_files(table: &dyn TableProvider) -> bool {
         || table.is::<parquet::WithoutStatistics>()
 }
 
-/// Some files as a table.
-pub(crate) struct Opened {
-    pub(crate) table: Arc<dyn TableProvider>,
-    /// For each column of the target, its place in `table`.
-    pub(crate) places: Vec<Option<usize>>,
+/// Whether the last column of a table is the hidden one with each row's file.
+pub(crate) fn has_name_column(table: &dyn TableProvider) -> bool {
+    (table.downcast_ref::<FileTable>()).is_some_and(|table| table.name_column.is_some())
 }
 
-/// Opens a file, a folder or a glob. Text is read as the types of the target, if there is one.
+/// Opens a file, a folder or a glob. With `name_column`, it has a last column of that name with each row's file.
 pub(crate) async fn open(
     state: &SessionState,
     path: &str,
-    mut options: Options,
-    target: Option<Target>,
-) -> Result<Opened> {
-    let located = locate::locate(
-        state,
-        &locate::from_home(path),
-        options.format,
-        target.as_ref(),
-    )
-    .await?;
-    let format = match options.format {
-        Some(format) => format,
-        None => format_of(&located).await?,
-    };
-    options.check(format)?;
-    target
-        .as_ref()
-        .map_or(Ok(()), |_| options.check_for_table())?;
-    let path = standard_input::name_of(path);
-    let table: Arc<dyn TableProvider> = match format {
-        Format::Parquet => parquet::open(state, &located, target.as_ref())
-            .await
-            .map_err(|cause| {
-                let text = format!("cannot read {path} as Parquet: {}", error_message(&cause));
-                blamed(&cause, text)
-            })?,
-        Format::Avro => Arc::new(FileTable(Arc::new(
-            AvroFiles::open(located, target.as_ref()).await?,
-        ))),
+    options: Options,
+    name_column: Option<&'static str>,
+) -> Result<Arc<dyn TableProvider>> {
+    let located = locate::locate(state, &from_home(path), options.format, None).await?;
+    let table = match settled_format(&located, &options).await? {
         Format::Text(format) => {
-            let columns = 0..target.as_ref().map_or(0, |target| target.columns.len());
-            let zone = Zone::of_session(state.config_options())?;
-            options.text.zone = zone.map(|zone| Arc::new(zone) as _);
-            let reader = Reader::new(format, options.text, target, sql_type);
-            let files = text::survey(state.config(), located, reader).await?;
-            let places = columns
-                .map(|column| files.fills(column).then_some(column))
-                .collect();
-            return Ok(Opened {
-                table: Arc::new(FileTable(Arc::new(files))),
-                places,
-            });
+            let (files, _) = open_text(state, located, format, options, None).await?;
+            Arc::new(FileTable::of(files))
+        }
+        format => {
+            let files = (standard_input::name_of(path), located);
+            open_typed(state, files, format, None, name_column.is_some()).await?
         }
     };
-    let schema = table.schema();
-    let names: Vec<_> = schema
-        .fields()
-        .iter()
-        .map(|field| field.name().as_str())
-        .collect();
-    let warn =
-        |warning: Arguments<'_>| warnings_of(state.config()).warn(format!("{path}: {warning}"));
-    let places = target.map(|to| to.by_name(&names, &warn)).transpose();
-    let places = places.map_err(|cause| plan_datafusion_err!("{path}: {cause}"))?;
-    Ok(Opened {
-        table,
-        places: places.unwrap_or_default(),
+    Ok(match table.downcast_ref::<FileTable>() {
+        Some(table) => Arc::new(table.clone().with_name_column(name_column)),
+        None => table,
     })
+}
+
+/// Text is read as the types of the target, if there is one. Also returns whether each file has any row.
+async fn open_text(
+    state: &SessionState,
+    files: Vec<Arc<Input>>,
+    format: TextFormat,
+    mut options: Options,
+    target: Option<Target>,
+) -> Result<(TextFiles, Vec<bool>)> {
+    let zone = Zone::of_session(state.config_options())?;
+    options.text.zone = zone.map(|zone| Arc::new(zone) as _);
+    let reader = Reader::new(format, options.text, target, sql_type);
+    text::survey(state.config(), files, reader).await
+}
+
+/// Opens Parquet or Avro. With `in_order`, the result is a [`FileTable`].
+async fn open_typed(
+    state: &SessionState,
+    (path, files): (&str, Vec<Arc<Input>>),
+    format: Format,
+    target: Option<&Target>,
+    in_order: bool,
+) -> Result<Arc<dyn TableProvider>> {
+    let table = match format {
+        Format::Avro => {
+            return Ok(Arc::new(FileTable::of(
+                AvroFiles::open(files, target).await?,
+            )));
+        }
+        _ if in_order => {
+            (parquet::open_in_order(&files, target).await).map(|table| Arc::new(table) as _)
+        }
+        _ => parquet::open(state, &files, target).await,
+    };
+    table.map_err(|cause| {
+        let text = format!("cannot read {path} as Parquet: {}", error_message(&cause));
+        blamed(&cause, text)
+    })
+}
+
+/// The format that the options or the files tell. Fails if an option does not apply to it.
+async fn settled_format(files: &[Arc<Input>], options: &Options) -> Result<Format> {
+    let format = match options.format {
+        Some(format) => format,
+        None => format_of(files).await?,
+    };
+    options.check(format).map(|()| format)
 }
 
 async fn format_of(files: &[Arc<Input>]) -> Result<Format> {

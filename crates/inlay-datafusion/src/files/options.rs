@@ -1,5 +1,7 @@
 //! The options of COPY and of `read_file`.
 
+use std::time::Duration;
+
 use datafusion::common::{plan_datafusion_err, plan_err};
 use inlay_text::{TextFormat, spelling};
 
@@ -26,6 +28,13 @@ const OF_TEXT: [&str; 7] = [
     "types",
     "all_text",
     "sample_rows",
+];
+const OF_LOAD: [&str; 5] = [
+    "new_files_only",
+    "min_age_seconds",
+    "schema_evolution",
+    "bad_rows",
+    "file_column",
 ];
 const OF_EXPORT: [&str; 6] = [
     "format",
@@ -54,10 +63,23 @@ const ALIASES: [(&str, &str); 10] = [
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Options {
     given: Vec<&'static str>,
-    pub(super) format: Option<Format>,
+    pub(crate) format: Option<Format>,
     pub(super) compression: Option<String>,
     /// Those of CSV and JSON.
     pub(crate) text: inlay_text::Options,
+    pub(crate) load: LoadOptions,
+}
+
+/// Those that only COPY FROM has.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct LoadOptions {
+    pub(crate) is_new_only: bool,
+    pub(crate) min_age: Option<Duration>,
+    pub(crate) evolves: bool,
+    /// The name of their table.
+    pub(crate) bad_rows: Option<String>,
+    /// The column that takes the name of each row's file.
+    pub(crate) file_column: Option<String>,
 }
 
 /// The value of each option, with the one of the `known` names that it is written for.
@@ -92,6 +114,31 @@ impl Options {
         Self::parse(given, &[&["format"][..], &OF_CSV, &OF_TEXT].concat())
     }
 
+    pub(crate) fn of_load(given: &[(String, String)]) -> Result<Self> {
+        let mut options = Self::parse(
+            given,
+            &[&["format"][..], &OF_LOAD, &OF_CSV, &OF_TEXT].concat(),
+        )?;
+        options.text.sifts_rows = options.load.bad_rows.is_some();
+        let refused = |name: &&&str| ["types", "all_text"].contains(name);
+        if let Some(name) = options.given.iter().find(refused) {
+            return plan_err!(
+                "the option {name} does not apply to COPY, which takes the table's types"
+            );
+        }
+        if options.load.min_age.is_some() && !options.load.is_new_only {
+            return plan_err!(
+                "the option min_age_seconds needs new_files_only, which loads the younger files later"
+            );
+        }
+        if options.load.evolves && options.given.contains(&"sample_rows") {
+            return plan_err!(
+                "schema_evolution looks for new columns in every row, so it cannot take sample_rows"
+            );
+        }
+        Ok(options)
+    }
+
     pub(crate) fn of_export(given: &[(String, String)]) -> Result<Self> {
         Self::parse(given, &OF_EXPORT)
     }
@@ -110,7 +157,25 @@ impl Options {
 
     fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let needs = |what| plan_datafusion_err!("the option {name} must be {what}, not '{value}'");
+        let flag = || match value.to_lowercase().as_str() {
+            "true" | "on" | "1" => Ok(true),
+            "false" | "off" | "0" => Ok(false),
+            _ => Err(needs("true or false")),
+        };
+        // An option without a value is true.
+        let name_of = |what| match value {
+            "" | "true" | "false" => Err(needs(what)),
+            name => Ok(Some(name.to_owned())),
+        };
         match name {
+            "new_files_only" => self.load.is_new_only = flag()?,
+            "schema_evolution" => self.load.evolves = flag()?,
+            "bad_rows" => self.load.bad_rows = name_of("the name of a table")?,
+            "file_column" => self.load.file_column = name_of("the name of a column")?,
+            "min_age_seconds" => {
+                let seconds = value.parse().map_err(|_| needs("a whole number"))?;
+                self.load.min_age = Some(Duration::from_secs(seconds));
+            }
             "format" => {
                 let format = Format::named(value);
                 self.format = Some(format.ok_or_else(|| needs("csv, tsv, json, parquet or avro"))?);
@@ -140,6 +205,7 @@ impl Options {
     pub(super) fn check(&self, format: Format) -> Result<()> {
         let applies = |name: &&str| match (*name, format) {
             ("format" | "compression", _) => true,
+            _ if OF_LOAD.contains(name) => true,
             ("array", _) => format == Format::Text(TextFormat::Json),
             (_, Format::Text(TextFormat::Csv | TextFormat::Tsv)) => true,
             (_, Format::Text(TextFormat::Json)) => OF_TEXT.contains(name),
@@ -147,20 +213,6 @@ impl Options {
         };
         match self.given.iter().find(|name| !applies(name)) {
             Some(name) => plan_err!("the option {name} does not apply to {format}"),
-            None => Ok(()),
-        }
-    }
-
-    /// The columns of a table have their types already.
-    pub(super) fn check_for_table(&self) -> Result<()> {
-        match self
-            .given
-            .iter()
-            .find(|name| ["types", "all_text"].contains(name))
-        {
-            Some(name) => {
-                plan_err!("the option {name} does not apply to COPY, which takes the table's types")
-            }
             None => Ok(()),
         }
     }

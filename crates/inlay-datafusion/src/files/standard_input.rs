@@ -168,6 +168,7 @@ pub(super) async fn locate(config: &SessionConfig) -> Result<Input> {
     };
     Ok(Input {
         name: NAME.into(),
+        address: PATH.into(),
         meta: store.head(&location).await?,
         store,
         folders: Vec::new(),

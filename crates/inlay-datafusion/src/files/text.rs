@@ -9,24 +9,26 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use inlay_text::{Blocks, FileSurvey, Reader, TextFiles};
 
 use super::input::Input;
-use super::table::{Batches, Files};
+use super::table::{Batches, FileRows, Files};
 use crate::error::of_text;
 use crate::semantics::time::Zone;
 use crate::task::{blocking, pull};
 use crate::{Progress, Result};
 
-/// The first pass.
+/// The first pass. Also returns whether each file has any row.
 pub(super) async fn survey(
     config: &SessionConfig,
     files: Vec<Arc<Input>>,
     reader: Reader,
-) -> Result<TextFiles> {
+) -> Result<(TextFiles, Vec<bool>)> {
     // Both passes, so that the bar does not fill twice.
     Progress::of(config).expect(2 * files.iter().map(|file| file.meta.size).sum::<u64>());
     let (reader, threads) = (Arc::new(reader), config.target_partitions());
     let surveys = (files.into_iter()).map(|file| survey_file(reader.clone(), file, threads));
     let surveys = stream::iter(Vec::from_iter(surveys)).buffered(threads);
-    (reader.settle(surveys.try_collect().await?)).map_err(of_text)
+    let surveys: Vec<FileSurvey> = surveys.try_collect().await?;
+    let have_rows = surveys.iter().map(FileSurvey::has_rows).collect();
+    Ok((reader.settle(surveys).map_err(of_text)?, have_rows))
 }
 
 async fn survey_file(reader: Arc<Reader>, file: Arc<Input>, threads: usize) -> Result<FileSurvey> {
@@ -79,7 +81,9 @@ impl Files for TextFiles {
             blocks.map_ok(move |block| (file, block))
         });
         let build = move |(file, block)| {
-            (self.batch(file, &block, &columns, schema.clone())).map_err(of_text)
+            let built = self.sifted_batch(file, &block, &columns, schema.clone());
+            let ((batch, bad), file) = (built.map_err(of_text)?, self.name(file).into());
+            Ok(FileRows { file, batch, bad })
         };
         let threads = context.session_config().target_partitions();
         in_order(of_files, threads, build).boxed()

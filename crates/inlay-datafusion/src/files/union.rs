@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
 use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
-use inlay_text::{Target, folded, place_of};
+use inlay_text::{Target, place_of};
 
 use super::input::Input;
 use crate::Result;
@@ -49,10 +49,8 @@ pub(super) fn for_target(schema: Schema, files: &[Arc<Input>], target: Option<&T
         });
     let mut fields: Vec<_> = filled.collect();
     for folder in files.iter().flat_map(|file| &file.folders) {
-        if !fields
-            .iter()
-            .any(|field| folded(field.name()) == folded(&folder.column))
-        {
+        let place = place_of(&folder.column, columns);
+        if !(fields.iter()).any(|field| place_of(field.name(), columns) == place) {
             fields.push(Field::new(&folder.column, DataType::Utf8, true));
         }
     }

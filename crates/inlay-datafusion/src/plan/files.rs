@@ -1,25 +1,24 @@
 //! Plans the reading of files: `FROM 'path'`, `read_file` and COPY FROM.
+//!
+//! - [`load`] is COPY FROM, and [`rejects`] the table of its bad rows.
 
-use std::collections::BTreeMap;
+mod load;
+mod rejects;
+
 use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::plan_err;
-use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Ident, ObjectName};
-use inlay_text::{Target, TextFormat};
+use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
+use inlay_text::TextFormat;
 
 use super::Planner;
-use super::create::places_of;
 use super::tables::Found;
 use crate::Result;
-use crate::files::{self, Format, Opened, Options};
-use crate::scan::provider::IcebergTable;
-use crate::syntax::ast::FileOptions;
-use crate::syntax::operation::Operation;
-use crate::write::lower::Write;
+use crate::files::{self, Format, Options};
+use crate::scan::provider::{FILE, IcebergTable};
+use crate::syntax::copy::FileClause;
 
 const DEBEZIUM: &str = "read_debezium";
 
@@ -34,10 +33,17 @@ pub(super) const READERS: [(&str, Option<Format>); 6] = [
 ];
 
 impl Planner {
-    pub(super) async fn file(&self, path: &str, mut options: Options) -> Result<Found> {
+    pub(super) async fn file(
+        &self,
+        path: &str,
+        mut options: Options,
+        hidden_columns: bool,
+    ) -> Result<Found> {
         options.text.batch_of =
             (self.reads_batch).then(|| self.target_columns.clone().unwrap_or_default());
-        Ok(found(path, self.open(path, options, None).await?.table))
+        files::connect(&self.state, self.transaction.warehouse(), path).await?;
+        let table = files::open(&self.state, path, options, hidden_columns.then_some(FILE)).await?;
+        Ok(found(path, table))
     }
 
     /// A planner for the rows that go to this table.
@@ -48,12 +54,24 @@ impl Planner {
         }
     }
 
-    async fn read_debezium(&self, path: &str, options: &[(String, String)]) -> Result<Found> {
+    async fn read_debezium(
+        &self,
+        path: &str,
+        options: &[(String, String)],
+        hidden_columns: bool,
+    ) -> Result<Found> {
         files::connect(&self.state, self.transaction.warehouse(), path).await?;
         let target = self.target_columns.as_ref();
         let defines_table = self.reads_batch && target.is_none();
-        let table =
-            files::debezium::open(&self.state, path, options, target, defines_table).await?;
+        let table = files::debezium::open(
+            &self.state,
+            path,
+            options,
+            target,
+            defines_table,
+            hidden_columns.then_some(FILE),
+        )
+        .await?;
         Ok(found(path, table))
     }
 
@@ -63,6 +81,7 @@ impl Planner {
         function: &str,
         format: Option<Format>,
         arguments: &[FunctionArg],
+        hidden_columns: bool,
     ) -> Result<Found> {
         let (mut paths, mut options) = (Vec::new(), Vec::new());
         for argument in arguments {
@@ -90,11 +109,11 @@ impl Planner {
         }
         match &paths[..] {
             [path] if let (Some(Some(path)), DEBEZIUM) = (path.try_as_str(), function) => {
-                self.read_debezium(path, &options).await
+                self.read_debezium(path, &options, hidden_columns).await
             }
             [path] if let Some(Some(path)) = path.try_as_str() => {
                 let options = Options::of_reading(&options)?.with_format(format);
-                self.file(path, options).await
+                self.file(path, options, hidden_columns).await
             }
             _ if function == DEBEZIUM => {
                 plan_err!(
@@ -107,37 +126,33 @@ impl Planner {
         }
     }
 
-    pub(super) async fn load(
-        &self,
-        name: &ObjectName,
-        columns: &[Ident],
-        path: &str,
-        options: &FileOptions,
-    ) -> Result<Write> {
-        let table = self.target(name).await?;
-        let fields = table.columns.fields();
-        let mut listed = places_of(columns, fields)?;
-        listed.extend((0..fields.len()).filter(|_| columns.is_empty()));
-        let target = Target {
-            columns: listed.iter().map(|&place| fields[place].clone()).collect(),
-            is_listed: !columns.is_empty(),
-        };
-        let options = Options::of_reading(options)?;
-        let file = self.open(path, options, Some(target)).await?;
-        let rows =
-            LogicalPlanBuilder::scan("file", provider_as_source(file.table), None)?.build()?;
-        let found = rows.schema().columns();
-        let values = listed
-            .into_iter()
-            .zip(file.places)
-            .filter_map(|(column, place)| Some((column, Expr::Column(found[place?].clone()))));
-        let values: BTreeMap<_, _> = values.collect();
-        Write::insert(Operation::Copy, table, rows, values)
+    /// The path of a COPY, with the values of any parameters.
+    pub(crate) async fn path_of(&self, file: &FileClause) -> Result<String> {
+        match self.text_of(&file.path, "the path").await? {
+            path if path.is_empty() => plan_err!("the path of a COPY cannot be empty"),
+            path => Ok(path),
+        }
     }
 
-    async fn open(&self, path: &str, options: Options, target: Option<Target>) -> Result<Opened> {
-        files::connect(&self.state, self.transaction.warehouse(), path).await?;
-        files::open(&self.state, path, options, target).await
+    /// The same for its options.
+    pub(crate) async fn options_of(&self, file: &FileClause) -> Result<Vec<(String, String)>> {
+        let mut options = Vec::new();
+        for (name, value) in file.options.iter().flatten() {
+            options.push((name.clone(), self.text_of(value, name).await?));
+        }
+        Ok(options)
+    }
+
+    async fn text_of(&self, value: &ast::Expr, role: &str) -> Result<String> {
+        if let ast::Expr::Value(literal) = value
+            && let ast::Value::SingleQuotedString(text) = &literal.value
+        {
+            return Ok(text.clone());
+        }
+        match self.constant(value.clone()).await? {
+            value if value.is_null() => plan_err!("{role} of a COPY cannot be NULL"),
+            value => Ok(value.to_string()),
+        }
     }
 }
 

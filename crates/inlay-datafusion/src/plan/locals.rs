@@ -133,7 +133,7 @@ impl Planner {
     }
 
     /// The value of `$name` as text.
-    pub(crate) fn text_of(&self, placeholder: &str) -> Result<String> {
+    pub(crate) fn value_as_text(&self, placeholder: &str) -> Result<String> {
         match self.values.get(placeholder) {
             Some(given) if !given.value.is_null() => Ok(given.value.to_string()),
             _ => plan_err!("{placeholder} has no value"),

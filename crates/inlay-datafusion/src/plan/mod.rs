@@ -163,11 +163,7 @@ impl Planner {
                 self.create_table_as(&table, definition, query).await
             }
             WriteKind::Insert(insert) => self.insert(with, &table, insert).await.map(Some),
-            WriteKind::Load {
-                columns,
-                path,
-                options,
-            } => self.load(&table, &columns, &path, &options).await.map(Some),
+            WriteKind::Load(load) => self.load(&table, &load).await.map(Some),
             WriteKind::Change(change) => {
                 let planner = self.writing_to(&self.target(&table).await?);
                 planner.change(with, &table, *change).await.map(Some)

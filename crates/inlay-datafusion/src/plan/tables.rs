@@ -85,7 +85,10 @@ impl Planner {
             let is_called = |own: &str| written.to_string().eq_ignore_ascii_case(own);
             return match READERS.iter().find(|(own, _)| is_called(own)) {
                 Some(_) if version.is_some() => unsupported("AS OF on a file"),
-                Some((function, format)) => self.read_file(function, *format, arguments).await,
+                Some((function, format)) => {
+                    self.read_file(function, *format, arguments, hidden_columns)
+                        .await
+                }
                 None if is_called(TABLE_CHANGES) && version.is_some() => {
                     unsupported("AS OF on table_changes")
                 }
@@ -98,7 +101,9 @@ impl Planner {
             && path.quote_style == Some('\'')
             && version.is_none()
         {
-            return self.file(&path.value, Default::default()).await;
+            return self
+                .file(&path.value, Default::default(), hidden_columns)
+                .await;
         }
         let (name, suffix) = match self.resolve(&parts)? {
             Some((name, Kind::Table, suffix)) => (name, suffix),

@@ -9,7 +9,7 @@ use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::sqlparser::ast::ObjectName;
 
-use super::{define, export, procedures, show, zone};
+use super::{define, export, procedures, read_only, show, zone};
 use crate::error::unsupported;
 use crate::files::folder::UsedFolder;
 use crate::plan::Planner;
@@ -34,11 +34,16 @@ pub(super) async fn execute(
     if !is_ours(&planner, &statement)? {
         return foreign(context, &planner, sql).await;
     }
+    read_only::check(&planner, &statement)?;
     match statement {
         Statement::Query(query) => Ok(Executed::Rows(Box::new(frame(
             &planner,
             planner.query(query).await?,
         )))),
+        Statement::Write(ref write) if let WriteKind::Load(load) = &write.kind => {
+            let report = Box::pin(planner.run_load(&write.table, load)).await;
+            report.map(Executed::Written)
+        }
         Statement::Write(write) => Ok(match planner.write(*write).await? {
             // The statement starts again whatever this attempt gives.
             Some(_) if planner.transaction.is_torn() => {
@@ -73,7 +78,7 @@ pub(super) async fn execute(
                 None => cdc::no_events(),
             },
         )),
-        Statement::Copy(copy, options) => export::export(&planner, copy, options)
+        Statement::Copy(copy, file) => export::export(&planner, copy, &file)
             .await
             .map(Executed::Written),
         Statement::Explain(options, statement) => {
@@ -190,9 +195,9 @@ async fn explain(
     let mut folder = None;
     let plan = match statement {
         Statement::Query(query) => planner.query(query).await?,
-        Statement::Copy(copy, own) => {
-            let own = own.filter(|own| !own.is_empty());
-            let (plan, writer) = export::plan(&planner, copy, own, options.analyze).await?;
+        Statement::Copy(copy, mut file) => {
+            file.options.take_if(|own| own.is_empty());
+            let (plan, writer) = export::plan(&planner, copy, &file, options.analyze).await?;
             match writer {
                 export::Writer::Own(_) if options.analyze => {
                     return unsupported("EXPLAIN ANALYZE of a COPY TO with options");

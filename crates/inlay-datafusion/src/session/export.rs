@@ -11,11 +11,12 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::{collect, execute_stream};
 use datafusion::sql::parser::CopyToStatement;
 
+use crate::error::Lift;
 use crate::files::export::Export;
 use crate::files::folder::UsedFolder;
 use crate::files::{self, Options};
 use crate::plan::Planner;
-use crate::syntax::ast::FileOptions;
+use crate::syntax::copy::FileClause;
 use crate::{Result, WriteReport};
 
 /// Who writes the rows.
@@ -29,11 +30,22 @@ pub(super) enum Writer {
 pub(super) async fn plan(
     planner: &Planner,
     mut copy: CopyToStatement,
-    options: Option<FileOptions>,
+    file: &FileClause,
     is_run: bool,
 ) -> Result<(LogicalPlan, Writer)> {
-    let state = &planner.state;
-    files::connect(state, planner.transaction.warehouse(), &copy.target).await?;
+    let (state, warehouse, options) = (
+        &planner.state,
+        planner.transaction.warehouse(),
+        planner.options_of(file).await?,
+    );
+    let options = Some(options).filter(|_| file.options.is_some());
+    copy.target = planner.path_of(file).await?;
+    if is_run {
+        warehouse
+            .check_export_to(&files::from_home(&copy.target))
+            .lift()?;
+    }
+    files::connect(state, warehouse, &copy.target).await?;
     let export = options.map(|options| Export::new(&copy.target, Options::of_export(&options)?));
     if let Some(export) = export.transpose()?.flatten() {
         let rows = planner.query(Planner::copied(copy.source)?).await?;
@@ -76,9 +88,9 @@ fn without_null_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
 pub(super) async fn export(
     planner: &Planner,
     copy: CopyToStatement,
-    options: Option<FileOptions>,
+    file: &FileClause,
 ) -> Result<WriteReport> {
-    let ((plan, writer), state) = (plan(planner, copy, options, true).await?, &planner.state);
+    let ((plan, writer), state) = (plan(planner, copy, file, true).await?, &planner.state);
     let plan = state.create_physical_plan(&plan).await?;
     let (rows, files) = match writer {
         Writer::Own(export) => {

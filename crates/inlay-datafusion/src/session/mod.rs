@@ -4,6 +4,7 @@
 //! - [`statement`] is its builder of a statement with parameters.
 //! - [`attach`] adds Inlay to a context, with the [`query_planner`], which may run a [query on workers](query_on_workers).
 //! - [`execute`] carries one statement out, with [`define`], [`views`], [`drop`](mod@drop), [`alter`], [`refs`], [`index`], [`export`], [`procedures`] and [`show`].
+//! - [`read_only`] refuses those that would change a warehouse which is open only to be read.
 //! - [`zone`] sets the time zone, and shows results in it.
 
 mod alter;
@@ -16,6 +17,7 @@ mod index;
 mod procedures;
 mod query_on_workers;
 mod query_planner;
+mod read_only;
 mod refs;
 mod show;
 mod statement;

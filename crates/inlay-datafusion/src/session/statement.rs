@@ -7,7 +7,7 @@ use datafusion::common::ScalarValue;
 
 use super::execute::Executed;
 use super::{Outcome, Session, zone};
-use crate::{Result, StandardInput, WriteReport};
+use crate::{Commit, Result, StandardInput, WriteReport};
 
 /// A statement that has not run yet. [`Session::statement`] makes one.
 ///
@@ -32,6 +32,7 @@ use crate::{Result, StandardInput, WriteReport};
 ///
 /// assert_eq!(response.report().map(|report| report.rows), Some(1));
 /// assert!(response.warnings.is_empty());
+/// assert_eq!(response.commits[0].table, "default.stock");
 /// # Ok(())
 /// # }
 /// ```
@@ -56,6 +57,8 @@ pub struct Response {
     /// They go to the `log` crate too. Only that gets the warnings which arise later, as the rows
     /// of a query are read, and those of a store, such as a failed renewal of credentials.
     pub warnings: Vec<String>,
+    /// What it committed, in order, with any upkeep after its own commit. In a transaction, only `COMMIT` has any.
+    pub commits: Vec<Commit>,
 }
 
 impl<'a> StatementBuilder<'a> {
@@ -90,8 +93,11 @@ impl<'a> StatementBuilder<'a> {
             Executed::Written(report) => Outcome::Written(report),
             Executed::Done(what) => Outcome::Done(what),
         };
-        let warnings = warnings.take();
-        Ok(Response { outcome, warnings })
+        Ok(Response {
+            outcome,
+            warnings: warnings.take(),
+            commits: warnings.take_commits(),
+        })
     }
 }
 

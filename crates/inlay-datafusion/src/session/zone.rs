@@ -34,7 +34,7 @@ pub(super) async fn plan_foreign(planner: &Planner, sql: &str) -> Result<Logical
         && let [ast::Expr::Value(given)] = &mut values[..]
         && let ast::Value::Placeholder(name) = &given.value
     {
-        given.value = ast::Value::SingleQuotedString(planner.text_of(name)?);
+        given.value = ast::Value::SingleQuotedString(planner.value_as_text(name)?);
     }
     Ok(match state.statement_to_plan(parsed).await? {
         LogicalPlan::Statement(Statement::SetVariable(SetVariable { variable, value }))

@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 use iceberg::spec::Transform;
 use inlay_iceberg::catalog::Kind;
 
+use crate::syntax::copy::{FileClause, Load};
 use crate::syntax::literals::LiteralRows;
 use crate::syntax::operation::Operation;
 use crate::syntax::refs::RefClause;
@@ -18,14 +19,11 @@ use crate::syntax::refs::RefClause;
 /// A column, or a field inside one.
 pub(crate) type Path = Vec<Ident>;
 
-/// Names and values.
-pub(crate) type FileOptions = Vec<(String, String)>;
-
 #[derive(Debug, Clone)]
 pub(crate) enum Statement {
     Query(Box<Query>),
-    /// COPY TO. Without options of its own, it has DataFusion's clauses.
-    Copy(CopyToStatement, Option<FileOptions>),
+    /// COPY TO. Its target is the path of the clause.
+    Copy(CopyToStatement, Box<FileClause>),
     Write(Box<Write>),
     /// A write with a RETURNING clause.
     Returning(Box<Write>, Returning),
@@ -91,11 +89,7 @@ pub(crate) enum WriteKind {
     Create(CreateTable, Box<Query>),
     Insert(Insert),
     /// COPY FROM
-    Load {
-        columns: Vec<Ident>,
-        path: String,
-        options: FileOptions,
-    },
+    Load(Box<Load>),
     Change(Box<Change>),
 }
 

@@ -7,7 +7,7 @@ mod alter;
 mod apply;
 pub(crate) mod ast;
 pub(crate) mod build;
-mod copy;
+pub(crate) mod copy;
 mod definitions;
 mod dialect;
 mod keywords;

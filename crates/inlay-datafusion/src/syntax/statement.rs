@@ -29,7 +29,7 @@ pub(super) fn statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement
         return Ok(Statement::Explain(options, explained));
     }
     if outer.parser.takes("COPY") {
-        return copy::copy(outer);
+        return copy::copy(&mut outer.parser);
     }
     let parser = &mut outer.parser;
     let with = parser.maybe_parse(with_before_write)?;

@@ -53,4 +53,12 @@ pub struct WriteReport {
     pub files_folded: u64,
     /// The events that an APPLY CHANGES left out, because they were repeats or later ones had been applied.
     pub events_skipped: u64,
+    /// The schema and the name of the table that it wrote to, if it wrote to one.
+    pub table: Option<String>,
+    /// The rows that a COPY put into its table of bad rows.
+    pub bad_rows: u64,
+    /// The files that a COPY read, if it takes only new ones.
+    pub files_loaded: Option<u64>,
+    /// The files that such a COPY left out, because the table has had them.
+    pub files_skipped: Option<u64>,
 }

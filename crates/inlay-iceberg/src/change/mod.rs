@@ -25,6 +25,7 @@ use iceberg::spec::{DataContentType, Operation};
 use inlay_parquet::Tally;
 
 use crate::LiveFile;
+use crate::table::loads::PartList;
 use crate::table::{FileDelta, only_file};
 
 pub(crate) use self::compaction::StagedCompaction;
@@ -78,6 +79,8 @@ pub struct FileChanges {
     pub rows: RowCounts,
     /// The snapshot's new [mark](crate::table::marks), if change events were applied or are forgotten.
     pub(crate) mark: Option<String>,
+    /// The snapshot's new list of the record of loaded files, if files were loaded or are forgotten.
+    pub(crate) loads: Option<PartList>,
 }
 
 /// Why files change.
@@ -192,7 +195,11 @@ impl FileChanges {
     /// Whether there is nothing to commit.
     pub(crate) fn is_empty(&self) -> bool {
         let is_regrouping = matches!(self.purpose, Purpose::Regrouping(_));
-        self.files.is_empty() && self.reindexed.is_empty() && self.mark.is_none() && !is_regrouping
+        self.files.is_empty()
+            && self.reindexed.is_empty()
+            && self.mark.is_none()
+            && self.loads.is_none()
+            && !is_regrouping
     }
 
     /// Whether it is upkeep, which changes no row.
@@ -276,6 +283,7 @@ impl FileChanges {
         self.purpose = later.purpose;
         self.tally += later.tally;
         self.rows += later.rows;
+        self.loads = later.loads.or(self.loads.take());
         self.mark = later.mark.or(self.mark.take());
     }
 }

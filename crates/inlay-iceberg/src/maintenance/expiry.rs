@@ -264,6 +264,7 @@ impl Plan {
         });
         let mut updates: Vec<_> = refs.collect();
         updates.extend(table.keep_mark_of(table.metadata.current_snapshot_id()));
+        updates.extend(table.keep_part_list_of(table.metadata.current_snapshot_id()));
         for &snapshot_id in &self.snapshots {
             let whole = table.metadata.statistics_for_snapshot(snapshot_id);
             updates.extend(whole.map(|_| TableUpdate::RemoveStatistics { snapshot_id }));

@@ -14,6 +14,7 @@ use super::reach::{CONCURRENT_READS, IfLost, Reach, Role};
 use crate::catalog::Pointer;
 use crate::storage::{Io, location};
 use crate::table::container::{field, records};
+use crate::table::loads::parts_in;
 use crate::table::{ADDED_FILES, mapping};
 use crate::{Error, Result, index, json};
 
@@ -70,6 +71,14 @@ impl Outline {
             file.as_str()
                 .into_iter()
                 .for_each(|file| needed.add(Role::Metadata, file));
+        }
+        let summaries = items(&self.snapshots).map(|snapshot| &snapshot["summary"]);
+        for entries in summaries.chain([&self.properties]) {
+            let loads = parts_in(
+                &self.location,
+                &HashMap::deserialize(entries).unwrap_or_default(),
+            );
+            loads.iter().for_each(|file| needed.add(Role::Index, file));
         }
         let (mut lists, mut manifests) = (HashSet::new(), HashSet::new());
         for snapshot in items(&self.snapshots) {

@@ -7,6 +7,7 @@ use iceberg::spec::{DataContentType, SnapshotRef};
 
 use crate::storage::location;
 use crate::table::ADDED_FILES;
+use crate::table::loads::parts_in;
 use crate::table::metadata::Manifests;
 use crate::{Error, Result, Table, Transaction, Warehouse, index};
 
@@ -65,6 +66,8 @@ impl Reach {
         log.chain(&table.loaded_from)
             .for_each(|file| self.add(Role::Metadata, file));
         (table.property(ADDED_FILES).iter()).for_each(|file| self.add(Role::Index, file));
+        let loads = parts_in(table.metadata.location(), table.metadata.properties());
+        loads.iter().for_each(|file| self.add(Role::Index, file));
         self.add_statistics(table, |_| true);
         self.add_snapshots(
             table,
@@ -112,6 +115,11 @@ impl Reach {
             if let Manifests::InList(list) = Manifests::of(&snapshot) {
                 self.add(Role::ManifestList, list);
             }
+            let loads = parts_in(
+                table.metadata.location(),
+                &snapshot.summary().additional_properties,
+            );
+            loads.iter().for_each(|file| self.add(Role::Index, file));
             let listed = if_lost.settle(listed)?;
             manifests.extend(
                 listed

@@ -16,6 +16,7 @@ mod delete_index;
 mod files;
 mod format;
 pub(crate) mod leniency;
+pub(crate) mod loads;
 pub(crate) mod manifests;
 pub(crate) mod mapping;
 pub(crate) mod marks;

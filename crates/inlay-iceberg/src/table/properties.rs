@@ -120,6 +120,7 @@ pub fn is_record(key: &str) -> bool {
     key.starts_with(INDEX_PREFIX)
         || [
             ADDED_FILES,
+            super::loads::LOADED_FILES,
             ORPHANS_REMOVED,
             SEQUENCE_TABLE,
             SEQUENCES_OF,

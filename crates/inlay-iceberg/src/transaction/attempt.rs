@@ -4,13 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use iceberg::TableUpdate;
 use iceberg::spec::{ManifestFile, Summary};
 use uuid::Uuid;
 
 use super::footing::Footing;
-use crate::catalog::{CatalogChange, Name};
+use crate::catalog::{CatalogChange, Edit, Name};
 use crate::storage::Ledger;
-use crate::{Retry, Table};
+use crate::{Commit, Retry, Table};
 
 /// One try at a commit, against one state of the catalog.
 pub(super) struct Attempt {
@@ -70,6 +71,49 @@ impl Attempt {
             status_check: None,
             drafts,
         }
+    }
+
+    /// What it does to each table and view, once for each branch or tag that it moves.
+    pub(super) fn commits(&self) -> Vec<Commit> {
+        let mut commits = Vec::new();
+        for (name, swap) in &self.change.swaps {
+            let (of_table, before) = (Commit::of(name.to_string()), commits.len());
+            let updates = match &swap.edit {
+                Some(Edit::Table(_, updates)) => &updates[..],
+                None if swap.from == swap.to => continue,
+                _ => &[],
+            };
+            for update in updates {
+                if let TableUpdate::SetSnapshotRef {
+                    ref_name,
+                    reference,
+                } = update
+                {
+                    let new = updates.iter().find_map(|update| match update {
+                        TableUpdate::AddSnapshot { snapshot }
+                            if snapshot.snapshot_id() == reference.snapshot_id =>
+                        {
+                            Some(snapshot.summary())
+                        }
+                        _ => None,
+                    });
+                    let count = |key: &str| new?.additional_properties.get(key)?.parse().ok();
+                    commits.push(Commit {
+                        branch: Some(ref_name.clone()),
+                        snapshot_id: Some(reference.snapshot_id),
+                        operation: new.map(|summary| summary.operation.as_str().to_owned()),
+                        rows_inserted: count("inlay.rows-inserted"),
+                        rows_updated: count("inlay.rows-updated"),
+                        rows_deleted: count("inlay.rows-deleted"),
+                        ..of_table.clone()
+                    });
+                }
+            }
+            if commits.len() == before {
+                commits.push(of_table);
+            }
+        }
+        commits
     }
 
     pub(super) fn write(&mut self, location: &str, bytes: Bytes) {

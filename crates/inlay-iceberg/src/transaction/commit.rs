@@ -69,6 +69,7 @@ impl Transaction {
             self.prepare(&mut attempt, staged, &*catalog.glance().await?, upkeep)
                 .await?;
             let Some(lost) = self.publish(&attempt).await? else {
+                self.0.warehouse.warnings().note(attempt.commits());
                 self.clean_up(attempt.old_metadata, attempt.purged).await;
                 return Ok(attempt.summaries);
             };

@@ -11,6 +11,7 @@
 //! - [`expired`] tells whether an expiry explains a missing file.
 //! - [`snapshot`] and [`manifests`] make one snapshot of each branch's `FileChanges`.
 //! - [`sequences`] keeps a table's sequence table with it.
+//! - [`loads`] keeps the record of the files that were loaded into it.
 //! - [`cutoff`] keeps a slow writer from committing files that were removed as orphans.
 
 mod attempt;
@@ -20,6 +21,7 @@ mod conflicts;
 mod cutoff;
 mod expired;
 mod footing;
+mod loads;
 mod manifests;
 mod objects;
 mod prepare;
@@ -43,6 +45,7 @@ use crate::task::wait_for;
 use crate::{Error, FileChanges, Isolation, Result, Retry, Table, Version, View, Warehouse};
 
 pub use self::by_row::RowFilter;
+pub use self::loads::{LoadedFile, LoadedFiles};
 pub(crate) use self::manifests::MOST_ENTRIES;
 pub use self::sequences::SequenceTable;
 

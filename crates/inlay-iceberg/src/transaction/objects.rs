@@ -101,6 +101,7 @@ impl Transaction {
             changes.push(FileChange::Dropped(file));
         }
         self.forget_sequences(&old.current()).await?;
+        self.forget_loads(&old.current()).await?;
         self.change_files(&old.current(), changes, crate::Isolation::Serializable)
             .await?;
         let updates = definition.replace(&self.0.warehouse.table_defaults, &old)?;

@@ -319,7 +319,8 @@ async fn with_snapshots(
             Purpose::Fold | Purpose::Regrouping(_) => changes.clone(),
         };
         // An index of a table that has no snapshot needs none either.
-        let is_needless = changes.mark.is_none() && !current.refs.contains_key(branch);
+        let is_needless =
+            changes.mark.is_none() && changes.loads.is_none() && !current.refs.contains_key(branch);
         if changes.files().is_empty() && (changes.is_empty() || is_needless) {
             continue;
         }
@@ -335,6 +336,7 @@ async fn with_snapshots(
             notes.insert(READ_BEFORE_APPEND.into(), "true".into());
         }
         updates.extend(staged.next_mark([current, altered], branch, &mut notes)?);
+        updates.extend(staged.next_part_list(attempt, [current, altered], branch, &mut notes)?);
         for state in upkeep.states(altered, branch, &changes).await? {
             attempt.write(&state.location, state.bytes);
             attempt.needs.extend(state.needs);

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::path::Path;
 
+use super::Access;
 use crate::Result;
-use crate::catalog::{Catalog, CatalogChange, Database, Name, SqlCatalog};
+use crate::catalog::{Catalog, CatalogChange, Name, SqlCatalog};
 use crate::storage::{is_same_file, local_path, location};
 use crate::table::metadata::is_metadata;
 
@@ -27,10 +28,13 @@ pub(crate) async fn open_sqlite(
     file: &Path,
     name: &str,
     warehouse: Option<&Path>,
+    access: Access,
 ) -> Result<(SqlCatalog, Option<Displacement>)> {
     let own_folder = warehouse.filter(|folder| file == folder.join(CATALOG_FILE));
-    own_folder.inspect(|folder| warn_if_catalog_is_lost(file, folder));
-    let catalog = SqlCatalog::open(Database::sqlite(file), name).await?;
+    if let (Some(folder), Access::Create) = (own_folder, access) {
+        warn_if_catalog_is_lost(file, folder);
+    }
+    let catalog = access.open_sqlite(file, name).await?;
     let Some(here) = file
         .canonicalize()
         .ok()
@@ -55,7 +59,7 @@ pub(crate) async fn open_sqlite(
             let is_all_gone = own_folder.is_some() && !Path::new(&found.old).exists();
             (files.iter()).any(|file| found.is_copy || is_all_gone || found.has_twin(file))
         });
-    if displacement.is_none() {
+    if displacement.is_none() && access != Access::ReadOnly {
         let change = CatalogChange {
             home: Some(here),
             ..CatalogChange::default()

@@ -1,5 +1,6 @@
 //! Opens a catalog and the stores beside it.
 
+mod access;
 pub(crate) mod home;
 
 use std::collections::HashMap;
@@ -9,8 +10,9 @@ use std::sync::Arc;
 use object_store::ObjectStore;
 use uuid::Uuid;
 
+pub use self::access::Access;
 use self::home::{CATALOG_FILE, Displacement, open_sqlite};
-use crate::catalog::{Catalog, Database, Name, REST_PROPERTIES, RestCatalog, SqlCatalog};
+use crate::catalog::{Catalog, Database, Name, REST_PROPERTIES, RestCatalog};
 use crate::error::invalid;
 use crate::storage::{Io, Storage, Stores, check_properties, location, prepare_folder};
 use crate::task::Background;
@@ -24,6 +26,7 @@ pub struct Warehouse {
     pub(crate) commits: Background,
     stores: Arc<Stores>,
     root: Option<String>,
+    is_read_only: bool,
     /// Present if it was opened in another folder than the one that its tables name.
     pub(crate) displacement: Option<Displacement>,
     pub(crate) table_defaults: Arc<HashMap<String, String>>,
@@ -40,6 +43,8 @@ pub struct Address {
     pub name: Option<String>,
     /// Settings of the stores and of a REST catalog.
     pub properties: Properties,
+    /// What may be made and changed.
+    pub access: Access,
 }
 
 impl Warehouse {
@@ -59,6 +64,7 @@ impl Warehouse {
             catalog,
             name,
             mut properties,
+            access,
         } = address;
         let (name, stores) = (name.as_deref().unwrap_or("inlay"), Arc::<Stores>::default());
         // SQLAlchemy names its driver after a plus.
@@ -77,6 +83,7 @@ impl Warehouse {
         let (folder, root) = match location {
             Some(url) if location::in_store(&url).is_some() => (None, Some(url)),
             Some(folder) => {
+                access.check_folder(&folder)?;
                 Some(tokio::task::spawn_blocking(move || prepare_folder(&folder)).await??).unzip()
             }
             None => (None, None),
@@ -97,12 +104,12 @@ impl Warehouse {
                 )
                 .await?,
             ),
-            ("postgres" | "postgresql", _) => Arc::new(
-                SqlCatalog::open(Database::postgres(format!("postgres:{rest}")).await?, name)
-                    .await?,
-            ),
+            ("postgres" | "postgresql", _) => {
+                let database = Database::postgres(format!("postgres:{rest}")).await?;
+                Arc::new(access.open(database, name).await?)
+            }
             (_, Some(file)) => {
-                let opened = open_sqlite(&file, name, folder.as_deref()).await;
+                let opened = open_sqlite(&file, name, folder.as_deref(), access).await;
                 let catalog;
                 (catalog, displacement) = opened.map_err(|cause| match cause {
                     Error::Catalog(why, cause) => Error::at(&file.to_string_lossy(), why, cause),
@@ -128,14 +135,19 @@ impl Warehouse {
             log::warn!("{displacement}");
             io.refuse_changes(Some(displacement.to_string()));
         }
-        Ok(Self {
+        let warehouse = Self {
             catalog,
             io,
             displacement,
             commits: Background::default(),
             stores,
             root,
+            is_read_only: false,
             table_defaults: Arc::default(),
+        };
+        Ok(match access {
+            Access::Create | Access::Existing => warehouse,
+            Access::ReadOnly => warehouse.made_read_only(),
         })
     }
 
@@ -177,6 +189,11 @@ impl Warehouse {
     /// The name of the catalog.
     pub fn name(&self) -> &str {
         self.catalog.name()
+    }
+
+    /// Whether its catalog is a service, where one commit cannot create a table and change another.
+    pub fn has_service(&self) -> bool {
+        self.catalog.is_service()
     }
 
     /// Whether both use the same connection to a catalog.

@@ -28,6 +28,8 @@ pub(super) struct Misfit {
     pub(super) line: u64,
     pub(super) column: String,
     pub(super) cause: String,
+    /// If not, it takes an option or another name of a folder to read the file.
+    pub(super) blames_row: bool,
 }
 
 pub(super) struct Builder<'a> {
@@ -157,6 +159,7 @@ impl Place<'_> {
             line,
             column: self.path.clone(),
             cause,
+            blames_row: true,
         }
     }
 
@@ -447,7 +450,7 @@ impl Place<'_> {
         ))
     }
 
-    /// `parse` gives `None` for a value that is simply not of the type.
+    /// `parse` gives `None` for a value that is simply not of the type, and fails for an ambiguous one.
     fn each<T, A: FromIterator<Option<T>>>(
         &self,
         cells: &[Option<Cell<'_>>],
@@ -456,7 +459,10 @@ impl Place<'_> {
         let value = |cell: &Cell<'_>| match parse(cell, cell.text.trim_ascii()) {
             Ok(Some(value)) => Ok(value),
             Ok(None) => Err(self.misfit(cell.line, self.refusal(cell))),
-            Err(cause) => Err(self.misfit(cell.line, cause)),
+            Err(ambiguity) => Err(Misfit {
+                blames_row: false,
+                ..self.misfit(cell.line, ambiguity)
+            }),
         };
         // Some of Arrow's collectors need to know the length.
         let values = cells

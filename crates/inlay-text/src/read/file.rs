@@ -63,7 +63,12 @@ impl dyn File + '_ {
     }
 
     pub(crate) fn malformed_at(&self, line: u64, cause: impl Display) -> Error {
-        Error::Malformed(format!("{}, line {line}: {cause}", self.name()))
+        Error::BadRow {
+            file: self.name().into(),
+            line,
+            column: None,
+            cause: cause.to_string(),
+        }
     }
 
     pub(crate) fn failed_read(&self, line: u64, cause: io::Error) -> Error {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 
 use super::build::{Builder, Misfit, deal};
@@ -11,7 +12,7 @@ use super::columns::{Column, Columns};
 use super::json::Objects;
 use super::several::{Style, check_headers, united};
 use super::survey::{Conventions, Survey};
-use super::{Block, Blocks, FileSurvey, Reader, Unsplit};
+use super::{BadRow, Block, Blocks, FileSurvey, Reader, Unsplit};
 use crate::{Error, File, Options, Result, Target, place_of, spelling};
 
 /// Surveyed files, ready for the second pass. Those that were empty are left out.
@@ -39,9 +40,20 @@ enum Values<'a> {
 impl Reader {
     /// Ends the first pass: settles the columns, their types, and how each file spells its values.
     pub fn settle(&self, found: Vec<FileSurvey>) -> Result<TextFiles> {
-        let (found, empty): (Vec<_>, Vec<_>) = found
-            .into_iter()
-            .partition(|one| !one.row.members.is_empty());
+        let evolving = self.target.as_ref().filter(|target| target.evolves);
+        let target = evolving.map(|target| self.evolved(target, &found));
+        Self {
+            target: target.or(self.target.clone()),
+            ..self.clone()
+        }
+        .settle_columns(found)
+    }
+
+    fn settle_columns(self, found: Vec<FileSurvey>) -> Result<TextFiles> {
+        // JSON whose rows are all bad has no columns.
+        let (found, empty): (Vec<_>, Vec<_>) = found.into_iter().partition(|one| {
+            !one.row.members.is_empty() || self.options.sifts_rows && one.has_rows()
+        });
         if let ([], [first, ..], None) = (&found[..], &empty[..], &self.target)
             && self.options.batch_of.is_none()
         {
@@ -89,9 +101,8 @@ impl Reader {
                 style,
             })
             .collect();
-        let reader = self.clone();
         Ok(TextFiles {
-            reader,
+            reader: self,
             files,
             schema,
         })
@@ -122,14 +133,21 @@ impl Reader {
         if has_known_name || names.len() < count {
             looked_for.retain(is_looked_for);
         }
+        // A key that no object has is the fault of each of them.
+        let blames_rows = self.options.sifts_rows && layout.is_none();
+        let column = |&place: &usize| {
+            let column = &*target.columns[place];
+            (column.clone()).with_nullable(column.is_nullable() || blames_rows)
+        };
+        let is_lacking =
+            |place: &usize| !named.contains(place) && !target.columns[*place].is_nullable();
+        let are_all_bad = blames_rows && looked_for.iter().any(is_lacking);
         let target = Target {
-            columns: looked_for
-                .iter()
-                .map(|&column| target.columns[column].clone())
-                .collect(),
+            columns: looked_for.iter().map(column).collect(),
             ..*target
         };
         let places = match layout {
+            None if names.is_empty() => Ok(Vec::new()),
             Some(layout) if !layout.has_header => target.by_place(names.len()),
             Some(_) if !has_known_name && self.options.header.is_some() => {
                 target.by_place(names.len())
@@ -139,6 +157,7 @@ impl Reader {
                  or header false if that row is data",
                 names.join(", ")
             )),
+            _ if are_all_bad => target.by_name(&names, &|_| {}),
             _ => target.by_name(&names, &|warning| file.warn(warning)),
         };
         let mut sources = vec![None; count];
@@ -163,15 +182,44 @@ impl TextFiles {
         self.files.len()
     }
 
-    /// Whether any file, or a folder of one, has values for a column.
+    /// The name of the file with this number.
+    pub fn name(&self, file: usize) -> &str {
+        self.files[file].file.name()
+    }
+
+    /// Whether any file, or a folder of one, has values for a column, or else the rows are bad for their lack.
     pub fn fills(&self, column: usize) -> bool {
-        let name = self.schema.field(column).name();
-        (self.files.iter()).any(|one| one.names[column].is_some() || one.file.has_constant(name))
+        let field = self.schema.field(column);
+        let has_it =
+            |one: &Source| one.names[column].is_some() || one.file.has_constant(field.name());
+        self.files.iter().any(has_it) || self.reader.options.sifts_rows && !field.is_nullable()
     }
 
     /// Starts the second pass over the file with this number.
     pub fn blocks(&self, file: usize) -> Result<Blocks> {
         (self.reader.open(self.files[file].file.clone(), false)).map(Blocks)
+    }
+
+    /// Like [`TextFiles::batch`], but under the option `sifts_rows` it returns the bad rows beside the others.
+    pub fn sifted_batch(
+        &self,
+        file: usize,
+        block: &Block,
+        columns: &[usize],
+        schema: SchemaRef,
+    ) -> Result<(RecordBatch, Vec<BadRow>)> {
+        let (build, mut bad) = (
+            |rows: &Block| self.batch(file, rows, columns, schema.clone()),
+            Vec::new(),
+        );
+        if !self.reader.options.sifts_rows {
+            return Ok((build(block)?, bad));
+        }
+        let good = concat_batches(&schema, &block.sift(&build, &mut bad)?);
+        Ok((
+            good.map_err(|cause| self.files[file].file.malformed(cause))?,
+            bad,
+        ))
     }
 
     /// Builds these columns, which `schema` describes, of one of that file's blocks.
@@ -272,6 +320,7 @@ impl TextFiles {
                     line: lines.first().copied().unwrap_or(1),
                     column: field.name().clone(),
                     cause,
+                    blames_row: false,
                 });
             }
             let is_given = target.is_some() || place_of(field.name(), &options.types).is_some();
@@ -297,8 +346,16 @@ impl TextFiles {
             .filter_map(Result::err)
             .min_by_key(|misfit| misfit.line)
         {
-            let cause = format_args!("{}, column {}: {}", first.line, first.column, first.cause);
-            return Err(Error::Malformed(format!("{}, line {cause}", file.name())));
+            let fault = Error::BadRow {
+                file: file.name().into(),
+                line: first.line,
+                column: Some(first.column),
+                cause: first.cause,
+            };
+            return Err(match first.blames_row {
+                true => fault,
+                false => Error::Malformed(fault.to_string()),
+            });
         }
         let rows = RecordBatchOptions::new().with_row_count(Some(lines.len()));
         let arrays = arrays.into_iter().flatten().collect();

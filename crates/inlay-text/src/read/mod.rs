@@ -12,7 +12,8 @@
 //! - [`survey`] notes what the values of a column look like. It sees every row, since a sample would
 //!   take postcodes for numbers, and miss the one date that tells day from month.
 //! - [`several`] combines the surveys of several files, and [`files`] settles the columns by them.
-//! - [`build`] makes arrays of cells.
+//! - [`evolve`] gives a target the columns that only the files have.
+//! - [`build`] makes arrays of cells, and [`sift`] sets aside the rows that have a fault.
 //! - [`debezium`] reads change events, and [`batches`] cuts an endless input into each [`line_batch`].
 
 pub(crate) mod batches;
@@ -22,11 +23,13 @@ mod columns;
 mod csv;
 pub(crate) mod debezium;
 mod decode;
+mod evolve;
 pub(crate) mod file;
 mod files;
 mod json;
 pub(crate) mod line_batch;
 mod several;
+mod sift;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -43,6 +46,7 @@ use self::survey::Survey;
 use crate::{Error, File, Options, Result, Target, TextFormat};
 
 pub use self::files::TextFiles;
+pub use self::sift::BadRow;
 
 const MOST_COLUMNS: usize = 10_000;
 
@@ -79,6 +83,8 @@ pub struct FileSurvey {
     layout: Option<Layout>,
     /// Its members are the columns.
     row: Survey,
+    /// Those that were surveyed, good or bad.
+    rows: u64,
     rows_wanted: u64,
 }
 
@@ -118,7 +124,11 @@ impl Reader {
             self.options.takes_shortcuts() && !(warns && self.options.sample_rows.is_some());
         Ok(match self.format {
             TextFormat::Json | TextFormat::JsonLines => {
-                Rows::Json(JsonRows::new(file, text, warns).deferring(defers))
+                let rows = JsonRows::new(file, text, warns).deferring(defers);
+                Rows::Json(match self.options.sifts_rows {
+                    true => rows.by_line_if_possible()?,
+                    false => rows,
+                })
             }
             TextFormat::Csv | TextFormat::Tsv => Rows::Csv(Box::new(
                 CsvRows::new(file, text, self, warns)?.deferring(defers),
@@ -141,6 +151,7 @@ impl Reader {
                 file,
                 layout,
                 row,
+                rows: 0,
                 rows_wanted,
             },
             Blocks(rows),
@@ -149,6 +160,20 @@ impl Reader {
 
     /// Looks at the values of one block of a file.
     pub fn survey_block(&self, file: &dyn File, block: &Block) -> Result<BlockSurvey> {
+        let (rows, survey) = (block.lines().len() as u64, |rows: &Block| {
+            self.survey_rows(file, rows)
+        });
+        if !self.options.sifts_rows {
+            return survey(block).map(|row| BlockSurvey { row, rows });
+        }
+        // The second pass finds the bad rows again.
+        let mut parts = block.sift(&survey, &mut Vec::new())?.into_iter();
+        let mut row = parts.next().unwrap_or_default();
+        parts.for_each(|part| row.merge(&part));
+        Ok(BlockSurvey { row, rows })
+    }
+
+    fn survey_rows(&self, file: &dyn File, block: &Block) -> Result<Survey> {
         let at_line = |(line, cause): (u64, String)| file.malformed_at(line, cause);
         let of_split = |split: &Columns<'_>| {
             let mut row = Survey::default();
@@ -166,15 +191,13 @@ impl Reader {
             }
             Ok(row)
         };
-        let row = match &block.0 {
-            Unsplit::Csv(block) => of_split(&block.columns()?)?,
+        match &block.0 {
+            Unsplit::Csv(block) => of_split(&block.columns()?),
             // Of several faults, only the objects tell which is the first.
             Unsplit::Json(block) => {
-                block.work(&self.options, |split| of_split(split).ok(), of_objects)?
+                block.work(&self.options, |split| of_split(split).ok(), of_objects)
             }
-        };
-        let rows = block.lines().len() as u64;
-        Ok(BlockSurvey { row, rows })
+        }
     }
 }
 
@@ -188,9 +211,15 @@ impl Block {
 }
 
 impl FileSurvey {
+    /// Whether the file has any row, good or bad.
+    pub fn has_rows(&self) -> bool {
+        self.rows > 0
+    }
+
     /// Adds the survey of the next block. Returns false once the option `sample_rows` is met.
     pub fn add(&mut self, block: BlockSurvey) -> Result<bool> {
         self.row.merge(&block.row);
+        self.rows += block.rows;
         self.rows_wanted = self.rows_wanted.saturating_sub(block.rows);
         match self.row.members.len() > MOST_COLUMNS {
             true => Err(self.file.malformed("it has over 10,000 columns")),

@@ -199,6 +199,7 @@ fn check_random(
             Target {
                 columns: (0..kinds.len()).map(field).collect(),
                 is_listed: false,
+                evolves: false,
             }
         });
         let text = spell(random, &rows, &mut options);

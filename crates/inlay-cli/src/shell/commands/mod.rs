@@ -16,7 +16,7 @@ use crate::shell::Shell;
 use crate::status;
 
 /// The names of each command, its argument, and what it does.
-const COMMANDS: [(&[&str], &str, &str); 9] = [
+const COMMANDS: [(&[&str], &str, &str); 10] = [
     (&[".help", "\\?"], "", "Show this list"),
     (
         &[".tables", "\\dt"],
@@ -53,6 +53,7 @@ const COMMANDS: [(&[&str], &str, &str); 9] = [
         "[on|off]",
         "Show how long each statement took",
     ),
+    (&[".pager"], "[on|off]", "Show long results in the pager"),
     (&[".read", "\\i"], "FILE", "Run a script"),
 ];
 
@@ -115,6 +116,10 @@ pub(crate) async fn run(shell: &Shell, line: &str) -> Result<(), Failure> {
                 "" => !status::shows_times(),
                 _ => switch == "on",
             });
+            Ok(())
+        }
+        (".pager", switch @ ("on" | "off" | "")) => {
+            (shell.pager.is_on).update(|was_on| switch == "on" || switch.is_empty() && !was_on);
             Ok(())
         }
         (".read", file) => {

@@ -17,7 +17,7 @@ use crate::failure::Failure;
 use crate::interrupt::{self, Signals};
 use crate::period::Period;
 use crate::script::{Script, steps};
-use crate::status;
+use crate::{json_log, status};
 
 /// How often a batch is tried while its commit conflicts.
 const MOST_ATTEMPTS: u32 = 10;
@@ -93,12 +93,13 @@ async fn apply(
                         && commits != Commits::Several
                         && attempt < MOST_ATTEMPTS =>
                 {
+                    json_log::fail(&failure);
                     status::warning(format_args!("{failure}; the batch runs again"));
                 }
                 result => return result,
             }
             if shell.session.in_transaction().await {
-                shell.session.run("ROLLBACK").await?;
+                shell.run_own("ROLLBACK").await?;
             }
             tokio::time::sleep(Duration::from_millis(10 << attempt)).await;
             attempt += 1;
@@ -120,7 +121,7 @@ async fn run_once(
     input: &StandardInput,
 ) -> Result<(), Failure> {
     if commits == Commits::Wrapped {
-        shell.session.run("BEGIN").await?;
+        shell.run_own("BEGIN").await?;
     }
     for script in scripts {
         shell.depth.set(0);
@@ -132,7 +133,7 @@ async fn run_once(
         ));
     }
     if commits == Commits::Wrapped {
-        shell.session.run("COMMIT").await?;
+        shell.run_own("COMMIT").await?;
     }
     match shell.session.in_transaction().await {
         true => Err(Failure::new(

@@ -7,11 +7,11 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use inlay_datafusion::{KEYWORDS, Session, display_rows};
 use rustyline::completion::Pair;
 
-use super::words::{Kind, is_in_word, pieces};
 use crate::failure::Failure;
 use crate::output::Format;
 use crate::shell::Shell;
 use crate::shell::commands::{self, quoted, texts};
+use crate::words::{Kind, is_in_word, pieces};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -88,9 +88,7 @@ impl Names {
                 let start = before.trim_end_matches(is_in_word).len();
                 let look_up =
                     tokio::time::timeout(PATIENCE, self.of_sql(line, start, &before[start..]));
-                let found = tokio::task::block_in_place(|| {
-                    tokio::runtime::Handle::current().block_on(look_up)
-                });
+                let found = tokio::runtime::Handle::current().block_on(look_up);
                 let found = found.ok().and_then(Result::ok);
                 (&before[start..], found.unwrap_or_default())
             }

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use inlay_datafusion::KEYWORDS;
 
-use super::words::{Kind, pieces};
 use crate::style::{Colour, Style};
+use crate::words::{Kind, pieces};
 
 /// Longer text was pasted, and drawing it again after each key would lag.
 pub(super) const MOST_BYTES: usize = 16 << 10;

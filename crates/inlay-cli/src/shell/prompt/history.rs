@@ -5,18 +5,8 @@ use std::{env, fs};
 
 use rustyline::history::{FileHistory, History as _};
 
+use crate::secrets::has_secret;
 use crate::status;
-
-/// A line with one of these is remembered only until the shell ends.
-const SECRET_WORDS: [&str; 7] = [
-    "secret",
-    "password",
-    "token",
-    "credential",
-    "access_key",
-    "access-key",
-    "sig=",
-];
 
 const LONGEST_ENTRY: usize = 64 << 10;
 
@@ -40,6 +30,7 @@ impl History {
     pub(super) fn add(&mut self, history: &mut FileHistory, text: &str) {
         let text = text.trim_end();
         let is_new = history.add(text).unwrap_or(false);
+        // A line with a secret is remembered only until the shell ends.
         let Some(file) = self
             .0
             .as_ref()
@@ -64,18 +55,4 @@ impl History {
             self.0 = None;
         }
     }
-}
-
-/// Only within quotes, so that a column named `token` costs no history.
-fn has_secret(text: &str) -> bool {
-    super::words::pieces(text)
-        .filter(|(kind, _)| *kind == super::words::Kind::String)
-        .any(|(_, string)| {
-            let string = string.to_lowercase();
-            let has_password = string
-                .split_once("://")
-                .and_then(|(_, rest)| rest.split_once('@'))
-                .is_some_and(|(user, _)| user.contains(':'));
-            has_password || SECRET_WORDS.iter().any(|word| string.contains(word))
-        })
 }

@@ -1,9 +1,11 @@
 //! The interactive prompt: a line editor with [`highlight`]ing, [`complete`]ion and a [`history`].
+//!
+//! The [`reader`] runs it on a thread of its own.
 
 mod complete;
 mod highlight;
 mod history;
-mod words;
+mod reader;
 
 use std::borrow::Cow;
 
@@ -11,28 +13,24 @@ use rustyline::completion::{Completer, Pair};
 use rustyline::error::ReadlineError;
 use rustyline::highlight::{CmdKind, Highlighter};
 use rustyline::hint::Hinter;
-use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
-use rustyline::{Behavior, CompletionType, Config, Context, Editor};
+use rustyline::{Behavior, CompletionType, Config, Context};
 
 use self::complete::Names;
-use self::history::History;
+use self::reader::Reader;
 use crate::failure::Failure;
+use crate::interrupt::Termination;
 use crate::script::{Script, steps};
 use crate::shell::Shell;
 use crate::status;
 use crate::style::{Colour, Style, printable};
 
-pub(crate) async fn run(shell: &Shell) -> Result<(), Failure> {
+pub(crate) async fn run(shell: &Shell, termination: &Termination) -> Result<(), Failure> {
     let style = Style::of_terminal();
-    let mut editor = config()
-        .and_then(Editor::<Helper, FileHistory>::with_config)
-        .map_err(terminal_failure)?;
-    editor.set_helper(Some(Helper {
+    let mut reader = Reader::start(Helper {
         names: Names::new(shell)?,
         style,
-    }));
-    let mut history = History::load(editor.history_mut());
+    })?;
     status::line(format_args!(
         "Inlay {}. End a statement with ; and see .help for the rest.",
         env!("CARGO_PKG_VERSION")
@@ -48,16 +46,32 @@ pub(crate) async fn run(shell: &Shell) -> Result<(), Failure> {
         let options = session.context().copied_config().options().catalog.clone();
         let schema = printable(&options.default_schema);
         let prompt = format!("{}:{schema}{mark}> ", options.default_catalog);
-        let text = match editor.readline(&(&prompt, style.paint(colour, &prompt))) {
-            Ok(text) => bare_command(&text).map_or(text, str::to_owned),
+        let painted = style.paint(colour, &prompt);
+        let typed = tokio::select! {
+            biased;
+            () = termination.wait() => break,
+            typed = reader.read(prompt, painted) => typed,
+        };
+        let text = match typed {
+            Ok(text) => text,
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => break,
             Err(error) => return Err(terminal_failure(error)),
         };
-        history.add(editor.history_mut(), &text);
-        if let Err(failure) = shell.run_scripts(&[Script { name: None, text }]).await {
-            status::failure(&failure);
+        let result = shell
+            .run_scripts(&[Script { name: None, text }], termination)
+            .await;
+        // A cancelled statement may have left its pager open.
+        tokio::select! {
+            biased;
+            () = termination.wait() => break,
+            _ = shell.pager.wait() => result.err().iter().for_each(status::failure),
         }
+    }
+    if termination.has_come() {
+        shell.pager.kill();
+        reader.abandon();
+        return Err(Failure::terminated());
     }
     Ok(())
 }

@@ -18,7 +18,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use inlay_text::{EventBlock, EventBlocks, EventColumns, EventReader, EventSurvey, Events};
 
 use super::input::Input;
-use super::table::{Batches, FileTable, Files};
+use super::table::{Batches, FileRows, FileTable, Files};
 use super::{Format, avro, format_of, locate};
 use crate::Result;
 use crate::error::of_text;
@@ -51,6 +51,7 @@ pub(crate) async fn open(
     options: &[(String, String)],
     target: Option<&Fields>,
     defines_table: bool,
+    name_column: Option<&'static str>,
 ) -> Result<Arc<dyn TableProvider>> {
     let (mut reader, format) = options::reader(options, target)?;
     reader.defines_table = defines_table;
@@ -97,12 +98,13 @@ pub(crate) async fn open(
         }
     }
     let columns = survey.settle(&reader, &*located[0]).map_err(of_text)?;
-    Ok(Arc::new(FileTable(Arc::new(EventFiles {
+    let table = FileTable::of(EventFiles {
         reader,
         columns,
         is_avro,
         files,
-    }))))
+    });
+    Ok(Arc::new(table.with_name_column(name_column)))
 }
 
 fn blocks(file: Arc<Input>, is_avro: bool) -> BoxStream<'static, Result<EventBlock>> {
@@ -161,7 +163,8 @@ impl Files for EventFiles {
                         Arc::new(this.reader.parse(file, *block).map_err(of_text)?)
                     }
                 };
-                this.columns.batch(file, &events, schema).map_err(of_text)
+                let batch = this.columns.batch(file, &events, schema);
+                Ok(FileRows::new(&file.name, batch.map_err(of_text)?))
             })
         });
         let threads = context.session_config().target_partitions();

@@ -23,7 +23,7 @@ use crate::error::blamed;
 use crate::files::calendar::{Calendar, FIRST_PLAIN_DAY};
 use crate::files::conform::conform;
 use crate::files::input::Input;
-use crate::files::table::{Batches, Files};
+use crate::files::table::{Batches, FileRows, Files};
 use crate::files::union::{for_target, namesake, united};
 use crate::{Result, error_message};
 
@@ -73,12 +73,13 @@ impl IrregularFiles {
                 batch.map_err(|cause| blamed(&cause, format!("{}: {cause}", file.name)))?,
                 &are_int96,
             );
-            conform(
+            let batch = conform(
                 &file,
                 &batch.map_err(|cause| file.failure(error_message(&cause)))?,
                 &all,
                 &wanted,
-            )
+            )?;
+            Ok(FileRows::new(&file.name, batch))
         });
         Ok(batches.boxed())
     }

@@ -27,7 +27,7 @@ use parquet::file::statistics::Statistics;
 
 use self::irregular::{IrregularFiles, needs_rebase};
 use super::input::Input;
-use super::table::FileTable;
+use super::table::{FileTable, Files};
 use super::union::{for_target, united};
 use super::url_of;
 use crate::Result;
@@ -36,6 +36,19 @@ use crate::semantics::types::map_children;
 use crate::task::state_of;
 
 const FOOTERS_AT_ONCE: usize = 32;
+
+/// Reads the files one after another, so that it is known which rows are from which.
+pub(super) async fn open_in_order(
+    located: &[Arc<Input>],
+    target: Option<&Target>,
+) -> Result<FileTable> {
+    let files = located.iter().filter(|file| file.meta.size > 0);
+    let files = IrregularFiles::open(files.cloned().collect(), target).await?;
+    match files.schema().fields().is_empty() {
+        true => plan_err!("no file with any column was found"),
+        false => Ok(FileTable::of(files)),
+    }
+}
 
 pub(super) async fn open(
     state: &SessionState,
@@ -55,7 +68,7 @@ pub(super) async fn open(
         .collect();
     let irregular = async || {
         let own = IrregularFiles::open(files.clone(), target).await?;
-        Ok(Arc::new(FileTable(Arc::new(own))) as Arc<dyn TableProvider>)
+        Ok(Arc::new(FileTable::of(own)) as Arc<dyn TableProvider>)
     };
     // DataFusion's reader finds a file by its URL.
     if files.iter().any(|file| file.piped.is_some()) {

@@ -195,7 +195,8 @@ impl Binder<'_> {
         }
         let mut columns = names_of(found.provider.schema().fields());
         let table = found.provider.downcast_ref::<IcebergTable>();
-        let own = table.map_or(columns.len(), |table| table.columns.fields().len());
+        let named = usize::from(crate::files::has_name_column(&*found.provider));
+        let own = table.map_or(columns.len() - named, |table| table.columns.fields().len());
         Ok(Relation {
             name: found.name,
             qualifier: written,

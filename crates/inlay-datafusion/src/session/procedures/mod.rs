@@ -99,7 +99,11 @@ pub(super) async fn call(
     if planner.is_in_transaction && ["compaction", "maintain", "upkeep"].contains(&found.module) {
         return plan_err!("{name} commits on its own, so it cannot run inside a transaction");
     }
-    (found.run)(Arguments::evaluate(planner, found, arguments).await?).await
+    let arguments = Arguments::evaluate(planner, found, arguments).await?;
+    let is_dry_run =
+        found.optional.contains(&"dry_run") && arguments.flag("dry_run")? == Some(true);
+    super::read_only::check_call(planner, name, is_dry_run)?;
+    (found.run)(arguments).await
 }
 
 /// A result of one row of numbers.

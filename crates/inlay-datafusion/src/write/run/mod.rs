@@ -64,6 +64,7 @@ pub(crate) async fn run(write: &Write, state: &SessionState) -> Result<(WriteRep
 
     if write.operation == Operation::Truncate {
         transaction.forget_sequences(version).await.lift()?;
+        transaction.forget_loads(version).await.lift()?;
     }
 
     let mut attempt = Attempt::default();
@@ -84,6 +85,7 @@ pub(crate) async fn run(write: &Write, state: &SessionState) -> Result<(WriteRep
     attempt.changes.is_auto = is_auto(write.operation, &settings);
     let report = WriteReport {
         verb: write.operation.verb(),
+        table: Some(version.table().name().to_string()),
         rows,
         files,
         ..WriteReport::default()

@@ -1,6 +1,7 @@
 //! A catalog in a [`database`], in the table layout of Java's JDBC catalog and PyIceberg's SQL catalog.
 
 mod database;
+mod existing;
 mod glance;
 mod home;
 

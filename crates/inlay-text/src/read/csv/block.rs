@@ -1,10 +1,12 @@
 //! Some records of a CSV file, and the values in them.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::layout::Layout;
-use super::records::Record;
+use super::records::{Original, Record};
 use crate::read::cell::{Kind, is_full};
 use crate::read::columns::Columns;
 use crate::{File, Options, Result};
@@ -26,6 +28,8 @@ pub(crate) struct CsvBlock {
     /// Where each record ends in `text`, and in `fields`.
     ends: Vec<(usize, usize)>,
     lines: Vec<u64>,
+    /// By row.
+    originals: BTreeMap<usize, Original>,
 }
 
 impl CsvBlock {
@@ -36,6 +40,7 @@ impl CsvBlock {
             fields: Vec::new(),
             ends: Vec::new(),
             lines: Vec::new(),
+            originals: BTreeMap::new(),
         }
     }
 
@@ -43,7 +48,35 @@ impl CsvBlock {
         self.text.push_str(&record.text);
         self.fields.extend(&record.fields);
         self.ends.push((self.text.len(), self.fields.len()));
+        let row = self.lines.len();
+        (self.originals).extend(record.original.clone().map(|original| (row, original)));
         self.lines.push(record.line);
+    }
+
+    fn record(&self, row: usize) -> Record {
+        let (start, end) = (
+            row.checked_sub(1).map_or((0, 0), |above| self.ends[above]),
+            self.ends[row],
+        );
+        Record {
+            line: self.lines[row],
+            text: self.text[start.0..end.0].into(),
+            fields: self.fields[start.1..end.1].into(),
+            original: self.originals.get(&row).cloned(),
+        }
+    }
+
+    /// A block of some of its rows.
+    pub(crate) fn piece(&self, rows: Range<usize>) -> Self {
+        let mut piece = Self::new(self.rules.clone(), 0);
+        rows.for_each(|row| piece.push(&self.record(row)));
+        piece
+    }
+
+    /// As the file has it, if rows are sifted.
+    pub(crate) fn first_row(&self) -> &str {
+        let unsplit = &self.text[..self.ends.first().map_or(0, |end| end.0)];
+        self.originals.get(&0).map_or(unsplit, |of| &of.text)
     }
 
     pub(crate) fn lines(&self) -> &[u64] {
@@ -62,8 +95,15 @@ impl CsvBlock {
     /// Splits the records. Fails if one has too few fields, or too many.
     pub(crate) fn columns(&self) -> Result<Columns<'_>> {
         let Rules {
-            options, layout, ..
+            file,
+            options,
+            layout,
         } = &*self.rules;
+        for (&row, original) in &self.originals {
+            if let Some(fault) = &original.fault {
+                return Err(file.malformed_at(self.lines[row], fault));
+            }
+        }
         let rows = (&*self.text, &*self.lines);
         let mut columns = Columns::new(&layout.names, rows, Kind::Field, options);
         let mut start = (0, 0);
@@ -81,11 +121,7 @@ impl CsvBlock {
                 }
             };
             if found > layout.names.len() || found < layout.names.len() && !options.pads_rows {
-                self.rules.check_width(Record {
-                    line: self.lines[row],
-                    text: text.into(),
-                    fields: fields.into(),
-                })?;
+                self.rules.check_width(self.record(row))?;
             }
             start = end;
         }

@@ -4,13 +4,14 @@ mod block;
 mod ends;
 mod layout;
 mod records;
+mod tape;
 
 use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
 use self::block::Rules;
-use self::records::{Record, Records};
+use self::records::{Original, Record, Records};
 use super::Reader;
 use super::cell::room_after;
 use crate::values::is_typed;
@@ -55,12 +56,12 @@ impl CsvRows {
             }
         };
         Ok(Self {
+            records: records.sifting(options.sifts_rows),
             rules: Arc::new(Rules {
                 file,
                 options,
                 layout,
             }),
-            records,
             held: VecDeque::new(),
             empty: (0, 0),
             warns,
@@ -174,6 +175,7 @@ impl CsvRows {
         self.room = room_after(block.bytes());
         match filled {
             Ok(()) => Ok(block),
+            Err(fault) if self.rules.options.sifts_rows => Err(fault),
             // A fault of an earlier row comes first.
             Err(fault) => block.columns().and(Err(fault)),
         }
@@ -222,6 +224,7 @@ impl CsvRows {
             let could_be_row = record.len() >= layout.names.len();
             if !found
                 || record.is_unsplit()
+                || record.has_fault()
                 || record.fields().any(is_filled)
                 || could_be_row && options.keeps_empty_rows
             {
@@ -250,18 +253,25 @@ impl CsvRows {
             && self.warns
         {
             // A block that is refused needs no warning.
-            block.columns()?;
+            if !options.sifts_rows {
+                block.columns()?;
+            }
             file.warn(format_args!("left out the rows without any value ({count}, from line {line}); keep_empty_rows true loads them"));
         }
-        let last = self.held.pop_front().filter(|_| options.footer.is_none());
-        match last.map(|last| last.split(layout.dialect)) {
-            Some(last) if is_total(&last) => return Err(file.malformed_at(
-                last.line,
-                "this looks like a row of totals; add the option footer 1 to leave it out, or footer 0 to load it",
-            )),
-            Some(last) => block.push(&last),
-            None => {}
+        let Some(mut last) = self.held.pop_front().filter(|_| options.footer.is_none()) else {
+            return Ok(());
+        };
+        if is_total(&last.clone().split(layout.dialect)) {
+            let cause = "this looks like a row of totals; add the option footer 1 to leave it out, or footer 0 to load it";
+            if !options.sifts_rows {
+                return Err(file.malformed_at(last.line, cause));
+            }
+            last.original = Some(Original {
+                text: last.original.map_or(last.text.clone(), |of| of.text),
+                fault: Some(cause.into()),
+            });
         }
+        block.push(&last);
         Ok(())
     }
 }

@@ -11,6 +11,7 @@ use std::io::{self, BufRead};
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use memchr::{memchr, memchr2, memchr3};
 
+use super::tape::Tape;
 use crate::read::cell::MOST_ROW_BYTES;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -84,9 +85,24 @@ pub(super) struct Record {
     pub(super) text: String,
     /// Where each ends, and whether it had quotes. There are none while it is unsplit.
     pub(super) fields: Vec<(usize, bool)>,
+    /// Kept for a record that came split, if rows are sifted.
+    pub(super) original: Option<Original>,
+}
+
+/// What a bad row has to tell beyond its fields.
+#[derive(Debug, Clone)]
+pub(super) struct Original {
+    /// All that the file has for it.
+    pub(super) text: String,
+    /// Why it has no fields, if so.
+    pub(super) fault: Option<String>,
 }
 
 impl Record {
+    pub(super) fn has_fault(&self) -> bool {
+        self.original.as_ref().is_some_and(|of| of.fault.is_some())
+    }
+
     /// Such a record has a value.
     pub(super) fn is_unsplit(&self) -> bool {
         self.fields.is_empty()
@@ -144,7 +160,7 @@ impl Record {
 }
 
 pub(super) struct Records<R> {
-    text: R,
+    text: Tape<R>,
     dialect: Dialect,
     parser: Reader,
     lines: Lines,
@@ -153,6 +169,8 @@ pub(super) struct Records<R> {
     defers: bool,
     /// The parser drops a byte order mark from the first text that it gets, which must be at the top.
     has_parsed: bool,
+    /// Where in the recording the field with a stray quote begins, once one has been met.
+    stray: Option<usize>,
 }
 
 /// How far a field in quotes has come.
@@ -211,13 +229,14 @@ impl<R: BufRead> Records<R> {
             last: 0,
         };
         Self {
-            text,
+            text: Tape::new(text),
             dialect,
             parser: parser.build(),
             lines,
             scratch: vec![0; 1024],
             defers: false,
             has_parsed: false,
+            stray: None,
         }
     }
 
@@ -229,6 +248,12 @@ impl<R: BufRead> Records<R> {
 
     pub(super) fn deferring(mut self, defers: bool) -> Self {
         self.defers = defers && self.dialect.is_usual();
+        self
+    }
+
+    /// Has each record keep its [`Original`], and makes a stray quote the fault of that record alone.
+    pub(super) fn sifting(mut self, sifts: bool) -> Self {
+        self.text.recorded = sifts.then(Vec::new);
         self
     }
 
@@ -261,7 +286,9 @@ impl<R: BufRead> Records<R> {
         record.line = self.line();
         record.text.clear();
         record.fields.clear();
-        let mut end = 0;
+        record.original = None;
+        self.text.recorded.iter_mut().for_each(Vec::clear);
+        let (mut end, mut fault) = (0, None);
         match self.peek()? {
             None => return Ok(false),
             Some(byte @ (b'\r' | b'\n')) => {
@@ -271,12 +298,49 @@ impl<R: BufRead> Records<R> {
             Some(_) if self.defers && self.has_parsed && self.read_unsplit(&mut record.text)? => {
                 return Ok(true);
             }
-            Some(_) => while !self.read_field(&mut end, &mut record.fields)? {},
+            Some(_) => {
+                if let Err(cause) = self.read_fields(&mut end, &mut record.fields) {
+                    let Some(start) = self.stray.take() else {
+                        return Err(cause);
+                    };
+                    self.end_with_line_of(start, record.line)?;
+                    (end, record.fields, fault) = (0, vec![(0, false)], Some(cause.to_string()));
+                }
+            }
         }
+        record.original = self.text.recorded.as_ref().map(|bytes| Original {
+            text: String::from_utf8_lossy(bytes)
+                .trim_end_matches(['\r', '\n'])
+                .into(),
+            fault,
+        });
         record
             .text
             .push_str(str::from_utf8(&self.scratch[..end]).map_err(io::Error::other)?);
         Ok(true)
+    }
+
+    fn read_fields(&mut self, end: &mut usize, fields: &mut Vec<(usize, bool)>) -> io::Result<()> {
+        while !self.read_field(end, fields)? {}
+        Ok(())
+    }
+
+    /// Ends a record with the line on which one of its fields begins. Any rows that the field has swallowed are read again.
+    fn end_with_line_of(&mut self, field: usize, first_line: u64) -> io::Result<()> {
+        self.text.rewind_to(field);
+        self.lines = Lines {
+            current: first_line,
+            last: 0,
+        };
+        self.lines.pass(self.text.recording());
+        self.parser.reset();
+        while let Some(byte) = self.peek()? {
+            self.take(byte);
+            if b"\r\n".contains(&byte) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Takes the next record as it is, if it has a value, is all in the buffer, and needs no parser.
@@ -302,6 +366,7 @@ impl<R: BufRead> Records<R> {
     /// Returns whether the field ends its record.
     fn read_field(&mut self, end: &mut usize, fields: &mut Vec<(usize, bool)>) -> io::Result<bool> {
         let (start, mut first) = (*end, self.peek()?);
+        let on_tape = self.text.recorded.as_ref().map(Vec::len);
         while first == Some(b' ') && self.dialect.delimiter != b' ' {
             self.make_room(*end)?;
             (self.scratch[*end], *end) = (b' ', *end + 1);
@@ -346,6 +411,7 @@ impl<R: BufRead> Records<R> {
             };
             if is_quoted {
                 let Quoting::Closed { spaces } = quoting else {
+                    self.stray = on_tape;
                     return Err(io::Error::other(format!(
                         "field {} opens with a quote, but has a stray one or no last one; if quotes are plain text here, \
                          add the option quote '', and if \\\" is one, escape '\\'",

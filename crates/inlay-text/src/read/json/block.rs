@@ -1,11 +1,13 @@
 //! Rows of JSON that are cut at line breaks, and are parsed only on the thread that takes them.
 
 use std::io::Cursor;
+use std::ops::Range;
 use std::sync::Arc;
 
 use memchr::{memchr, memchr2_iter};
 use serde_json::value::RawValue;
 
+use super::lines::object_of;
 use super::split::{is_gap, split};
 use super::{JsonRows, Objects};
 use crate::read::columns::Columns;
@@ -14,13 +16,31 @@ use crate::{File, Options, Result};
 #[derive(Debug)]
 pub(crate) struct JsonBlock {
     pub(super) file: Arc<dyn File>,
-    /// Each is a valid object, or has the length that [`unparsed_row`] gave.
+    /// Each is a valid object, or has the length that [`unparsed_row`] gave, unless they are by line.
     pub(super) rows: Objects,
+    /// Whether each is a line, with anything in it.
+    pub(super) is_by_line: bool,
 }
 
 impl JsonBlock {
     pub(crate) fn lines(&self) -> &[u64] {
         self.rows.lines()
+    }
+
+    /// A block of some of its rows.
+    pub(crate) fn piece(&self, range: Range<usize>) -> Self {
+        let mut rows = Objects::default();
+        let own = self.rows.objects().take(range.end).skip(range.start);
+        own.for_each(|(text, line)| rows.push(text, line));
+        Self {
+            file: self.file.clone(),
+            rows,
+            is_by_line: self.is_by_line,
+        }
+    }
+
+    pub(crate) fn first_row(&self) -> &str {
+        self.rows.objects().next().map_or("", |(text, _)| text)
     }
 
     /// Works on the rows by `quick` if they split into columns and it gives a result, and else by `general`.
@@ -32,7 +52,7 @@ impl JsonBlock {
         quick: impl Fn(&Columns<'_>) -> Option<T>,
         general: impl FnOnce(&Objects) -> Result<T>,
     ) -> Result<T> {
-        if !options.takes_shortcuts() {
+        if !options.takes_shortcuts() && !self.is_by_line {
             return general(&self.rows);
         }
         if let Some(columns) = split(&self.rows, options) {
@@ -48,6 +68,11 @@ impl JsonBlock {
     pub(super) fn parsed(&self) -> Result<Objects> {
         let mut parsed = Objects::default();
         for (text, line) in self.rows.objects() {
+            if self.is_by_line {
+                let object = object_of(text).map_err(|cause| self.file.malformed_at(line, cause));
+                parsed.push(&object?, line);
+                continue;
+            }
             let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
             if let Some(Ok(object)) = values.next()
                 && is_gap(&text.as_bytes()[object.get().len()..])

@@ -1,9 +1,11 @@
 //! Cuts JSON into rows: objects one after another, on any number of lines, or in arrays.
 //!
 //! - [`block`] takes rows that have a line each without parsing them, and [`split`] makes columns of those.
+//! - [`lines`] cuts at every line break, so that a read can go on after a row that is not JSON.
 //! - [`objects`] holds the texts of rows.
 
 mod block;
+mod lines;
 mod objects;
 mod split;
 
@@ -32,6 +34,8 @@ pub(super) struct JsonRows {
     warns: bool,
     /// Whether a row that has a line to itself is left for the block to parse.
     defers: bool,
+    /// Whether each line is taken for a row.
+    is_by_line: bool,
     /// For the text of the next block.
     room: usize,
 }
@@ -47,6 +51,7 @@ impl JsonRows {
             is_in_array: false,
             warns,
             defers: false,
+            is_by_line: false,
             room: 0,
         }
     }
@@ -59,11 +64,16 @@ impl JsonRows {
         let mut block = JsonBlock {
             file: self.file.clone(),
             rows: Objects::with_room(self.room),
+            is_by_line: self.is_by_line,
         };
-        let filled = self.fill(&mut block.rows);
+        let filled = match self.is_by_line {
+            true => self.fill_by_line(&mut block.rows),
+            false => self.fill(&mut block.rows),
+        };
         self.room = room_after(block.rows.text().len());
         match filled {
             Ok(()) => Ok(block),
+            Err(fault) if self.is_by_line => Err(fault),
             // A fault of an earlier row comes first.
             Err(fault) => block.parsed().and(Err(fault)),
         }
@@ -152,12 +162,7 @@ impl JsonRows {
                 Some(b'\n') => self.line += 1,
                 Some(b' ' | b'\t' | b'\r' | b',' | 0x1e) => {}
                 Some(_) if self.buffer[self.taken..].starts_with(NULL) => {
-                    if std::mem::take(&mut self.warns) {
-                        let line = self.line;
-                        self.file.warn(format_args!(
-                            "left out each row that is only null, the first on line {line}"
-                        ));
-                    }
+                    self.warn_of_null();
                     self.taken += NULL.len() - 1;
                 }
                 Some(_) => {
@@ -173,6 +178,15 @@ impl JsonRows {
                 }
             }
             self.taken += 1;
+        }
+    }
+
+    fn warn_of_null(&mut self) {
+        if std::mem::take(&mut self.warns) {
+            let line = self.line;
+            self.file.warn(format_args!(
+                "left out each row that is only null, the first on line {line}"
+            ));
         }
     }
 

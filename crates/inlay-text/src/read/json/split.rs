@@ -60,7 +60,7 @@ struct Key<'a> {
 impl<'a> Splitter<'a> {
     fn object(&mut self, text: &'a str, row: usize) -> Option<()> {
         let (bytes, mut at, mut previous) = (text.as_bytes(), 1, None);
-        let mut place = self.first;
+        let mut place = Some(self.first).filter(|_| text.starts_with('{'))?;
         if let [b'}', rest @ ..] = bytes.get(after_spaces(bytes, at)..)? {
             return is_gap(rest).then_some(());
         }

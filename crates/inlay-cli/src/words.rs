@@ -1,7 +1,7 @@
 //! Cuts what is being typed into pieces. Unlike SQL's tokenizer, it takes text that is not finished.
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Word,
     Number,
     /// In single quotes.
@@ -12,12 +12,12 @@ pub(super) enum Kind {
     Other,
 }
 
-pub(super) fn is_in_word(c: char) -> bool {
+pub(crate) fn is_in_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_' || c == '$'
 }
 
 /// The pieces make up all of the text.
-pub(super) fn pieces(mut text: &str) -> impl Iterator<Item = (Kind, &str)> {
+pub(crate) fn pieces(mut text: &str) -> impl Iterator<Item = (Kind, &str)> {
     std::iter::from_fn(move || {
         let first = text.chars().next()?;
         let through = |start: usize, end: &str| {
