@@ -6,6 +6,7 @@ use datafusion::arrow::datatypes::{DataType, IntervalMonthDayNano, TimeUnit};
 use datafusion::common::{ScalarValue, plan_err};
 use datafusion::config::ConfigOptions;
 use datafusion::functions::datetime::{self, expr_fn::date_part, expr_fn::date_trunc};
+use datafusion::functions::math;
 use datafusion::logical_expr::{Expr, cast, lit, try_cast};
 use datafusion_spark::function::datetime::next_day;
 use inlay_iceberg::types::UTC;
@@ -106,6 +107,18 @@ pub(super) static DEFINITIONS: &[Definition] = &[
             let to_last = IntervalMonthDayNano::new(1, -1, 0);
             let first = cast(date_trunc(lit("month"), clock(call, 0)?), DataType::Date32);
             Ok(first + lit(ScalarValue::IntervalMonthDayNano(Some(to_last))))
+        },
+    ),
+    define(
+        "trunc",
+        "date, unit | number [, digits]",
+        "The first day of the year, quarter, month or week. For a number, it cuts digits off.",
+        |call| match call.literal(1).and_then(Unit::named) {
+            Some(unit) => Ok(cast(
+                date_trunc(lit(unit.name), clock(call, 0)?),
+                DataType::Date32,
+            )),
+            None => Ok(math::trunc().call(call.args.to_vec())),
         },
     ),
     define(

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::ScalarValue;
+use datafusion::functions::string::expr_fn::contains;
 use datafusion::functions::unicode::expr_fn::character_length;
 use datafusion::functions_nested::expr_fn::{
     array_compact, array_distinct, array_element, array_has, array_length, array_min, array_sort,
@@ -58,6 +59,15 @@ pub(super) static DEFINITIONS: &[Definition] = &[
                 lit(1i64),
             )),
             _ => element(call),
+        },
+    ),
+    define(
+        "contains",
+        "collection, value",
+        "Whether a list has the element, or a text has the part.",
+        |call| match call.type_of(0).is_list() {
+            true => Ok(array_has(call.any(0), call.any(1))),
+            false => Ok(contains(call.any(0), call.any(1))),
         },
     ),
     define(

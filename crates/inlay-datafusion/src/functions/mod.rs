@@ -29,7 +29,7 @@ use std::sync::{Arc, LazyLock};
 use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::functions::encoding::decode;
+use datafusion::functions::{encoding::decode, math::trunc, string::contains};
 use datafusion::functions_nested::map_extract::map_extract_udf;
 use datafusion::logical_expr::{Documentation, ScalarUDF};
 
@@ -57,7 +57,7 @@ pub(crate) fn install(builder: &mut SessionStateBuilder) {
         (definitions.flat_map(Definition::functions).map(Arc::new)).collect()
     });
     // Our namesakes take more kinds of arguments, and hand the others to these.
-    let widened = [decode(), map_extract_udf()];
+    let widened = [contains(), decode(), map_extract_udf(), trunc()];
     let scalars = builder.scalar_functions().get_or_insert_default();
     scalars.retain(|function| !widened.contains(function));
 

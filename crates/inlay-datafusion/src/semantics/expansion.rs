@@ -247,7 +247,8 @@ impl ScalarUDFImpl for Expansion {
         for (place, field) in call.arg_fields.iter().enumerate() {
             let (name, value) = (format!("p{place}"), call.scalar_arguments.get(place));
             let value = value.copied().flatten();
-            has_parameter |= value.is_none() && field.data_type().is_null();
+            let is_parameter = field.data_type().is_null() || field.name().starts_with('$');
+            has_parameter |= value.is_none() && is_parameter;
             args.push(value.map_or_else(|| ident(&name), |value| lit(value.clone())));
             columns.push(Field::clone(field).with_name(name));
         }

@@ -64,8 +64,8 @@ def _chosen(scope: Scope, value: Node, only: Node, over: Node) -> Node:
         arguments = scope.condition(), only, over
         return form("count_if({}){}{}", *arguments, result=bigint(MOST_ROWS), duck=duck)
     if over is NOTHING and scope.chance(0.3):
-        text = scope.pick("first", "last") + "({0} ORDER BY {0}){1}"
-        return form(text, value, only, result=value.type)
+        text = scope.pick("first", "last") + "({0} ORDER BY {0})"
+        return form(text, value, result=value.type)
     if scope.chance(0.3):
         text = f"quantile_disc({{}}, {scope.pick(0, 0.25, 0.5, 1)}){{}}{{}}"
         return form(text, value, only, over, result=value.type)

@@ -140,7 +140,7 @@ fn follow(
                 None => Path::parse(written)?.single(written)?,
             };
         }
-        let followed = Json::parse(whole).and_then(|root| path.follow(root, &mut found));
+        let followed = path.follow(whole, &mut found);
         match followed.and_then(|()| each(Some(&found))) {
             Err(_) if malformed == Malformed::IsNull => each(None)?,
             other => other?,

@@ -60,9 +60,12 @@ impl Path {
     }
 
     /// Replaces `found` by the values that the path leads to. Of two equal keys, the first counts.
-    pub(super) fn follow<'a>(&self, root: Json<'a>, found: &mut Vec<Json<'a>>) -> Result<()> {
+    pub(super) fn follow<'a>(&self, text: &'a str, found: &mut Vec<Json<'a>>) -> Result<()> {
+        // Most paths start with a key, and the search for it reads the whole text anyway.
+        let starts_with_key = matches!(self.0.first(), Some(Step::Key(_)));
+        let root = Json::unchecked_object(text).filter(|_| starts_with_key);
         found.clear();
-        found.push(root);
+        found.push(root.map_or_else(|| Json::parse(text), Ok)?);
         for step in &self.0 {
             let count = found.len();
             for place in 0..count {

@@ -22,6 +22,11 @@ impl<'a> Json<'a> {
         read::<&RawValue>(text).map(Self::from)
     }
 
+    /// A text that starts as an object does. It may be used only for [`members`](Self::members), which checks the rest.
+    pub(super) fn unchecked_object(text: &'a str) -> Option<Self> {
+        text.starts_with('{').then_some(Self(text))
+    }
+
     /// Its first byte, which tells what it is.
     pub(super) fn kind(self) -> u8 {
         self.0.bytes().next().unwrap_or_default()

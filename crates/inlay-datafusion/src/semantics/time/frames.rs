@@ -46,6 +46,14 @@ pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
                 *offset = ScalarValue::try_from_array(&length, 0)?;
             }
         }
+        // Without an offset the two kinds of frame are the same, and DataFusion has no RANGE for bytes.
+        if params.window_frame.units == WindowFrameUnits::Range
+            && offsets(params).next().is_none()
+            && let Some(first) = params.order_by.first()
+            && first.expr.get_type(&schema).is_ok_and(|of| of.is_binary())
+        {
+            (params.window_frame.units, changed) = (WindowFrameUnits::Groups, true);
+        }
         let sorted = params.order_by.iter_mut().map(|sort| &mut sort.expr);
         for key in sorted.chain(&mut params.partition_by) {
             *key = match key.get_type(&schema) {
