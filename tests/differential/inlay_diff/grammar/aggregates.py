@@ -63,7 +63,7 @@ def _chosen(scope: Scope, value: Node, only: Node, over: Node) -> Node:
         duck = "count(CASE WHEN {} THEN 1 END){}{}"
         arguments = scope.condition(), only, over
         return form("count_if({}){}{}", *arguments, result=bigint(MOST_ROWS), duck=duck)
-    if over is NOTHING and scope.chance(0.3):
+    if over is NOTHING and value.level == Level.NAME and scope.chance(0.4):
         text = scope.pick("first", "last") + "({0} ORDER BY {0})"
         return form(text, value, result=value.type)
     if scope.chance(0.3):
