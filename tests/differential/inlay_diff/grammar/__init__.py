@@ -37,7 +37,7 @@ __all__ = [
 def random_statement(rng: Random, tables: Sequence[Table]) -> Statement:
     is_plain = rng.random() < 0.45
     may_fail = not is_plain and rng.random() < 0.2
-    context = Context(rng, tables, may_fail, rng.choice((0, 0, 1, 1, 2, 3)), is_plain)
+    context = Context(rng, tables, may_fail, rng.choice((0, 0, 1, 1, 2, 3)), is_plain, True)
     return write_statement(context) if rng.random() < 0.15 else query_statement(context)
 
 

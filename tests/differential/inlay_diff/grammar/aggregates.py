@@ -27,7 +27,7 @@ def aggregate(scope: Scope, kind: Kind, over: Node = NOTHING) -> Node:
         value = element(scope.column(Kind.INTEGER) or scope.literal(Kind.INTEGER))
         inner = "{0} ORDER BY {0}" + scope.pick("", " DESC")
         return call("array_agg", Type(kind, value.type.bound), value, inner)
-    if kind in FLAT and scope.chance(0.15):
+    if scope.context.has_functions and kind in FLAT and scope.chance(0.15):
         return _chosen(scope, argument, only, over)
     if kind is Kind.INTEGER and scope.chance(0.4):
         if scope.chance(0.5):

@@ -1,13 +1,17 @@
 """The functions of `docs/functions.md` that DuckDB has too, or can spell in a few words."""
 
+from functools import partial
+
 from .. import values
 from ..datatypes import BOOLEAN, FLAT, STRING, Kind, Type, bigint
 from ..tree import Node, fixed, form
 from ..values import common_type
 from .nested import element
-from .scope import Scope, rule
+from .scope import FUNCTIONS, Scope, rule
 from .strings import REGEXES
 from .times import DATE_UNITS, MOMENTS, TIME_UNITS
+
+function = partial(rule, among=FUNCTIONS)
 
 PARTS = (
     "year quarter month week day dayofmonth dayofweek dayofyear isodow isoyear hour minute second"
@@ -59,7 +63,7 @@ def _count(scope: Scope) -> Node:
     return form("CAST(({}) % 50 AS INT)", scope.expression(Kind.INTEGER))
 
 
-@rule(1, *FLAT)
+@function(1, *FLAT)
 def choice(scope: Scope, kind: Kind) -> Node:
     results = scope.expression(kind), scope.operand(kind)
     result = common_type(results)
@@ -72,14 +76,14 @@ def choice(scope: Scope, kind: Kind) -> Node:
     return form("decode({}, {}, {}, {})", *arguments, result=result, duck=duck)
 
 
-@rule(1, Kind.INTEGER, Kind.DECIMAL)
+@function(1, Kind.INTEGER, Kind.DECIMAL)
 def zero_or_null(scope: Scope, kind: Kind) -> Node:
     value = scope.expression(kind)
     text, duck = scope.pick(("zeroifnull", "coalesce"), ("nullifzero", "nullif"))
     return form(text + "({})", value, result=value.type, duck=duck + "({}, 0)")
 
 
-@rule(1, Kind.INTEGER)
+@function(1, Kind.INTEGER)
 def attempt(scope: Scope, _: Kind) -> Node:
     if scope.chance(0.5):
         text = "try(CAST(regexp_extract({}, '^[0-9a-z]*$') AS BIGINT))"
@@ -91,7 +95,7 @@ def attempt(scope: Scope, _: Kind) -> Node:
     return form(text, *numbers, result=bigint(2**63), duck=duck)
 
 
-@rule(2, Kind.INTEGER)
+@function(2, Kind.INTEGER)
 def part(scope: Scope, kind: Kind) -> Node | None:
     if not (value := _moment(scope)):
         return None
@@ -99,7 +103,7 @@ def part(scope: Scope, kind: Kind) -> Node | None:
     return form(text, value, result=Type(kind, 11_000), duck=f"CAST({text} AS INT)")
 
 
-@rule(2, Kind.INTEGER)
+@function(2, Kind.INTEGER)
 def units_between(scope: Scope, _: Kind) -> Node | None:
     if not (start := _moment(scope)):
         return None
@@ -118,7 +122,7 @@ def units_between(scope: Scope, _: Kind) -> Node | None:
     return form(text, start, end, result=bigint(10**12), duck=duck)
 
 
-@rule(2, *MOMENTS)
+@function(2, *MOMENTS)
 def plus_units(scope: Scope, kind: Kind) -> Node:
     value, count = scope.expression(kind), _count(scope)
     unit = scope.pick("month", "week", "day", *(() if kind is Kind.DATE else TIME_UNITS))
@@ -132,7 +136,7 @@ def plus_units(scope: Scope, kind: Kind) -> Node:
     return form(text, value, count, result=value.type, duck=duck)
 
 
-@rule(1, Kind.DATE)
+@function(1, Kind.DATE)
 def of_date(scope: Scope, kind: Kind) -> Node | None:
     if not (value := _moment(scope)):
         return None
@@ -140,7 +144,7 @@ def of_date(scope: Scope, kind: Kind) -> Node | None:
     return form(text, value, result=Type(kind, value.type.bound), duck=duck)
 
 
-@rule(1, Kind.STRING)
+@function(1, Kind.STRING)
 def named_time(scope: Scope, _: Kind) -> Node | None:
     if not (value := _moment(scope)) or value.type.bound:
         return None
@@ -148,23 +152,23 @@ def named_time(scope: Scope, _: Kind) -> Node | None:
     return form(text, value, result=STRING)
 
 
-@rule(3, Kind.STRING)
+@function(3, Kind.STRING)
 def of_text(scope: Scope, kind: Kind) -> Node:
     text, duck = scope.pick(*CALLS)
     return form(text, scope.expression(kind), result=STRING, duck=duck)
 
 
-@rule(1, Kind.INTEGER)
+@function(1, Kind.INTEGER)
 def length(scope: Scope, _: Kind) -> Node:
     if scope.column(Kind.LIST) and scope.chance(0.5):
         name, duck = scope.pick(("size", "len"), ("list_count",) * 2, ("list_unique",) * 2)
         items, duck = scope.expression(Kind.LIST), f"CAST({duck}({{}}) AS BIGINT)"
         return form(name + "({})", items, result=bigint(10**6), duck=duck)
-    text, duck = scope.pick(("len({})", None), ("locate('b', {})", "strpos({}, 'b')"))
+    text, duck = scope.pick(("len({})", "len({})"), ("locate('b', {})", "strpos({}, 'b')"))
     return form(text, scope.expression(Kind.STRING), result=bigint(10**4), duck=duck)
 
 
-@rule(1, Kind.LIST)
+@function(1, Kind.LIST)
 def of_list(scope: Scope, kind: Kind) -> Node:
     text, duck = scope.pick(
         ("sort_array({})", "list_sort({}, 'ASC', 'NULLS FIRST')"),
@@ -176,7 +180,7 @@ def of_list(scope: Scope, kind: Kind) -> Node:
     return form(text, items, result=items.type, duck=duck)
 
 
-@rule(1, Kind.BOOLEAN)
+@function(1, Kind.BOOLEAN)
 def matches(scope: Scope, _: Kind) -> Node | None:
     if not scope.column(Kind.STRING):
         return None
@@ -198,7 +202,7 @@ def _document(scope: Scope) -> Node:
     return form(built, number, text)
 
 
-@rule(2, Kind.STRING)
+@function(2, Kind.STRING)
 def from_document(scope: Scope, _: Kind) -> Node:
     path = scope.pick(*PATHS)
     text = scope.pick(

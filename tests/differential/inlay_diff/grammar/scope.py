@@ -18,12 +18,16 @@ Rule = Callable[["Scope", Kind], Node | None]
 """Makes an expression of the kind, or declines."""
 
 RULES: dict[Kind, list[Rule]] = defaultdict(list)
+FUNCTIONS: dict[Kind, list[Rule]] = defaultdict(list)
+"""The rules for calls of Inlay's own functions. A history leaves them out."""
 
 
-def rule(weight: int, *kinds: Kind) -> Callable[[Rule], Rule]:
+def rule(
+    weight: int, *kinds: Kind, among: dict[Kind, list[Rule]] = RULES
+) -> Callable[[Rule], Rule]:
     def register(function: Rule) -> Rule:
         for kind in kinds:
-            RULES[kind] += [function] * weight
+            among[kind] += [function] * weight
         return function
 
     return register
@@ -41,6 +45,8 @@ class Context:
     """How many more queries may be nested in it."""
     is_plain: bool
     """Whether its expressions are mostly bare columns, which leaves the optimiser most to do."""
+    has_functions: bool = False
+    """Whether it may use the rules of `FUNCTIONS`, and Inlay's own aggregates."""
     ctes: dict[str, dict[str, Type]] = field(default_factory=dict)
     names: int = 0
 
@@ -82,7 +88,9 @@ class Scope:
         if self.depth > 0 and self.chance(0.9 if kind is Kind.BOOLEAN else compound):
             inner = self.at(self.depth - 1)
             for _ in range(3):
-                if node := self.context.rng.choice(RULES[kind])(inner, kind):
+                is_call = self.context.has_functions and kind in FUNCTIONS and self.chance(0.25)
+                rules = FUNCTIONS[kind] if is_call else RULES[kind]
+                if node := self.context.rng.choice(rules)(inner, kind):
                     return node
         return (self.chance(0.9) and self.column(kind)) or self.literal(kind)
 
