@@ -282,3 +282,16 @@ def test_each_row_is_either_loaded_or_kept_with_its_line(local, tmp_path, ending
     assert f"COPY {len(good):,} · {len(bad)} bad rows" in told
     assert local.run("SELECT line, text FROM rejects ORDER BY line") == bad
     assert local.run("FROM t ORDER BY id") == good
+
+
+@pytest.mark.parametrize("first", ["{", "[1, 2]", "[INFO] started", '{"id":'])
+def test_a_bad_first_line_does_not_hide_that_json_has_a_row_on_each(table, tmp_path, first):
+    (tmp_path / "a.jsonl").write_text(first + '\n{"id": 2}\n{"id": 3}\n')
+    assert ids(table, f"COPY t FROM '{tmp_path}/a.jsonl' (bad_rows 'rejects')") == [2, 3]
+    assert table.run("SELECT line, text FROM rejects") == [(1, first)]
+
+
+def test_broken_syntax_in_indented_json_fails_the_load(table, tmp_path):
+    (tmp_path / "a.json").write_text('[\n{"id": 1, "parts": [\n{"id": 2}\n}\n]')
+    load = f"COPY t FROM '{tmp_path}/a.json' (bad_rows 'rejects')"
+    assert "line 4: this is not JSON" in table.refusal(load)

@@ -6,7 +6,7 @@ use memchr::memchr;
 use serde_json::value::RawValue;
 
 use super::split::is_gap;
-use super::{JsonRows, NULL, Objects, is_one_per_line, with_floats_quoted, without_position};
+use super::{JsonRows, NULL, Objects, with_floats_quoted, without_position};
 use crate::Result;
 use crate::read::cell::MOST_ROW_BYTES;
 
@@ -21,7 +21,7 @@ impl JsonRows {
             Some(rest) => rest.iter().find(|&&byte| !is_gap(&[byte])) == Some(&b'{'),
             None => true,
         });
-        self.is_by_line = is_one_per_line(start) && !is_otherwise;
+        self.is_by_line = !opens_document(line, start) && !is_otherwise;
         // Where rows are not lines, nothing tells where a broken one ends. It must then fail the file.
         self.defers = false;
         Ok(self)
@@ -50,6 +50,17 @@ impl JsonRows {
         }
         Ok(())
     }
+}
+
+/// Whether JSON with this first line is an array of rows, or is indented. Any other such line is a bad row.
+fn opens_document(line: &[u8], start: &[u8]) -> bool {
+    let next = start
+        .get(1..)
+        .and_then(|rest| rest.trim_ascii_start().first());
+    matches!(
+        (line.trim_ascii(), next),
+        ([b'[', ..], Some(b'{' | b']' | b'n')) | (b"{", Some(b'"' | b'}'))
+    )
 }
 
 /// The object that a line is, or else what is wrong with it.
