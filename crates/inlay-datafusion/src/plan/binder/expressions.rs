@@ -59,6 +59,7 @@ impl Binder<'_> {
 
     fn expression(&mut self, expr: &mut Expr, scope: &Scope<'_>) -> Result<()> {
         self.expand_macro(expr, scope)?;
+        self.fill_interval(expr);
         self.rows(expr, Wanted::Value, false)?;
         crate::functions::respell(expr, &self.context)?;
         ignored::in_expression(expr, &self.context)?;
@@ -88,20 +89,6 @@ impl Binder<'_> {
                 self.context.apart.note_parameter();
                 *expr = parameter(name);
             }
-            // DataFusion takes only a literal there.
-            Expr::Interval(interval)
-                if let Expr::Value(placeholder) = &*interval.value
-                    && let Value::Placeholder(name) = &placeholder.value
-                    && let Some(given) = self.context.planner.values.get(name) =>
-            {
-                match given.value.is_null() {
-                    true => *expr = Expr::value(Value::Null),
-                    false => {
-                        *interval.value =
-                            Expr::value(Value::SingleQuotedString(given.value.to_string()))
-                    }
-                }
-            }
             // With an exponent, a number is approximate in SQL. As a decimal it might not even fit.
             Expr::Value(number)
                 if let Value::Number(digits, _) = &number.value
@@ -120,6 +107,18 @@ impl Binder<'_> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// In `INTERVAL $n DAY`, a parameter that is text means what a string there would.
+    fn fill_interval(&self, expr: &mut Expr) {
+        if let Expr::Interval(interval) = expr
+            && let Expr::Value(written) = &mut *interval.value
+            && let Value::Placeholder(name) = &written.value
+            && let Some(given) = self.context.planner.values.get(name)
+            && let Some(Some(text)) = given.value.try_as_str()
+        {
+            written.value = Value::SingleQuotedString(text.to_owned());
+        }
     }
 
     /// In `t.list[1].field`, the parser takes only `t` for the root.
