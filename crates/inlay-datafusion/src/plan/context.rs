@@ -75,6 +75,14 @@ impl<'a> Context<'a> {
         }
     }
 
+    pub(super) fn has_function(&self, name: &str) -> bool {
+        self.get_function_meta(name).is_some()
+            || self.get_aggregate_meta(name).is_some()
+            || self.get_window_meta(name).is_some()
+            || self.get_higher_order_meta(name).is_some()
+            || name == "unnest"
+    }
+
     fn planner(&self) -> SqlToRel<'_, Self> {
         let options = ParserOptions::from(&self.options().sql_parser);
         SqlToRel::new_with_options(self, options.with_collect_spans(true))

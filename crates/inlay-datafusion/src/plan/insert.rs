@@ -16,7 +16,7 @@ use super::binder::Binder;
 use super::create::follow;
 use super::literals::plan_literals;
 use super::mentions::Mentions;
-use super::scope::{Scope, short_name};
+use super::scope::{Scope, find, names_of, short_name};
 use crate::Result;
 use crate::scan::provider::IcebergTable;
 use crate::semantics::store::store;
@@ -63,6 +63,7 @@ impl Planner {
             if columns.is_empty() {
                 let names = plan.schema().fields().iter();
                 columns = Vec::from_iter(names.map(|field| by_name(field.name(), &table)));
+                check_new_names(&columns, &table, matching, &partition)?;
             }
             if evolve_schema
                 && self
@@ -175,6 +176,35 @@ impl Rows {
         };
         binder.query(&mut query, scope)?;
         binder.context.plan_query(query)
+    }
+}
+
+/// Fails unless the names of a query's columns say where each is to go, and what a new one is called.
+fn check_new_names(
+    names: &[Ident],
+    table: &IcebergTable,
+    matching: Matching,
+    partition: &[(Ident, Option<ast::Expr>)],
+) -> Result<()> {
+    let is_same = |name: &Ident, own: &str| matches!(find(name, [own]), Ok(Some(_)));
+    let mut own = names_of(table.columns.fields());
+    if let Some(name) =
+        (names.iter()).find(|name| name.value.contains('(') && !own.contains(&name.value))
+    {
+        return plan_err!("{} has no name to go by; give it one with AS", name.value);
+    }
+    own.retain(|own| {
+        !(partition.iter()).any(|(column, value)| value.is_some() && is_same(column, own))
+    });
+    match names
+        .iter()
+        .zip(&own)
+        .find(|(name, own)| !is_same(name, own))
+    {
+        Some((name, own)) if matching == Matching::ByPosition => plan_err!(
+            "the query has {name} where the table has {own}; with SCHEMA EVOLUTION, add BY NAME or list the columns"
+        ),
+        _ => Ok(()),
     }
 }
 

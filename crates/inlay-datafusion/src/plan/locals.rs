@@ -5,12 +5,10 @@ use std::sync::Arc;
 
 use datafusion::common::metadata::ScalarAndMetadata;
 use datafusion::common::{ParamValues, plan_err};
-use datafusion::logical_expr::planner::ContextProvider;
-use datafusion::sql::sqlparser::ast::{Expr, Function, Ident};
+use datafusion::sql::sqlparser::ast::{Expr, Function};
 use parking_lot::Mutex;
 
 use super::Planner;
-use super::context::Context;
 use super::mentions::Mentions;
 use super::temporary::TemporaryWarehouse;
 use crate::Result;
@@ -70,6 +68,10 @@ impl Values {
         parameters.get_placeholders_with_values(placeholder).ok()
     }
 
+    fn has_parameter_like(&self, name: &str) -> bool {
+        matches!(&self.parameters, Some(ParamValues::Map(all)) if all.keys().any(|own| own.eq_ignore_ascii_case(name)))
+    }
+
     pub(super) fn parameters(&self) -> Option<&ParamValues> {
         self.parameters.as_ref()
     }
@@ -95,9 +97,7 @@ impl Planner {
         let locals = self.state.config().get_extension::<Locals>();
         let locals = locals.unwrap_or_default();
         match statement {
-            Local::SetVariable(name, _)
-                if self.values.parameter(&format!("${}", name.value)).is_some() =>
-            {
+            Local::SetVariable(name, _) if self.values.has_parameter_like(&name.value) => {
                 plan_err!("${name} is a parameter; give the variable another name")
             }
             Local::SetVariable(name, Some(value)) => {
@@ -110,7 +110,7 @@ impl Planner {
                 Ok("RESET")
             }
             Local::CreateMacro(name, existing, definition) => {
-                let (mut macros, key) = (locals.macros.lock(), self.name_for_macro(&name)?);
+                let (mut macros, key) = (locals.macros.lock(), name.value.to_lowercase());
                 let mut with_it = (**macros).clone();
                 match (with_it.insert(key, definition), existing) {
                     (Some(_), Existing::Fail) => {
@@ -148,18 +148,6 @@ impl Planner {
             self.only_value(&plan).await?,
             metadata,
         ))
-    }
-
-    fn name_for_macro(&self, name: &Ident) -> Result<String> {
-        let (context, key) = (Context::new(self), name.value.to_lowercase());
-        let is_taken = context.get_function_meta(&key).is_some()
-            || context.get_aggregate_meta(&key).is_some()
-            || context.get_window_meta(&key).is_some()
-            || context.get_higher_order_meta(&key).is_some();
-        match is_taken {
-            true => plan_err!("{name} is a function; give the macro another name"),
-            false => Ok(key),
-        }
     }
 }
 

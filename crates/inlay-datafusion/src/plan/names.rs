@@ -160,6 +160,7 @@ impl Planner {
 
     /// Like [`Planner::name`], for something that must exist.
     pub(crate) fn known_name(&self, written: &ObjectName, kind: Kind) -> Result<Name> {
+        self.check_lasting(written)?;
         let name = self.name(written)?;
         match self.transaction.kind(&name).lift()? {
             Some(_) => Ok(name),

@@ -30,7 +30,16 @@ impl Planner {
         mut clause: Returning,
     ) -> Result<(Write, LogicalPlan)> {
         let (mut planner, with) = (self.clone(), write.with.clone());
-        planner.returned_names = Some(Arc::new(names_in(&mut clause.items)));
+        let mut names = names_in(&mut clause.items);
+        let calls = Mentions::default().of(&clause.items).calls;
+        // A macro may read any column.
+        names.extend(
+            calls
+                .iter()
+                .any(|name| self.macros.contains_key(name))
+                .then(|| "*".to_owned()),
+        );
+        planner.returned_names = Some(Arc::new(names));
         let no_rows = || internal_datafusion_err!("a statement with RETURNING changes no rows");
         let write = planner.write(write).await?.ok_or_else(no_rows)?;
         let own_name = Ident::new(&write.target().version.table().name().name);

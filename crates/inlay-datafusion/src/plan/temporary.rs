@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use datafusion::common::{internal_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
-use datafusion::sql::sqlparser::ast::ObjectName;
+use datafusion::sql::sqlparser::ast::{ObjectName, Query};
 use datafusion::sql::sqlparser::tokenizer::Token;
 use inlay_iceberg::{Address, Transaction, Warehouse};
 use tempfile::TempDir;
@@ -17,6 +17,7 @@ use tokio::sync::OnceCell;
 
 use super::Planner;
 use super::locals::Locals;
+use super::mentions::Mentions;
 use super::names::parts;
 use crate::error::Lift;
 use crate::{Result, syntax};
@@ -120,10 +121,38 @@ impl Planner {
     /// The planner of the warehouse in which a name is found. A temporary table hides a lasting one.
     pub(crate) fn home_of(&self, name: &ObjectName) -> Result<Cow<'_, Self>> {
         let lasting = self.lasting();
-        Ok(match lasting.temporary() {
-            Some(own) if own.resolve(&parts(name)?)?.is_some() => Cow::Owned(own),
-            _ => lasting,
+        let Some(own) = lasting.temporary() else {
+            return Ok(lasting);
+        };
+        let written = parts(name)?;
+        let is_temporary = match own.resolve(&written)? {
+            // Within a temporary view, its own name means what it hides.
+            Some((found, ..)) if self.views.contains(&found) => false,
+            // A lasting schema may be called `temp` too.
+            Some((.., None)) if written.len() > 1 => lasting.resolve(&written)?.is_none(),
+            found => found.is_some(),
+        };
+        Ok(if is_temporary {
+            Cow::Owned(own)
+        } else {
+            lasting
         })
+    }
+
+    /// Fails where a statement that knows only lasting tables would take one that the name does not mean.
+    pub(crate) fn check_lasting(&self, name: &ObjectName) -> Result<()> {
+        match !self.is_temporary() && self.home_of(name)?.is_temporary() {
+            true => plan_err!(
+                "{name} is temporary, and this takes only a lasting table; name that with its schema"
+            ),
+            false => Ok(()),
+        }
+    }
+
+    /// The same for each table that a query names.
+    pub(crate) fn check_all_lasting(&self, query: &Query) -> Result<()> {
+        let tables = Mentions::default().of(query).tables.into_values();
+        (tables.filter(|of| of.arguments.is_none())).try_for_each(|of| self.check_lasting(&of.name))
     }
 
     /// The planner for creating a temporary table or view.

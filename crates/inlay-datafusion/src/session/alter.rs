@@ -25,6 +25,11 @@ pub(super) async fn alter(planner: &Planner, name: &Name, change: Alter) -> Resu
             .rename(name, &new_name(planner, name, &to)?)
             .await
             .lift(),
+        Alter::SwapWith(other)
+            if planner.home_of(&other)?.is_temporary() != planner.is_temporary() =>
+        {
+            plan_err!("a temporary table and a lasting one cannot swap their names")
+        }
         Alter::SwapWith(other) => transaction.swap(name, &planner.name(&other)?).await.lift(),
         Alter::Ref(clause) => refs::alter(planner, name, clause).await,
         change => {
@@ -45,6 +50,11 @@ fn new_name(planner: &Planner, old: &Name, to: &ObjectName) -> Result<Name> {
         parts.splice(..0, ObjectName::from(schema.to_vec()).0);
     }
     let name = planner.name(&ObjectName(parts))?;
+    if planner.is_temporary() && name.namespace != old.namespace {
+        return plan_err!(
+            "{old} is temporary, and cannot become {to}; copy it with CREATE TABLE AS"
+        );
+    }
     let written = to.0.last().and_then(|last| last.as_ident());
     Ok(written
         .filter(|_| name == *old)

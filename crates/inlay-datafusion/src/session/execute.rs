@@ -13,7 +13,7 @@ use super::{define, export, procedures, read_only, show, zone};
 use crate::error::unsupported;
 use crate::files::folder::UsedFolder;
 use crate::plan::Planner;
-use crate::syntax::ast::{Definition, Show, Statement, WriteKind};
+use crate::syntax::ast::{CreateTable, Definition, Show, Statement, WriteKind};
 use crate::write::run::run;
 use crate::{Result, WriteReport, cdc};
 
@@ -119,12 +119,13 @@ pub(super) async fn execute(
 /// The planner of the warehouse that a statement is about, which may be that of the temporary tables.
 async fn planner_for(planner: Planner, statement: &Statement) -> Result<Planner> {
     use Definition as D;
+    let creates = |table: &CreateTable| (!table.must_exist).then_some(table.is_temporary);
     let (name, creates_temporary) = match statement {
         Statement::Write(write) | Statement::Returning(write, _) => match &write.kind {
-            WriteKind::Create(table, _) => (&write.table, Some(table.is_temporary)),
+            WriteKind::Create(table, _) => (&write.table, creates(table)),
             _ => (&write.table, None),
         },
-        Statement::Define(D::CreateTable(name, table)) => (name, Some(table.is_temporary)),
+        Statement::Define(D::CreateTable(name, table)) => (name, creates(table)),
         Statement::Define(D::CreateView(name, view)) => (name, Some(view.is_temporary)),
         Statement::Apply(apply) => (&apply.table, None),
         Statement::Show(Show::Create(name) | Show::Properties(name) | Show::Indexes(name))

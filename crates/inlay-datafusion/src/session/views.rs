@@ -23,6 +23,7 @@ pub(super) async fn create(planner: &Planner, name: &ObjectName, view: CreateVie
     // It is planned as it will be read, so a lasting one cannot depend on this session, and none on itself.
     let namespace = (planner.lasting().own_schema(&ObjectName(Vec::new()))?)
         .unwrap_or_else(|| name.namespace.clone());
+    planner.check_all_lasting(&view.query)?;
     let within_view = planner.within_view(&name, namespace.clone())?;
     let plan = within_view.query(view.query).await?;
     if !plan.get_parameter_names()?.is_empty() {

@@ -80,7 +80,7 @@ fn insert(parser: &mut Parser<'_>) -> Result<(Target, WriteKind)> {
     let alias = parser.after("AS", Parser::parse_identifier)?;
     let partition = parser.after("PARTITION", |parser| parser.list(partition_column))?;
     let partition = partition.unwrap_or_default();
-    let (columns, matching) = columns(parser, evolve_schema)?;
+    let (columns, matching) = columns(parser)?;
     let mut overwrite = match overwrites {
         true if !partition.is_empty() && partition.iter().all(|(_, value)| value.is_some()) => {
             Overwrite::Static
@@ -147,8 +147,8 @@ pub(super) fn matching(parser: &mut Parser<'_>) -> Option<Matching> {
     found.map(|(_, matching)| matching)
 }
 
-/// The columns that an INSERT lists, and how it matches them. One that adds columns goes by their names.
-fn columns(parser: &mut Parser<'_>, evolve_schema: bool) -> Result<(Vec<Ident>, Matching)> {
+/// The columns that an INSERT lists, and how it matches them.
+fn columns(parser: &mut Parser<'_>) -> Result<(Vec<Ident>, Matching)> {
     let before = matching(parser);
     let after_parenthesis = &parser.peek_nth_token_ref(1).token;
     let starts_query = *after_parenthesis == Token::LParen
@@ -162,10 +162,6 @@ fn columns(parser: &mut Parser<'_>, evolve_schema: bool) -> Result<(Vec<Ident>, 
             plan_err!("an INSERT has either a list of columns or BY NAME")
         }
         (Some(columns), _) => Ok((columns, Matching::ByPosition)),
-        (None, Some(Matching::ByPosition)) if evolve_schema => {
-            unsupported("WITH SCHEMA EVOLUTION together with BY POSITION")
-        }
-        (None, None) if evolve_schema => Ok((Vec::new(), Matching::ByName)),
         (None, written) => Ok((Vec::new(), written.unwrap_or(Matching::ByPosition))),
     }
 }

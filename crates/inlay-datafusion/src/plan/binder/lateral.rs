@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::Binder;
 use super::expressions::subscript;
-use super::walk::{any_part_or_subquery, with_parts_changed};
+use super::walk::{Step, outside_subqueries, with_parts_changed};
 use crate::Result;
 use crate::error::unsupported;
 use crate::plan::scope::{Scope, exact};
@@ -61,16 +61,20 @@ impl Unnest {
             }
             _ => return Ok(None),
         };
-        let is_name =
-            |part: &Expr| matches!(part, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+        let mut needs_more = false;
+        outside_subqueries(&mut lists.clone(), |step| {
+            needs_more |= matches!(
+                step,
+                Step::Enter(Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+            );
+        });
         let is_data_fusions = matches!(factor, TableFactor::UNNEST { .. })
             && !with_ordinality
             && alias
                 .as_ref()
                 .is_none_or(|alias| alias.columns.len() <= lists.len())
-            && !lists.iter().any(|list| {
-                any_part_or_subquery(list, is_name) && !matches!(list, Expr::Subquery(_))
-            });
+            && !needs_more
+            && !lists.iter().any(|list| matches!(list, Expr::Map(_)));
         Ok((!is_data_fusions).then(|| Self {
             lists,
             alias: alias.clone(),
@@ -133,6 +137,8 @@ impl Binder<'_> {
             let list = with_parts_changed(&list, without_brackets);
             let elements = |list: &Expr| call("unnest", [list.clone()]);
             match typed.as_ref().map(|fields| fields[0].data_type()) {
+                // DataFusion spreads the fields of a struct itself.
+                Ok(DataType::Struct(_)) => return Ok(()),
                 Ok(DataType::Map(..)) => {
                     let [keys, values] =
                         ["map_keys", "map_values"].map(|side| call(side, [list.clone()]));
@@ -220,6 +226,7 @@ fn ordinals(lengths: Vec<Expr>) -> Expr {
 
 /// Writes CROSS JOIN for the commas before an UNNEST that has joins beside it, so that all earlier tables are on its left.
 pub(super) fn chain(from: &mut Vec<TableWithJoins>) {
+    use JoinConstraint::{On, Using};
     use JoinOperator as J;
     let is_amid_joins = |tables: &TableWithJoins| {
         let mut factors = tables
@@ -234,10 +241,10 @@ pub(super) fn chain(from: &mut Vec<TableWithJoins>) {
         matches!(
             join.join_operator,
             J::CrossJoin(_)
-                | J::Join(JoinConstraint::On(_))
-                | J::Inner(JoinConstraint::On(_))
-                | J::Left(JoinConstraint::On(_))
-                | J::LeftOuter(JoinConstraint::On(_))
+                | J::Join(On(_) | Using(_))
+                | J::Inner(On(_) | Using(_))
+                | J::Left(On(_) | Using(_))
+                | J::LeftOuter(On(_) | Using(_))
         )
     };
     if last == 0

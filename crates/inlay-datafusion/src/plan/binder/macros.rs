@@ -5,12 +5,15 @@ use std::ops::ControlFlow;
 
 use datafusion::common::plan_err;
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
-    TableFactor, Visit, Visitor,
+    AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
+    Ident, TableFactor, Visit, Visitor,
 };
 
+use datafusion::sql::sqlparser::ast::Spanned;
+use datafusion::sql::sqlparser::tokenizer::Span;
+
 use super::Binder;
-use super::walk::{Step, try_outside_subqueries, with_parts_changed};
+use super::walk::{Step, any_part_or_subquery, try_outside_subqueries, with_parts_changed};
 use crate::Result;
 use crate::error::unsupported;
 use crate::plan::locals::macro_name;
@@ -22,10 +25,11 @@ impl<'a> Binder<'a> {
         let (Expr::Function(call), macros) = (expr, &self.context.planner.macros) else {
             return None;
         };
-        Some((
-            call,
-            macros.get(&macro_name(call).filter(|_| !macros.is_empty())?)?,
-        ))
+        let name = macro_name(call).filter(|_| !macros.is_empty())?;
+        let definition = macros.get(&name)?;
+        // A macro hides a function, but not from the calls that the binder makes. Those have no place in the text.
+        let is_ours = call.name.span() == Span::empty() && self.context.has_function(&name);
+        (!is_ours).then_some((call, &**definition))
     }
 
     /// Expands the expression if it calls a macro. The calls within the result are still to be expanded.
@@ -39,6 +43,7 @@ impl<'a> Binder<'a> {
         if !tables.is_empty() {
             (values.iter_mut()).try_for_each(|value| qualify(value, scope, &tables, call))?;
         }
+        check_lambdas(definition, &values, call)?;
         let value_of = |name: &Ident| {
             let mut parameters = definition.parameters.iter();
             let place =
@@ -152,6 +157,35 @@ fn qualify(
         }
         Ok(())
     })
+}
+
+/// Fails if an argument has a name that a lambda of the macro, such as `e -> e + 1`, would take for its own parameter.
+fn check_lambdas(definition: &Macro, values: &[Expr], call: &Function) -> Result<()> {
+    let is_same = |a: &Ident, b: &Ident| a.value.eq_ignore_ascii_case(&b.value);
+    let is_taken = |part: &Expr| {
+        let Expr::Identifier(name) = part else {
+            return false;
+        };
+        let is_it = |part: &Expr| match part {
+            Expr::Identifier(own) => is_same(own, name),
+            _ => false,
+        };
+        !definition
+            .parameters
+            .iter()
+            .any(|(own, _)| is_same(own, name))
+            && values
+                .iter()
+                .any(|value| any_part_or_subquery(value, is_it))
+    };
+    let captures = |part: &Expr| matches!(part, Expr::BinaryOp { left, op: BinaryOperator::Arrow, .. } if any_part_or_subquery(left, is_taken));
+    match any_part_or_subquery(&definition.body, captures) {
+        true => plan_err!(
+            "a lambda of the macro {} has a parameter with a name that an argument uses; write that column with its table",
+            call.name
+        ),
+        false => Ok(()),
+    }
 }
 
 /// What the tables in an expression's subqueries are called.

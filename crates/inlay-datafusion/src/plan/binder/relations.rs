@@ -144,15 +144,30 @@ impl Binder<'_> {
             alias.get_or_insert_with(|| alias_of(&format!("_{}", scope.relations.len() + 1)));
         }
         scope.relations.push(match alias {
-            Some(alias) => Relation {
-                hidden: relation.hidden,
-                other_names: if alias.columns.is_empty() {
-                    relation.other_names
-                } else {
-                    &[]
-                },
-                ..aliased(alias, relation.columns)
-            },
+            Some(alias) => {
+                let is_renamed = !alias.columns.is_empty();
+                let named = aliased(alias, relation.columns);
+                // DataFusion wants a name for each hidden column too.
+                let hidden = Vec::from_iter(
+                    relation
+                        .hidden
+                        .iter()
+                        .filter(|_| is_renamed)
+                        .map(|name| exact(name)),
+                );
+                alias
+                    .columns
+                    .extend(syntax::build::alias(alias.name.clone(), &hidden).columns);
+                Relation {
+                    hidden: relation.hidden,
+                    other_names: if is_renamed {
+                        &[]
+                    } else {
+                        relation.other_names
+                    },
+                    ..named
+                }
+            }
             None => relation,
         });
         Ok(())

@@ -47,7 +47,9 @@ impl Binder<'_> {
                 expr: row,
                 subquery,
                 negated,
-            } if let Expr::Tuple(values) = &**row => {
+            } if let Expr::Tuple(values) = &**row
+                && !gives_one_value(subquery) =>
+            {
                 let (values, subquery, negated) = (values.clone(), subquery.clone(), *negated);
                 let wanted = if negated { wanted.opposite() } else { wanted };
                 if wanted != Wanted::IsTrue && is_volatile(expr, &self.context) {
@@ -105,6 +107,18 @@ impl Wanted {
             Self::Value => Self::Value,
         }
     }
+}
+
+/// Such a subquery can only match a row as a struct, which DataFusion compares itself.
+fn gives_one_value(subquery: &Query) -> bool {
+    let items = subquery
+        .body
+        .as_select()
+        .map(|select| &select.projection[..]);
+    matches!(
+        items,
+        Some([SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. }])
+    )
 }
 
 fn is_plain(value: &Expr) -> bool {
