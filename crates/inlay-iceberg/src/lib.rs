@@ -49,7 +49,9 @@ mod warnings;
 mod write;
 
 pub use adopt::{Adoption, hive};
-pub use alter::{Alteration, ColumnChange, PartitionChange, Position, RefChange, RefKind, SortBy};
+pub use alter::{
+    Alteration, ColumnChange, PartitionChange, Position, RefChange, RefKind, RefRetention, SortBy,
+};
 pub use change::{
     CompactedGroup, CompactionReport, FileChange, FileChanges, RowCounts, RowMapping,
 };
@@ -58,15 +60,15 @@ pub use error::{Error, ErrorCause, Result};
 pub use index::{Found, Index, IndexStatus};
 pub use inspect::METADATA_TABLES;
 pub use maintenance::{
-    Compaction, CompactionOptions, Expired, Group, GroupWriter, PortableCompactedGroup,
-    PortableGroup,
+    Compaction, CompactionOptions, DroppedTable, Erased, Erasure, ErasureOptions, Expired, Group,
+    GroupWriter, Holdings, PortableCompactedGroup, PortableGroup, Scrub, Sealed, SnapshotFate,
 };
 pub use read::{FileReader, lineage_fields, write_default};
 pub use relocation::Relocated;
 pub use secrets::Properties;
 pub use table::{
     Auto, FileFilter, Isolation, Listing, LiveFile, MAIN, PartitionBy, PortableTable, Retry,
-    Selector, Settings, Table, TableDefinition, Version, is_record,
+    Selector, Settings, SnapshotProperties, Table, TableDefinition, Version, is_record,
 };
 pub use transaction::{
     LoadedFile, LoadedFiles, RowFilter, SequenceTable, Transaction, append_only,

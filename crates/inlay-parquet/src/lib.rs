@@ -92,7 +92,7 @@ pub use footer::{
 };
 pub use layout::{Layout, OPAQUE, field_id};
 pub use options::WriteOptions;
-pub use rewritten::{SplicedPage, spliced_pages};
+pub use rewritten::{SplicedPage, is_spliced, spliced_pages};
 pub use segment::Segment;
 pub use splice::edits::Edits;
 pub use splice::inherited::Inherited;

@@ -92,6 +92,12 @@ impl Rewritten {
     }
 }
 
+/// Whether a splice made a file, which may then have bytes of the file before it.
+pub fn is_spliced(footer: &ParquetMetaData) -> bool {
+    let entries = footer.file_metadata().key_value_metadata();
+    entries.into_iter().flatten().any(|entry| entry.key == KEY)
+}
+
 /// The pages of a file by column, or `None` if it has no record of a splice.
 ///
 /// Without a page index, a column chunk counts as one page.

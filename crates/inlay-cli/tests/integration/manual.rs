@@ -74,6 +74,7 @@ fn the_pages_whose_examples_are_whole_run() {
         "docs/format-3.md",
         "docs/apply-changes.md",
         "docs/change-feed.md",
+        "docs/publishing.md",
     ] {
         assert!(check(&fs::read_to_string(repository().join(page)).unwrap()) > 0);
     }

@@ -8,10 +8,12 @@
 //! - [`Sequences`] is the sequence table, and [`fresh`] picks the events that it does not know yet.
 //! - [`latest`] keeps the last row of each key (SCD type 1), and [`history`] all its versions (type 2).
 //! - [`gaps`] fills in the values that an event leaves as they were.
+//! - [`Memory`] takes keys out of the sequence table, for an erasure.
 //! - [`Keyed`] looks rows up and changes them, with the plans of a MERGE.
 
 mod events;
 mod fingerprint;
+mod forget;
 mod fresh;
 mod gaps;
 mod history;
@@ -36,6 +38,7 @@ use crate::syntax::operation::Operation;
 use crate::{Result, WriteReport};
 
 pub(crate) use self::events::Kind;
+pub(crate) use self::forget::Memory;
 pub(crate) use self::order::{period_parts, period_type, sequence_field};
 
 /// The columns of a type 2 table that say from which sequence on a version held, and until which.

@@ -38,7 +38,7 @@ use crate::write::lower::Action;
 const UPSERT: &str = "upsert";
 const DELETE: &str = "delete";
 const TRUNCATE: &str = "truncate";
-const HANDOVER: &str = "handover";
+pub(super) const HANDOVER: &str = "handover";
 
 /// How far after `event` the other columns are.
 const FINGERPRINT: usize = 1;

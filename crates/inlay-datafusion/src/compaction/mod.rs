@@ -119,6 +119,22 @@ pub(crate) async fn compact(
     Ok(totals)
 }
 
+/// Rewrites and commits the groups of a compaction once. Returns the number of files that it replaced.
+pub(crate) async fn rewrite_once(
+    compaction: &Compaction,
+    options: &CompactionOptions,
+    warehouse: &Warehouse,
+    state: &SessionState,
+) -> Result<u64> {
+    let run = Compactor {
+        warehouse,
+        options,
+        state,
+    };
+    let commits = run.pass(compaction).await?;
+    Ok(commits.iter().map(|done| done.rewritten_files).sum())
+}
+
 impl Compactor<'_> {
     /// Returns what each of its commits did.
     async fn pass(&self, compaction: &Compaction) -> Result<Vec<CompactionReport>> {

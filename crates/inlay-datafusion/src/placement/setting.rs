@@ -51,7 +51,9 @@ impl ExtensionOptions for Distribution {
 
     fn set(&mut self, key: &str, value: &str) -> Result<()> {
         if key != "distribute" {
-            return plan_err!("there is no setting inlay.{key}; there is inlay.distribute");
+            return plan_err!(
+                "there is no setting inlay.{key}; there are inlay.distribute and inlay.snapshot-property.NAME"
+            );
         }
         self.mode = match MODES
             .iter()

@@ -13,7 +13,7 @@ use super::trees::{any_expression, any_node, any_part};
 use crate::Result;
 use crate::error::unsupported;
 
-pub(super) fn subquery(expr: &Expr) -> Option<&Subquery> {
+pub(crate) fn subquery(expr: &Expr) -> Option<&Subquery> {
     match expr {
         Expr::Exists(exists) => Some(&exists.subquery),
         Expr::InSubquery(within) => Some(&within.subquery),

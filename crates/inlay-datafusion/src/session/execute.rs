@@ -109,6 +109,9 @@ pub(super) async fn execute(
         Statement::Use(name) => {
             use_schema(context, &planner, &name).map(|()| Executed::Done("USE"))
         }
+        Statement::SnapshotProperty(key, value) => {
+            super::snapshot_property::set(&planner, &key, value).await
+        }
         Statement::Begin | Statement::Commit | Statement::Rollback => {
             plan_err!("a transaction is already open")
         }

@@ -20,6 +20,7 @@ mod query_planner;
 mod read_only;
 mod refs;
 mod show;
+mod snapshot_property;
 mod statement;
 mod views;
 mod zone;
@@ -193,7 +194,9 @@ impl Session {
     /// # Ok(())
     /// # }
     /// ```
-    pub fn attach(context: &SessionContext, warehouse: Warehouse) -> Result<Self> {
+    pub fn attach(context: &SessionContext, mut warehouse: Warehouse) -> Result<Self> {
+        // Those of other sessions on the same warehouse are theirs alone.
+        warehouse.0.snapshot_properties = Default::default();
         attach::attach(context, &warehouse.0)?;
         let state = context.state_ref();
         if state.read().config().get_extension::<Locals>().is_none() {

@@ -1,5 +1,6 @@
-//! Creates and drops tags and branches.
+//! Creates, replaces and drops tags and branches.
 
+use datafusion::common::plan_err;
 use inlay_iceberg::catalog::Name;
 use inlay_iceberg::{Alteration, RefChange};
 
@@ -17,8 +18,13 @@ pub(super) async fn alter(planner: &Planner, table: &Name, clause: RefClause) ->
             kind,
             name,
             existing,
+            must_exist,
             version,
+            retention,
         } => {
+            if must_exist && !loaded.refs().contains_key(&name) {
+                return plan_err!("{table} has no {kind} '{name}' to replace");
+            }
             if existing == Existing::Keep && loaded.refs().contains_key(&name) {
                 return Ok(());
             }
@@ -33,6 +39,7 @@ pub(super) async fn alter(planner: &Planner, table: &Name, clause: RefClause) ->
                 kind,
                 snapshot_id,
                 replace: existing == Existing::Replace,
+                retention,
             }
         }
         RefClause::Drop {

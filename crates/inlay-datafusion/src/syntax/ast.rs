@@ -41,6 +41,8 @@ pub(crate) enum Statement {
     },
     Use(ObjectName),
     Local(Local),
+    /// The SET of a snapshot property, or without a value its RESET.
+    SnapshotProperty(String, Option<Box<Expr>>),
     Begin,
     Commit,
     Rollback,

@@ -21,6 +21,7 @@ mod precedence;
 pub(crate) mod refs;
 mod respell;
 mod script;
+mod snapshot_property;
 mod statement;
 mod trino;
 mod types;

@@ -52,6 +52,9 @@ pub(super) fn statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement
     if let Some(statement) = control(parser, sql)? {
         return Ok(statement);
     }
+    if let Some(statement) = super::snapshot_property::statement(parser)? {
+        return Ok(statement);
+    }
     if let Some(show) = show(parser)? {
         return Ok(Statement::Show(show));
     }

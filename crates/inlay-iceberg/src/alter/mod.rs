@@ -1,9 +1,10 @@
-//! Changes to a table's definition, and to its branches and tags. None of them touches a data file.
+//! Changes to a table's definition, and to its branches and tags. Only a [`pick`] may touch a data file.
 
 mod columns;
 mod index;
 mod key;
 pub(crate) mod layout;
+mod pick;
 mod refs;
 
 use std::collections::HashMap;
@@ -17,7 +18,7 @@ use crate::{FileChanges, Isolation, MAIN, Result, Settings, Table, Transaction};
 
 pub use self::columns::{ColumnChange, Position};
 pub use self::layout::{PartitionChange, SortBy};
-pub use self::refs::{RefChange, RefKind};
+pub use self::refs::{RefChange, RefKind, RefRetention};
 
 /// What ALTER TABLE, or a procedure, does to a table.
 #[derive(Debug, Clone)]
@@ -50,7 +51,7 @@ impl Transaction {
             Alteration::NotNull(id) => self.not_null_updates(&table, id).await?,
             Alteration::Partitioning(change) => change.updates(&table)?,
             Alteration::SortOrder(keys) => layout::sort_order(&table, &keys)?,
-            Alteration::Ref(change) => change.updates(&table).await?,
+            Alteration::Ref(change) => change.updates(&table, self).await?,
             Alteration::SetProperties(mut updates) => {
                 let upgrade = take_format(&mut updates)?;
                 let schema = table.metadata().current_schema();

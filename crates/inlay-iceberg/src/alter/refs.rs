@@ -4,8 +4,8 @@ use iceberg::TableUpdate;
 use iceberg::spec::{SnapshotReference, SnapshotRetention, SortOrder, UnboundPartitionSpec};
 
 use crate::error::invalid;
-use crate::table::{LAST_ADDED, REDEFINED, branch_at};
-use crate::{MAIN, Result, Table, append_only};
+use crate::table::{LAST_ADDED, REDEFINED};
+use crate::{MAIN, Result, Table, Transaction, append_only};
 
 /// Whether a reference moves with writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,6 +14,17 @@ pub enum RefKind {
     Branch,
     /// It stays at one snapshot.
     Tag,
+}
+
+/// How long a branch or a tag, and the history of a branch, outlast an expiry. `None` leaves a rule as it is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct RefRetention {
+    /// The age of its snapshot, in milliseconds, at which an expiry drops it.
+    pub max_ref_age_ms: Option<i64>,
+    /// The number of its latest snapshots that a branch always keeps.
+    pub min_snapshots: Option<i32>,
+    /// The age, in milliseconds, up to which a branch keeps further snapshots.
+    pub max_snapshot_age_ms: Option<i64>,
 }
 
 /// A change to a branch or a tag.
@@ -29,6 +40,8 @@ pub enum RefChange {
         snapshot_id: Option<i64>,
         /// Whether it may take the place of one of the same name and kind.
         replace: bool,
+        /// Its own rules for an expiry.
+        retention: RefRetention,
     },
     /// Drops one.
     Drop(String, RefKind),
@@ -41,7 +54,11 @@ pub enum RefChange {
 }
 
 impl RefChange {
-    pub(super) async fn updates(self, table: &Table) -> Result<Vec<TableUpdate>> {
+    pub(super) async fn updates(
+        self,
+        table: &Table,
+        transaction: &Transaction,
+    ) -> Result<Vec<TableUpdate>> {
         let of = table.name();
         if !table.pending.is_empty() {
             return Err(invalid!(
@@ -54,21 +71,36 @@ impl RefChange {
                 .ancestors(head)
                 .any(|snapshot| snapshot.snapshot_id() == from)
         };
+        let mut rules = RefRetention::default();
         let (name, kind, snapshot_id) = match self {
             Self::Create {
                 name,
                 kind,
                 snapshot_id,
                 replace,
+                retention,
             } => {
+                if name == MAIN && retention.max_ref_age_ms.is_some() {
+                    return Err(invalid!(
+                        "the main branch never expires, so it takes no RETAIN"
+                    ));
+                }
                 if name.is_empty() || name == MAIN && kind == RefKind::Tag {
                     return Err(invalid!("a {kind} cannot be named '{name}'"));
                 }
                 if table.refs.contains_key(&name) && !replace {
                     return Err(invalid!("{of} already has a branch or tag '{name}'"));
                 }
-                let none = || invalid!("{of} has no snapshot for a {kind} to point to");
-                (name, kind, snapshot_id.or(current).ok_or_else(none)?)
+                rules = retention;
+                match (snapshot_id.or(current), kind) {
+                    (Some(id), _) => (name, kind, id),
+                    (None, RefKind::Branch) => {
+                        return empty_branch(table, name, rules, transaction).await;
+                    }
+                    (None, RefKind::Tag) => {
+                        return Err(invalid!("{of} has no snapshot for a tag to point to"));
+                    }
+                }
             }
             Self::Drop(name, _) if name == MAIN => {
                 return Err(invalid!("the main branch cannot be dropped"));
@@ -98,31 +130,18 @@ impl RefChange {
             }
         };
         table.find_snapshot(snapshot_id)?;
-        let reference = match (table.refs.get(&name), kind) {
-            (Some(old), _) => {
-                check_kind(&name, old, kind)?;
-                if old.snapshot_id == snapshot_id {
-                    return Ok(Vec::new());
-                }
-                if name == MAIN
-                    && table.settings()?.append_only
-                    && !only_appends(table, old.snapshot_id, snapshot_id)
-                {
-                    return Err(append_only(of));
-                }
-                SnapshotReference {
-                    snapshot_id,
-                    ..old.clone()
-                }
+        let reference = reference_at(table, (&name, kind), snapshot_id, rules)?;
+        if let Some(old) = table.refs.get(&name) {
+            if *old == reference {
+                return Ok(Vec::new());
             }
-            (None, RefKind::Branch) => branch_at(snapshot_id),
-            (None, RefKind::Tag) => SnapshotReference::new(
-                snapshot_id,
-                SnapshotRetention::Tag {
-                    max_ref_age_ms: None,
-                },
-            ),
-        };
+            if name == MAIN
+                && table.settings()?.append_only
+                && !only_appends(table, old.snapshot_id, snapshot_id)
+            {
+                return Err(append_only(of));
+            }
+        }
         let mut updates = if name == MAIN {
             definition_at(table, snapshot_id).await?
         } else {
@@ -141,6 +160,47 @@ impl RefChange {
         });
         Ok(updates)
     }
+}
+
+/// A branch or a tag at a snapshot, with the rules that it had unless `rules` has others.
+fn reference_at(
+    table: &Table,
+    (name, kind): (&str, RefKind),
+    snapshot_id: i64,
+    rules: RefRetention,
+) -> Result<SnapshotReference> {
+    let old = table.refs.get(name);
+    old.map_or(Ok(()), |old| check_kind(name, old, kind))?;
+    let old = old.map(RefRetention::of).unwrap_or_default();
+    let max_ref_age_ms = rules.max_ref_age_ms.or(old.max_ref_age_ms);
+    let retention = match kind {
+        RefKind::Tag => SnapshotRetention::Tag { max_ref_age_ms },
+        RefKind::Branch => SnapshotRetention::Branch {
+            min_snapshots_to_keep: rules.min_snapshots.or(old.min_snapshots),
+            max_snapshot_age_ms: rules.max_snapshot_age_ms.or(old.max_snapshot_age_ms),
+            max_ref_age_ms,
+        },
+    };
+    Ok(SnapshotReference::new(snapshot_id, retention))
+}
+
+/// A branch must name a snapshot. In a table that has none it gets an empty one, as in Iceberg for Java.
+async fn empty_branch(
+    table: &Table,
+    ref_name: String,
+    rules: RefRetention,
+    transaction: &Transaction,
+) -> Result<Vec<TableUpdate>> {
+    let snapshot = transaction.first_snapshot(table).await?;
+    let branch = (&*ref_name, RefKind::Branch);
+    let reference = reference_at(table, branch, snapshot.snapshot_id(), rules)?;
+    Ok(vec![
+        TableUpdate::AddSnapshot { snapshot },
+        TableUpdate::SetSnapshotRef {
+            ref_name,
+            reference,
+        },
+    ])
 }
 
 /// Brings back the columns and the partitioning of a snapshot if the table was replaced between it
@@ -213,6 +273,26 @@ fn check_kind(name: &str, reference: &SnapshotReference, kind: RefKind) -> Resul
     match RefKind::of(reference) {
         found if found == kind => Ok(()),
         found => Err(invalid!("'{name}' is a {found}, not a {kind}")),
+    }
+}
+
+impl RefRetention {
+    pub(crate) fn of(reference: &SnapshotReference) -> Self {
+        match reference.retention {
+            SnapshotRetention::Tag { max_ref_age_ms } => Self {
+                max_ref_age_ms,
+                ..Self::default()
+            },
+            SnapshotRetention::Branch {
+                min_snapshots_to_keep,
+                max_snapshot_age_ms,
+                max_ref_age_ms,
+            } => Self {
+                max_ref_age_ms,
+                min_snapshots: min_snapshots_to_keep,
+                max_snapshot_age_ms,
+            },
+        }
     }
 }
 

@@ -48,6 +48,11 @@ pub trait Catalog: Debug + Send + Sync {
         Ok(None)
     }
 
+    /// The metadata files of the tables and views that other catalogs keep in the same database.
+    async fn pointers_of_others(&self) -> Result<Vec<(Name, Pointer)>> {
+        Ok(Vec::new())
+    }
+
     /// Applies all of a change or none of it.
     ///
     /// Fails with [`Error::Conflict`](crate::Error::Conflict) if something is not as the change

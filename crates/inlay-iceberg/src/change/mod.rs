@@ -81,6 +81,8 @@ pub struct FileChanges {
     pub(crate) mark: Option<String>,
     /// The snapshot's new list of the record of loaded files, if files were loaded or are forgotten.
     pub(crate) loads: Option<PartList>,
+    /// Further entries for the snapshot's summary.
+    pub(crate) notes: HashMap<String, String>,
 }
 
 /// Why files change.
@@ -280,6 +282,7 @@ impl FileChanges {
             .extend(adding.into_values().chain(masking.into_values()));
         self.is_auto |= later.is_auto;
         self.reindexed.extend(later.reindexed);
+        self.notes.extend(later.notes);
         self.purpose = later.purpose;
         self.tally += later.tally;
         self.rows += later.rows;

@@ -29,6 +29,22 @@ pub(crate) async fn files_of(io: &Io, summary: &HashMap<String, String>) -> Resu
     Ok(files)
 }
 
+/// The data files that those indexes have entries of, or name at all.
+pub(crate) async fn data_files_of(
+    io: &Io,
+    summary: &HashMap<String, String>,
+) -> Result<Vec<String>> {
+    let mut files = Vec::new();
+    for layer in files_of(io, summary).await? {
+        if layer.ends_with(".json.gz") {
+            let layer = Layer::load(io, &layer).await?;
+            files.extend(layer.files.iter().map(|file| file.location.clone()));
+            files.extend(layer.moves.keys().cloned());
+        }
+    }
+    Ok(files)
+}
+
 impl Layer {
     /// Gives the data files and the runs that it names other locations. The layers below keep theirs.
     pub(crate) fn move_files(&mut self, path: impl Fn(&str) -> String) {

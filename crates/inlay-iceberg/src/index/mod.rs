@@ -30,7 +30,7 @@ use self::key::Key;
 use crate::table::INDEX_PREFIX;
 use crate::{Error, Result, Table};
 
-pub(crate) use self::files::files_of;
+pub(crate) use self::files::{data_files_of, files_of};
 pub use self::lookup::{Found, IndexStatus};
 
 pub(crate) use self::upkeep::Upkeep;

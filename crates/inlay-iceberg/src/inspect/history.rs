@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 
 use arrow::array::StructArray;
-use iceberg::spec::{SnapshotReference, SnapshotRetention};
 
 use super::{Columns, maps};
-use crate::{RefKind, Result, Table};
+use crate::{RefKind, RefRetention, Result, Table};
 
 pub(super) fn snapshots(table: &Table) -> Result<StructArray> {
     let mut all: Vec<_> = table.metadata().snapshots().collect();
@@ -70,20 +69,17 @@ pub(super) fn metadata_log(table: &Table) -> Result<StructArray> {
 }
 
 pub(super) fn refs(table: &Table) -> Result<StructArray> {
-    let rules = |reference: &SnapshotReference| match reference.retention {
-        SnapshotRetention::Branch {
-            min_snapshots_to_keep,
-            max_snapshot_age_ms,
-            max_ref_age_ms,
-        } => (max_ref_age_ms, min_snapshots_to_keep, max_snapshot_age_ms),
-        SnapshotRetention::Tag { max_ref_age_ms } => (max_ref_age_ms, None, None),
-    };
+    let rules = RefRetention::of;
     Columns::of(&Vec::from_iter(table.refs()))
         .text("name", |(name, _)| name)
         .text("type", |(_, at)| RefKind::of(at).to_string().to_uppercase())
         .long("snapshot_id", |(_, at)| at.snapshot_id)
-        .long("max_reference_age_in_ms", |(_, at)| rules(at).0)
-        .int("min_snapshots_to_keep", |(_, at)| rules(at).1)
-        .long("max_snapshot_age_in_ms", |(_, at)| rules(at).2)
+        .long("max_reference_age_in_ms", |(_, at)| {
+            rules(at).max_ref_age_ms
+        })
+        .int("min_snapshots_to_keep", |(_, at)| rules(at).min_snapshots)
+        .long("max_snapshot_age_in_ms", |(_, at)| {
+            rules(at).max_snapshot_age_ms
+        })
         .finish()
 }

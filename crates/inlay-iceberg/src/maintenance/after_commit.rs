@@ -14,11 +14,14 @@ impl Transaction {
     ///
     /// The commit stands whatever becomes of that, so a failure there is only a warning.
     pub async fn commit_with_upkeep(&self) -> Result<()> {
-        let written = self.written();
+        let (written, dropped) = (self.written(), self.dropped());
         self.commit().await?;
         // It counts as a part of the commit, so that nobody who cancels takes the write for undone.
-        let warehouse = self.warehouse().clone();
+        let (transaction, warehouse) = (self.clone(), self.warehouse().clone());
         let upkeep = async move {
+            for (name, pointer) in dropped {
+                Box::pin(transaction.note_drop(name, &pointer)).await;
+            }
             for (table, branch, changes) in written {
                 Box::pin(warehouse.look_after(&table, &branch, &changes)).await;
             }

@@ -1,6 +1,6 @@
 //! Drops old snapshots, and deletes the files that only they needed.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Instant;
 
 use iceberg::TableUpdate;
@@ -36,9 +36,11 @@ pub struct Expired {
 
 /// What goes from a table's metadata.
 #[derive(Default)]
-struct Plan {
-    refs: Vec<String>,
-    snapshots: BTreeSet<i64>,
+pub(super) struct Plan {
+    pub(super) refs: Vec<String>,
+    pub(super) snapshots: BTreeSet<i64>,
+    /// The branches and tags for whose sake each snapshot stays.
+    pub(super) holders: HashMap<i64, Vec<String>>,
 }
 
 impl Warehouse {
@@ -50,6 +52,7 @@ impl Warehouse {
         older_than: Option<i64>,
         retain_last: Option<usize>,
     ) -> Result<Expired> {
+        self.io.check_writable()?;
         let plan = |table: &Table| Plan::new(table, older_than, retain_last);
         let expired = self.expire(name, &plan).await?;
         if let Err(error) = Box::pin(self.expire_sequences(name)).await {
@@ -71,7 +74,7 @@ impl Warehouse {
         self.expire(&link.name(), &plan).await.map(drop)
     }
 
-    async fn expire(
+    pub(super) async fn expire(
         &self,
         name: &Name,
         plan: &(dyn Fn(&Table) -> Result<Plan> + Sync),
@@ -192,14 +195,19 @@ impl Table {
 
 impl Plan {
     /// By the retention policy of Iceberg's spec. What a branch or a tag says of itself comes first.
-    fn new(table: &Table, older_than: Option<i64>, retain_last: Option<usize>) -> Result<Self> {
-        let (policy, now) = (table.for_clean_up()?, chrono::Utc::now().timestamp_millis());
+    pub(super) fn new(
+        table: &Table,
+        older_than: Option<i64>,
+        retain_last: Option<usize>,
+    ) -> Result<Self> {
+        let (policy, now) = (table.retention()?, chrono::Utc::now().timestamp_millis());
         // Its snapshots go only with those of its table, which can be rolled back to them.
         if table.is_sequence_table() {
             return Ok(Self::default());
         }
         let older_than = older_than.unwrap_or(now.saturating_sub(policy.max_snapshot_age_ms));
-        let (mut refs, mut kept, mut on_branches) = (Vec::new(), HashSet::new(), HashSet::new());
+        let (mut refs, mut on_branches) = (Vec::new(), HashSet::new());
+        let mut holders = HashMap::<_, Vec<_>>::new();
         for (name, reference) in table.refs.iter() {
             let (SnapshotRetention::Branch { max_ref_age_ms, .. }
             | SnapshotRetention::Tag { max_ref_age_ms }) = reference.retention;
@@ -209,7 +217,7 @@ impl Plan {
                 refs.push(name.clone());
                 continue;
             }
-            kept.insert(reference.snapshot_id);
+            let mut kept = HashSet::from([reference.snapshot_id]);
             if let SnapshotRetention::Branch {
                 min_snapshots_to_keep,
                 max_snapshot_age_ms,
@@ -228,14 +236,18 @@ impl Plan {
                 kept.extend(recent.map(|(_, one)| one.snapshot_id()));
                 on_branches.extend(ancestors().map(|one| one.snapshot_id()));
             }
+            for id in kept {
+                holders.entry(id).or_default().push(name.clone());
+            }
         }
         let gone = table.metadata.snapshots().filter(|one| {
-            !kept.contains(&one.snapshot_id())
+            !holders.contains_key(&one.snapshot_id())
                 && (on_branches.contains(&one.snapshot_id()) || one.timestamp_ms() < older_than)
         });
         Ok(Self {
             refs,
             snapshots: gone.map(|one| one.snapshot_id()).collect(),
+            holders,
         })
     }
 

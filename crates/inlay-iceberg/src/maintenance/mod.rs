@@ -4,14 +4,19 @@
 //! - [`fold`] returns carried rows to their files, before a compaction.
 //! - [`after_commit`] is the upkeep that writers do themselves: [`small_files`], and an expiry.
 //! - [`manifests`] regroups a snapshot's manifests.
-//! - [`expiry`], [`old_metadata`], [`orphans`] and [`purge`] delete files.
+//! - [`expiry`], [`old_metadata`], [`orphans`] and [`purge`] delete files, and [`forecast`] tells what an expiry would.
+//! - [`dropped`] finds the tables that were dropped without their files.
+//! - [`erasure`] leaves nothing in a table's files but its rows.
 //! - [`reach`] finds the files that they must keep for a table's snapshots, and [`neighbours`] those that
 //!   other tables need. Of those tables only the [`outline`] is read.
 
 mod after_commit;
 mod compaction;
+mod dropped;
+mod erasure;
 mod expiry;
 mod fold;
+mod forecast;
 mod group;
 mod manifests;
 mod neighbours;
@@ -27,7 +32,10 @@ use iceberg::spec::Summary;
 
 pub use self::compaction::{Compaction, CompactionOptions};
 
+pub use self::dropped::DroppedTable;
+pub use self::erasure::{Erased, Erasure, ErasureOptions, Holdings, Scrub, Sealed};
 pub use self::expiry::Expired;
+pub use self::forecast::SnapshotFate;
 pub use self::group::{Group, GroupWriter};
 pub use self::portable::{PortableCompactedGroup, PortableGroup};
 

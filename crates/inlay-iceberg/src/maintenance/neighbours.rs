@@ -9,16 +9,30 @@ use futures::StreamExt;
 
 use super::outline::Outline;
 use super::reach::{CONCURRENT_READS, IfLost, Reach, Role};
-use crate::catalog::{Kind, Pointer};
+use crate::catalog::{Kind, Name, Pointer};
 use crate::storage::location;
 use crate::{Error, Result, Table, Transaction};
 
 impl Transaction {
     /// What the catalog's other tables need, if they could need one of the `doomed` files of `table`.
     pub(super) async fn needs_of_neighbours(&self, table: &Table, doomed: &Reach) -> Result<Reach> {
-        let mut needed = Reach::default();
+        let mut all = Reach::default();
+        for (_, needed) in self.needs_of_each_neighbour(table, doomed).await? {
+            all.files.extend(needed.files);
+            all.lacks_index_files |= needed.lacks_index_files;
+        }
+        Ok(all)
+    }
+
+    /// The same, table by table.
+    pub(super) async fn needs_of_each_neighbour(
+        &self,
+        table: &Table,
+        doomed: &Reach,
+    ) -> Result<Vec<(Name, Reach)>> {
+        let mut each = Vec::new();
         if doomed.files.is_empty() {
-            return Ok(needed);
+            return Ok(each);
         }
         let folders: HashSet<_> = doomed
             .files
@@ -47,6 +61,7 @@ impl Transaction {
         let mut loads =
             futures::stream::iter(Vec::from_iter(loads)).buffer_unordered(CONCURRENT_READS);
         while let Some((name, loaded)) = loads.next().await {
+            let mut needed = Reach::default();
             // Whether a failure to read it may be passed over, as it must not end all clean-up.
             let (added, is_apart) = match loaded {
                 Ok((_, file))
@@ -90,10 +105,10 @@ impl Transaction {
                     );
                     return Err(Error::at(&name.to_string(), error.why(), cause));
                 }
-                Ok(()) => {}
+                Ok(()) => each.push((name, needed)),
             }
         }
-        Ok(needed)
+        Ok(each)
     }
 }
 

@@ -22,16 +22,31 @@ impl Warehouse {
         dry_run: bool,
     ) -> Result<Vec<String>> {
         let table = self.begin().await?.table(name).await?;
-        table.for_clean_up()?;
         let limit = SystemTime::UNIX_EPOCH + Duration::from_millis(older_than.max(0) as u64);
+        let may_go = |_: &str, written| written < limit;
+        (self.remove_orphans(&table, older_than, &may_go, dry_run)).await
+    }
+
+    /// The same for the orphans that pass a test of their location and time. None of those may be newer than `older_than`.
+    pub(super) async fn remove_orphans(
+        &self,
+        table: &Table,
+        older_than: i64,
+        may_go: &(dyn Fn(&str, SystemTime) -> bool + Sync),
+        dry_run: bool,
+    ) -> Result<Vec<String>> {
+        match dry_run {
+            true => table.retention()?,
+            false => table.for_clean_up()?,
+        };
         // The listing comes first, so that whatever was committed during it counts as needed.
         let mut found = table.files_in_folder().await?;
-        let (transaction, table, needed) = self.needs_of(&table).await?;
+        let (transaction, table, needed) = self.needs_of(table).await?;
         let mut doomed = Reach::default();
         found.retain(|(file, _)| !needed.files.contains_key(&location::normal(file)));
         found
             .iter()
-            .filter(|(_, written)| *written < limit)
+            .filter(|(file, written)| may_go(file, *written))
             .for_each(|(file, _)| doomed.add(role_of(file), file));
         doomed.spare_by_name(&needed);
         doomed
@@ -68,8 +83,6 @@ impl Table {
     /// Those that could be a table's, with the times at which they were written.
     pub(super) async fn files_in_folder(&self) -> Result<Vec<(String, SystemTime)>> {
         let folder = self.metadata.location().trim_end_matches('/');
-        let is_hidden =
-            |part: &str| part.starts_with(['.', '_']) && !part.contains('=') && part != "_inlay";
         let files = self.io.storage().list(folder).await?.into_iter();
         let files = files.filter(|file| {
             if file.location.contains(UNADDRESSABLE) {
@@ -79,12 +92,18 @@ impl Table {
                 ));
                 return false;
             }
-            (is_metadata(&file.location)
-                || ENDINGS.iter().any(|ending| file.location.ends_with(ending)))
-                && !file.location[folder.len()..].split('/').any(is_hidden)
+            may_be_of_table(&file.location[folder.len()..])
         });
         Ok(files.map(|file| (file.location, file.modified)).collect())
     }
+}
+
+/// Whether a file could be a table's, by its path within the table's folder.
+pub(super) fn may_be_of_table(path: &str) -> bool {
+    let is_hidden =
+        |part: &str| part.starts_with(['.', '_']) && !part.contains('=') && part != "_inlay";
+    (is_metadata(path) || ENDINGS.iter().any(|ending| path.ends_with(ending)))
+        && !path.split('/').any(is_hidden)
 }
 
 /// A guess, for a file that no metadata explains.

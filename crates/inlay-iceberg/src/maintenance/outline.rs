@@ -57,6 +57,11 @@ impl Outline {
             .map(location::normal)
     }
 
+    /// The ids of its snapshots.
+    pub(super) fn snapshot_ids(&self) -> impl Iterator<Item = i64> {
+        items(&self.snapshots).filter_map(|snapshot| snapshot["snapshot-id"].as_i64())
+    }
+
     /// A name mapping is the trace that `add_files` leaves, in any engine.
     pub(super) fn may_borrow_files(&self) -> bool {
         self.properties[mapping::PROPERTY].is_string()

@@ -7,23 +7,7 @@ use crate::{Result, Table, Warehouse};
 
 impl Warehouse {
     pub(crate) async fn delete_files_of(&self, table: &Table) -> Result<()> {
-        let (mut doomed, folder) = (
-            Reach::default(),
-            table.metadata.location().trim_end_matches('/'),
-        );
-        doomed.add_table(table, IfLost::Skip).await?;
-        doomed.spare_borrowed(table);
-        // The orphans in a folder of its own go too.
-        let is_own = table.has_own_folder();
-        let mut unexplained = Vec::new();
-        for (file, _) in table.files_in_folder().await? {
-            if !doomed.files.contains_key(&location::normal(&file)) {
-                if is_own || crate::table::metadata::is_metadata(&file) {
-                    doomed.add(role_of(&file), &file);
-                }
-                unexplained.push(file);
-            }
-        }
+        let (mut doomed, unexplained) = table.files_to_purge().await?;
         // Should the same metadata be in the catalog again, it is a neighbour like any other.
         let dropped = Table {
             loaded_from: None,
@@ -33,9 +17,29 @@ impl Warehouse {
             .spare_for_others(&self.begin().await?, &dropped, unexplained)
             .await?;
         doomed.delete(table).await?;
-        if is_own {
+        if table.has_own_folder() {
+            let folder = table.metadata.location().trim_end_matches('/');
             self.io.storage().remove_folders(folder).await;
         }
         Ok(())
+    }
+}
+
+impl Table {
+    /// The files that go with it unless others need them, and those in its folder that its metadata does not explain.
+    pub(super) async fn files_to_purge(&self) -> Result<(Reach, Vec<String>)> {
+        let (mut doomed, mut unexplained) = (Reach::default(), Vec::new());
+        doomed.add_table(self, IfLost::Skip).await?;
+        doomed.spare_borrowed(self);
+        for (file, _) in self.files_in_folder().await? {
+            if !doomed.files.contains_key(&location::normal(&file)) {
+                // The orphans in a folder of its own go too.
+                if self.has_own_folder() || crate::table::metadata::is_metadata(&file) {
+                    doomed.add(role_of(&file), &file);
+                }
+                unexplained.push(file);
+            }
+        }
+        Ok((doomed, unexplained))
     }
 }

@@ -34,7 +34,7 @@ pub(super) enum IfLost {
     Skip,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Reach {
     /// By their normal form.
     pub(super) files: HashMap<String, (Role, String)>,

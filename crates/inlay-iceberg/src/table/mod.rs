@@ -7,6 +7,7 @@
 //! - [`container`] repacks Avro files.
 //! - [`settings`] and [`retention`] are what the [`properties`] say, and [`mapping`] is the name mapping.
 //! - [`marks`] tie a table to the sequence table that remembers its change events.
+//! - [`summary`] has what a user adds to new snapshots, and what links a published one to its source.
 //! - [`portable`] describes a table and its files to another machine.
 
 mod avro;
@@ -26,6 +27,7 @@ mod portable;
 mod properties;
 mod retention;
 pub(crate) mod settings;
+pub(crate) mod summary;
 pub(super) mod updates;
 pub(crate) mod version;
 
@@ -54,11 +56,12 @@ pub(crate) use self::partitions::Partition;
 pub use self::portable::PortableTable;
 pub use self::properties::is_record;
 pub(crate) use self::properties::{
-    ADDED_FILES, INDEX_PREFIX, MARK, ORPHANS_REMOVED, SEQUENCE_TABLE, SEQUENCES_OF,
+    ADDED_FILES, ERASING_UNTIL, INDEX_PREFIX, MARK, ORPHANS_REMOVED, SEQUENCE_TABLE, SEQUENCES_OF,
     column_of_property,
 };
 pub(crate) use self::retention::Retention;
 pub use self::settings::{Auto, Isolation, Retry, Settings};
+pub use self::summary::SnapshotProperties;
 pub use self::version::{Listing, Selector, Version};
 
 /// A table's metadata, with the changes that its transaction has not committed yet.

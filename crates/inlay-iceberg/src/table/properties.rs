@@ -106,6 +106,8 @@ const STANDARD: &[(&str, Takes, Applied)] = &[
 pub(crate) const ADDED_FILES: &str = "inlay.added-files";
 /// The table property that says up to when orphan files were removed.
 pub(crate) const ORPHANS_REMOVED: &str = "inlay.orphans-removed";
+/// The table property that says until when, in milliseconds since 1970, writers encode whole files for an erasure.
+pub(crate) const ERASING_UNTIL: &str = "inlay.erasing-until";
 /// Begins the property that defines an index, and the entry of a summary that names its state.
 pub(crate) const INDEX_PREFIX: &str = "inlay.index.";
 /// The table property that names the table's sequence table.
@@ -121,6 +123,7 @@ pub fn is_record(key: &str) -> bool {
         || [
             ADDED_FILES,
             super::loads::LOADED_FILES,
+            ERASING_UNTIL,
             ORPHANS_REMOVED,
             SEQUENCE_TABLE,
             SEQUENCES_OF,

@@ -55,6 +55,11 @@ impl Table {
     /// Fails if its files must not be deleted.
     pub(crate) fn for_clean_up(&self) -> Result<Retention> {
         self.io.check_writable()?;
+        self.retention()
+    }
+
+    /// The same for a dry run, which a warehouse that takes no changes allows too.
+    pub(crate) fn retention(&self) -> Result<Retention> {
         let retention = Retention::parse(self.metadata.properties())?;
         retention.may_delete.then_some(retention).ok_or_else(|| {
             invalid!("{} has gc.enabled = false, so its files may be another table's and are not deleted", self.name)

@@ -11,7 +11,7 @@ use inlay_parquet::{Rewrite, WriteOptions};
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 
 use super::mapping::{self, Mapping};
-use super::properties::{self, INDEX_PREFIX, column_of_property, is_record};
+use super::properties::{self, ERASING_UNTIL, INDEX_PREFIX, column_of_property, is_record};
 use crate::Result;
 use crate::error::invalid;
 
@@ -163,8 +163,12 @@ impl Settings {
             ("files", (Rewrite::File, false)),
             ("auto", (Rewrite::Pages, true)),
         ];
-        let (rewrite, is_auto) = of.choice(REWRITE, &rewrites)?;
-        let is_auto_for = |mode| match properties.contains_key(REWRITE) {
+        let is_erasing = erasing_for_ms(properties) > 0;
+        let (rewrite, is_auto) = match of.choice(REWRITE, &rewrites)? {
+            _ if is_erasing => (Rewrite::File, false),
+            chosen => chosen,
+        };
+        let is_auto_for = |mode| match is_erasing || properties.contains_key(REWRITE) {
             true => is_auto,
             false => {
                 properties::valid(properties, mode).is_some_and(|mode| mode == "merge-on-read")
@@ -267,6 +271,16 @@ impl Settings {
             .max(self.delete_isolation)
             .max(self.merge_isolation)
     }
+}
+
+/// For how much longer an erasure asks writers to encode whole files.
+pub(crate) fn erasing_for_ms(properties: &HashMap<String, String>) -> i64 {
+    let until = properties
+        .get(ERASING_UNTIL)
+        .and_then(|text| text.parse().ok());
+    until.map_or(0, |until: i64| {
+        until.saturating_sub(chrono::Utc::now().timestamp_millis())
+    })
 }
 
 impl Retry {

@@ -2,11 +2,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use chrono::DateTime;
-use iceberg::spec::{ManifestContentType, SchemaRef, SnapshotRef};
+use iceberg::spec::{ManifestContentType, NestedField, Schema, SchemaRef, SnapshotRef};
 
 use super::delete_index::DeleteIndex;
 use super::manifests::live_count;
-use super::{FileFilter, LiveFile, MAIN, Table};
+use super::{FileDelta, FileFilter, LiveFile, MAIN, Table};
 use crate::error::invalid;
 use crate::{Error, Result};
 
@@ -87,6 +87,36 @@ impl Table {
             snapshot: Some(snapshot.clone()),
             schema,
             reference,
+        })
+    }
+
+    /// A version with all rows of these data files, hidden ones too.
+    ///
+    /// They may be from any time, so every column is optional in it.
+    pub(crate) fn with_only(&self, files: Vec<Arc<LiveFile>>) -> Result<Version> {
+        let bare = |file: Arc<LiveFile>| {
+            Arc::new(LiveFile {
+                deletes: Vec::new(),
+                ..Arc::unwrap_or_clone(file)
+            })
+        };
+        let files = FileDelta::new(Vec::from_iter(files.into_iter().map(bare)), Vec::new());
+        let current = self.metadata.current_schema();
+        let columns = current.as_struct().fields().iter().map(|column| {
+            Arc::new(NestedField {
+                required: false,
+                ..(**column).clone()
+            })
+        });
+        let schema = Schema::builder().with_schema_id(current.schema_id());
+        Ok(Version {
+            table: Self {
+                pending: [(MAIN.to_owned(), Arc::new(files))].into(),
+                ..self.clone()
+            },
+            snapshot: None,
+            schema: Arc::new(schema.with_fields(columns).build()?),
+            reference: Some(MAIN.into()),
         })
     }
 
@@ -273,7 +303,8 @@ fn remove_unless<T>(keep: Vec<bool>, items: &mut Vec<T>) -> Vec<T> {
         .collect()
 }
 
-fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
+/// The first few of some items, with commas between them.
+pub(crate) fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
     const SHOWN: usize = 5;
     match (
         items.len(),

@@ -10,6 +10,7 @@ use itertools::Itertools;
 use super::cutoff::may_have_lost_files;
 use super::{Read, StagedTable};
 use crate::change::{Purpose, difference};
+use crate::table::summary::SOURCE;
 use crate::table::version::show_time;
 use crate::table::{DeleteIndex, FileDelta, only_file};
 use crate::{Error, LiveFile, Result, Selector, Table};
@@ -76,6 +77,10 @@ impl Divergence<'_> {
             }
         }
         for (branch, changes) in &staged.changes {
+            let picked = changes.notes.get(SOURCE).and_then(|id| id.parse().ok());
+            if picked.is_some_and(|id| self.now.published_as(id).is_some()) {
+                return Err(self.conflict("published a snapshot of", "published it too"));
+            }
             let edited = changes.edited();
             match changes.purpose {
                 // Whether its edits fit is settled as they are rebased.

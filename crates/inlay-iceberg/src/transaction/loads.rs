@@ -42,7 +42,7 @@ struct Contents {
 
 impl Table {
     /// What these parts list. A later part has the last word on a file.
-    async fn files_in(&self, list: &PartList) -> Result<LoadedFiles> {
+    pub(crate) async fn files_in(&self, list: &PartList) -> Result<LoadedFiles> {
         let load = async |file: String| {
             let parse = async {
                 let (size, part) = json::parse(&file, &self.io.storage().read(&file).await?)?;

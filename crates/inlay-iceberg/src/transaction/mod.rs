@@ -45,6 +45,7 @@ use crate::task::wait_for;
 use crate::{Error, FileChanges, Isolation, Result, Retry, Table, Version, View, Warehouse};
 
 pub use self::by_row::RowFilter;
+pub(crate) use self::by_row::transplant;
 pub use self::loads::{LoadedFile, LoadedFiles};
 pub(crate) use self::manifests::MOST_ENTRIES;
 pub use self::sequences::SequenceTable;
@@ -234,9 +235,14 @@ impl Transaction {
         staged.map_or_else(|| self.0.base.has_namespace(namespace), Ok)
     }
 
+    /// The folder that a namespace names for its new tables.
+    pub(crate) fn folder_of(&self, namespace: &str) -> Option<String> {
+        self.0.base.location(namespace)
+    }
+
     /// The folder of a new table or view.
     pub(crate) fn folder_for(&self, name: &Name, id: uuid::Uuid) -> Result<String> {
-        (self.0.warehouse).folder_for(name, id, self.0.base.location(&name.namespace))
+        (self.0.warehouse).folder_for(name, id, self.folder_of(&name.namespace))
     }
 
     /// The tables and views of a namespace.
@@ -401,6 +407,26 @@ impl Transaction {
             }
         }
         written
+    }
+
+    /// The tables that it drops without their files, as they were pinned.
+    pub(crate) fn dropped(&self) -> Vec<(Name, Pointer)> {
+        let staged = self.staged();
+        let companions = staged.companions.values();
+        let mut dropped = Vec::from_iter(companions.flat_map(|of| of.transaction.dropped()));
+        let lives_on = |name: &Name| {
+            let is_from_here = |object: &Object| match object {
+                Object::Table(table) => table.origin == Some(Provenance::Named(name.clone())),
+                Object::View(..) => false,
+            };
+            staged.objects.values().flatten().any(is_from_here)
+                || staged.purged.iter().any(|table| table.name == *name)
+        };
+        let used = staged.names_used.iter().filter(|(name, pointer)| {
+            pointer.kind == Kind::Table && staged.objects.contains_key(name) && !lives_on(name)
+        });
+        dropped.extend(used.map(|(name, pointer)| (name.clone(), pointer.clone())));
+        dropped
     }
 
     /// Forgets all changes, and removes the files that were written for them.

@@ -225,7 +225,8 @@ impl Transaction {
             .await?;
         }
         let current = moved.unwrap_or(&staged.base);
-        let mut updates = with_snapshots(attempt, upkeep, staged, current, was_read).await?;
+        let own = self.0.warehouse.snapshot_properties.all();
+        let mut updates = with_snapshots(attempt, upkeep, staged, current, was_read, own).await?;
         if let Some(unchanged) = current.loaded_from.clone().filter(|_| updates.is_empty()) {
             return Ok((unchanged, None));
         }
@@ -290,14 +291,22 @@ fn check_partition_names(current: &Table, next: &Table) -> Result<()> {
 }
 
 /// The staged updates, and those that add a snapshot to each branch whose files change.
+///
+/// `own` is what the user wants in the summaries of those.
 async fn with_snapshots(
     attempt: &mut Attempt,
     upkeep: &mut Upkeep,
     staged: &StagedTable,
     current: &Table,
     was_read: bool,
+    own: HashMap<String, String>,
 ) -> Result<Vec<TableUpdate>> {
     let mut updates = staged.updates.clone();
+    for update in &updates {
+        if let TableUpdate::AddSnapshot { snapshot } = update {
+            attempt.needs.insert(snapshot.manifest_list().to_owned());
+        }
+    }
     let altered = match updates.is_empty() || staged.changes.is_empty() {
         true => current,
         false => &current.updated(&updates)?,
@@ -330,8 +339,9 @@ async fn with_snapshots(
         attempt
             .needs
             .extend(added.map(|file| file.location().to_owned()));
-        let mut notes =
-            HashMap::from_iter(staged.exclusive.then(|| (REDEFINED.into(), "true".into())));
+        let mut notes = own.clone();
+        notes.extend(staged.exclusive.then(|| (REDEFINED.into(), "true".into())));
+        notes.extend(changes.notes.clone());
         if was_read && changes.operation() == Operation::Append {
             notes.insert(READ_BEFORE_APPEND.into(), "true".into());
         }

@@ -54,13 +54,7 @@ impl Transaction {
         let (table, known) = (&staged.table, staged.table.link()?);
         let link = known.clone().unwrap_or_else(|| Link::new(table));
         let name = link.name();
-        let lost = |what: String| {
-            invalid!(
-                "cannot tell which events {0} has had, since {what}; to go on as if it had none, \
-                 run ALTER TABLE {0} UNSET TBLPROPERTIES ('{SEQUENCE_TABLE}')",
-                table.name
-            )
-        };
+        let lost = |what: String| table.lost_sequences(&what);
         let mark = (staged.mark_on(branch))
             .ok_or_else(|| lost(format!("the history of '{branch}' is expired")))?;
         let is_new = known.is_none() || !link.owns(mark);
@@ -104,6 +98,20 @@ impl Transaction {
             name,
             link,
         })
+    }
+
+    /// The sequence table that a table has or had, and whether its main branch still goes by what that remembers.
+    pub async fn sequences_of(&self, table: &Table) -> Result<Option<(Table, bool)>> {
+        let known = table.link()?;
+        let name = known.clone().unwrap_or_else(|| Link::new(table)).name();
+        if self.kind(&name)? != Some(Kind::Table) {
+            return Ok(None);
+        }
+        let (found, uuid) = (self.table(&name).await?, table.metadata.uuid().to_string());
+        let expired = || table.lost_sequences("the history of 'main' is expired");
+        let mark = table.mark_on(MAIN).ok_or_else(expired)?;
+        let is_in_use = known.is_some_and(|link| link.owns(mark));
+        Ok((found.property(SEQUENCES_OF) == Some(&uuid)).then_some((found, is_in_use)))
     }
 
     /// Gives a branch and its sequence table one new mark. Another writer's mark on the branch is then a conflict.
@@ -241,6 +249,17 @@ impl Transaction {
             }
         }
         Ok(())
+    }
+}
+
+impl Table {
+    /// The error for a sequence table that cannot be used, with what would help.
+    pub fn lost_sequences(&self, cause: &str) -> Error {
+        invalid!(
+            "cannot tell which events {0} has had, since {cause}; to go on as if it had none, \
+             run ALTER TABLE {0} UNSET TBLPROPERTIES ('{SEQUENCE_TABLE}')",
+            self.name
+        )
     }
 }
 

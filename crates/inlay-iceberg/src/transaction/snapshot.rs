@@ -3,18 +3,21 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
+use bytes::Bytes;
 use iceberg::TableUpdate;
 use iceberg::io::FileIO;
 use iceberg::spec::{
-    DataContentType, FormatVersion, ManifestListWriter, Snapshot, SnapshotRef, SnapshotReference,
-    Summary,
+    DataContentType, FormatVersion, ManifestFile, ManifestListWriter, Operation, Snapshot,
+    SnapshotRef, SnapshotReference, Summary,
 };
 use uuid::Uuid;
 
+use super::Transaction;
 use super::attempt::Attempt;
 use super::manifests::next_manifests;
-use crate::table::branch_at;
 use crate::table::container::repacked;
+use crate::table::marks::NO_MARK;
+use crate::table::{MARK, SEQUENCE_TABLE, branch_at};
 use crate::{FileChange, FileChanges, LiveFile, Result, Table};
 
 /// What the next snapshot of a table is numbered with, on whichever branch it is.
@@ -74,6 +77,55 @@ pub(super) async fn add_snapshot(
     ];
     notes.extend(counts.map(|(what, count)| (format!("manifests-{what}"), count.to_string())));
 
+    let mut summary = summary(&changes, parent);
+    summary.additional_properties.extend(notes);
+    attempt.summaries.push(summary.clone());
+    let (snapshot, list) = assemble(table, (id, parent_id), manifests, summary, next).await?;
+    attempt.write(snapshot.manifest_list(), list);
+    let reference = match table.refs.get(branch) {
+        Some(old) => SnapshotReference {
+            snapshot_id: id,
+            ..old.clone()
+        },
+        None => branch_at(id),
+    };
+    Ok([
+        TableUpdate::AddSnapshot { snapshot },
+        TableUpdate::SetSnapshotRef {
+            ref_name: branch.to_owned(),
+            reference,
+        },
+    ])
+}
+
+impl Transaction {
+    /// A snapshot without files and without a parent. Its manifest list is written at once, and is in the ledger.
+    pub(crate) async fn first_snapshot(&self, table: &Table) -> Result<Snapshot> {
+        let mut summary = summary(&FileChanges::default(), None);
+        summary.operation = Operation::Append;
+        (summary.additional_properties).extend(self.warehouse().snapshot_properties.all());
+        let mark = table.property(SEQUENCE_TABLE).map(|_| NO_MARK.to_owned());
+        (summary.additional_properties).extend(mark.map(|mark| (MARK.to_owned(), mark)));
+        let (ids, mut next) = (
+            (rand::random_range(1..i64::MAX), None),
+            Numbers::next_of(table),
+        );
+        let (snapshot, list) = assemble(table, ids, Vec::new(), summary, &mut next).await?;
+        self.ledger().add(snapshot.manifest_list());
+        table.io.write(snapshot.manifest_list(), list).await?;
+        Ok(snapshot)
+    }
+}
+
+/// A snapshot, and the contents of its manifest list.
+async fn assemble(
+    table: &Table,
+    (id, parent_id): (i64, Option<i64>),
+    manifests: Vec<ManifestFile>,
+    summary: Summary,
+    next: &mut Numbers,
+) -> Result<(Snapshot, Bytes)> {
+    let metadata = table.metadata();
     let location = table.new_location("metadata", &format!("snap-{id}-{}.avro", Uuid::now_v7()));
     let memory = FileIO::new_with_memory();
     let output = memory.new_output(&location)?.writer().await?;
@@ -101,14 +153,8 @@ pub(super) async fn add_snapshot(
     next.sequence += 1;
     list.close().await?;
     let bytes = memory.new_input(&location)?.read().await?;
-    attempt.write(
-        &location,
-        repacked(&bytes, table.settings()?.avro_codec, &table.stand_ins)?,
-    );
+    let bytes = repacked(&bytes, table.settings()?.avro_codec, &table.stand_ins)?;
 
-    let mut summary = summary(&changes, parent);
-    summary.additional_properties.extend(notes);
-    attempt.summaries.push(summary.clone());
     // Time travel needs the log in order, also when a clock is behind or commits share a millisecond.
     let last_logged = metadata
         .history()
@@ -128,20 +174,7 @@ pub(super) async fn add_snapshot(
             .build(),
         None => snapshot.build(),
     };
-    let reference = match table.refs.get(branch) {
-        Some(old) => SnapshotReference {
-            snapshot_id: id,
-            ..old.clone()
-        },
-        None => branch_at(id),
-    };
-    Ok([
-        TableUpdate::AddSnapshot { snapshot },
-        TableUpdate::SetSnapshotRef {
-            ref_name: branch.to_owned(),
-            reference,
-        },
-    ])
+    Ok((snapshot, bytes))
 }
 
 fn summary(changes: &FileChanges, parent: Option<&SnapshotRef>) -> Summary {

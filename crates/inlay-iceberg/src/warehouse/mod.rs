@@ -16,7 +16,7 @@ use crate::catalog::{Catalog, Database, Name, REST_PROPERTIES, RestCatalog};
 use crate::error::invalid;
 use crate::storage::{Io, Storage, Stores, check_properties, location, prepare_folder};
 use crate::task::Background;
-use crate::{Error, Properties, Result, Warnings};
+use crate::{Error, Properties, Result, SnapshotProperties, Warnings};
 
 /// A catalog, and the place where its new tables go. Clones share connections and caches.
 #[derive(Debug, Clone)]
@@ -25,11 +25,13 @@ pub struct Warehouse {
     pub(crate) io: Io,
     pub(crate) commits: Background,
     stores: Arc<Stores>,
-    root: Option<String>,
+    pub(crate) root: Option<String>,
     is_read_only: bool,
     /// Present if it was opened in another folder than the one that its tables name.
     pub(crate) displacement: Option<Displacement>,
     pub(crate) table_defaults: Arc<HashMap<String, String>>,
+    /// What its commits add to their snapshots' summaries.
+    pub snapshot_properties: SnapshotProperties,
 }
 
 /// Where a warehouse is.
@@ -144,6 +146,7 @@ impl Warehouse {
             root,
             is_read_only: false,
             table_defaults: Arc::default(),
+            snapshot_properties: SnapshotProperties::default(),
         };
         Ok(match access {
             Access::Create | Access::Existing => warehouse,

@@ -14,6 +14,7 @@ pub(super) async fn register_table(of: Arguments<'_>) -> Result<RecordBatch> {
     let place = of.required("metadata_file", Arguments::text)?;
     let transaction = &of.planner.transaction;
     let table = transaction.register_table(&name, place).await.lift()?;
+    table.forget_drop().await.lift()?;
     let head = table.metadata().current_snapshot();
     let total = |key: &str| head?.summary().additional_properties.get(key)?.parse().ok();
     numbers([

@@ -5,18 +5,24 @@
 mod adopt;
 mod arguments;
 mod compaction;
+mod dropped;
+mod erase;
 mod history;
 mod maintain;
+mod publish;
 mod upkeep;
 mod verify;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use datafusion::arrow::array::{
+    ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
+};
 use datafusion::common::plan_err;
 use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, Spanned};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use inlay_iceberg::types::UTC;
 use inlay_text::spelling;
 
 use self::arguments::Arguments;
@@ -47,9 +53,13 @@ macro_rules! procedures {
 /// The parameters after the semicolon may be left out.
 const PROCEDURES: &[Procedure] = procedures![
     adopt::add_files(table, source_table; partition_filter, check_duplicate_files),
-    upkeep::expire_snapshots(table; older_than, retain_last),
+    publish::cherrypick_snapshot(table, snapshot_id;),
+    dropped::dropped_tables(;),
+    erase::erase(table, where; drop_refs, dry_run, allow_recent),
+    upkeep::expire_snapshots(table; older_than, retain_last, dry_run),
     history::fast_forward(table, branch, to;),
     maintain::maintain(; schema, dry_run),
+    dropped::purge_dropped_tables(; table, older_than, location, dry_run, allow_recent),
     adopt::register_table(table, metadata_file;),
     upkeep::relocate(;),
     upkeep::remove_orphan_files(table; older_than, dry_run, allow_recent),
@@ -96,7 +106,8 @@ pub(super) async fn call(
         return plan_err!("there is no procedure {procedure}{advice}")
             .map_err(|error| position::at(error, procedure.span()));
     };
-    if planner.is_in_transaction && ["compaction", "maintain", "upkeep"].contains(&found.module) {
+    let is_staged = ["adopt", "history", "verify"].contains(&found.module);
+    if planner.is_in_transaction && !is_staged && name != "dropped_tables" {
         return plan_err!("{name} commits on its own, so it cannot run inside a transaction");
     }
     let arguments = Arguments::evaluate(planner, found, arguments).await?;
@@ -110,6 +121,27 @@ pub(super) async fn call(
 fn numbers<const N: usize>(columns: [(&str, Option<i64>); N]) -> Result<RecordBatch> {
     let column = |(name, value)| (name, Arc::new(Int64Array::from(vec![value])) as ArrayRef);
     Ok(RecordBatch::try_from_iter(columns.map(column))?)
+}
+
+/// A column of instants, from milliseconds since 1970.
+fn times(millis: impl Iterator<Item = Option<i64>>) -> ArrayRef {
+    let micros = millis.map(|time| time?.checked_mul(1000));
+    Arc::new(TimestampMicrosecondArray::from_iter(micros).with_timezone(UTC))
+}
+
+fn texts<T: AsRef<str>>(values: impl Iterator<Item = Option<T>>) -> ArrayRef {
+    Arc::new(StringArray::from_iter(values))
+}
+
+fn amounts(values: impl Iterator<Item = u64>) -> ArrayRef {
+    Arc::new(Int64Array::from_iter_values(
+        values.map(|value| value as i64),
+    ))
+}
+
+/// Some names with commas between them, or NULL for none.
+fn joined(names: &[String]) -> Option<String> {
+    (!names.is_empty()).then(|| names.join(", "))
 }
 
 fn counts<const N: usize>(columns: [(&str, u64); N]) -> Result<RecordBatch> {

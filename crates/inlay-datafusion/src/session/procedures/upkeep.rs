@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
+use datafusion::arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
 use datafusion::common::plan_err;
+use inlay_iceberg::SnapshotFate;
 
-use super::{Arguments, counts};
+use super::{Arguments, amounts, counts, joined, texts, times};
 use crate::Result;
 use crate::error::Lift;
 
-const DAY_MS: i64 = 86_400_000;
+pub(super) const DAY_MS: i64 = 86_400_000;
 
 /// An orphan must be this old to go, unless the user says otherwise.
 pub(super) const ORPHAN_AGE_MS: i64 = 3 * DAY_MS;
@@ -27,6 +28,15 @@ pub(super) async fn expire_snapshots(of: Arguments<'_>) -> Result<RecordBatch> {
         Some(count @ ..=0) => return plan_err!("retain_last must be at least 1, not {count}"),
         count => count.map(|count| count as usize),
     };
+    if of.flag("dry_run")? == Some(true) {
+        let (table, older_than) = (of.table().await?, of.time("older_than")?);
+        return forecast(
+            &table
+                .forecast_expiry(older_than, retain_last)
+                .await
+                .lift()?,
+        );
+    }
     let (warehouse, name) = (of.planner.transaction.warehouse(), of.name()?);
     let expired = warehouse
         .expire_snapshots(&name, of.time("older_than")?, retain_last)
@@ -47,6 +57,35 @@ pub(super) async fn expire_snapshots(of: Arguments<'_>) -> Result<RecordBatch> {
         ("deleted_statistics_files_count", expired.statistics_files),
         ("deleted_index_files_count", expired.index_files),
     ])
+}
+
+/// The result of a dry run of an expiry.
+fn forecast(fates: &[SnapshotFate]) -> Result<RecordBatch> {
+    let (all, snapshots) = (fates.iter(), fates.iter().map(|fate| &fate.snapshot));
+    let ids = Int64Array::from_iter_values(snapshots.clone().map(|one| one.snapshot_id()));
+    let expires = BooleanArray::from_iter(all.clone().map(|fate| Some(fate.expires)));
+    Ok(RecordBatch::try_from_iter([
+        ("snapshot_id", Arc::new(ids) as ArrayRef),
+        (
+            "committed_at",
+            times(snapshots.clone().map(|one| Some(one.timestamp_ms()))),
+        ),
+        (
+            "operation",
+            texts(snapshots.map(|one| Some(one.summary().operation.as_str()))),
+        ),
+        ("expires", Arc::new(expires)),
+        (
+            "held_by",
+            texts(all.clone().map(|fate| joined(&fate.held_by))),
+        ),
+        (
+            "dropped_refs",
+            texts(all.clone().map(|fate| joined(&fate.dropped_refs))),
+        ),
+        ("files_count", amounts(all.clone().map(|fate| fate.files))),
+        ("bytes_count", amounts(all.map(|fate| fate.bytes))),
+    ])?)
 }
 
 pub(super) async fn remove_orphan_files(of: Arguments<'_>) -> Result<RecordBatch> {

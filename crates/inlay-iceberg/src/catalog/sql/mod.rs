@@ -319,6 +319,18 @@ impl Catalog for SqlCatalog {
         Ok(Arc::new(Glance::new(self.clone())))
     }
 
+    async fn pointers_of_others(&self) -> Result<Vec<(Name, Pointer)>> {
+        let read = "SELECT table_namespace, table_name, metadata_location FROM iceberg_tables WHERE catalog_name <> $1";
+        let catalog = self.clone();
+        let rows = apart(async move { Ok(catalog.database.rows(read, &[&catalog.name]).await?) });
+        let entry = |row: Vec<Option<String>>| {
+            let [namespace, name, file] = row.try_into().ok()?;
+            let pointer = Pointer::new(Kind::Table, file?);
+            Some((Name::new(namespace?, name?), pointer))
+        };
+        Ok(rows.await?.into_iter().filter_map(entry).collect())
+    }
+
     async fn commit(&self, change: &CatalogChange) -> Result<()> {
         let (catalog, change) = (self.clone(), change.clone());
         apart(async move { catalog.write(&change).await }).await

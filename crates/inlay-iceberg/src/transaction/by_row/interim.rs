@@ -59,6 +59,16 @@ impl Divergence<'_> {
 }
 
 impl Commit {
+    /// A snapshot that has its parent, or never had one.
+    pub(super) fn of(table: &Table, snapshot: &SnapshotRef) -> Result<Self> {
+        let at = |id| table.at(&Selector::Snapshot(id));
+        Ok(Self {
+            snapshot: snapshot.clone(),
+            before: snapshot.parent_snapshot_id().map(at).transpose()?,
+            after: at(snapshot.snapshot_id())?,
+        })
+    }
+
     fn property(&self, key: &str) -> Option<&str> {
         let properties = &self.snapshot.summary().additional_properties;
         properties.get(key).map(String::as_str)

@@ -4,6 +4,7 @@
 //! - [`reads`] tests the rows that those commits changed against what the transaction's scans wanted.
 //! - [`claims`] follows the rows that the transaction changes through those commits, to where they are now.
 //! - [`intents`] works those claims out from the transaction's files, and [`rebase`] carries them out anew.
+//! - [`transplant`] does the same with a snapshot of another branch.
 //! - [`values`] recognises a row that moved without a record, and [`naming`] tells the user which row conflicts.
 //!
 //! A splice records where its rows go. A compaction, a fold and a merge of carriers do not, so a row
@@ -17,6 +18,7 @@ mod naming;
 mod reads;
 mod rebase;
 mod step;
+mod transplant;
 mod values;
 
 use crate::ErrorCause::{Damage, Data, Statement};
@@ -24,6 +26,7 @@ use crate::{Error, Result};
 
 pub(super) use self::interim::READ_BEFORE_APPEND;
 pub use self::reads::RowFilter;
+pub(crate) use self::transplant::transplant;
 
 /// The most rows that are followed or compared, at about 100 bytes of memory each.
 const MOST_ROWS: u64 = 4 << 20;

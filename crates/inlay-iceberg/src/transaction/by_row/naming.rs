@@ -93,7 +93,7 @@ impl Touched<'_> {
     }
 
     /// Its primary key, or else its first values and its place.
-    async fn name(&self, table: &Table) -> Result<String> {
+    pub(super) async fn name(&self, table: &Table) -> Result<String> {
         let (key, all) = (primary_key(table)?, table.stored_columns()?);
         let plain = (all[..table.lineage_columns().start].iter())
             .filter(|column| !column.data_type().is_nested() && !is_unreadable(column));

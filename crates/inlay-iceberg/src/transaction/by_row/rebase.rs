@@ -12,7 +12,7 @@ use crate::table::Partition;
 use crate::transaction::conflicts::Divergence;
 use crate::{Debts, Error, FileChange, FileChanges, Result, Selector, Table, Version, Writer};
 
-const THREADS: usize = 2;
+pub(super) const THREADS: usize = 2;
 
 impl Divergence<'_> {
     /// The same changes of rows as `changes`, for the head of the branch as it is now. `None` if they fit as they are.
@@ -126,7 +126,7 @@ async fn own_steps(
     Ok(Step::between(base, &before, &after, &splices.collect()))
 }
 
-fn with_changes(table: &Table, branch: &str, changes: &FileChanges) -> Result<Version> {
+pub(super) fn with_changes(table: &Table, branch: &str, changes: &FileChanges) -> Result<Version> {
     let table = Table {
         pending: [(branch.to_owned(), Arc::new(changes.delta()))].into(),
         ..table.clone()

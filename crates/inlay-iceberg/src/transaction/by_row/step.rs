@@ -9,7 +9,7 @@ use crate::change::{positions_after, positions_before};
 use crate::{LiveFile, Result, RowMapping, Table};
 
 /// A file that was added, dropped, spliced or given other delete files. Each side has its own deletes.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Step {
     pub(super) before: Option<Arc<LiveFile>>,
     pub(super) after: Option<Arc<LiveFile>>,
@@ -116,12 +116,12 @@ impl Step {
     }
 }
 
-fn has_same_deletes(a: &LiveFile, b: &LiveFile) -> bool {
+pub(super) fn has_same_deletes(a: &LiveFile, b: &LiveFile) -> bool {
     a.deletes.len() == b.deletes.len()
         && (a.deletes.iter()).all(|own| b.deletes.iter().any(|other| own.key() == other.key()))
 }
 
-async fn live_rows(table: &Table, file: &Arc<LiveFile>) -> Result<RoaringTreemap> {
+pub(super) async fn live_rows(table: &Table, file: &Arc<LiveFile>) -> Result<RoaringTreemap> {
     let mut all = RoaringTreemap::new();
     all.insert_range(0..file.rows());
     Ok(all - &table.deleted_rows(file).await?.0)

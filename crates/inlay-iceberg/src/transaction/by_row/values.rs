@@ -26,6 +26,8 @@ pub(super) struct Search<'a, T> {
     wanted: HashMap<Fingerprint, Vec<T>>,
     /// The fingerprints of their [`key_columns`].
     keys: HashSet<Fingerprint>,
+    /// Whether rows are alike although different commits changed them last.
+    is_across_branches: bool,
 }
 
 impl<'a, T> Search<'a, T> {
@@ -34,7 +36,22 @@ impl<'a, T> Search<'a, T> {
             table,
             wanted: HashMap::new(),
             keys: HashSet::new(),
+            is_across_branches: false,
         }
+    }
+
+    /// For rows that got their values on two branches, and so have two sequence numbers in format 3.
+    pub(super) fn across_branches(table: &'a Table) -> Self {
+        Self {
+            is_across_branches: true,
+            ..Self::new(table)
+        }
+    }
+
+    fn columns(&self) -> Result<Fields> {
+        let all = all_columns(self.table)?;
+        let skipped = usize::from(self.is_across_branches && self.table.has_lineage());
+        Ok(all[..all.len() - skipped].into())
     }
 
     /// Asks for these rows of a file. `note` is called with the position of each, in order.
@@ -44,14 +61,14 @@ impl<'a, T> Search<'a, T> {
         rows: &RoaringTreemap,
         mut note: impl FnMut(u64) -> T,
     ) -> Result<()> {
-        let table = self.table;
+        let (table, columns) = (self.table, self.columns()?);
         let add_key = |_, key| _ = self.keys.insert(key);
         fingerprints(table, file, key_columns(table)?, rows, add_key).await?;
         let add = |position, row| {
             let twins = self.wanted.entry(row);
             (twins.or_insert_with(|| Vec::with_capacity(1))).push(note(position))
         };
-        fingerprints(table, file, all_columns(table)?, rows, add).await
+        fingerprints(table, file, columns, rows, add).await
     }
 
     /// Takes one wanted row for each of these that equals it, and returns its note with that position.
@@ -64,6 +81,7 @@ impl<'a, T> Search<'a, T> {
         if self.wanted.is_empty() {
             return Ok(found);
         }
+        let columns = self.columns()?;
         let sift = |position, key| likely.extend(self.keys.contains(&key).then_some(position));
         fingerprints(table, file, key_columns(table)?, rows, sift).await?;
         let take = |position, row| {
@@ -74,7 +92,7 @@ impl<'a, T> Search<'a, T> {
                 }
             }
         };
-        fingerprints(table, file, all_columns(table)?, &likely, take).await?;
+        fingerprints(table, file, columns, &likely, take).await?;
         Ok(found)
     }
 
