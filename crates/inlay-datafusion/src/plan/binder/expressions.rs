@@ -1,8 +1,8 @@
 //! The names within expressions.
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArguments, Ident,
-    Subscript, Value, VisitMut,
+    AccessExpr, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArguments, Ident, Subscript, Value, VisitMut,
 };
 
 use super::nesting::Nesting;
@@ -60,6 +60,7 @@ impl Binder<'_> {
     fn expression(&mut self, expr: &mut Expr, scope: &Scope<'_>) -> Result<()> {
         self.expand_macro(expr, scope)?;
         self.fill_interval(expr);
+        self.column_as_unit(expr, scope)?;
         self.rows(expr, Wanted::Value, false)?;
         crate::functions::respell(expr, &self.context)?;
         ignored::in_expression(expr, &self.context)?;
@@ -109,15 +110,36 @@ impl Binder<'_> {
         Ok(())
     }
 
+    /// `date_trunc` takes its unit from a column too. So a column called `day` comes before the unit of that name.
+    fn column_as_unit(&self, expr: &mut Expr, scope: &Scope<'_>) -> Result<()> {
+        if let Expr::Function(Function {
+            name,
+            args: FunctionArguments::List(list),
+            ..
+        }) = expr
+            && let [
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Identifier(unit))),
+                _,
+            ] = &mut list.args[..]
+            && ["date_trunc", "datetrunc", "date_part", "datepart"]
+                .contains(&&*name.to_string().to_lowercase())
+            && let Some(Meaning::Column(_, mut spelled)) =
+                scope.column(std::slice::from_ref(unit))?
+        {
+            *unit = spelled.swap_remove(spelled.len() - 1);
+        }
+        Ok(())
+    }
+
     /// In `INTERVAL $n DAY`, a parameter that is text means what a string there would.
     fn fill_interval(&self, expr: &mut Expr) {
         if let Expr::Interval(interval) = expr
-            && let Expr::Value(written) = &mut *interval.value
+            && let Expr::Value(written) = without_parentheses(&interval.value)
             && let Value::Placeholder(name) = &written.value
             && let Some(given) = self.context.planner.values.get(name)
             && let Some(Some(text)) = given.value.try_as_str()
         {
-            written.value = Value::SingleQuotedString(text.to_owned());
+            *interval.value = Expr::value(Value::SingleQuotedString(text.to_owned()));
         }
     }
 
@@ -171,6 +193,13 @@ fn parameter(name: &str) -> Expr {
         }
     }
     parameter
+}
+
+fn without_parentheses(mut expr: &Expr) -> &Expr {
+    while let Expr::Nested(inner) = expr {
+        expr = inner;
+    }
+    expr
 }
 
 pub(super) fn subscript(field: Ident) -> AccessExpr {
