@@ -110,6 +110,7 @@ WRITES = {
     "CALL system.expire_snapshots('t', now())": "expire_snapshots",
     "CALL system.remove_orphan_files('t')": "remove_orphan_files",
     "CALL system.maintain()": "maintain",
+    "CALL system.erase('t', 'n = 1')": "erase",
     "CALL system.relocate()": "relocate",
 }
 
@@ -124,6 +125,10 @@ def test_read_only_refuses_each_write_by_name_and_changes_nothing(local, tmp_pat
         f"COPY t TO '{tmp_path}/t.csv'",
         "EXPLAIN FROM t",
         "CALL system.verify_table('t')",
+        "CALL system.expire_snapshots('t', now(), dry_run => true)",
+        "CALL system.remove_orphan_files('t', dry_run => true)",
+        "CALL system.purge_dropped_tables(dry_run => true)",
+        "CALL system.erase('t', 'n = 1', dry_run => true)",
     )
     assert reader.value("BEGIN", "SELECT sum(n) FROM t", "COMMIT") == 3
     assert contents(local.folder) == before
@@ -141,6 +146,13 @@ def test_read_only_has_temporary_tables(local):
         "DROP TABLE own",
     ) == [(6,)]
     assert contents(local.folder) == before
+
+
+def test_read_only_does_not_take_the_tables_of_another_catalog_for_dropped(local):
+    local.run("CREATE TABLE gone AS SELECT 1 AS n", "DROP TABLE gone")
+    local.given("--catalog-name", "other").run("CREATE TABLE theirs AS SELECT 1 AS n")
+    [dropped] = local.given("--read-only").run("CALL system.dropped_tables()")
+    assert "gone" in dropped[0]
 
 
 def test_read_only_does_not_note_where_a_catalog_is(local, tmp_path):

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use iceberg::spec::TableMetadata;
 
 use super::Warehouse;
-use crate::catalog::{Catalog, CatalogChange, CatalogState, Database, Name, SqlCatalog};
+use crate::catalog::{Catalog, CatalogChange, CatalogState, Database, Name, Pointer, SqlCatalog};
 use crate::error::invalid;
 use crate::storage::{NewFile, Storage, StoredFile, local_path, location};
 use crate::{Error, Result};
@@ -124,6 +124,10 @@ impl Catalog for ReadOnly<dyn Catalog> {
 
     async fn glance(&self) -> Result<Arc<dyn CatalogState>> {
         self.0.glance().await
+    }
+
+    async fn pointers_of_others(&self) -> Result<Vec<(Name, Pointer)>> {
+        self.0.pointers_of_others().await
     }
 
     async fn stage(&self, _: &Name, _: &TableMetadata) -> Result<Option<Bytes>> {
