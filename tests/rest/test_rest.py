@@ -55,7 +55,10 @@ def test_a_drop_keeps_the_files_on_a_server_that_purges_by_default(rest):
     rest.run(TWO_TABLES[0])
     before = rest.files()
     rest.run("DROP TABLE a")
-    assert rest.files() == before
+    after = rest.files()
+    [note] = after.keys() - before.keys()
+    assert "/_inlay/dropped-" in note
+    assert after == before | {note: after[note]}
 
 
 @pytest.mark.parametrize("in_one_commit", [False, True])
