@@ -220,6 +220,21 @@ def test_beside_writers(local, mode):
     assert "inlay.erasing-until" not in dict(local.run("SHOW TBLPROPERTIES t"))
 
 
+@pytest.mark.parametrize(("until_ms", "helps"), [(2**62, True), (1, False)])
+def test_writers_encode_whole_files_while_an_erasure_asks(local, until_ms, helps):
+    local.run(
+        """CREATE TABLE t TBLPROPERTIES ('inlay.rewrite' = 'auto', 'inlay.defer-from-bytes' = '0')
+        AS SELECT value AS id, 0 AS n FROM range(200)"""
+    )
+    with local.pyiceberg() as catalog, catalog.load_table("default.t").transaction() as change:
+        change.set_properties({"inlay.erasing-until": str(until_ms)})
+    local.run("UPDATE t SET n = 1 WHERE id = 1")
+    copied = "SELECT max(summary['inlay.bytes-copied']) FROM t.snapshots"
+    assert local.run(copied, "SELECT count(*) FROM t.files") == [("0",), (1 if helps else 3,)]
+    local.run(erase("id = 2"))
+    assert "inlay.erasing-until" not in dict(local.run("SHOW TBLPROPERTIES t"))
+
+
 def test_an_open_transaction_cannot_bring_the_person_back(local):
     populate(local)
     with local.paused(["BEGIN", "UPDATE t SET n = -1 WHERE id = 2"], ["COMMIT"]) as resume:
