@@ -1,4 +1,4 @@
-"""The statements that Inlay spells out for DataFusion, on random rows with many NULLs and repeats."""
+"""The statements that Inlay spells out for DataFusion, on random rows with NULLs and repeats."""
 
 from random import Random
 
@@ -10,7 +10,7 @@ ROW_IN = (
     f"CASE WHEN EXISTS (FROM ({MAY_EQUAL}) WHERE equal) THEN true "
     f"WHEN NOT EXISTS (FROM ({MAY_EQUAL}) WHERE equal IS NULL) THEN false END"
 )
-"""DuckDB's own IN takes a NULL within a row for a value, so it is given the standard's definition."""
+"""DuckDB's own IN takes a NULL in a row for a value, so it is given the standard's definition."""
 
 QUERIES = [
     ("SELECT k, (a, b) IN (SELECT a, b FROM r) AS x FROM l", f"SELECT k, {ROW_IN} FROM l"),
