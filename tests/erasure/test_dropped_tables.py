@@ -133,3 +133,15 @@ def test_a_copy_of_the_warehouse_leaves_the_original_alone(local, tmp_path):
     before = local.files()
     copy.run("CALL system.relocate()", PURGE)
     assert (folders(copy), local.files()) == (["live"], before)
+
+
+def test_a_table_that_another_catalog_took_on_from_an_earlier_version(local, tmp_path):
+    local.run(*create("t"))
+    first = max((folder_of(local, "t") / "metadata").glob("*.metadata.json"))
+    local.run("INSERT INTO t VALUES (2)", "INSERT INTO t VALUES (3)", "DROP TABLE t")
+    other = Warehouse(local.binary, tmp_path / "other")
+    other.run(f"CALL system.register_table('t', '{first}')", "INSERT INTO t VALUES (4)")
+    [row] = local.run(LIST)
+    assert "may be in another catalog" in row[5]
+    assert local.run(PURGE) == []
+    assert other.run("FROM t ORDER BY id") == [(1,), (4,)]

@@ -118,3 +118,13 @@ def test_files_that_others_left_in_the_folder(local):
     backup.unlink()
     local.run(erase(ADA.condition(), allow_recent=True))
     assert traces(local.folder, ADA.email, ADA.old_email) == set()
+
+
+def test_a_parquet_backup_in_the_folder(local):
+    local.run(CREATE, INSERT, RENAME)
+    file = data_file(local)
+    backup = file.parent.parent / "backup" / "people-2025.parquet"
+    backup.parent.mkdir()
+    shutil.copy(file, backup)
+    assert str(backup) in refusal(local)
+    assert backup.exists()

@@ -232,13 +232,22 @@ async fn tables_in(
             continue;
         };
         let (name, mut newest) = (Name::new(&note.namespace, &note.name), None);
-        for file in &metadata {
-            let outline = Outline::load(io, &Pointer::new(Kind::Table, (*file).clone())).await;
-            let outline = outline.map(Some).or_else(Error::unless_lost)?;
-            if outline.is_some_and(|of| of.table_uuid == note.table_uuid) {
-                newest = Some(*file);
-                break;
+        // Two catalogs that go on from one version each number their next file alike.
+        let mut is_forked = false;
+        for alike in metadata.chunk_by(|one, other| version_of(one) == version_of(other)) {
+            if newest.is_some() && alike.len() == 1 {
+                continue;
             }
+            let mut count = 0;
+            for file in alike {
+                let outline = Outline::load(io, &Pointer::new(Kind::Table, (*file).clone())).await;
+                let outline = outline.map(Some).or_else(Error::unless_lost)?;
+                if outline.is_some_and(|of| of.table_uuid == note.table_uuid) {
+                    newest = newest.or(Some(*file));
+                    count += 1;
+                }
+            }
+            is_forked |= count > 1;
         }
         let table = match newest {
             Some(file) => Some(load(name.clone(), file).await?),
@@ -249,7 +258,10 @@ async fn tables_in(
             name: Some(name),
             dropped_ms: Some(note.dropped_ms),
             doubt: (newest.is_some_and(is_later))
-                .then_some("it was written to after its drop, so it may be in another catalog"),
+                .then_some("it was written to after its drop, so it may be in another catalog")
+                .or(is_forked.then_some(
+                    "two of its metadata files have one version, so it may be in another catalog",
+                )),
             ..entry(note.table_uuid, table)
         });
     }

@@ -100,9 +100,21 @@ impl Table {
             of_picked(STAGED_AS),
         );
         let is_same = |id: &String| *id == own || Some(id) == source;
+        // A pick may itself be picked. The bound ends a circle in damaged metadata.
+        let origin = |id: i64| {
+            let source_of = |id: &i64| {
+                entry(self.metadata.snapshot_by_id(*id)?, SOURCE)?
+                    .parse()
+                    .ok()
+            };
+            std::iter::successors(Some(id), source_of)
+                .take(1_000)
+                .last()
+        };
         let has_it = |one: &&SnapshotRef| {
             is_same(&one.snapshot_id().to_string())
                 || entry(one, SOURCE).is_some_and(is_same)
+                || origin(one.snapshot_id()) == origin(snapshot_id)
                 || staged_as.is_some() && entry(one, PUBLISHED_AS) == staged_as
         };
         let mut on_main = self.ancestors(self.metadata.current_snapshot_id());

@@ -3,7 +3,7 @@
 //! - [`text`]: looks into a text without building its values, so numbers keep their digits.
 //! - [`path`]: the way to a value within a text.
 //! - [`extract`]: the kernels that find and describe values.
-//! - [`typed`]: `from_json`.
+//! - [`typed`]: the kernel of `from_json`.
 //! - [`print`]: `to_json`, `json_object` and `json_array`.
 
 mod extract;

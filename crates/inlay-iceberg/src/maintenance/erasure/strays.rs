@@ -37,8 +37,14 @@ pub(super) fn may_be_pending(file: &str, written: SystemTime) -> bool {
             after_uuid(name).is_some_and(|end| OWN_ENDINGS.iter().any(|own| end.starts_with(own)))
         }
     };
-    let has_uuid = (name.char_indices()).any(|(at, _)| after_uuid(&name[at..]).is_some());
-    has_uuid && !own && !is_metadata(name) && written.elapsed().unwrap_or_default() < LONGEST_WRITE
+    has_uuid(name)
+        && !own
+        && !is_metadata(name)
+        && written.elapsed().unwrap_or_default() < LONGEST_WRITE
+}
+
+fn has_uuid(name: &str) -> bool {
+    (name.char_indices()).any(|(at, _)| after_uuid(&name[at..]).is_some())
 }
 
 fn after_uuid(text: &str) -> Option<&str> {
@@ -56,7 +62,9 @@ pub(super) fn is_unknown(file: &StoredFile, folder: &str) -> bool {
         || checked_by(&file.location).is_some()
         || name == "version-hint.text"
         || is_drop_note(path);
-    !has_no_rows && (!may_be_of_table(path) || path.contains(UNADDRESSABLE))
+    let top = path.split('/').find(|part| !part.is_empty());
+    let is_apart = !matches!(top, Some("data" | "metadata" | "_inlay")) && !has_uuid(name);
+    !has_no_rows && (is_apart || !may_be_of_table(path) || path.contains(UNADDRESSABLE))
 }
 
 /// The file that this one is Hadoop's checksum of.
