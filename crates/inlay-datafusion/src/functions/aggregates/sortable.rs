@@ -3,8 +3,6 @@
 use std::sync::LazyLock;
 
 use datafusion::arrow::array::{ArrayRef, new_null_array};
-use datafusion::arrow::compute::is_null;
-use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::utils::normalize_float_zero;
@@ -45,13 +43,7 @@ impl Sortable {
         let rows: Vec<_> = all
             .map(|one| one.map_or(self.null.row(0), |one| parser.parse(one)))
             .collect();
-        let values = self.converter.convert_rows(rows)?.swap_remove(0);
-        if values.null_count() == 0 || !values.data_type().is_temporal() {
-            return Ok(values);
-        }
-        // The least integer lies under each NULL, and a cast to a finer unit would overflow on it.
-        let nulls = new_null_array(values.data_type(), values.len());
-        Ok(zip(&is_null(&values)?, &nulls, &values)?)
+        Ok(self.converter.convert_rows(rows)?.swap_remove(0))
     }
 }
 

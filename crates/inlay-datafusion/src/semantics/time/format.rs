@@ -17,6 +17,7 @@ use datafusion::logical_expr::{
 
 use super::function::{Arguments, is_built_in};
 use super::pattern::{self, Case, Offset, Piece};
+use super::spans::nanos_of_day;
 use super::zone::{SECOND_NANOS, TIMESTAMP, Zone, cast, label, out_of_range, rate, ticks};
 use crate::Result;
 
@@ -167,7 +168,7 @@ fn as_timestamps(values: &ArrayRef, pieces: &[Piece], pattern: &str) -> Result<A
             exec_err!("the pattern '{pattern}' has parts of a date, which a TIME lacks")
         }
         DataType::Time32(_) | DataType::Time64(_) => {
-            let nanos = ticks(&cast(values, &DataType::Time64(TimeUnit::Nanosecond))?)?;
+            let nanos = nanos_of_day(values)?;
             cast(&nanos, &DataType::Timestamp(TimeUnit::Nanosecond, None))
         }
         _ => cast(values, &TIMESTAMP),

@@ -25,12 +25,22 @@ pub(super) fn is_time_of_day(of: &DataType) -> bool {
     matches!(of, DataType::Time32(_) | DataType::Time64(_))
 }
 
+/// Arrow's cast also multiplies what lies under a NULL, where `min` leaves the greatest integer.
+pub(super) fn nanos_of_day(times: &ArrayRef) -> Result<Int64Array> {
+    match times.data_type() {
+        DataType::Time64(TimeUnit::Microsecond) => {
+            Ok(ticks(times)?.unary(|micros| micros.wrapping_mul(1000)))
+        }
+        _ => ticks(&cast(times, &DataType::Time64(TimeUnit::Nanosecond))?),
+    }
+}
+
 /// A difference becomes days and a time, as in PostgreSQL. Arrow's cast makes it all nanoseconds,
 /// and NULL beyond 292 years (datafusion#1360).
 pub(super) fn intervals(spans: &ArrayRef) -> Result<IntervalMonthDayNanoArray> {
     let of = spans.data_type();
     if is_time_of_day(of) {
-        let nanos = ticks(&cast(spans, &DataType::Time64(TimeUnit::Nanosecond))?)?;
+        let nanos = nanos_of_day(spans)?;
         return Ok(nanos.unary(|nanos| IntervalMonthDayNano::new(0, 0, nanos)));
     }
     if !matches!(of, DataType::Duration(_)) {
