@@ -7,15 +7,16 @@ use datafusion::functions_aggregate::string_agg::string_agg_udaf;
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArgumentClause, FunctionArgumentList, FunctionArguments, Ident, Interval,
-    LambdaFunction, LambdaFunctionParameter, LambdaSyntax, ObjectNamePart, OneOrManyWithParens,
-    Subscript, UnaryOperator, Value, Values, visit_expressions_mut,
+    FunctionArgumentClause, FunctionArguments, Ident, Interval, LambdaFunction,
+    LambdaFunctionParameter, LambdaSyntax, ObjectNamePart, OneOrManyWithParens, Subscript,
+    UnaryOperator, Value, Values, visit_expressions_mut,
 };
 
 use crate::Result;
 use crate::error::unsupported;
 use crate::semantics::expansion::is_expansion;
 use crate::semantics::time::units::Unit;
+use crate::syntax::build::call;
 
 /// Other engines' names for what no registry can give a second name.
 pub(super) const OTHER_NAMES: [(&str, &str); 8] = [
@@ -64,10 +65,10 @@ pub(crate) fn respell(expr: &mut Expr, context: &dyn ContextProvider) -> Result<
         } => {
             let may_fail = matches!(kind, CastKind::Cast | CastKind::DoubleColon);
             let name = if may_fail { "json" } else { "try_parse_json" };
-            *expr = call(name, *value.clone());
+            *expr = call(name, [*value.clone()]);
         }
         Expr::TypedString(typed) if typed.data_type == DataType::JSON => {
-            *expr = call("json", Expr::Value(typed.value.clone()));
+            *expr = call("json", [Expr::Value(typed.value.clone())]);
         }
         _ => {}
     }
@@ -100,23 +101,6 @@ pub(crate) fn respell_values(values: &mut Values) {
 
 fn text(value: &str) -> Expr {
     Expr::value(Value::SingleQuotedString(value.to_owned()))
-}
-
-fn call(name: &str, argument: Expr) -> Expr {
-    Expr::Function(Function {
-        name: vec![Ident::new(name)].into(),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args: vec![FunctionArg::Unnamed(argument.into())],
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
 }
 
 /// Whether it is like `INTERVAL (n + 1) DAY`, whose count is no literal.
