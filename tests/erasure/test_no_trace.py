@@ -54,6 +54,10 @@ def test_rows_that_were_deleted_and_expired_long_before(local, mode):
     local.run(apply(event(ADA, "", "", "", 9, "d")), EXPIRE)
     local.run("CALL system.remove_orphan_files('t', now(), allow_recent => true)")
     assert {"page", "bloom filter", "index"} <= places(local.folder, *ADA.values())
+    both = erase(f"id = {ADA.id} AND {ADA.condition()}", dry_run=True)
+    # A hidden row still tells whose the key is.
+    assert ("keeps 1 of the keys that where names" in local.warnings(both)) == (mode == "pages")
+    assert local.warnings(erase(f"id = {BOB.id} AND {ADA.condition()}", dry_run=True)) == ""
     assert [row[1] for row in local.run(erase(f"id = {ADA.id} OR {ADA.condition()}"))] == [0, 1]
     assert traces(local.folder, *ADA.values()) == set()
     assert local.run(f"SELECT email FROM t WHERE id = {BOB.id}") == [(BOB.email,)]

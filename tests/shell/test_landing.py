@@ -151,6 +151,67 @@ def test_a_changed_file_is_named_and_a_touched_or_moved_one_is_known(table, land
     assert ids(table, landing.copy()) == [1, 1, 2, 3, 4]
 
 
+def test_a_file_is_known_in_the_archive_when_another_takes_its_place(table, landing):
+    a = landing.put("a", 1)
+    table.run(landing.copy())
+    (landing.folder / "done").mkdir()
+    a.rename(landing.folder / "done/a.csv")
+    landing.put("a", 2, 3)
+    assert "a.csv has changed since it was loaded" in table.warnings(landing.copy())
+    assert ids(table) == [1]
+
+
+def test_a_file_with_links_to_it_is_loaded_once(table, landing):
+    (landing.folder / "year").mkdir()
+    (landing.folder / "current").symlink_to("year")
+    for turn in (1, 2):
+        latest = landing.folder / "latest.csv"
+        latest.unlink(missing_ok=True)
+        latest.symlink_to(landing.put(f"year/{turn}", turn))
+        assert table.warnings(landing.copy(), landing.copy()) == ""
+    assert ids(table) == [1, 2]
+
+
+def test_the_same_bytes_are_new_in_the_folder_of_another_day(local, landing):
+    local.run("CREATE TABLE t (id BIGINT, day INT)")
+    (landing.folder / "day=1").mkdir()
+    landing.put("day=1/part", 7)
+    local.run(landing.copy())
+    (landing.folder / "day=1").rename(landing.folder / "day=2")
+    assert local.run(landing.copy(), "FROM t ORDER BY day") == [(7, 1), (7, 2)]
+
+
+def test_a_glob_leaves_out_unfinished_folders_and_a_folder_names_unknown_endings(table, landing):
+    for id, folder in enumerate(["_temporary", "_mine", "done"]):
+        (landing.folder / folder).mkdir()
+        landing.put(f"{folder}/part", id)
+    load = f"COPY t FROM '{landing.folder}/{{}}' (new_files_only true)".format
+    assert ids(table, load("**/*.csv")) == [2]
+    assert ids(table, load("**/_mine/*.csv")) == [1, 2]
+    for name in ("_SUCCESS", "b.csv.part"):
+        (landing.folder / name).write_text("id\n9\n")
+    assert table.warnings(landing.copy()) == ""
+    (landing.folder / "b.dat").write_text("id\n9\n")
+    assert "b.dat is not loaded" in table.warnings(landing.copy())
+
+
+def test_bad_rows_of_a_temporary_table_can_go_to_a_lasting_one(local, landing):
+    landing.put("a", 1, "x")
+    local.run("CREATE TEMP TABLE t (id BIGINT)", landing.copy(more=", bad_rows 'default.bad'"))
+    assert local.value("SELECT text FROM bad") == "x"
+
+
+def test_a_rollback_warns_if_it_cannot_tell_which_files_were_had(table, landing):
+    landing.put("a", 1)
+    table.run(landing.copy())
+    with table.pyiceberg() as catalog:
+        catalog.load_table("default.t").append(pa.table({"id": [2]}))
+    landing.put("b", 3)
+    table.run(landing.copy(), "CALL system.expire_snapshots('t', now(), retain_last => 2)")
+    back = f"CALL system.rollback_to_snapshot('t', {snapshots(table)[0]})"
+    assert "still leaves out the files that were loaded after it" in table.warnings(back)
+
+
 def test_a_file_that_grows_while_it_is_read_fails_the_load(table, landing):
     file = landing.put("a", *range(200_000))
     with table.start(landing.copy()) as process, file.open("ab", buffering=0) as writer:

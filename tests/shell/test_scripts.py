@@ -128,10 +128,29 @@ def test_read_only_refuses_each_write_by_name_and_changes_nothing(local, tmp_pat
         "CALL system.expire_snapshots('t', now(), dry_run => true)",
         "CALL system.remove_orphan_files('t', dry_run => true)",
         "CALL system.purge_dropped_tables(dry_run => true)",
+        "CALL system.maintain(dry_run => true)",
         "CALL system.erase('t', 'n = 1', dry_run => true)",
     )
     assert reader.value("BEGIN", "SELECT sum(n) FROM t", "COMMIT") == 3
     assert contents(local.folder) == before
+
+
+def test_a_parameter_can_ask_for_a_dry_run(local):
+    local.run("CREATE TABLE t AS SELECT 1 AS n")
+    erase = "CALL system.erase('t', 'n = 1', dry_run => $dry)"
+    assert "must be true or false" in local.given("--param", "dry=perhaps").refusal(erase)
+    for dry, left in [("true", 1), ("FALSE", 0)]:
+        local.given("--param", f"dry={dry}").run(erase)
+        assert local.value("SELECT count(*) FROM t") == left
+
+
+def test_read_only_on_shared_catalogs(shared, rest):
+    for warehouse in (shared, rest):
+        warehouse.run("CREATE TABLE t AS SELECT 1 AS n")
+        before, reader = warehouse.files(), warehouse.given("--read-only")
+        for statement, name in WRITES.items():
+            assert f"read-only, so {name} is refused" in reader.refusal(statement)
+        assert (reader.value("FROM t"), warehouse.files()) == (1, before)
 
 
 def test_read_only_has_temporary_tables(local):

@@ -3,18 +3,20 @@
 //! A file is known by its path. Its size and time tell quickly that it is as it was, and where the time differs,
 //! its digest decides.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hasher;
 use std::io::{self, BufRead, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use datafusion::common::{exec_err, plan_err};
 use datafusion::execution::SessionState;
 use futures::{StreamExt, TryStreamExt, stream};
+use inlay_iceberg::hive::{self, Folder};
 use inlay_iceberg::{LoadedFile, LoadedFiles};
 use inlay_text::{Target, unreadable};
+use itertools::Itertools;
 use twox_hash::XxHash64;
 
 use super::input::Input;
@@ -60,8 +62,15 @@ impl NewFiles {
             return plan_err!("new_files_only needs files, and standard input is none");
         }
         let (path, warnings) = (from_home(path), warnings_of(state.config()));
-        let listing = Listing::of(state, &path, format).await?;
+        let mut listing = Listing::of(state, &path, format).await?;
         listing.check_place_exists()?;
+        listing.leave_out_hidden_folders();
+        let is_forgotten = |name: &&String| !file_name(name).starts_with('_') && is_finished(name);
+        if let Some(other) = listing.unknown.iter().find(is_forgotten) {
+            warnings.warn(format!(
+                "{path}: {other} is not loaded, since its ending is that of no known format; name such files with a glob"
+            ));
+        }
         if let Some(other) = listing.passed_over.first().filter(|_| format.is_none()) {
             warnings.warn(format!(
                 "{path}: only its Parquet files are loaded, and not {other}; name those with a glob, or by the option format"
@@ -86,22 +95,21 @@ impl NewFiles {
 
         let mut by_looks = HashMap::<_, Vec<_>>::new();
         for (address, old) in loaded.iter().filter(|_| !looks.is_empty()) {
-            by_looks
-                .entry((file_name(address), old))
-                .or_default()
-                .push(address);
+            by_looks.entry(old).or_default().push(address.as_str());
         }
         let (mut files, mut renewed) = (Vec::new(), LoadedFiles::new());
         for (file, now) in looks {
-            let twins = by_looks.get(&(file_name(&file.address), &now));
-            let is_moved =
-                is_local(&file) && twins.is_some_and(|old| is_one_of(&file.address, old));
+            let twins = by_looks.get(&now).filter(|_| is_local(&file));
+            let twins = twins.map_or(&[][..], Vec::as_slice);
             match loaded.get(&file.address) {
                 Some(old) if old.digest != now.digest => changed.push(file),
-                None if !is_moved => files.push((file, now)),
+                // A link is not remembered, since it may come to lead to another file.
+                None if is_linked_to_any(&file.address, twins) => skipped += 1,
+                None if !was_moved(&file.address, &now, twins) => files.push((file, now)),
                 Some(_) | None => drop(renewed.insert(file.address.clone(), now)),
             }
         }
+        keep_one_path_of_each(&mut files);
         if let [first, others @ ..] = &changed[..] {
             let others = match others.len() {
                 0 => String::new(),
@@ -163,11 +171,15 @@ impl NewFiles {
     }
 }
 
+fn is_finished(name: &str) -> bool {
+    let name = name.to_lowercase();
+    !UNFINISHED.iter().any(|ending| name.ends_with(ending))
+}
+
 fn is_ready(file: &Input, min_age: Option<Duration>) -> bool {
-    let name = file.name.to_lowercase();
     let age = SystemTime::now().duration_since(file.meta.last_modified.into());
     file.meta.size > 0
-        && !UNFINISHED.iter().any(|ending| name.ends_with(ending))
+        && is_finished(&file.name)
         && min_age.is_none_or(|least| age.unwrap_or_default() >= least)
 }
 
@@ -191,13 +203,52 @@ fn tag_of(file: &Input) -> String {
     }
 }
 
-/// Whether a local file is no copy of those that looked the same: they are gone, or a link leads from one of them to it.
-fn is_one_of(address: &str, twins: &[&String]) -> bool {
-    let real = |path: &str| Path::new(path).canonicalize().ok();
-    let is_gone =
-        |old: &&String| old.starts_with('/') && matches!(Path::new(old).try_exists(), Ok(false));
-    twins.iter().all(is_gone)
-        || real(address).is_some_and(|own| twins.iter().any(|old| real(old).as_ref() == Some(&own)))
+fn real_path(address: &str) -> Option<PathBuf> {
+    Path::new(address).canonicalize().ok()
+}
+
+/// Whether a local file is one of the `twins`, which are the loaded files that looked the same, under another path.
+fn is_linked_to_any(address: &str, twins: &[&str]) -> bool {
+    let is_same = |old: &&str| real_path(old).is_some_and(|old| Some(old) == real_path(address));
+    twins.iter().any(is_same)
+}
+
+/// Whether a local file is no copy of its twins, since it has their name and they have all left their places.
+fn was_moved(address: &str, looks: &LoadedFile, twins: &[&str]) -> bool {
+    // The same bytes are other rows in a folder that gives a column another value.
+    let own = hive::folders(address);
+    let disagrees =
+        |old: &Folder| (own.iter()).any(|now| now.column == old.column && now.value != old.value);
+    let is_namesake = |old: &&&str| {
+        file_name(old) == file_name(address) && !hive::folders(old).iter().any(disagrees)
+    };
+    let has_left = |old: &&str| match hash(old) {
+        Ok(digest) => digest != looks.digest,
+        Err(cause) => cause.kind() == io::ErrorKind::NotFound,
+    };
+    let mut namesakes = twins.iter().filter(is_namesake).peekable();
+    namesakes.peek().is_some() && namesakes.all(has_left)
+}
+
+/// Of the paths that lead to one local file, keeps that with the fewest links in it.
+fn keep_one_path_of_each(files: &mut Vec<(Arc<Input>, LoadedFile)>) {
+    let by_looks = files.iter().filter(|(file, _)| is_local(file));
+    let by_looks = by_looks.into_group_map_by(|(_, looks)| looks);
+    let mut spare = HashSet::new();
+    for twins in by_looks.values().filter(|twins| twins.len() > 1) {
+        let addresses = twins.iter().map(|(file, _)| &file.address);
+        let by_file = addresses.filter_map(|address| Some((real_path(address)?, address)));
+        for mut paths in by_file.into_group_map().into_values() {
+            paths.sort_by_key(|path| {
+                Path::new(path)
+                    .ancestors()
+                    .filter(|at| at.is_symlink())
+                    .count()
+            });
+            spare.extend(paths.into_iter().skip(1).cloned());
+        }
+    }
+    files.retain(|(file, _)| !spare.contains(&file.address));
 }
 
 async fn described(file: Arc<Input>) -> Result<(Arc<Input>, LoadedFile)> {

@@ -73,6 +73,8 @@ pub(super) struct Listing<'a> {
     pub(super) found: Vec<ObjectMeta>,
     /// The names of a folder's files that are of another known format.
     pub(super) passed_over: Vec<String>,
+    /// Those of its files that are of no known format, and not hidden.
+    pub(super) unknown: Vec<String>,
 }
 
 /// The path of a file within the folder of a listing.
@@ -113,11 +115,13 @@ impl<'a> Listing<'a> {
         };
         found.sort_by(|a, b| a.location.cmp(&b.location));
         let is_folder = glob.is_empty() && found.iter().any(|file| !below(&url, file).is_empty());
-        let mut passed_over = Vec::new();
+        let (mut passed_over, mut unknown) = (Vec::new(), Vec::new());
         if is_folder {
             (found.iter()).try_for_each(|file| check_not_a_table(path, below(&url, file)))?;
             let format_of = |file: &ObjectMeta| Format::of_name(file.location.as_ref());
-            found.retain(|file| !is_hidden(below(&url, file)) && format_of(file).is_some());
+            found.retain(|file| !is_hidden(below(&url, file)));
+            let others = found.extract_if(.., |file| format_of(file).is_none());
+            unknown.extend(others.map(|file| below(&url, &file).to_owned()));
             let has_parquet = found
                 .iter()
                 .any(|file| format_of(file) == Some(Format::Parquet));
@@ -145,7 +149,16 @@ impl<'a> Listing<'a> {
             is_folder,
             found,
             passed_over,
+            unknown,
         })
+    }
+
+    /// Leaves out what a wildcard has found in a hidden folder. One that the path spells out is meant.
+    pub(super) fn leave_out_hidden_folders(&mut self) {
+        let (path, url) = (self.path, &self.url);
+        let is_unmeant =
+            |folder: &str| is_hidden_folder(folder) && !path.split('/').any(|part| part == folder);
+        (self.found).retain(|file| !below(url, file).rsplit('/').skip(1).any(is_unmeant));
     }
 
     /// A folder may be empty, but one that is missing is most likely misspelt. An object store has no such difference.
@@ -214,11 +227,14 @@ impl<'a> Listing<'a> {
     }
 }
 
-/// Writers keep unfinished work in folders such as `_temporary`.
 fn is_hidden(path: &str) -> bool {
     let mut parts = path.rsplit('/');
-    parts.next().is_some_and(|name| name.starts_with('.'))
-        || parts.any(|folder| folder.starts_with(['.', '_']) && !folder.contains('='))
+    parts.next().is_some_and(|name| name.starts_with('.')) || parts.any(is_hidden_folder)
+}
+
+/// Writers keep unfinished work in folders such as `_temporary`.
+fn is_hidden_folder(name: &str) -> bool {
+    name.starts_with(['.', '_']) && !name.contains('=')
 }
 
 /// The folder of a table also holds the files that it has replaced.

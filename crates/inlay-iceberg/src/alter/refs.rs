@@ -153,6 +153,7 @@ impl RefChange {
         if name == MAIN {
             updates.extend(table.keep_mark_of(Some(snapshot_id)));
             updates.extend(table.keep_part_list_of(Some(snapshot_id)));
+            table.warn_of_unknown_loads(snapshot_id);
         }
         updates.push(TableUpdate::SetSnapshotRef {
             ref_name: name,

@@ -214,7 +214,7 @@ impl Compaction {
         groups: Vec<Vec<Arc<LiveFile>>>,
     ) -> Result<Self> {
         let table = version.table();
-        table.check_writable()?;
+        table.check_takes_writes()?;
         let mut updates = vec![TableUpdate::SetProperties {
             updates: [(TARGET.to_owned(), options.target_bytes.to_string())].into(),
         }];

@@ -155,6 +155,19 @@ impl Table {
         }
     }
 
+    /// Warns if the main branch is about to move to a snapshot whose list cannot be told.
+    pub(crate) fn warn_of_unknown_loads(&self, snapshot_id: i64) {
+        if let Ok(Some(kept)) = self.kept_part_list()
+            && let Ok(None) = self.part_list_at(&kept, Some(snapshot_id))
+        {
+            self.io.warnings.warn(format!(
+                "the history that tells which files snapshot {snapshot_id} of {} has had is expired, \
+                 so new_files_only still leaves out the files that were loaded after it",
+                self.name
+            ));
+        }
+    }
+
     /// The update, if one is needed, that has the property repeat the list of the main branch at this snapshot.
     pub(crate) fn keep_part_list_of(&self, snapshot_id: Option<i64>) -> Option<TableUpdate> {
         let kept = self.kept_part_list().ok()??;

@@ -195,6 +195,11 @@ impl Table {
 
     pub(crate) fn check_writable(&self) -> Result<()> {
         self.io.check_writable()?;
+        self.check_takes_writes()
+    }
+
+    /// Fails if no warehouse could write to it, whether or not this one is read-only.
+    pub(crate) fn check_takes_writes(&self) -> Result<()> {
         let is_encrypted = self.metadata.properties().contains_key("encryption.key-id");
         let unstaged = "is not committed yet, and its catalog cannot stage a table";
         let reason = (self.stand_ins.obstacle())

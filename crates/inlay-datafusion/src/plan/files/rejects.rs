@@ -68,12 +68,13 @@ impl Planner {
             }
         }
         let target = self.target(target).await?;
-        // A new one goes where the target is, which may be among the temporary tables.
-        let home = self.home_of(&name)?;
-        let home = match home.resolve(&parts(&name)?)? {
-            Some(_) => &*home,
-            None => self.create_rejects(&name).await.map(|_| self)?,
+        // A new one without a schema goes where the target is, which may be among the temporary tables.
+        let (home, written) = (self.home_of(&name)?, parts(&name)?);
+        let home = match written.len() > 1 || home.resolve(&written)?.is_some() {
+            true => &*home,
+            false => self,
         };
+        home.create_rejects(&name).await?;
         let table = home.target(&name).await?;
         if table.version.table().metadata().uuid() == target.version.table().metadata().uuid() {
             return plan_err!("bad_rows must name another table than the one that is loaded");

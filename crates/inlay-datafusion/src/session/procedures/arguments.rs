@@ -93,7 +93,11 @@ impl<'a> Arguments<'a> {
     }
 
     pub(super) fn flag(&self, name: &str) -> Result<Option<bool>> {
-        self.get(name, "true or false", |value| value.clone().try_into().ok())
+        // The shell's parameters are text.
+        self.get(name, "true or false", |value| match value.try_as_str() {
+            Some(text) => text?.to_lowercase().parse().ok(),
+            None => value.clone().try_into().ok(),
+        })
     }
 
     pub(super) fn number(&self, name: &str) -> Result<Option<i64>> {

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use iceberg::spec::SnapshotRef;
 use parking_lot::Mutex;
 
 use super::strays::{checked_by, may_be_pending};
@@ -12,6 +13,7 @@ use crate::maintenance::outline::Outline;
 use crate::maintenance::reach::{Reach, Role};
 use crate::table::marks::{NO_MARK, mark_of};
 use crate::table::metadata::is_metadata;
+use crate::table::summary::{SOURCE, entry};
 use crate::table::version::listed;
 use crate::{Error, MAIN, Result, Table, Transaction, Warehouse};
 
@@ -87,6 +89,14 @@ impl Erasure {
         while let Some(id) = ahead.pop() {
             kept.insert(id);
             ahead.extend(children.remove(&Some(id)).into_iter().flatten());
+        }
+        // A cherry-pick brings back the files of an old snapshot.
+        let is_pick = |one: &SnapshotRef| {
+            let id = one.snapshot_id();
+            kept.contains(&id) && Some(id) != sealed && entry(one, SOURCE).is_some()
+        };
+        if table.metadata.snapshots().any(is_pick) {
+            return Err(self.conflict("picked an old snapshot"));
         }
         let mut marked = marks.iter().filter_map(|mark| table.snapshot_marked(mark));
         if marked.any(|one| !kept.contains(&one.snapshot_id())) {

@@ -9,8 +9,8 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, TableReference, internal_datafusion_err, plan_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_aggregate::expr_fn::count;
-use datafusion::logical_expr::utils::{disjunction, split_binary};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Operator, lit};
+use datafusion::logical_expr::utils::{conjunction, disjunction, split_binary, split_conjunction};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, lit};
 use datafusion::physical_plan::collect;
 use inlay_iceberg::Version;
 use inlay_iceberg::catalog::Name;
@@ -94,9 +94,11 @@ impl<'a> Condition<'a> {
 
     /// The number of rows that meet it.
     pub(super) async fn count(&self, version: Version) -> Result<u64> {
-        let total = self
-            .rows(version)?
-            .aggregate(Vec::<Expr>::new(), [count(lit(1))])?;
+        self.size_of(self.rows(version)?).await
+    }
+
+    async fn size_of(&self, rows: LogicalPlanBuilder) -> Result<u64> {
+        let total = rows.aggregate(Vec::<Expr>::new(), [count(lit(1))])?;
         let totals = self.collect(total).await?;
         let totals = totals
             .iter()
@@ -133,17 +135,49 @@ impl<'a> Condition<'a> {
 
     /// Those of some `keys` that meet it whatever their other columns were. The plan has the table's names for its columns.
     pub(super) async fn keys_among(&self, keys: LogicalPlan) -> Result<Vec<RecordBatch>> {
-        let is_of_key = |term: &&Expr| {
-            let is_other =
-                |column: &&Column| !keys.schema().has_column_with_unqualified_name(&column.name);
-            !term.column_refs().iter().any(is_other) && !any_part(*term, is_correlated)
-        };
-        let terms = split_binary(&self.predicate, Operator::Or);
-        let Some(predicate) = disjunction(terms.into_iter().filter(is_of_key).cloned()) else {
+        let terms = split_binary(&self.predicate, Operator::Or).into_iter();
+        let Some(predicate) = disjunction(terms.filter(|term| is_about(&keys, term)).cloned())
+        else {
             return Ok(Vec::new());
         };
         let keys = LogicalPlanBuilder::from(keys).alias(self.qualifier.clone())?;
         self.collect(keys.filter(predicate)?.distinct()?).await
+    }
+
+    /// The number of `keys` that it names beside other columns, and that have no row in `version` to tell whether those fit.
+    pub(super) async fn undecided_among(&self, keys: LogicalPlan, version: Version) -> Result<u64> {
+        let (certain, others): (Vec<_>, Vec<_>) = split_binary(&self.predicate, Operator::Or)
+            .into_iter()
+            .partition(|term| is_about(&keys, term));
+        let part_on_key = |term| {
+            let parts = split_conjunction(term).into_iter();
+            conjunction(
+                parts
+                    .filter(|part| is_about(&keys, part) && part.any_column_refs())
+                    .cloned(),
+            )
+        };
+        let Some(named) = disjunction(others.into_iter().filter_map(part_on_key)) else {
+            return Ok(0);
+        };
+        let is_open = certain.into_iter().map(|term| term.clone().is_not_true());
+        let names = Vec::from_iter(
+            keys.schema()
+                .fields()
+                .iter()
+                .map(|field| field.name().clone()),
+        );
+        let columns = |of: &TableReference| {
+            Vec::from_iter(names.iter().map(|name| Column::new(Some(of.clone()), name)))
+        };
+        let other = TableReference::bare("rows of all snapshots");
+        let source = provider_as_source(Arc::new(self.table(version)?));
+        let rows = LogicalPlanBuilder::scan(other.clone(), source, None)?.build()?;
+        let on = (columns(&self.qualifier), columns(&other));
+        let keys = LogicalPlanBuilder::from(keys).alias(self.qualifier.clone())?;
+        let keys = keys.filter(is_open.fold(named, Expr::and))?.distinct()?;
+        self.size_of(keys.join(rows, JoinType::LeftAnti, on, None)?)
+            .await
     }
 
     /// Stages the deletion of the rows that meet it, and returns their number.
@@ -152,6 +186,12 @@ impl<'a> Condition<'a> {
         let write = target.delete(Operation::Delete, self.predicate.clone())?;
         Ok(Box::pin(run(&write, &self.planner.state)).await?.0.rows)
     }
+}
+
+/// Whether a term reads no other columns than those of these keys.
+fn is_about(keys: &LogicalPlan, term: &Expr) -> bool {
+    let is_other = |column: &&Column| !keys.schema().has_column_with_unqualified_name(&column.name);
+    !term.column_refs().iter().any(is_other) && !any_part(term, is_correlated)
 }
 
 fn is_correlated(expr: &Expr) -> bool {

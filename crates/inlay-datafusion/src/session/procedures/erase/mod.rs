@@ -239,6 +239,15 @@ impl Request<'_> {
                 survey
                     .keys
                     .extend(condition.keys_among(memory.all_keys()?).await?);
+                let undecided =
+                    condition.undecided_among(memory.all_keys()?, holdings.all_rows().lift()?);
+                if let count @ 1.. = undecided.await? {
+                    survey.target.doubts.push(format!(
+                        "{} keeps {count} of the keys that where names, since their rows are in no snapshot \
+                         to meet the rest of it; erase them by a condition on the key alone",
+                        sequences.name()
+                    ));
+                }
             }
             let holdings = sequences.holdings().await.lift()?;
             survey.sequences = Some(
