@@ -172,13 +172,34 @@ def test_a_file_with_links_to_it_is_loaded_once(table, landing):
     assert ids(table) == [1, 2]
 
 
+def test_links_to_files_elsewhere_and_hard_links(table, landing, tmp_path):
+    store, current = Landing(tmp_path / "store"), landing.folder / "current.csv"
+    for turn in (1, 2):
+        current.unlink(missing_ok=True)
+        for link in (current, landing.folder / f"day{turn}.csv"):
+            link.symlink_to(store.folder / f"{turn}.csv")
+        store.put(turn, turn)
+        table.run(landing.copy())
+    (landing.folder / "again.csv").hardlink_to(landing.put("own", 3))
+    assert ids(table, landing.copy(), landing.copy()) == [1, 2, 3]
+
+
+def test_a_folder_that_fills_no_column_does_not_make_a_file_new(table, landing):
+    (landing.folder / "status=new").mkdir()
+    landing.put("status=new/a", 1)
+    table.run(landing.copy())
+    (landing.folder / "status=new").rename(landing.folder / "status=done")
+    assert ids(table, landing.copy()) == [1]
+
+
 def test_the_same_bytes_are_new_in_the_folder_of_another_day(local, landing):
     local.run("CREATE TABLE t (id BIGINT, day INT)")
     (landing.folder / "day=1").mkdir()
     landing.put("day=1/part", 7)
     local.run(landing.copy())
     (landing.folder / "day=1").rename(landing.folder / "day=2")
-    assert local.run(landing.copy(), "FROM t ORDER BY day") == [(7, 1), (7, 2)]
+    (landing.folder / "day=3").symlink_to("day=2")
+    assert local.run(landing.copy(), "FROM t ORDER BY day") == [(7, 1), (7, 2), (7, 3)]
 
 
 def test_a_glob_leaves_out_unfinished_folders_and_a_folder_names_unknown_endings(table, landing):
@@ -187,7 +208,7 @@ def test_a_glob_leaves_out_unfinished_folders_and_a_folder_names_unknown_endings
         landing.put(f"{folder}/part", id)
     load = f"COPY t FROM '{landing.folder}/{{}}' (new_files_only true)".format
     assert ids(table, load("**/*.csv")) == [2]
-    assert ids(table, load("**/_mine/*.csv")) == [1, 2]
+    assert ids(table, load("_m*/*.csv")) == [1, 2]
     for name in ("_SUCCESS", "b.csv.part"):
         (landing.folder / name).write_text("id\n9\n")
     assert table.warnings(landing.copy()) == ""

@@ -3,24 +3,19 @@
 //! A file is known by its path. Its size and time tell quickly that it is as it was, and where the time differs,
 //! its digest decides.
 
-use std::collections::{HashMap, HashSet};
-use std::hash::Hasher;
-use std::io::{self, BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use datafusion::common::{exec_err, plan_err};
 use datafusion::execution::SessionState;
 use futures::{StreamExt, TryStreamExt, stream};
-use inlay_iceberg::hive::{self, Folder};
 use inlay_iceberg::{LoadedFile, LoadedFiles};
 use inlay_text::{Target, unreadable};
-use itertools::Itertools;
-use twox_hash::XxHash64;
 
 use super::input::Input;
 use super::locate::{Listing, from_home};
+use super::twins::{Kinship, Twins, file_name, hash, is_local, links_in};
 use super::{Format, standard_input};
 use crate::Result;
 use crate::task::{blocking, warnings_of};
@@ -93,23 +88,31 @@ impl NewFiles {
         let looks = stream::iter(looks).buffered(state.config().target_partitions());
         let looks: Vec<_> = looks.try_collect().await?;
 
-        let mut by_looks = HashMap::<_, Vec<_>>::new();
-        for (address, old) in loaded.iter().filter(|_| !looks.is_empty()) {
-            by_looks.entry(old).or_default().push(address.as_str());
-        }
         let (mut files, mut renewed) = (Vec::new(), LoadedFiles::new());
-        for (file, now) in looks {
-            let twins = by_looks.get(&now).filter(|_| is_local(&file));
-            let twins = twins.map_or(&[][..], Vec::as_slice);
-            match loaded.get(&file.address) {
-                Some(old) if old.digest != now.digest => changed.push(file),
+        let mut twins = Twins::default();
+        if !looks.is_empty() {
+            loaded
+                .iter()
+                .for_each(|(address, old)| twins.add(address, old));
+        }
+        // Of the paths that lead to one file, that with the fewest links is loaded.
+        let mut in_order = Vec::from_iter(&looks);
+        in_order.sort_by_cached_key(|(file, _)| links_in(file));
+        for (file, now) in in_order {
+            match (loaded.get(&file.address), twins.kinship(file, now)) {
+                (Some(old), _) if old.digest != now.digest => changed.push(file.clone()),
+                (Some(_), _) | (None, Kinship::Moved) => {
+                    renewed.insert(file.address.clone(), now.clone());
+                }
                 // A link is not remembered, since it may come to lead to another file.
-                None if is_linked_to_any(&file.address, twins) => skipped += 1,
-                None if !was_moved(&file.address, &now, twins) => files.push((file, now)),
-                Some(_) | None => drop(renewed.insert(file.address.clone(), now)),
+                (None, Kinship::Linked) => skipped += 1,
+                (None, Kinship::None) => {
+                    twins.add(&file.address, now);
+                    files.push((file.clone(), now.clone()));
+                }
             }
         }
-        keep_one_path_of_each(&mut files);
+        files.sort_by(|(a, _), (b, _)| a.meta.location.cmp(&b.meta.location));
         if let [first, others @ ..] = &changed[..] {
             let others = match others.len() {
                 0 => String::new(),
@@ -183,14 +186,6 @@ fn is_ready(file: &Input, min_age: Option<Duration>) -> bool {
         && min_age.is_none_or(|least| age.unwrap_or_default() >= least)
 }
 
-fn is_local(file: &Input) -> bool {
-    file.address.starts_with('/')
-}
-
-fn file_name(address: &str) -> &str {
-    address.rsplit('/').next().unwrap_or(address)
-}
-
 fn modified_us(file: &Input) -> i64 {
     file.meta.last_modified.timestamp_micros()
 }
@@ -201,54 +196,6 @@ fn tag_of(file: &Input) -> String {
         Some(tag) => tag.trim_matches('"').to_owned(),
         None => modified_us(file).to_string(),
     }
-}
-
-fn real_path(address: &str) -> Option<PathBuf> {
-    Path::new(address).canonicalize().ok()
-}
-
-/// Whether a local file is one of the `twins`, which are the loaded files that looked the same, under another path.
-fn is_linked_to_any(address: &str, twins: &[&str]) -> bool {
-    let is_same = |old: &&str| real_path(old).is_some_and(|old| Some(old) == real_path(address));
-    twins.iter().any(is_same)
-}
-
-/// Whether a local file is no copy of its twins, since it has their name and they have all left their places.
-fn was_moved(address: &str, looks: &LoadedFile, twins: &[&str]) -> bool {
-    // The same bytes are other rows in a folder that gives a column another value.
-    let own = hive::folders(address);
-    let disagrees =
-        |old: &Folder| (own.iter()).any(|now| now.column == old.column && now.value != old.value);
-    let is_namesake = |old: &&&str| {
-        file_name(old) == file_name(address) && !hive::folders(old).iter().any(disagrees)
-    };
-    let has_left = |old: &&str| match hash(old) {
-        Ok(digest) => digest != looks.digest,
-        Err(cause) => cause.kind() == io::ErrorKind::NotFound,
-    };
-    let mut namesakes = twins.iter().filter(is_namesake).peekable();
-    namesakes.peek().is_some() && namesakes.all(has_left)
-}
-
-/// Of the paths that lead to one local file, keeps that with the fewest links in it.
-fn keep_one_path_of_each(files: &mut Vec<(Arc<Input>, LoadedFile)>) {
-    let by_looks = files.iter().filter(|(file, _)| is_local(file));
-    let by_looks = by_looks.into_group_map_by(|(_, looks)| looks);
-    let mut spare = HashSet::new();
-    for twins in by_looks.values().filter(|twins| twins.len() > 1) {
-        let addresses = twins.iter().map(|(file, _)| &file.address);
-        let by_file = addresses.filter_map(|address| Some((real_path(address)?, address)));
-        for mut paths in by_file.into_group_map().into_values() {
-            paths.sort_by_key(|path| {
-                Path::new(path)
-                    .ancestors()
-                    .filter(|at| at.is_symlink())
-                    .count()
-            });
-            spare.extend(paths.into_iter().skip(1).cloned());
-        }
-    }
-    files.retain(|(file, _)| !spare.contains(&file.address));
 }
 
 async fn described(file: Arc<Input>) -> Result<(Arc<Input>, LoadedFile)> {
@@ -266,15 +213,4 @@ async fn described(file: Arc<Input>) -> Result<(Arc<Input>, LoadedFile)> {
         digest,
     };
     Ok((file, now))
-}
-
-fn hash(path: &str) -> io::Result<String> {
-    let mut bytes = BufReader::with_capacity(256 << 10, std::fs::File::open(path)?);
-    let mut hasher = XxHash64::with_seed(0);
-    while let part @ [_, ..] = bytes.fill_buf()? {
-        hasher.write(part);
-        let length = part.len();
-        bytes.consume(length);
-    }
-    Ok(format!("xxh64:{:016x}", hasher.finish()))
 }

@@ -153,11 +153,14 @@ impl<'a> Listing<'a> {
         })
     }
 
-    /// Leaves out what a wildcard has found in a hidden folder. One that the path spells out is meant.
+    /// Leaves out what a wildcard has found in a hidden folder. One whose start the path spells out is meant.
     pub(super) fn leave_out_hidden_folders(&mut self) {
         let (path, url) = (self.path, &self.url);
-        let is_unmeant =
-            |folder: &str| is_hidden_folder(folder) && !path.split('/').any(|part| part == folder);
+        let parts = path.split('/').filter(|part| is_hidden_folder(part));
+        let meant = Vec::from_iter(parts.filter_map(|part| Pattern::new(part).ok()));
+        let is_unmeant = |folder: &str| {
+            is_hidden_folder(folder) && !meant.iter().any(|part| part.matches(folder))
+        };
         (self.found).retain(|file| !below(url, file).rsplit('/').skip(1).any(is_unmeant));
     }
 

@@ -34,6 +34,7 @@ mod parquet;
 mod standard_input;
 pub(super) mod table;
 pub(super) mod text;
+mod twins;
 mod union;
 
 use std::sync::Arc;

@@ -120,6 +120,28 @@ pub(super) static DEFINITIONS: &[Definition] = &[
         Ok(try_cast(sign, DataType::Int32))
     }),
     define(
+        "to_number to_decimal",
+        "value [, precision [, scale]]",
+        "The value as a decimal, by default a DECIMAL(38, 0).",
+        |call| Ok(cast(call.any(0), decimal_type(call)?)),
+    ),
+    define(
+        "boolean int bigint float double string",
+        "value",
+        "The value cast to the type of that name.",
+        |call| {
+            let of_type = match call.name {
+                "boolean" => DataType::Boolean,
+                "int" => DataType::Int32,
+                "bigint" => DataType::Int64,
+                "float" => DataType::Float32,
+                "double" => DataType::Float64,
+                _ => DataType::Utf8View,
+            };
+            Ok(cast(call.any(0), of_type))
+        },
+    ),
+    define(
         "try_to_number try_to_decimal",
         "text [, precision [, scale]]",
         "The text as a decimal, by default a DECIMAL(38, 0), or NULL if it is none.",

@@ -270,6 +270,15 @@ pub(super) static DEFINITIONS: &[Definition] = &[
             })
         },
     ),
+    define("unix_date", "time", "The days since 1970.", |call| {
+        Ok(cast(date(call, 0)?, DataType::Int32))
+    }),
+    define(
+        "date_from_unix_date",
+        "days",
+        "The date that is so many days after 1970.",
+        |call| Ok(lit(ScalarValue::Date32(Some(0))) + call.integer(0)?),
+    ),
     define(
         "timestamp_seconds timestamp_millis timestamp_micros",
         "count",
@@ -496,7 +505,10 @@ fn shifted(call: &Call<'_>, operation: fn(Expr, Expr) -> Expr) -> Result<Expr> {
         return Ok(operation(moment(call, 0)?, call.any(1)));
     }
     let wanted = "a number of days or an interval";
-    let days = call.typed(1, wanted, DataType::is_integer, DataType::Int32)?;
+    let days = match call.type_of(1).is_string() {
+        true => call.integer(1)?,
+        false => call.typed(1, wanted, DataType::is_integer, DataType::Int32)?,
+    };
     Ok(operation(date(call, 0)?, days))
 }
 

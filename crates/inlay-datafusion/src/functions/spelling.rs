@@ -16,18 +16,21 @@ use crate::Result;
 use crate::error::unsupported;
 use crate::semantics::expansion::is_expansion;
 use crate::semantics::time::units::Unit;
-use crate::syntax::build::call;
+use crate::syntax::build::{call, cast, text};
 
 /// Other engines' names for what no registry can give a second name.
-pub(super) const OTHER_NAMES: [(&str, &str); 8] = [
+pub(super) const OTHER_NAMES: [(&str, &str); 11] = [
     ("ceiling", "ceil"),
+    ("curdate", "current_date"),
     ("explode", "unnest"),
     ("explode_outer", "unnest_outer"),
     ("filter", "array_filter"),
+    ("gen_random_uuid", "uuid"),
     ("get_current_timestamp", "now"),
     ("getdate", "now"),
     ("list_apply", "array_transform"),
     ("transform", "array_transform"),
+    ("uuid_string", "uuid"),
 ];
 
 /// Respells the top of an expression, before the names in it are bound.
@@ -88,19 +91,9 @@ pub(crate) fn respell_values(values: &mut Values) {
         }
         let cells = (values.rows.iter_mut()).filter_map(|row| row.content.get_mut(place));
         for cell in cells.filter(|cell| matches!(cell, Expr::Value(_))) {
-            *cell = Expr::Cast {
-                kind: CastKind::Cast,
-                expr: Box::new(cell.clone()),
-                data_type: DataType::Uuid,
-                array: false,
-                format: None,
-            };
+            *cell = cast(cell.clone(), DataType::Uuid);
         }
     }
-}
-
-fn text(value: &str) -> Expr {
-    Expr::value(Value::SingleQuotedString(value.to_owned()))
 }
 
 /// Whether it is like `INTERVAL (n + 1) DAY`, whose count is no literal.
@@ -175,7 +168,7 @@ fn in_call(call: &mut Function, context: &dyn ContextProvider) -> Result<()> {
     Ok(())
 }
 
-/// A unit must be a constant, so a bare `day` is never a column here.
+/// A bare `day` is a unit here. Where it can be a column too, the binder has quoted it.
 fn quote_unit(argument: &mut Expr) {
     if let Expr::Identifier(word) = argument
         && word.quote_style.is_none()

@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::{ScalarValue, exec_err};
 use datafusion::functions::encoding::expr_fn::{decode, encode};
 use datafusion::functions::string::expr_fn::{
-    chr, ends_with, lower, octet_length, repeat, starts_with, upper,
+    ascii, chr, ends_with, levenshtein, lower, octet_length, repeat, starts_with, upper,
 };
 use datafusion::functions::unicode::expr_fn::strpos;
 use datafusion::logical_expr::{Expr, ScalarUDF, cast, lit};
@@ -33,6 +33,18 @@ pub(super) static DEFINITIONS: &[Definition] = &[
         "code",
         "The character with this code point, as chr.",
         |call| Ok(chr(call.integer(0)?)),
+    ),
+    define(
+        "codepoint unicode ord",
+        "text",
+        "The code point of the first character, as ascii.",
+        |call| Ok(ascii(call.text(0)?)),
+    ),
+    define(
+        "editdistance levenshtein_distance",
+        "a, b",
+        "The edits that turn one text into the other, as levenshtein.",
+        |call| Ok(levenshtein(call.text(0)?, call.text(1)?)),
     ),
     define("space", "count", "So many spaces.", |call| {
         Ok(repeat(lit(" "), call.integer(0)?))

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, Union, Values, cast,
+    lit,
 };
 use inlay_iceberg::types::is_uuid;
 
@@ -80,6 +81,39 @@ fn align(operands: Vec<&mut Expr>, schema: &DFSchema) -> bool {
     changed
 }
 
+/// Like [`align`]. A number in quotes also keeps the digits that a decimal beside it would have it rounded by.
+fn align_compared(mut operands: Vec<&mut Expr>, schema: &DFSchema) -> bool {
+    let scale_of = |operand: &&mut Expr| match operand.get_type(schema) {
+        Ok(DataType::Decimal128(_, scale)) => Some(scale),
+        _ => None,
+    };
+    let has_text = operands
+        .iter()
+        .any(|operand| quoted_decimal(operand).is_some());
+    let least = has_text.then(|| operands.iter().filter_map(scale_of).min());
+    let mut changed = false;
+    for operand in &mut operands {
+        if let Some(exact @ ScalarValue::Decimal128(.., scale)) = quoted_decimal(operand)
+            && least.flatten().is_some_and(|least| scale > least)
+        {
+            (**operand, changed) = (lit(exact), true);
+        }
+    }
+    align(operands, schema) || changed
+}
+
+fn quoted_decimal(expr: &Expr) -> Option<ScalarValue> {
+    let (whole, fraction) = expr.as_literal()?.try_as_str()??.trim().split_once('.')?;
+    let digits = whole.trim_start_matches(['-', '+', '0']).len() + fraction.len();
+    let value = format!("{whole}{fraction}").parse().ok();
+    let is_number = value.is_some() && fraction.bytes().all(|byte| byte.is_ascii_digit());
+    (is_number && (1..=38).contains(&digits)).then_some(ScalarValue::Decimal128(
+        value,
+        digits as u8,
+        fraction.len() as i8,
+    ))
+}
+
 pub(super) fn is_comparison(op: Operator) -> bool {
     matches!(
         op,
@@ -95,19 +129,19 @@ pub(super) fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transfo
         )
     };
     let changed = match &mut expr {
-        Expr::BinaryExpr(binary)
-            if is_comparison(binary.op)
-                || binary.op == Operator::Minus && is_instant(&binary.right) =>
-        {
+        Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
+            align_compared(vec![&mut binary.left, &mut binary.right], schema)
+        }
+        Expr::BinaryExpr(binary) if binary.op == Operator::Minus && is_instant(&binary.right) => {
             align(vec![&mut binary.left, &mut binary.right], schema)
         }
-        Expr::Between(between) => align(
+        Expr::Between(between) => align_compared(
             vec![&mut between.expr, &mut between.low, &mut between.high],
             schema,
         ),
         Expr::InList(within) => {
             let operands = std::iter::once(&mut *within.expr).chain(&mut within.list);
-            align(operands.collect(), schema)
+            align_compared(operands.collect(), schema)
         }
         Expr::InSubquery(within) => with_subquery(&mut within.expr, &mut within.subquery, schema)?,
         Expr::SetComparison(all) => with_subquery(&mut all.expr, &mut all.subquery, schema)?,

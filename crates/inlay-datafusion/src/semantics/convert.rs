@@ -103,7 +103,7 @@ pub(crate) fn convert_in(
         (have, wanted) if have.is_numeric() && wanted.is_numeric() => {
             convert_numbers(values, wanted)?
         }
-        (text, D::FixedSizeBinary(_)) if text.is_string() => {
+        (of, D::FixedSizeBinary(_)) if of.is_string() || *of == D::BinaryView => {
             cast(&cast(values, &D::Binary)?, to.data_type())?
         }
         (text, D::Date32) if text.is_string() => cast(&without_offsets(values)?, &D::Date32)?,

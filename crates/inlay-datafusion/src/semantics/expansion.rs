@@ -154,8 +154,12 @@ impl Call<'_> {
         self.typed(place, "a string", DataType::is_string, DataType::Utf8)
     }
 
+    /// A string is cast to one, since the shell's parameters are text.
     pub(crate) fn integer(&self, place: usize) -> Result<Expr> {
-        self.typed(place, "an integer", DataType::is_integer, DataType::Int64)
+        match self.type_of(place).is_string() {
+            true => Ok(cast(self.any(place), DataType::Int64)),
+            false => self.typed(place, "an integer", DataType::is_integer, DataType::Int64),
+        }
     }
 
     pub(crate) fn integer_or(&self, place: usize, default: i64) -> Result<Expr> {

@@ -136,7 +136,13 @@ async fn alteration(planner: &Planner, table: &Table, change: Alter) -> Result<O
             Alteration::Column(ColumnChange::Move(id(&path)?, position(&path, place)?))
         }
         Alter::Comment(path, text) => Alteration::Column(ColumnChange::Comment(id(&path)?, text)),
-        Alter::SetKey(key) => {
+        Alter::AddKey(_) if schema.identifier_field_ids().len() > 0 => {
+            return plan_err!(
+                "{} already has a key; SET IDENTIFIER FIELDS replaces it",
+                table.name()
+            );
+        }
+        Alter::SetKey(key) | Alter::AddKey(key) => {
             let places = planner.declared_key(&key, columns.fields())?.into_iter();
             let fields = schema.as_struct().fields();
             Alteration::PrimaryKey(places.map(|place| fields[place].id).collect())

@@ -1,12 +1,13 @@
 //! Sets what the session's commits add to the summaries of their snapshots.
 
 use datafusion::common::plan_err;
-use datafusion::sql::sqlparser::ast::{CastKind, DataType, Expr};
+use datafusion::sql::sqlparser::ast::{DataType, Expr};
 
 use super::execute::Executed;
 use crate::Result;
 use crate::error::Lift;
 use crate::plan::Planner;
+use crate::syntax::build;
 
 /// Sets a property to a value as text, or without one removes it.
 pub(super) async fn set(
@@ -16,13 +17,7 @@ pub(super) async fn set(
 ) -> Result<Executed> {
     let mut text = None;
     if let Some(expr) = value {
-        let cast = Expr::Cast {
-            kind: CastKind::Cast,
-            expr,
-            data_type: DataType::Text,
-            array: false,
-            format: None,
-        };
+        let cast = build::cast(*expr, DataType::Text);
         text = match planner.constant(cast).await?.try_as_str().flatten() {
             Some(text) => Some(text.to_owned()),
             None => {

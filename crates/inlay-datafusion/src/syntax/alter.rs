@@ -139,8 +139,10 @@ fn layout(parser: &mut Parser<'_>) -> Parsed<Option<Alter>> {
             drop,
             add: Some(named_term(parser)?),
         }
-    } else if parser.takes_any(&["SET IDENTIFIER FIELDS", "ADD PRIMARY KEY"]) {
+    } else if parser.takes("SET IDENTIFIER FIELDS") {
         Alter::SetKey(key(parser)?)
+    } else if parser.takes("ADD PRIMARY KEY") {
+        Alter::AddKey(key(parser)?)
     } else if parser.takes("DROP PRIMARY KEY") {
         Alter::DropKey(Vec::new())
     } else if parser.takes("DROP IDENTIFIER FIELDS") {
@@ -168,6 +170,8 @@ fn columns(parser: &mut Parser<'_>) -> Result<Vec<Alter>> {
     };
     if verb("ADD") {
         several(parser, |parser| {
+            // Other engines repeat the verb after a comma.
+            parser.takes("ADD COLUMN");
             Ok(Alter::AddColumn {
                 if_not_exists: parser.takes("IF NOT EXISTS"),
                 column: column(parser)?,
@@ -177,6 +181,7 @@ fn columns(parser: &mut Parser<'_>) -> Result<Vec<Alter>> {
     } else if verb("DROP") {
         let if_exists = parser.takes("IF EXISTS");
         several(parser, |parser| {
+            parser.takes("DROP COLUMN");
             Ok(Alter::DropColumn {
                 path: parser.path()?,
                 if_exists,

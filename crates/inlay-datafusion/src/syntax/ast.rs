@@ -351,6 +351,8 @@ pub(crate) enum Alter {
     Move(Path, Place),
     Comment(Path, String),
     SetKey(Key),
+    /// For a table that has no other.
+    AddKey(Key),
     /// Takes these columns out of the primary key, or else all.
     DropKey(Vec<Ident>),
     Partitioning {

@@ -1,9 +1,9 @@
 //! Makes parts of statements that nobody has written.
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments,
-    GroupByExpr, Ident, Query, SelectItem, SetExpr, TableAlias, TableAliasColumnDef, TableFactor,
-    TableWithJoins, Value,
+    BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgumentList,
+    FunctionArguments, GroupByExpr, Ident, Query, SelectItem, SetExpr, TableAlias,
+    TableAliasColumnDef, TableFactor, TableWithJoins, Value,
 };
 use datafusion::sql::sqlparser::parser::ParserError;
 
@@ -20,6 +20,20 @@ pub(crate) fn exact(name: &str) -> Ident {
 
 pub(crate) fn number(value: usize) -> Expr {
     Expr::value(Value::Number(value.to_string(), false))
+}
+
+pub(crate) fn text(value: impl Into<String>) -> Expr {
+    Expr::value(Value::SingleQuotedString(value.into()))
+}
+
+pub(crate) fn cast(value: Expr, data_type: DataType) -> Expr {
+    Expr::Cast {
+        kind: CastKind::Cast,
+        expr: Box::new(value),
+        data_type,
+        array: false,
+        format: None,
+    }
 }
 
 pub(crate) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {

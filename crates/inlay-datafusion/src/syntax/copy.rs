@@ -3,11 +3,12 @@
 use datafusion::sql::parser::{
     CopyToSource, CopyToStatement, DFParserBuilder, Statement as DataFusion,
 };
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Value};
+use datafusion::sql::sqlparser::ast::{Expr, Ident};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::ast::{Statement, Write, WriteKind};
+use super::build::text;
 use super::dialect::InlayDialect;
 use super::words::{Parsed, Words};
 use crate::Result;
@@ -116,10 +117,6 @@ fn with_clauses_of_datafusion(
     ))
 }
 
-fn text(value: String) -> Expr {
-    Expr::value(Value::SingleQuotedString(value))
-}
-
 /// An expression that begins with a string or a parameter, or else what `other` reads.
 fn path<'a>(parser: &mut Parser<'a>, other: fn(&mut Parser<'a>) -> Parsed<String>) -> Parsed<Expr> {
     match parser.peek_token_ref().token {
@@ -137,7 +134,7 @@ fn options(parser: &mut Parser<'_>) -> Parsed<Vec<(String, Expr)>> {
         let name = parser.parse_identifier()?.value;
         let _ = parser.consume_token(&Token::Eq) || parser.consume_token(&Token::RArrow);
         let value = match parser.peek_token().token {
-            Token::Comma | Token::RParen => return Ok((name, text("true".into()))),
+            Token::Comma | Token::RParen => return Ok((name, text("true"))),
             Token::Placeholder(_) => return Ok((name, parser.parse_expr()?)),
             Token::SingleQuotedString(value)
             | Token::EscapedStringLiteral(value)

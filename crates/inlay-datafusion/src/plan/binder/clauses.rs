@@ -2,12 +2,13 @@
 
 use datafusion::common::plan_err;
 use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, Expr, LimitClause, OrderBy, OrderByExpr, OrderByKind, Query, Value,
+    DataType, Expr, LimitClause, OrderBy, OrderByExpr, OrderByKind, Query, Value,
 };
 
 use crate::Result;
 use crate::error::unsupported;
 use crate::plan::scope::{Relation, find};
+use crate::syntax::build;
 use crate::syntax::build::number;
 
 /// Makes a LIMIT of a FETCH, and a number of any parameter in either.
@@ -36,13 +37,7 @@ pub(super) fn limit(query: &mut Query) -> Result<()> {
             .chain(offset.iter_mut().map(|of| &mut of.value))
         {
             if matches!(count, Expr::Value(value) if matches!(value.value, Value::Placeholder(_))) {
-                *count = Expr::Cast {
-                    kind: CastKind::Cast,
-                    expr: Box::new(count.clone()),
-                    data_type: DataType::BigInt(None),
-                    array: false,
-                    format: None,
-                };
+                *count = build::cast(count.clone(), DataType::BigInt(None));
             }
         }
     }

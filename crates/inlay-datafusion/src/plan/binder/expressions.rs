@@ -1,7 +1,7 @@
 //! The names within expressions.
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
+    AccessExpr, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
     FunctionArguments, Ident, Subscript, Value, VisitMut,
 };
 
@@ -11,6 +11,7 @@ use super::walk::{Step, try_outside_subqueries};
 use super::{Binder, call, ignored, quantified, windows};
 use crate::Result;
 use crate::plan::scope::{Meaning, Scope, exact, find};
+use crate::syntax::build;
 
 impl Binder<'_> {
     /// Binds all expressions in a part of a statement.
@@ -95,15 +96,7 @@ impl Binder<'_> {
                 if let Value::Number(digits, _) = &number.value
                     && digits.contains(['e', 'E']) =>
             {
-                let text = Box::new(Expr::value(Value::SingleQuotedString(digits.clone())));
-                let data_type = DataType::Double(ExactNumberInfo::None);
-                *expr = Expr::Cast {
-                    kind: CastKind::Cast,
-                    expr: text,
-                    data_type,
-                    array: false,
-                    format: None,
-                };
+                *expr = build::cast(build::text(digits), DataType::Double(ExactNumberInfo::None));
             }
             _ => {}
         }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::plan_err;
 use datafusion::sql::sqlparser::ast::{
-    self, AccessExpr, CastKind, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Join,
+    self, AccessExpr, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Join,
     JoinConstraint, JoinOperator, ObjectName, Select, SelectItem, TableAlias, TableFactor,
     TableWithJoins, Value,
 };
@@ -16,7 +16,7 @@ use super::walk::{Step, outside_subqueries, with_parts_changed};
 use crate::Result;
 use crate::error::unsupported;
 use crate::plan::scope::{Scope, exact};
-use crate::syntax::build::{alias, call, number, select_where};
+use crate::syntax::build::{self, alias, call, number, select_where};
 
 /// One of the spellings.
 struct Unnest {
@@ -214,13 +214,7 @@ fn field_of(record: Expr, field: AccessExpr) -> Expr {
 
 /// Unnests the numbers from 1 to the greatest of these.
 fn ordinals(lengths: Vec<Expr>) -> Expr {
-    let last = Expr::Cast {
-        kind: CastKind::Cast,
-        expr: Box::new(call("greatest", lengths)),
-        data_type: ast::DataType::BigInt(None),
-        array: false,
-        format: None,
-    };
+    let last = build::cast(call("greatest", lengths), ast::DataType::BigInt(None));
     call("unnest", [call("generate_series", [number(1), last])])
 }
 
