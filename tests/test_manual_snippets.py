@@ -1,4 +1,4 @@
-"""The manual's PyIceberg and DuckDB snippets run on an Inlay warehouse, and print what it shows."""
+"""The manual's snippets of Python run on an Inlay warehouse, and print what it shows."""
 
 import re
 import shutil
@@ -39,3 +39,29 @@ def test_a_snippet_prints_what_the_page_shows(engine, local, monkeypatch):
 
     assert process.returncode == 0, process.stderr
     assert process.stdout == snippet["text"]
+
+
+def run_in(folder, script):
+    shutil.copytree(REPOSITORY / "examples", folder / "examples")
+    command = [sys.executable, "-c", script]
+    process = subprocess.run(
+        command, capture_output=True, encoding="utf-8", timeout=TIMEOUT, cwd=folder
+    )
+    assert process.returncode == 0, process.stderr
+    return process.stdout
+
+
+def first_block(page, language):
+    text = (REPOSITORY / page).read_text(encoding="utf-8")
+    return re.search(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)[1]
+
+
+def test_the_readmes_python_is_the_example_and_prints_what_its_comment_says(tmp_path):
+    script, comment = first_block("README.md", "python").split("  # ")
+    assert script + "\n" == (REPOSITORY / "examples" / "upsert.py").read_text(encoding="utf-8")
+    assert run_in(tmp_path, script) == comment
+
+
+def test_the_page_on_python_prints_what_it_shows(tmp_path):
+    page = "docs/python.md"
+    assert run_in(tmp_path, first_block(page, "python")) == first_block(page, "text")

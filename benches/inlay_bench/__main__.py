@@ -20,6 +20,7 @@ from . import (
     memory,
     network,
     parts,
+    python,
     report,
     scale,
     sharing,
@@ -42,6 +43,8 @@ def run(options: Options) -> str:
             _build("--bins", "--examples")
         elif not options.engines or any(engine.needs_inlay for engine in options.engines):
             _build()
+        if options.suite == python.NAME:
+            _install_package()
     inlay = InlaySettings(binary, options.table_properties)
 
     options.work.mkdir(parents=True, exist_ok=True)
@@ -55,6 +58,7 @@ def run(options: Options) -> str:
         loading.NAME: _loading,
         memory.NAME: _memory,
         network.NAME: _network,
+        python.NAME: _python,
         scale.NAME: _scale,
         sharing.NAME: _sharing,
         tpch.NAME: _queries,
@@ -158,6 +162,13 @@ def _network(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list
     return network.run(table, inlay, tables), inlay.version()
 
 
+def _python(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
+    table = store_sales.SUITE.table(_data_folder(options, "store_sales"), options.scale)
+    packages = ("inlaydb", "deltalake", "pyiceberg", "duckdb")
+    versions = ", ".join(f"{name} {version(name)}" for name in packages)
+    return python.run(table, inlay, tables, options.scale, options.runs), versions
+
+
 def _scale(options: Options, inlay: InlaySettings, tables: Path) -> tuple[list[str], str]:
     sections = [
         f"Large tables at scale {options.scale:g}. Inlay generates the rows, and DuckDB checks "
@@ -234,6 +245,12 @@ def _build(*targets: str) -> None:
     command = ["cargo", "build", "--release", "--workspace", "--locked", *targets]
     if subprocess.run(command, cwd=REPOSITORY).returncode != 0:
         raise BenchmarkError("the release build failed")
+
+
+def _install_package() -> None:
+    command = [sys.executable, "-m", "pip", "install", "--quiet", "--force-reinstall", "."]
+    if subprocess.run(command, cwd=REPOSITORY).returncode != 0:
+        raise BenchmarkError("the Python package could not be installed")
 
 
 if __name__ == "__main__":

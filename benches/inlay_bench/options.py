@@ -15,6 +15,7 @@ from . import (
     loading,
     memory,
     network,
+    python,
     scale,
     sharing,
     tpch,
@@ -36,6 +37,7 @@ WORKLOADS: Mapping[str, Sequence[str]] = {
     loading.NAME: [],
     memory.NAME: list(memory.WORKLOADS),
     network.NAME: [],
+    python.NAME: [],
     scale.NAME: list(scale.WORKLOADS),
     sharing.NAME: [],
     tpch.NAME: list(tpch.TARGETS),
@@ -140,6 +142,7 @@ def _parser() -> argparse.ArgumentParser:
         f"{loading.NAME} loads it from text, and times long statements; "
         f"{upserts.NAME} makes many small changes under inlay.rewrite=auto; "
         f"{changes.NAME} reads the change feed, and applies Debezium's events; "
+        f"{python.NAME} upserts a frame from Python, and times its import; "
         f"{sharing.NAME} changes one row on XFS; "
         f"{memory.NAME} runs large statements under a small memory limit; "
         f"{growth.NAME} has ten times the files, columns, keys or tables; "
@@ -188,7 +191,7 @@ def _parser() -> argparse.ArgumentParser:
         type=Path,
         metavar="PATH",
         help="a binary to use instead of a release build; the workload datafusion of tpch needs "
-        "examples/tpch beside it",
+        "examples/tpch beside it, and python then takes the inlaydb that is installed",
     )
     add(
         "--table-property",

@@ -3,7 +3,7 @@
 from .postgres import Postgres, postgres
 from .process import installed
 from .proxy import Exchange, Proxy, Reply, proxy
-from .s3 import S3, minio, seaweed
+from .s3 import S3, minio, moto, seaweed
 from .worker import Worker, worker
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Worker",
     "installed",
     "minio",
+    "moto",
     "postgres",
     "proxy",
     "seaweed",

@@ -1,6 +1,7 @@
-"""Two stores with S3's protocol: MinIO, and SeaweedFS, which also has an Iceberg REST catalog."""
+"""Stores with S3's protocol. SeaweedFS also has an Iceberg REST catalog, and moto has Glue."""
 
 import subprocess
+import sys
 import uuid
 from base64 import b64encode
 from collections.abc import Iterator
@@ -86,6 +87,16 @@ def minio(installed: Path, folder: Path) -> Iterator[S3]:
     }
     command = [f"{installed}/bin/minio", "server", f"{folder}/data", "--address", address]
     with running(command, store._make_bucket, variables):
+        yield store
+
+
+@contextmanager
+def moto() -> Iterator[S3]:
+    """An imitation of AWS's services, all at the store's endpoint. It checks no signature."""
+    [port] = free_ports(1)
+    store = S3(f"http://{HOST}:{port}")
+    command = [sys.executable, "-m", "moto.server", "-H", HOST, "-p", str(port)]
+    with running(command, store._make_bucket, {"AWS_EC2_METADATA_DISABLED": "true"}):
         yield store
 
 

@@ -1,11 +1,13 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 
-use crate::connect::{AccessOptions, CatalogOptions};
+use crate::connect::{CatalogOptions, Settings};
+use crate::failure::Failure;
 use crate::output::Format;
 use crate::period::Period;
 use crate::resources::Resources;
@@ -25,19 +27,15 @@ pub(crate) enum Invocation {
 }
 
 pub(crate) struct ShellOptions {
-    pub(crate) warehouse: Option<String>,
-    pub(crate) catalog: CatalogOptions,
+    /// A fault in them is told once the form of the log is set.
+    pub(crate) settings: Result<Settings, Failure>,
     /// Every `-c` and `-f`, in the order of the command line.
     pub(crate) sources: Vec<Source>,
     pub(crate) parameters: Vec<String>,
-    pub(crate) access: AccessOptions,
     pub(crate) reporting: Reporting,
     pub(crate) no_pager: bool,
     pub(crate) every: Vec<Period>,
     pub(crate) format: Format,
-    pub(crate) resources: Resources,
-    #[cfg(feature = "distributed")]
-    pub(crate) workers: WorkersOption,
 }
 
 #[derive(Args)]
@@ -68,8 +66,8 @@ pub(crate) struct TestOptions {
 
 impl Invocation {
     /// Exits the process after `--help` and `--version`, and with code 2 on wrong usage.
-    pub(crate) fn from_command_line() -> Self {
-        let matches = CommandLine::command().get_matches();
+    pub(crate) fn from_command_line(words: &[OsString]) -> Self {
+        let matches = CommandLine::command().get_matches_from(words);
         let line = CommandLine::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         match line.tool {
             Some(Tool::Test(options)) => Self::Test(options),
@@ -81,27 +79,22 @@ impl Invocation {
                 Self::Completions(String::from_utf8_lossy(&script).into_owned())
             }
             None => Self::Shell(Box::new(ShellOptions {
-                warehouse: line.warehouse,
-                catalog: line.catalog,
+                settings: line.settings(),
                 sources: in_given_order(&matches, line.commands, line.files),
                 parameters: line.parameters,
-                access: line.access,
                 reporting: line.reporting,
                 no_pager: line.no_pager,
                 every: line.every,
                 format: line.format,
-                resources: line.resources,
-                #[cfg(feature = "distributed")]
-                workers: line.workers,
             })),
         }
     }
 
-    pub(crate) fn resources(&self) -> Option<&Resources> {
+    pub(crate) fn resources(&self) -> Option<Resources> {
         match self {
-            Self::Shell(options) => Some(&options.resources),
+            Self::Shell(options) => options.settings.as_ref().ok()?.resources().ok(),
             #[cfg(feature = "distributed")]
-            Self::Worker(options) => Some(&options.resources),
+            Self::Worker(options) => Some(options.resources),
             _ => None,
         }
     }
@@ -119,7 +112,8 @@ impl Invocation {
         inlay warehouse --format csv -f report.sql > report.csv\n  \
         inlay warehouse --must-exist --log json --param day=2026-08-15 -f load.sql\n  \
         producer | inlay warehouse --every 5s -c \"COPY orders FROM '-'\"\n  \
-        inlay s3://lake/warehouse --catalog postgres://inlay@db/lake\n\n\
+        inlay s3://lake/warehouse --catalog postgres://inlay@db/lake\n  \
+        inlay --named prod --read-only\n\n\
         With neither -c nor -f, inlay reads a script from a pipe, or prompts. There, .help lists its commands. \
         The history is kept in XDG_STATE_HOME/inlay, PAGER shows long results, and NO_COLOR turns colours off.\n\n\
         Stores read their usual variables, such as AWS_ACCESS_KEY_ID. A REST catalog's token is in \
@@ -160,8 +154,17 @@ struct CommandLine {
     #[command(flatten)]
     catalog: CatalogOptions,
 
-    #[command(flatten)]
-    access: AccessOptions,
+    /// Take the settings of this warehouse from ~/.config/inlay/config.toml, or of this catalog from .pyiceberg.yaml
+    #[arg(short, long, value_name = "NAME")]
+    named: Option<String>,
+
+    /// Refuse every change of the warehouse, which must exist; queries and temporary tables work
+    #[arg(long)]
+    read_only: bool,
+
+    /// Fail if the warehouse's folder or catalog is missing, instead of creating it
+    #[arg(long)]
+    must_exist: bool,
 
     /// How rows are printed
     #[arg(long, value_enum, default_value_t = Format::Table)]
@@ -183,6 +186,25 @@ struct CommandLine {
 
     #[command(subcommand)]
     tool: Option<Tool>,
+}
+
+impl CommandLine {
+    fn settings(&self) -> Result<Settings, Failure> {
+        let megabytes = |bytes| format!("{}MB", bytes as f64 / f64::from(1 << 20));
+        let own = Settings {
+            read_only: self.read_only,
+            must_exist: self.must_exist,
+            threads: self.resources.threads,
+            memory_limit: self.resources.memory_limit.map(megabytes),
+            #[cfg(feature = "distributed")]
+            workers: self.workers.workers.clone(),
+            ..self.catalog.settings(self.warehouse.clone())?
+        };
+        match &self.named {
+            Some(name) => own.over_named(name),
+            None => Ok(own),
+        }
+    }
 }
 
 #[derive(Subcommand)]

@@ -7,9 +7,10 @@ use inlay_datafusion::{ErrorKind, error_kind, error_message, error_position};
 use crate::excerpt::excerpt;
 use crate::style::Style;
 
+/// What went wrong, in words for the user.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub(crate) struct Failure {
+pub struct Failure {
     exit: Exit,
     message: String,
     /// Shows the place in the statement.
@@ -86,6 +87,11 @@ impl Failure {
 
     pub(crate) fn note(&self) -> Option<&str> {
         self.note.as_deref()
+    }
+
+    /// Whether it is a setting that cannot be used, and nothing has run.
+    pub fn is_usage(&self) -> bool {
+        matches!(self.exit, Exit::Usage)
     }
 
     pub(crate) fn is_conflict(&self) -> bool {

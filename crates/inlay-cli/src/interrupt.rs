@@ -112,23 +112,32 @@ pub(crate) async fn between_commits(
         () = signal => stop(),
         result = &mut work => return result,
     }
-    let mut has_waited = false;
+    let waiting = || status::line("Waiting for the commit that has started.");
+    match to_end_of_commit(warehouse, work, waiting).await {
+        Some(Err(failure)) => Err(failure),
+        Some(Ok(())) | None => Err(Failure::interrupted()),
+    }
+}
+
+/// Goes on with work that is to be cancelled, for as long as a commit is in flight. Gives its result if it ends by then.
+pub async fn to_end_of_commit<T>(
+    warehouse: &Warehouse,
+    work: impl Future<Output = T>,
+    before_waiting: impl FnOnce(),
+) -> Option<T> {
+    let (mut work, mut before_waiting) = (pin!(work), Some(before_waiting));
     loop {
         // Asked before the poll, so that a commit which has just ended is still reported.
         let was_committing = warehouse.is_committing();
         if let Some(result) = (&mut work).now_or_never() {
-            return result.and(Err(Failure::interrupted()));
+            return Some(result);
         }
-        match was_committing || warehouse.is_committing() {
-            true if !std::mem::replace(&mut has_waited, true) => {
-                status::line("Waiting for the commit that has started.")
-            }
-            true => {}
-            false => break,
+        if !was_committing && !warehouse.is_committing() {
+            return None;
         }
+        before_waiting.take().into_iter().for_each(|tell| tell());
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
-    Err(Failure::interrupted())
 }
 
 /// DataFusion's planner cannot be dropped in the middle of a step, which may take long.

@@ -1,103 +1,11 @@
-//! The `inlay` SQL shell. `docs/shell.md` is its manual.
-//!
-//! - [`args`] reads the command line, [`script`] the SQL that it names, [`parameters`] its `--param`, and [`period`] its `--every`.
-//! - [`connect`] opens the warehouse, and [`resources`] sizes the session for the [`machine`].
-//! - [`shell`] runs statements and dot commands, from scripts or from the prompt.
-//! - [`output`] writes rows to standard output; [`status`] writes all else to standard error,
-//!   [`warnings`] included. Both put the [`progress`] bar aside.
-//! - [`json_log`] takes the place of that text under `--log json`. It leaves out [`secrets`], which it finds among the [`words`].
-//! - [`slt`] is `inlay test`, and `workers` is `inlay worker` and `--workers`.
-//! - [`interrupt`] handles signals, and [`failure`] decides the exit code.
-
-mod args;
-mod connect;
-mod excerpt;
-mod failure;
-mod interrupt;
-mod json_log;
-mod machine;
-mod output;
-mod parameters;
-mod period;
-mod progress;
-mod resources;
-mod scratch;
-mod script;
-mod secrets;
-mod shell;
-mod slt;
-mod status;
-mod style;
-mod warnings;
-mod words;
-#[cfg(feature = "distributed")]
-mod workers;
+//! The `inlay` command.
 
 use std::process::ExitCode;
-use std::thread;
-use std::time::Duration;
-
-use crate::args::Invocation;
-use crate::failure::Failure;
-use crate::resources::Resources;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Parsing and planning recurse as deep as the SQL nests.
-const STACK_SIZE: usize = 64 << 20;
-
-/// How long the work of a cancelled statement may delay the exit.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
-
 fn main() -> ExitCode {
-    let invocation = Invocation::from_command_line();
-    if let Some(resources) = invocation.resources() {
-        resources.restart_if_narrow();
-    }
-    if let Invocation::Shell(options) = &invocation {
-        options.reporting.apply();
-    }
-    warnings::show();
-    // Each thread of a join that spills keeps several files open. Where this is refused, the old limit stays.
-    let _ = rlimit::increase_nofile_limit(u64::MAX);
-    // Planning runs on the thread that calls `block_on`, and the main thread's stack is not ours
-    // to size.
-    let spawned = thread::Builder::new()
-        .name("shell".into())
-        .stack_size(STACK_SIZE)
-        .spawn(move || run(invocation));
-    let result = match spawned {
-        Ok(shell) => shell
-            .join()
-            .unwrap_or_else(|_| Err(Failure::new("stopped by a bug in Inlay"))),
-        Err(error) => Err(Failure::new(format!("cannot start a thread: {error}"))),
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => {
-            status::failure(&failure);
-            ExitCode::from(failure.code())
-        }
-    }
-}
-
-fn run(invocation: Invocation) -> Result<(), Failure> {
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
-    builder.enable_all().thread_stack_size(STACK_SIZE);
-    if let Some(threads) = invocation.resources().and_then(Resources::threads) {
-        builder.worker_threads(threads);
-    }
-    let runtime = builder
-        .build()
-        .map_err(|error| Failure::new(format!("cannot start the worker threads: {error}")))?;
-    let result = match invocation {
-        Invocation::Shell(options) => runtime.block_on(shell::run(*options)),
-        #[cfg(feature = "distributed")]
-        Invocation::Worker(options) => runtime.block_on(workers::serve(options)),
-        Invocation::Completions(script) => output::write(&script).map(drop),
-        Invocation::Test(options) => runtime.block_on(interrupt::or_signal(slt::run(options))),
-    };
-    runtime.shutdown_timeout(SHUTDOWN_GRACE);
-    result
+    let program = std::env::current_exe().ok();
+    inlay_cli::main(program.as_deref(), std::env::args_os().collect()).into()
 }

@@ -1,4 +1,4 @@
-//! `--param NAME=VALUE`
+//! `--param NAME=VALUE` and `--property KEY=VALUE`
 
 use std::collections::BTreeMap;
 
@@ -38,4 +38,9 @@ impl Parameters {
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         (self.0.iter()).map(|(name, value)| (name.as_str(), value.as_str()))
     }
+}
+
+pub(crate) fn properties(texts: &[String]) -> Result<Vec<(&str, &str)>, Failure> {
+    let pairs: Option<_> = texts.iter().map(|text| text.split_once('=')).collect();
+    pairs.ok_or_else(|| Failure::usage("--property takes KEY=VALUE"))
 }

@@ -1,5 +1,7 @@
 //! The threads and the memory that the command line grants.
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::sync::Arc;
 
 use clap::{Args, value_parser};
@@ -12,6 +14,8 @@ use inlay_datafusion::SoftMemoryPool;
 use crate::failure::Failure;
 use crate::machine;
 
+pub(crate) const MOST_THREADS: u16 = 1024;
+
 /// Below this, a few batches of rows would already be too many.
 const LEAST_MEMORY: f64 = (32 << 20) as f64;
 
@@ -23,15 +27,15 @@ const NARROW_MEMORY: usize = 1 << 30;
 #[cfg(target_os = "linux")]
 const PURGE_DELAY: &str = "MIMALLOC_PURGE_DELAY";
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Copy, Default)]
 pub(crate) struct Resources {
     /// Threads that run statements [default: one per core]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=i64::from(MOST_THREADS)))]
+    pub(crate) threads: Option<u16>,
 
     /// The memory for the rows of a statement, such as 512MB or 2GB; the rest spills to disk [default: half of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
-    memory_limit: Option<usize>,
+    pub(crate) memory_limit: Option<usize>,
 }
 
 impl Resources {
@@ -43,16 +47,16 @@ impl Resources {
     ///
     /// Otherwise each thread keeps freed memory of its own, which can be several times the limit.
     /// Safe code can set the allocator's options only in the environment, which it reads before `main`.
-    pub(crate) fn restart_if_narrow(&self) {
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub(crate) fn restart_if_narrow(&self, program: &Path, arguments: &[OsString]) {
         #[cfg(target_os = "linux")]
         if self.memory_limit.is_some_and(|limit| limit < NARROW_MEMORY)
             && std::env::var_os(PURGE_DELAY).is_none()
-            && let Ok(program) = std::env::current_exe()
         {
             use std::os::unix::process::CommandExt;
 
             let mut again = std::process::Command::new(program);
-            again.args(std::env::args_os().skip(1));
+            again.args(arguments);
             // If that fails, this process does the same work in more memory.
             drop(again.env(PURGE_DELAY, "0").exec());
         }
@@ -87,7 +91,7 @@ fn default_limit() -> Option<usize> {
     Some(half.max(LEAST_MEMORY as usize))
 }
 
-fn parse_size(text: &str) -> Result<usize, String> {
+pub(crate) fn parse_size(text: &str) -> Result<usize, String> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let shift = match unit.trim().to_uppercase().as_str() {
         "M" | "MB" | "MIB" => Some(20),

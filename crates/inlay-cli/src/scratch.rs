@@ -5,7 +5,7 @@ use tempfile::TempDir;
 use crate::failure::Failure;
 
 /// Removed when dropped.
-pub(crate) struct ScratchFolder {
+pub struct ScratchFolder {
     location: String,
     _folder: TempDir,
 }

@@ -97,10 +97,13 @@ pub(crate) fn shows_times() -> bool {
     SHOWS_TIMES.load(Ordering::Relaxed)
 }
 
-/// `UPDATE 1 · 1 file · 1 of 3,312 pages rewritten · 0.160 s`, or
-/// `MERGE 1,000 · 1 file deferred, 0.7% hidden · 0.060 s`
 pub(crate) fn written(report: &WriteReport, commits: &[Commit], elapsed: Duration) {
     json_log::succeed(json_log::of_report(report), commits);
+    summarise(&summary(report), elapsed);
+}
+
+/// `UPDATE 1 · 1 file · 1 of 3,312 pages rewritten`, or `MERGE 1,000 · 1 file deferred, 0.7% hidden`
+pub fn summary(report: &WriteReport) -> String {
     let mut summary = format!("{} {}", report.verb, grouped(report.rows));
     if report.bad_rows > 0 {
         summary += &format!(" · {}", counted(report.bad_rows, "bad row"));
@@ -146,7 +149,7 @@ pub(crate) fn written(report: &WriteReport, commits: &[Commit], elapsed: Duratio
             counted(pages, "page")
         );
     }
-    summarise(&summary, elapsed);
+    summary
 }
 
 /// There is no count if the reader left before the end.

@@ -5,8 +5,8 @@ use datafusion::prelude::SessionConfig;
 use inlay_datafusion::Session;
 use inlay_distributed::{Worker, Workers};
 
-use crate::connect::properties;
 use crate::failure::Failure;
+use crate::parameters::properties;
 use crate::resources::Resources;
 use crate::status;
 
@@ -17,7 +17,7 @@ const TOKEN: &str = "INLAY_WORKER_TOKEN";
 pub(crate) struct WorkersOption {
     /// Workers that take on large statements; their token is in INLAY_WORKER_TOKEN
     #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',')]
-    workers: Vec<String>,
+    pub(crate) workers: Vec<String>,
 }
 
 #[derive(Args)]
@@ -51,15 +51,15 @@ impl WorkersOption {
     pub(crate) fn is_given(&self) -> bool {
         !self.workers.is_empty()
     }
+}
 
-    pub(crate) fn attach(&self, session: &Session) -> Result<(), Failure> {
-        if self.is_given() {
-            Workers::new(&self.workers, token()?.as_deref())
-                .map_err(usage)?
-                .attach(session);
-        }
-        Ok(())
+pub(crate) fn attach(addresses: &[String], session: &Session) -> Result<(), Failure> {
+    if !addresses.is_empty() {
+        Workers::new(addresses, token()?.as_deref())
+            .map_err(usage)?
+            .attach(session);
     }
+    Ok(())
 }
 
 /// A signal ends it at once. The coordinator takes that as it takes the loss of a machine.

@@ -94,7 +94,7 @@ impl WarehouseBuilder {
         self
     }
 
-    /// A `sqlite:`, `postgres://` or Iceberg REST `http(s)://` URI, in place of the folder's `catalog.db`.
+    /// A `sqlite:`, `postgres://`, `glue:` or Iceberg REST `http(s)://` URI, in place of the folder's `catalog.db`.
     pub fn catalog(mut self, uri: impl Into<String>) -> Self {
         self.address.catalog = Some(uri.into());
         self

@@ -18,11 +18,13 @@
 //! | `change` | What happened to each file, and to its rows |
 //! | `deletes`, `read`, `view` | Reads and writes delete files; reads data files; views |
 //! | `table` | Metadata, versions, and the listing of their files |
-//! | `catalog` | SQLite, PostgreSQL and REST |
+//! | `catalog` | SQLite, PostgreSQL, REST and Glue |
 //! | `storage` | The local disk and object stores |
+//! | `aws` | Credentials and signatures for AWS |
 
 mod adopt;
 mod alter;
+mod aws;
 pub mod catalog;
 mod change;
 mod deletes;
@@ -33,6 +35,7 @@ mod inspect;
 mod json;
 mod maintenance;
 pub mod partition;
+mod per_process;
 mod read;
 mod relocation;
 mod secrets;
@@ -63,6 +66,7 @@ pub use maintenance::{
     Compaction, CompactionOptions, DroppedTable, Erased, Erasure, ErasureOptions, Expired, Group,
     GroupWriter, Holdings, PortableCompactedGroup, PortableGroup, Scrub, Sealed, SnapshotFate,
 };
+pub use per_process::PerProcess;
 pub use read::{FileReader, lineage_fields, write_default};
 pub use relocation::Relocated;
 pub use secrets::Properties;

@@ -1,6 +1,6 @@
 //! Work that runs beside its caller.
 
-use std::sync::{LazyLock, mpsc};
+use std::sync::mpsc;
 
 use futures::FutureExt;
 use futures::future::Map;
@@ -8,7 +8,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::{JoinError, JoinHandle};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::{Error, Result};
+use crate::{Error, PerProcess, Result};
 
 /// Work that goes on while nobody polls it, and stops when it is dropped.
 pub(crate) type Task<T> =
@@ -50,7 +50,8 @@ impl Background {
 ///
 /// A connection works only while the runtime that made it does, and [`wait_for`] can block that one.
 fn catalog_runtime() -> Result<&'static Runtime> {
-    static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    static RUNTIME: PerProcess<std::io::Result<Runtime>> = PerProcess::new();
+    let runtime = RUNTIME.get_or_init(|| {
         let mut builder = Builder::new_multi_thread();
         (builder
             .worker_threads(1)
@@ -58,7 +59,7 @@ fn catalog_runtime() -> Result<&'static Runtime> {
             .enable_all())
         .build()
     });
-    (RUNTIME.as_ref()).map_err(|cause| Error::Internal(cause.to_string().into()))
+    (runtime.as_ref()).map_err(|cause| Error::Internal(cause.to_string().into()))
 }
 
 /// Runs a talk with a catalog on the thread of its connections.

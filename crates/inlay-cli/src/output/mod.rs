@@ -134,6 +134,15 @@ async fn lay_out(
     Ok(sink.write(&pending).await?.then_some(rows))
 }
 
+/// Some rows in the box that the shell draws, fitted to so many characters.
+pub fn boxed(rows: &RecordBatch, width: usize) -> Result<String, ArrowError> {
+    let (mut layout, mut text) = (Boxed::new(Some(width)), String::new());
+    layout.begin(&rows.schema(), &mut text);
+    layout.rows(rows, &mut text)?;
+    layout.end(&mut text);
+    Ok(text)
+}
+
 /// Returns whether standard output still has a reader.
 pub(crate) fn write(text: &str) -> Result<bool, Failure> {
     let write = || {

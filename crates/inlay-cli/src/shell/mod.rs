@@ -13,10 +13,10 @@ use std::io::{self, IsTerminal};
 use std::time::Instant;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::prelude::SessionConfig;
 use inlay_datafusion::{Outcome, Response, Session, StandardInput, Warehouse};
 
 use crate::args::ShellOptions;
+use crate::connect::Connection;
 use crate::failure::Failure;
 use crate::interrupt::Termination;
 use crate::output::{self, Format, Pager};
@@ -49,20 +49,17 @@ pub(crate) async fn run(options: ShellOptions) -> Result<(), Failure> {
         .map(Source::read)
         .collect::<Result<_, _>>()?;
 
-    let (warehouse, scratch) = options
-        .catalog
-        .open(options.warehouse.as_deref(), &options.access)
-        .await?;
+    let Connection {
+        session,
+        warehouse,
+        scratch,
+    } = options.settings?.connect().await?;
     if let Some(scratch) = &scratch {
         status::line(format_args!(
             "No warehouse given: using the temporary folder {}, which is removed on exit.",
             scratch.location()
         ));
     }
-    let (config, runtime) = options.resources.apply(SessionConfig::new())?;
-    let session = Session::with_runtime(warehouse.clone(), config, runtime)?;
-    #[cfg(feature = "distributed")]
-    options.workers.attach(&session)?;
     session.set_standard_input(match has_sql_in_input {
         true => StandardInput::refused(
             "the shell takes its statements from standard input; pass them with -c or -f instead",

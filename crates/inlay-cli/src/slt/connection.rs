@@ -52,7 +52,7 @@ impl Connector {
         // The tables of a test are too small to go to the workers by themselves.
         #[cfg(feature = "distributed")]
         if self.workers.is_given() {
-            self.workers.attach(&session)?;
+            crate::workers::attach(&self.workers.workers, &session)?;
             let state = session.context().state_ref();
             let mut state = state.write();
             let options = state.config_mut().options_mut();

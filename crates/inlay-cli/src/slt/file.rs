@@ -28,10 +28,8 @@ pub(super) struct TestFile<'a> {
 impl<'a> TestFile<'a> {
     pub(super) async fn open(path: &'a Path, options: &TestOptions) -> Result<Self, Failure> {
         let records = parse(path)?;
-        let (warehouse, folder) = options
-            .catalog
-            .open(options.warehouse.as_deref(), &Default::default())
-            .await?;
+        let settings = options.catalog.settings(options.warehouse.clone())?;
+        let (warehouse, folder) = settings.open().await?;
         let properties: HashMap<_, _> = options.table_properties.iter().cloned().collect();
         let expects_rows = ExpectsRows::default();
         let mut runner = Runner::new(Connector {
@@ -41,7 +39,7 @@ impl<'a> TestFile<'a> {
             workers: options.workers.clone(),
         });
         runner.add_label("inlay");
-        if options.catalog.is_rest() {
+        if settings.is_rest() {
             runner.add_label("rest");
         }
         #[cfg(feature = "distributed")]

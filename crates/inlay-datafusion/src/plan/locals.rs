@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use datafusion::catalog::TableProvider;
 use datafusion::common::metadata::ScalarAndMetadata;
 use datafusion::common::{ParamValues, plan_err};
 use datafusion::sql::sqlparser::ast::{Expr, Function};
@@ -29,6 +30,17 @@ pub(crate) struct Locals {
     macros: Mutex<Arc<Macros>>,
     pub(super) temporary: TemporaryWarehouse,
 }
+
+/// What the caller gives one statement.
+#[derive(Debug, Default)]
+pub(crate) struct Given {
+    pub(crate) parameters: Option<ParamValues>,
+    pub(crate) tables: GivenTables,
+}
+
+/// Tables by their names, which hide all others. It is an extension of the statement's settings.
+#[derive(Debug, Default)]
+pub(crate) struct GivenTables(pub(crate) HashMap<String, Arc<dyn TableProvider>>);
 
 /// The values that `$name` can stand for in one statement.
 #[derive(Debug, Clone, Default)]

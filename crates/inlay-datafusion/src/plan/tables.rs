@@ -22,6 +22,7 @@ use inlay_iceberg::{Selector, Table, Version, View};
 use super::Planner;
 use super::catalog::InlayCatalog;
 use super::files::READERS;
+use super::locals::GivenTables;
 use super::mentions::{Mention, Mentions, TABLE_CHANGES};
 use super::names::{ONLY_IN_SPARK, Suffix, parts, spell};
 use crate::Result;
@@ -71,12 +72,37 @@ impl Planner {
     }
 
     pub(super) async fn find(&self, mention: &Mention, hidden_columns: bool) -> Result<Found> {
+        if let Some(found) = self.given(mention)? {
+            return Ok(found);
+        }
         let is_file = |part: &Ident| part.quote_style == Some('\'');
         let home = match mention.arguments.is_some() || parts(&mention.name)?.iter().any(is_file) {
             true => self.lasting(),
             false => self.home_of(&mention.name)?,
         };
         home.find_here(mention, hidden_columns).await
+    }
+
+    /// The table that the caller gave the statement under this name. A view does not see it.
+    fn given(&self, mention: &Mention) -> Result<Option<Found>> {
+        let given = self.state.config().get_extension::<GivenTables>();
+        let given = given.filter(|_| self.views.is_empty() && mention.arguments.is_none());
+        let (Some(given), [written]) = (given, &parts(&mention.name)?[..]) else {
+            return Ok(None);
+        };
+        let name = spell(written, given.0.keys())?;
+        match given
+            .0
+            .get(&name)
+            .filter(|_| written.quote_style != Some('\''))
+        {
+            Some(_) if mention.version.is_some() => unsupported(format!("AS OF on {name}")),
+            provider => Ok(provider.map(|provider| Found {
+                provider: provider.clone(),
+                name: vec![name],
+                is_plain: false,
+            })),
+        }
     }
 
     async fn find_here(&self, mention: &Mention, hidden_columns: bool) -> Result<Found> {

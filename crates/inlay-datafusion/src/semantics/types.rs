@@ -218,8 +218,8 @@ fn fixed(length: &str) -> Result<DataType> {
     }
 }
 
-/// A field's type as a user would write it.
-pub(crate) fn sql_type(field: &Field) -> String {
+/// A field's type as a user would write it, such as `ARRAY<STRING>`.
+pub fn sql_type(field: &Field) -> String {
     spelled(field, false)
 }
 

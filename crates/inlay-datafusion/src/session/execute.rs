@@ -35,6 +35,11 @@ pub(super) async fn execute(
         return foreign(context, &planner, sql).await;
     }
     read_only::check(&planner, &statement)?;
+    if let Statement::Write(write) = &statement
+        && let Some(report) = Box::pin(super::unstaged::create(&planner, write)).await?
+    {
+        return Ok(Executed::Written(report));
+    }
     match statement {
         Statement::Query(query) => Ok(Executed::Rows(Box::new(frame(
             &planner,

@@ -4,6 +4,7 @@
 //! - [`statement`] is its builder of a statement with parameters.
 //! - [`attach`] adds Inlay to a context, with the [`query_planner`], which may run a [query on workers](query_on_workers).
 //! - [`execute`] carries one statement out, with [`define`], [`views`], [`drop`](mod@drop), [`alter`], [`refs`], [`index`], [`export`], [`procedures`] and [`show`].
+//! - [`unstaged`] creates a table from a query where a catalog needs two commits for that.
 //! - [`read_only`] refuses those that would change a warehouse which is open only to be read.
 //! - [`zone`] sets the time zone, and shows results in it.
 
@@ -22,6 +23,7 @@ mod refs;
 mod show;
 mod snapshot_property;
 mod statement;
+mod unstaged;
 mod views;
 mod zone;
 
@@ -45,7 +47,7 @@ use self::execute::{Executed, execute};
 use crate::error::{Lift, unsupported};
 use crate::placement::Workers;
 use crate::plan::Planner;
-use crate::plan::locals::Locals;
+use crate::plan::locals::{Given, Locals};
 use crate::plan::temporary::TemporaryWork;
 use crate::syntax::ast::Statement;
 use crate::write::lower::node::count_row;
@@ -233,7 +235,7 @@ impl Session {
     /// # }
     /// ```
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
-        self.frame(self.execute(sql, None).await?.0)
+        self.frame(self.execute(sql, Given::default()).await?.0)
     }
 
     /// Like [`Session::sql`], with values for `$1`, `$2` and so on, or for named parameters.
@@ -259,7 +261,11 @@ impl Session {
         sql: &str,
         values: impl Into<ParamValues>,
     ) -> Result<DataFrame> {
-        self.frame(self.execute(sql, Some(values.into())).await?.0)
+        let given = Given {
+            parameters: Some(values.into()),
+            ..Given::default()
+        };
+        self.frame(self.execute(sql, given).await?.0)
     }
 
     /// Runs one statement, and tells what it did.
@@ -369,11 +375,7 @@ impl Session {
     }
 
     /// Also returns the list that takes the statement's warnings.
-    async fn execute(
-        &self,
-        sql: &str,
-        parameters: Option<ParamValues>,
-    ) -> Result<(Executed, Warnings)> {
+    async fn execute(&self, sql: &str, given: Given) -> Result<(Executed, Warnings)> {
         let open = self.current().await;
         let warnings = match &*open {
             Open::Running(running) => running.transaction.warehouse().warnings().clone(),
@@ -381,7 +383,7 @@ impl Session {
         };
         // A transaction has one list, which may still hold those of its last statement.
         warnings.take();
-        let executed = self.execute_in(open, sql, parameters, &warnings).await?;
+        let executed = self.execute_in(open, sql, given, &warnings).await?;
         Ok((executed, warnings))
     }
 
@@ -389,7 +391,7 @@ impl Session {
         &self,
         mut open: MutexGuard<'_, Open>,
         sql: &str,
-        parameters: Option<ParamValues>,
+        Given { parameters, tables }: Given,
         warnings: &Warnings,
     ) -> Result<Executed> {
         self.progress().reset();
@@ -400,6 +402,7 @@ impl Session {
         // All attempts have one state, and so one `now()`.
         let mut state = self.context().state();
         state.config_mut().set_extension(Arc::new(warnings.clone()));
+        state.config_mut().set_extension(Arc::new(tables));
         let statement = syntax::parse(sql, state.config_options().sql_parser.recursion_limit.get());
         let run = |statement: Statement, transaction: Transaction, temporary: TemporaryWork| {
             let (mut state, parameters) = (state.clone(), parameters.clone());

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 
 use super::execute::Executed;
 use super::{Outcome, Session, zone};
+use crate::plan::locals::{Given, GivenTables};
 use crate::{Commit, Result, StandardInput, WriteReport};
 
 /// A statement that has not run yet. [`Session::statement`] makes one.
@@ -44,6 +46,7 @@ pub struct StatementBuilder<'a> {
     /// By the name after the `$`.
     parameters: HashMap<String, ScalarValue>,
     numbered: usize,
+    tables: GivenTables,
 }
 
 /// All that a statement gave.
@@ -68,10 +71,13 @@ impl<'a> StatementBuilder<'a> {
             sql,
             parameters: HashMap::new(),
             numbered: 0,
+            tables: GivenTables::default(),
         }
     }
 
     /// Gives the next numbered parameter its value: `$1` at the first call, then `$2`, and so on.
+    ///
+    /// In a statement with question marks, `$1` is the first of those.
     pub fn bind(mut self, value: impl Into<ScalarValue>) -> Self {
         self.numbered += 1;
         (self.parameters).insert(self.numbered.to_string(), value.into());
@@ -84,10 +90,40 @@ impl<'a> StatementBuilder<'a> {
         self
     }
 
+    /// Has this statement read `table` where it names `name` without a schema. The target of a write is never meant.
+    ///
+    /// ```
+    /// # use std::sync::Arc;
+    /// # use datafusion::prelude::SessionConfig;
+    /// # use inlay_datafusion::{Session, Warehouse};
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let warehouse = Warehouse::open(&folder.path().to_string_lossy()).await?;
+    /// # let session = Session::new(warehouse, SessionConfig::new())?;
+    /// use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
+    /// use datafusion::datasource::MemTable;
+    ///
+    /// let skus: ArrayRef = Arc::new(StringArray::from(vec!["tea", "rice"]));
+    /// let rows = RecordBatch::try_from_iter([("sku", skus)])?;
+    /// let new = Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?);
+    /// let statement = session.statement("CREATE TABLE stock AS FROM new");
+    /// let response = statement.bind_table("new", new).run().await?;
+    /// assert_eq!(response.report().map(|report| report.rows), Some(2));
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn bind_table(mut self, name: impl Into<String>, table: Arc<dyn TableProvider>) -> Self {
+        self.tables.0.insert(name.into(), table);
+        self
+    }
+
     /// Runs the statement, as [`Session::run`] does.
     pub async fn run(self) -> Result<Response> {
         let parameters = (!self.parameters.is_empty()).then(|| self.parameters.into());
-        let (executed, warnings) = self.session.execute(self.sql, parameters).await?;
+        let tables = self.tables;
+        let given = Given { parameters, tables };
+        let (executed, warnings) = self.session.execute(self.sql, given).await?;
         let outcome = match executed {
             Executed::Rows(rows) => Outcome::Rows(self.session.stream(zone::shown(*rows)?).await?),
             Executed::Written(report) => Outcome::Written(report),

@@ -63,7 +63,7 @@ fn parse_text(sql: &str, recursion_limit: usize) -> Result<Statement> {
     let tokens = Tokenizer::new(&InlayDialect::default(), sql)
         .tokenize_with_location()
         .map_err(ParserError::from)?;
-    let tokens = respell::all(limits::check_depth(tokens)?)?;
+    let tokens = respell::all(numbered(limits::check_depth(tokens)?)?)?;
     let dialect = InlayDialect::for_tokens(tokens.len());
     let mut parser = DFParserBuilder::new(tokens)
         .with_dialect(&dialect)
@@ -84,19 +84,47 @@ fn parse_text(sql: &str, recursion_limit: usize) -> Result<Statement> {
     }
 }
 
-/// A name as it has to be written to mean exactly itself.
-pub(crate) fn quoted(name: &str) -> String {
-    const RESERVED: [&str; 12] = [
+/// Makes `$1` of the first `?`, and so on.
+fn numbered(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
+    let (mut marks, mut has_numbers) = (0, false);
+    for token in &mut tokens {
+        match &mut token.token {
+            Token::Placeholder(name) if name == "?" => {
+                marks += 1;
+                *name = format!("${marks}");
+            }
+            Token::Placeholder(name) => has_numbers |= name[1..].parse::<usize>().is_ok(),
+            _ => {}
+        }
+    }
+    match marks > 0 && has_numbers {
+        true => plan_err!("a statement cannot have both ? and numbered parameters such as $1"),
+        false => Ok(tokens),
+    }
+}
+
+/// A name as one identifier of SQL. It is in quotes unless it is a plain word, which also matches in another letter case.
+///
+/// ```
+/// use inlay_datafusion::quoted;
+///
+/// assert_eq!([quoted("orders"), quoted("order"), quoted("a b")], ["orders", "\"order\"", "\"a b\""]);
+/// ```
+pub fn quoted(name: &str) -> String {
+    const RESERVED: [&str; 15] = [
         "CHECK",
         "CONSTRAINT",
+        "FALSE",
         "FOREIGN",
         "FROM",
         "GROUP",
         "IF",
+        "NULL",
         "ORDER",
         "PRIMARY",
         "SELECT",
         "TABLE",
+        "TRUE",
         "UNIQUE",
         "WHERE",
     ];

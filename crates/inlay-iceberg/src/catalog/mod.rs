@@ -1,8 +1,12 @@
 //! The catalog: which metadata each name points to.
 //!
 //! A commit is one [`CatalogChange`]. The [`sql`] catalog carries it out by moving pointers to files
-//! that the commit wrote, and a [`rest`] catalog by applying its [`Edit`]s.
+//! that the commit wrote, as [`glue`] does for one table, and a [`rest`] catalog by applying its [`Edit`]s.
+//! The last two are [`remote`], and are asked by [`http`].
 
+mod glue;
+mod http;
+mod remote;
 mod rest;
 mod sql;
 
@@ -15,8 +19,9 @@ use bytes::Bytes;
 use iceberg::spec::{TableMetadata, ViewMetadata};
 use iceberg::{TableRequirement, TableUpdate};
 
+pub(crate) use self::glue::{GlueCatalog, PROPERTIES as GLUE_PROPERTIES};
 pub(crate) use self::rest::{PROPERTIES as REST_PROPERTIES, RestCatalog};
-pub use self::sql::DEFAULT_NAMESPACE;
+pub use self::sql::{CatalogPause, DEFAULT_NAMESPACE};
 pub(crate) use self::sql::{Database, SqlCatalog};
 use crate::Result;
 
@@ -26,9 +31,9 @@ pub trait Catalog: Debug + Send + Sync {
     /// The name under which SQL finds the catalog.
     fn name(&self) -> &str;
 
-    /// Whether it is a service that makes metadata files from [`Edit`]s.
-    fn is_service(&self) -> bool {
-        false
+    /// What it can do. By default, that is what a database can.
+    fn abilities(&self) -> Abilities {
+        Abilities::OF_DATABASE
     }
 
     /// A new look at the catalog.
@@ -58,6 +63,28 @@ pub trait Catalog: Debug + Send + Sync {
     /// Fails with [`Error::Conflict`](crate::Error::Conflict) if something is not as the change
     /// expects, and with [`Error::Unknown`](crate::Error::Unknown) if it may have been applied.
     async fn commit(&self, change: &CatalogChange) -> Result<()>;
+}
+
+/// The ways in which catalogs differ.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Abilities {
+    /// It is a service that makes metadata files from [`Edit`]s.
+    pub is_service: bool,
+    /// One commit can hold any changes, and one look shows all tables.
+    pub is_transactional: bool,
+    /// A table can have rows in the commit that creates it, unless [`Catalog::stage`] finds otherwise.
+    pub stages_tables: bool,
+    /// It deletes the files of each table that is dropped.
+    pub owns_files: bool,
+}
+
+impl Abilities {
+    const OF_DATABASE: Self = Self {
+        is_service: false,
+        is_transactional: true,
+        stages_tables: true,
+        owns_files: false,
+    };
 }
 
 /// The contents of a catalog. A question always gets the same answer.

@@ -25,6 +25,12 @@ pub(crate) fn absolute(typed: &str) -> Result<String> {
 
 /// Locations are not percent-encoded, so in a URL these two would end the path for other engines.
 pub(crate) fn of_path(path: &str) -> String {
+    if cfg!(windows) {
+        return format!(
+            "file:///{}",
+            path.trim_start_matches(r"\\?\").replace('\\', "/")
+        );
+    }
     match path.contains(['#', '?']) {
         true => path.to_owned(),
         false => format!("file://{path}"),

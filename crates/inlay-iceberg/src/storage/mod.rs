@@ -119,11 +119,13 @@ pub(crate) fn check_properties(properties: &Properties, of_catalog: &[&str]) -> 
     let known = PROPERTIES.iter().chain(of_catalog);
     let is_known = |key: &&String| {
         let is_it = |known: &&str| *key == known || known.ends_with('.') && key.starts_with(known);
-        known.clone().any(is_it)
+        known.clone().any(is_it) || crate::aws::is_identity_property(key)
     };
     for key in [
         "s3.part-copy-enabled",
         "s3.path-style-access",
+        "glue.skip-archive",
+        "rest.sigv4-enabled",
         "view-endpoints-supported",
     ] {
         if properties

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 
 use super::object::{Bucket, Connections, Renewal, is_write_setting};
 use super::{LocalStorage, NewFile, Storage, StoredFile, location};
+use crate::aws::is_identity_property;
 use crate::{Properties, Result};
 
 /// Credentials are renewed this long before they expire, so that a file in work is finished with them.
@@ -97,17 +98,26 @@ impl Stores {
         {
             log::warn!("cannot renew the credentials for {location}: {error}");
         }
-        let mut known = self.known.lock();
-        let prefix = known.grant_for(location).map(|(prefix, _)| prefix.clone());
-        let key = (prefix, format!("{scheme}://{name}"));
-        if let Some(bucket) = known.buckets.get(&key) {
-            return Ok(Some(bucket.clone()));
-        }
-        let properties = known.properties_under(key.0.as_ref());
+        let (key, properties) = {
+            let mut known = self.known.lock();
+            let prefix = known.grant_for(location).map(|(prefix, _)| prefix.clone());
+            let key = (prefix, format!("{scheme}://{name}"));
+            if let Some(bucket) = known.buckets.get(&key) {
+                return Ok(Some(bucket.clone()));
+            }
+            let properties = known.properties_under(key.0.as_ref());
+            (key, properties)
+        };
         let renewal = key.0.clone().map(|prefix| self.renewal(prefix));
-        let bucket = Arc::new(self.connections.open(scheme, name, &properties, renewal)?);
-        known.buckets.insert(key, bucket.clone());
-        Ok(Some(bucket))
+        let opening = self.connections.open(scheme, name, &properties, renewal);
+        let (bucket, mut known) = (Arc::new(opening.await?), self.known.lock());
+        // Another grant may have come meanwhile.
+        Ok(Some(
+            match known.properties_under(key.0.as_ref()) == properties {
+                true => known.buckets.entry(key).or_insert(bucket).clone(),
+                false => bucket,
+            },
+        ))
     }
 
     /// Has the catalog renew the grant of a prefix, and gives the properties that hold then.
@@ -182,11 +192,11 @@ impl Grant {
         end.is_some_and(|end| end < chrono::Utc::now().timestamp_millis() + RENEW_AHEAD_MS)
     }
 
-    /// A session token belongs to its own key.
+    /// A session token, a profile and a role belong to their own key.
     fn over(&self, general: &Properties) -> Properties {
         let mut general = general.clone();
         if self.properties.get("s3.access-key-id").is_some() {
-            general.0.remove("s3.session-token");
+            (general.0).retain(|key, _| !is_identity_property(key) || key.ends_with(".region"));
         }
         general.under(&self.properties)
     }

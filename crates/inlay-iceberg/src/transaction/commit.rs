@@ -132,12 +132,13 @@ impl Transaction {
             }
             Err(unknown @ Error::Unknown(_)) => return Err(unknown),
             // A proxy that sends a request twice passes on the conflict of the second with the first.
-            Err(Error::Conflict(cause)) if catalog.is_service() => match self.landed(attempt).await
-            {
-                Ok(true) => return Ok(None),
-                Ok(false) => Error::Conflict(cause),
-                Err(error) => return Err(Error::Unknown(format!("{cause}, and then {error}"))),
-            },
+            Err(Error::Conflict(cause)) if !catalog.abilities().is_transactional => {
+                match self.landed(attempt).await {
+                    Ok(true) => return Ok(None),
+                    Ok(false) => Error::Conflict(cause),
+                    Err(error) => return Err(Error::Unknown(format!("{cause}, and then {error}"))),
+                }
+            }
             Err(refused) => refused,
         };
         shared.iter().for_each(|file| self.0.ledger.add(file));
@@ -171,7 +172,7 @@ impl Transaction {
     /// it defines is as it wanted.
     async fn is_as_defined(&self, attempt: &Attempt) -> Result<bool> {
         let (io, catalog) = (&self.0.warehouse.io, &self.0.warehouse.catalog);
-        if !catalog.is_service() || !attempt.drafts.snapshot_ids.is_empty() {
+        if !catalog.abilities().is_service || !attempt.drafts.snapshot_ids.is_empty() {
             return Ok(false);
         }
         let (now, mut is_proven) = (catalog.state().await?, false);
@@ -253,7 +254,10 @@ impl Transaction {
                 .warnings
                 .warn(format!("cannot remove an old metadata file: {error}"));
         }
-        for table in purged {
+        for table in purged
+            .into_iter()
+            .filter(|_| !warehouse.abilities().owns_files)
+        {
             if let Err(error) = Box::pin(warehouse.delete_files_of(&table)).await {
                 warehouse.io.warnings.warn(format!(
                     "{} is dropped, but files of it stay in {}: {error}",

@@ -66,7 +66,7 @@ impl Warehouse {
             let updates = vec![TableUpdate::SetProperties { updates }];
             let table = transaction.update_table(&of.name, updates, false).await?;
             // A writer cannot ask a service to check a property, but it has every branch checked.
-            if self.catalog.is_service() {
+            if self.abilities().is_service {
                 let nothing = FileChanges::empty_snapshot();
                 (transaction.change_files(&table.current(), nothing, Isolation::Snapshot)).await?;
             }

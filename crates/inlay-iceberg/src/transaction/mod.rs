@@ -270,11 +270,11 @@ impl Transaction {
     }
 
     /// The committed tables that could share files with the one of this name: all in a SQL catalog,
-    /// and those of its namespace in a service, where each takes a request that can fail.
+    /// and those of its namespace in any other, where each takes a request that can fail.
     pub(crate) async fn tables_near(&self, near: &Name) -> Result<Vec<(Name, Result<Pointer>)>> {
-        let namespaces = match self.0.warehouse.catalog.is_service() {
-            true => [near.namespace.clone()].into(),
-            false => self.namespaces(true)?,
+        let namespaces = match self.0.warehouse.abilities().is_transactional {
+            true => self.namespaces(true)?,
+            false => [near.namespace.clone()].into(),
         };
         let mut loads = Vec::new();
         for namespace in namespaces {

@@ -162,7 +162,7 @@ impl Transaction {
             },
             _ => self.check_free(name).map(|()| (None, None))?,
         };
-        let is_for_service = self.0.warehouse.catalog.is_service();
+        let is_for_service = self.0.warehouse.abilities().is_service;
         let folder_for = |id| self.folder_for(name, id);
         let view = View::define(name, definition, old.as_ref(), is_for_service, folder_for)?;
         self.put(name, Some(Object::View(view, origin)))
@@ -188,6 +188,10 @@ impl Transaction {
     pub async fn drop(&self, name: &Name, kind: Kind) -> Result<()> {
         match self.kind(name)? {
             Some(found) if found == kind => {
+                if kind == Kind::Table && self.warehouse().abilities().owns_files {
+                    let warning = format!("this catalog deletes the files of {name} with it");
+                    self.warehouse().warnings().warn(warning);
+                }
                 self.drop_sequence_table(name, false).await?;
                 self.pin(name).await.and_then(|_| self.put(name, None))
             }

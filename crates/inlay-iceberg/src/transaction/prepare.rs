@@ -201,7 +201,7 @@ impl Transaction {
             "{folder}/metadata/{version:05}-{}.metadata.json",
             Uuid::now_v7()
         );
-        if !self.0.warehouse.catalog.is_service() {
+        if !self.0.warehouse.abilities().is_service {
             attempt.write(&location, to_text(&*view.metadata)?.into());
         }
         Ok((location, Some(Edit::View(view.metadata.clone()))))
@@ -255,7 +255,7 @@ impl Transaction {
                 [creation(&current.metadata), updates].concat(),
             ),
         };
-        if self.0.warehouse.catalog.is_service() {
+        if self.0.warehouse.abilities().is_service {
             check_partition_names(current, &next)?;
             return Ok((String::new(), Some(edit)));
         }

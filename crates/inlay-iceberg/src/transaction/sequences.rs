@@ -170,7 +170,7 @@ impl Transaction {
 
     /// The transaction in which a sequence table changes.
     async fn transaction_of(&self, name: &Name) -> Result<Self> {
-        if !self.warehouse().catalog.is_service() {
+        if self.warehouse().abilities().is_transactional {
             return Ok(self.clone());
         }
         let companion = Companion {
@@ -215,8 +215,8 @@ impl Transaction {
 
     /// Names the sequence table after a table that was renamed. In a service it keeps its name, and the link finds it.
     pub(super) async fn rename_sequence_table(&self, table: &Name) -> Result<()> {
-        let is_service = self.warehouse().catalog.is_service();
-        let Some(old) = self.link_of(table).await.filter(|_| !is_service) else {
+        let can_rename = self.warehouse().abilities().is_transactional;
+        let Some(old) = self.link_of(table).await.filter(|_| can_rename) else {
             return Ok(());
         };
         let new = old.clone().beside(table);

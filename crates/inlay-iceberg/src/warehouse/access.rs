@@ -12,7 +12,9 @@ use bytes::Bytes;
 use iceberg::spec::TableMetadata;
 
 use super::Warehouse;
-use crate::catalog::{Catalog, CatalogChange, CatalogState, Database, Name, Pointer, SqlCatalog};
+use crate::catalog::{
+    Abilities, Catalog, CatalogChange, CatalogState, Database, Name, Pointer, SqlCatalog,
+};
 use crate::error::invalid;
 use crate::storage::{NewFile, Storage, StoredFile, local_path, location};
 use crate::{Error, Result};
@@ -114,8 +116,8 @@ impl Catalog for ReadOnly<dyn Catalog> {
         self.0.name()
     }
 
-    fn is_service(&self) -> bool {
-        self.0.is_service()
+    fn abilities(&self) -> Abilities {
+        self.0.abilities()
     }
 
     async fn state(&self) -> Result<Arc<dyn CatalogState>> {

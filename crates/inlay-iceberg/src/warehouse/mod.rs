@@ -12,7 +12,9 @@ use uuid::Uuid;
 
 pub use self::access::Access;
 use self::home::{CATALOG_FILE, Displacement, open_sqlite};
-use crate::catalog::{Catalog, Database, Name, REST_PROPERTIES, RestCatalog};
+use crate::catalog::{
+    Abilities, Catalog, Database, GLUE_PROPERTIES, GlueCatalog, Name, REST_PROPERTIES, RestCatalog,
+};
 use crate::error::invalid;
 use crate::storage::{Io, Storage, Stores, check_properties, location, prepare_folder};
 use crate::task::Background;
@@ -39,7 +41,7 @@ pub struct Warehouse {
 pub struct Address {
     /// The folder or the URL under which new tables go.
     pub location: Option<String>,
-    /// A `sqlite:`, `postgres://` or `http(s)://` URI. By default it is `catalog.db` in the folder.
+    /// A `sqlite:`, `postgres://`, `glue:` or `http(s)://` URI. By default it is `catalog.db` in the folder.
     pub catalog: Option<String>,
     /// The name of the catalog. By default it is `inlay`.
     pub name: Option<String>,
@@ -75,7 +77,12 @@ impl Warehouse {
             .map_or(("", ""), |uri| uri.split_once(':').unwrap_or(("none", "")));
         let scheme = scheme.split('+').next().unwrap_or_default().to_lowercase();
         let is_rest = ["http", "https"].contains(&scheme.as_str());
-        check_properties(&properties, if is_rest { &REST_PROPERTIES } else { &[] })?;
+        let of_catalog: &[_] = match scheme.as_str() {
+            _ if is_rest => &REST_PROPERTIES,
+            "glue" => &GLUE_PROPERTIES,
+            _ => &[],
+        };
+        check_properties(&properties, of_catalog)?;
         if let Some(named) = location
             .take_if(|text| is_rest && !text.starts_with(['/', '.']) && !text.contains(":/"))
         {
@@ -106,6 +113,9 @@ impl Warehouse {
                 )
                 .await?,
             ),
+            ("glue", _) => {
+                Arc::new(GlueCatalog::open(rest, name, properties, stores.clone()).await?)
+            }
             ("postgres" | "postgresql", _) => {
                 let database = Database::postgres(format!("postgres:{rest}")).await?;
                 Arc::new(access.open(database, name).await?)
@@ -126,7 +136,7 @@ impl Warehouse {
             }
             _ => {
                 return Err(invalid!(
-                    "a catalog's URI begins with sqlite:, postgres://, http:// or https://"
+                    "a catalog's URI begins with sqlite:, postgres://, glue:, http:// or https://"
                 ));
             }
         };
@@ -194,9 +204,9 @@ impl Warehouse {
         self.catalog.name()
     }
 
-    /// Whether its catalog is a service, where one commit cannot create a table and change another.
-    pub fn has_service(&self) -> bool {
-        self.catalog.is_service()
+    /// What its catalog can do.
+    pub fn abilities(&self) -> Abilities {
+        self.catalog.abilities()
     }
 
     /// Whether both use the same connection to a catalog.
@@ -247,7 +257,7 @@ impl Warehouse {
         let parent = match (of_namespace, &self.root) {
             (Some(folder), _) => folder.trim_end_matches('/').to_owned(),
             (_, Some(root)) => format!("{}/{}", root.trim_end_matches('/'), safe(&name.namespace)),
-            _ if self.catalog.is_service() => return Ok(String::new()),
+            _ if self.abilities().is_service => return Ok(String::new()),
             _ => {
                 return Err(invalid!(
                     "there is no place for {name}; open the catalog with a warehouse's folder or URL"

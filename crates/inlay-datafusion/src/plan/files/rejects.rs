@@ -53,8 +53,8 @@ impl Planner {
             plan_datafusion_err!("the option bad_rows must be the name of a table, not '{written}'")
         })?;
         let warehouse = self.transaction.warehouse();
-        // A service creates a table only in a commit of its own. That comes before this transaction looks for the name.
-        if warehouse.has_service() && !self.home_of(&name)?.is_temporary() {
+        // Such a catalog creates a table only in a commit of its own. That comes before this transaction looks for the name.
+        if !warehouse.abilities().is_transactional && !self.home_of(&name)?.is_temporary() {
             let apart = Self {
                 transaction: warehouse.begin().await.lift()?,
                 ..self.clone()

@@ -8,8 +8,10 @@ use iceberg::{TableRequirement, TableUpdate};
 use serde_json::{Value, json};
 
 use super::routes::*;
-use super::{Server, lacking, malformed};
+use super::{Provider, Server, lacking};
+use crate::catalog::http::malformed;
 use crate::catalog::{CatalogChange, Edit, Kind, Name, Pointer, Provenance, Swap};
+use crate::error::invalid;
 use crate::{Error, Result};
 
 struct Request {
@@ -24,6 +26,22 @@ impl Server {
         name: &Name,
         table: &TableMetadata,
     ) -> Result<Bytes> {
+        match (self.provider, table.location()) {
+            (Provider::Glue, "") => {
+                return Err(invalid!(
+                    "Glue needs a place for {name}; give its database a location, or open the catalog with an s3:// URL as the warehouse"
+                ));
+            }
+            (Provider::Glue, _) | (Provider::S3Tables, "") => {
+                return Err(Error::Unsupported("staging a table".into()));
+            }
+            (Provider::S3Tables, _) => {
+                return Err(invalid!(
+                    "S3 Tables chooses the place for {name}, so the warehouse must be the table bucket and no URL"
+                ));
+            }
+            (Provider::Other, _) => {}
+        }
         let mut call = self.call(CREATE_TABLE, name)?;
         call.body = Some(creation(name, table, true));
         let staged = match self.send(call).await? {
@@ -51,7 +69,8 @@ impl Server {
         (call.body, call.is_commit) = (body, true);
         if route == DROP_TABLE {
             // Some servers delete the files unless they are told not to. A PURGE is Inlay's own work.
-            call.url.set_query(Some("purgeRequested=false"));
+            let purges = self.provider == Provider::S3Tables;
+            (call.url).set_query(Some(&format!("purgeRequested={purges}")));
         }
         call.token = self
             .table_tokens

@@ -1,11 +1,11 @@
 //! A client of Iceberg's REST catalog protocol.
 //!
-//! It makes [`http`] requests to the [`routes`] that the server has. A [`state`] asks for what is
-//! needed, and passes on the [`credentials`] that come with a table. A [`commit`] is one request.
+//! It makes requests to the [`routes`] that the server has, in the way that its [`provider`] needs. A [`state`]
+//! asks for what is needed, and passes on the [`credentials`] that come with a table. A [`commit`] is one request.
 
 mod commit;
 mod credentials;
-mod http;
+mod provider;
 mod routes;
 mod state;
 
@@ -21,16 +21,18 @@ use reqwest::Method;
 use serde_json::Value;
 use url::Url;
 
-use self::http::{Call, Http, Reply};
+use self::provider::{Provider, signer_for};
 use self::routes::Route;
-use super::{Catalog, CatalogChange, CatalogState, Name};
+use super::http::{Call, Http, Reply};
+use super::remote::State;
+use super::{Abilities, Catalog, CatalogChange, CatalogState, Name};
 use crate::error::invalid;
 use crate::storage::Stores;
 use crate::task::apart;
 use crate::{Error, ErrorCause, Properties, Result};
 
 /// The properties that it takes. One that ends in a dot stands for all that begin so.
-pub(crate) const PROPERTIES: [&str; 10] = [
+pub(crate) const PROPERTIES: [&str; 14] = [
     "warehouse",
     "prefix",
     "token",
@@ -40,6 +42,10 @@ pub(crate) const PROPERTIES: [&str; 10] = [
     "audience",
     "resource",
     "header.",
+    "rest.auth.type",
+    "rest.sigv4-enabled",
+    "rest.signing-name",
+    "rest.signing-region",
     "view-endpoints-supported",
 ];
 
@@ -61,6 +67,7 @@ struct Server {
     separator: String,
     endpoints: Option<Vec<String>>,
     has_views: bool,
+    provider: Provider,
     stores: Arc<Stores>,
     table_tokens: Mutex<HashMap<Name, String>>,
 }
@@ -75,19 +82,19 @@ impl RestCatalog {
     ) -> Result<Self> {
         let (uri, name) = (base_of(uri)?, name.to_owned());
         apart(async move {
-            let first = Http::new(&uri, own.clone())?;
+            let known = ["sigv4", "oauth2", "none"];
+            if let Some(kind) = own.get("rest.auth.type")
+                && !known.contains(&kind.to_lowercase().as_str())
+            {
+                return Err(Error::Unsupported(format!("rest.auth.type = {kind}")));
+            }
+            let signer = signer_for(&parsed(&uri)?, &own).await?;
+            let first = Http::new(&uri, own.clone(), signer.clone())?;
             let mut url = parsed(&format!("{uri}/v1/config"))?;
             if let Some(warehouse) = own.get("warehouse") {
                 url.query_pairs_mut().append_pair("warehouse", warehouse);
             }
-            let call = Call {
-                method: Method::GET,
-                url,
-                body: None,
-                is_commit: false,
-                token: None,
-            };
-            let config = first.send(call).await??;
+            let config = first.send(Call::new(Method::GET, url)).await??;
             if !config.is_object() {
                 return Err(Error::Catalog(
                     ErrorCause::Access,
@@ -97,14 +104,19 @@ impl RestCatalog {
             let all = properties_in(&config["defaults"])
                 .under(&own)
                 .under(&properties_in(&config["overrides"]));
-            if all.is_true("rest.sigv4-enabled") {
-                return Err(Error::Unsupported("a catalog that needs SigV4".into()));
-            }
             let uri = all.get("uri").map_or(Ok(uri), base_of)?;
+            let signer = match signer {
+                None => signer_for(&parsed(&uri)?, &all).await?,
+                own => own,
+            };
+            let provider = Provider::of(signer.as_ref(), &own);
             let prefix = all
                 .get("prefix")
                 .map(|prefix| format!("/{}", prefix.trim_matches('/')));
-            stores.configure(all.clone());
+            // The server's buckets are in its region.
+            let region = signer.iter().filter(|_| provider != Provider::Other);
+            let region = Properties::from_iter(region.map(|own| ("client.region", &own.region)));
+            stores.configure(region.under(&all));
             Ok(Self(Arc::new(Server {
                 name,
                 base: format!("{uri}/v1{}", prefix.unwrap_or_default()),
@@ -113,7 +125,8 @@ impl RestCatalog {
                     .ok()
                     .filter(|all: &Vec<_>| !all.is_empty()),
                 has_views: all.is_true("view-endpoints-supported"),
-                http: Http::new(&uri, all)?.after(first, &config),
+                http: Http::new(&uri, all, signer)?.after(first, &config),
+                provider,
                 stores,
                 table_tokens: Mutex::default(),
             })))
@@ -150,13 +163,8 @@ impl Server {
         {
             return Err(invalid!("{of} cannot be a name in a REST catalog"));
         }
-        Ok(Call {
-            method: route.0.parse().map_err(Error::internal)?,
-            url: parsed(&format!("{}/{path}", self.base))?,
-            body: None,
-            is_commit: false,
-            token: None,
-        })
+        let method = route.0.parse().map_err(Error::internal)?;
+        Ok(Call::new(method, parsed(&format!("{}/{path}", self.base))?))
     }
 
     async fn send(self: &Arc<Self>, call: Call) -> Result<Reply> {
@@ -199,25 +207,23 @@ fn properties_in(object: &Value) -> Properties {
         .collect()
 }
 
-fn malformed(what: &str) -> Error {
-    Error::Catalog(
-        ErrorCause::Outage,
-        format!("the server's reply has no valid {what}").into(),
-    )
-}
-
 #[async_trait]
 impl Catalog for RestCatalog {
     fn name(&self) -> &str {
         &self.0.name
     }
 
-    fn is_service(&self) -> bool {
-        true
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            is_service: true,
+            is_transactional: false,
+            stages_tables: self.0.provider == Provider::Other,
+            owns_files: self.0.provider == Provider::S3Tables,
+        }
     }
 
     async fn state(&self) -> Result<Arc<dyn CatalogState>> {
-        Ok(Arc::new(state::State::new(self.0.clone())))
+        Ok(Arc::new(State::new(self.0.clone())))
     }
 
     async fn stage(&self, name: &Name, table: &TableMetadata) -> Result<Option<Bytes>> {

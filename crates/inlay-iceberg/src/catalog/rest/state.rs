@@ -1,128 +1,94 @@
-//! Lists and loads, each when it is first needed.
+//! Lists and loads.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
-use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 use super::routes::{
     LIST_NAMESPACES, LIST_TABLES, LIST_VIEWS, LOAD_NAMESPACE, LOAD_TABLE, LOAD_VIEW, Route,
 };
-use super::{Server, malformed};
-use crate::catalog::{CatalogState, Kind, Name, Pointer};
-use crate::task::wait_for;
+use super::{Provider, Server};
+use crate::catalog::http::malformed;
+use crate::catalog::remote::{Namespace, Remote};
+use crate::catalog::{Kind, Name, Pointer};
 use crate::{Error, Result};
 
 const CONCURRENT_LISTS: usize = 16;
 
-#[derive(Clone)]
-pub(super) struct State {
-    server: Arc<Server>,
-    known: Arc<Mutex<Known>>,
-}
-
-#[derive(Debug, Default)]
-struct Known {
-    /// By whether the nested ones are among them.
-    namespaces: HashMap<bool, BTreeSet<String>>,
-    exists: HashMap<String, bool>,
-    names: HashMap<String, BTreeMap<String, Kind>>,
-    pointers: HashMap<Name, Option<Pointer>>,
-}
-
-impl State {
-    pub(super) fn new(server: Arc<Server>) -> Self {
-        Self {
-            server,
-            known: Arc::default(),
-        }
-    }
-
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock()
-    }
-}
-
 #[async_trait]
-impl CatalogState for State {
-    fn namespaces(&self, nested: bool) -> Result<BTreeSet<String>> {
-        if let Some(known) = self.known().namespaces.get(&nested) {
-            return Ok(known.clone());
+impl Remote for Server {
+    async fn namespaces(self: Arc<Self>, nested: bool) -> Result<BTreeSet<String>> {
+        let (mut all, mut parents) = (BTreeSet::new(), vec![None]);
+        while !parents.is_empty() {
+            let lists = futures::stream::iter(parents).map(|parent| self.clone().children(parent));
+            let found: Vec<_> = lists
+                .buffer_unordered(CONCURRENT_LISTS)
+                .try_concat()
+                .await?;
+            // A server without levels may ignore the parent, and answer with the top again.
+            let new = found
+                .into_iter()
+                .filter(|name| all.insert(name.clone()) && nested);
+            parents = new.map(Some).collect();
         }
-        let found = wait_for(self.server.clone().namespaces(nested))?;
-        Ok(self
-            .known()
-            .namespaces
-            .entry(nested)
-            .or_insert(found)
-            .clone())
+        Ok(all)
     }
 
-    fn names(&self, namespace: &str) -> Result<BTreeMap<String, Kind>> {
-        if let Some(known) = self.known().names.get(namespace) {
-            return Ok(known.clone());
+    async fn namespace(self: Arc<Self>, namespace: String) -> Result<Namespace> {
+        if !self.has(LOAD_NAMESPACE) || namespace.is_empty() {
+            return Ok(Namespace::Untold);
         }
-        let found = wait_for(self.server.clone().names(Name::new(namespace, "")))?;
-        Ok(self
-            .known()
-            .names
-            .entry(namespace.to_owned())
-            .or_insert(found)
-            .clone())
+        let call = self.call(LOAD_NAMESPACE, &Name::new(namespace, ""))?;
+        Ok(match self.send(call).await? {
+            Ok(found) => Namespace::Found(found["properties"]["location"].as_str().map(Into::into)),
+            Err(refusal) if refusal.is_missing() => Namespace::Missing,
+            Err(_) => Namespace::Untold,
+        })
     }
 
-    fn has_namespace(&self, namespace: &str) -> Result<bool> {
-        if let Some(&exists) = self.known().exists.get(namespace) {
-            return Ok(exists);
-        }
-        let exists = match wait_for(self.server.clone().has_namespace(Name::new(namespace, "")))? {
-            Some(exists) => exists,
-            None => self
-                .namespaces(namespace.contains('.'))?
-                .contains(namespace),
-        };
-        Ok(*self
-            .known()
-            .exists
-            .entry(namespace.to_owned())
-            .or_insert(exists))
-    }
-
-    fn kind(&self, name: &Name) -> Result<Option<Kind>> {
-        if let Some(names) = self.known().names.get(&name.namespace) {
-            return Ok(names.get(&name.name).copied());
-        }
-        let (state, name) = (self.clone(), name.clone());
-        wait_for(async move { Ok(state.pointer(&name).await?.map(|pointer| pointer.kind)) })
-    }
-
-    async fn pointer(&self, name: &Name) -> Result<Option<Pointer>> {
-        let kinds = {
-            let known = self.known();
-            match (known.pointers.get(name), known.names.get(&name.namespace)) {
-                (Some(pointer), _) => return Ok(pointer.clone()),
-                // A name that was free stays so, or a commit would take another's table for its own.
-                (_, Some(names)) => names.get(&name.name).copied().into_iter().collect(),
-                _ if name.name.is_empty() || name.namespace.is_empty() => Vec::new(),
-                _ if self.server.has(LOAD_VIEW) => vec![Kind::Table, Kind::View],
-                _ => vec![Kind::Table],
+    async fn names(self: Arc<Self>, namespace: String) -> Result<BTreeMap<String, Kind>> {
+        let of = Name::new(namespace, "");
+        let tables = self.list(LIST_TABLES, &of, None, "identifiers", |status| {
+            status == 404
+        });
+        let views = async {
+            match self.has(LIST_VIEWS) {
+                true => {
+                    self.list(LIST_VIEWS, &of, None, "identifiers", |status| {
+                        matches!(status, 403..=406 | 501)
+                    })
+                    .await
+                }
+                false => Ok(Vec::new()),
             }
         };
-        let mut found = None;
-        for kind in kinds {
-            if found.is_none() {
-                found = self.server.load(name, kind).await?;
-            }
+        let (tables, views) = futures::try_join!(tables, views)?;
+        let all = (tables.iter().map(|one| (one, Kind::Table)))
+            .chain(views.iter().map(|one| (one, Kind::View)));
+        all.map(|(one, kind)| {
+            Ok((
+                one["name"]
+                    .as_str()
+                    .ok_or_else(|| malformed("name"))?
+                    .to_owned(),
+                kind,
+            ))
+        })
+        .collect()
+    }
+
+    async fn pointer(self: Arc<Self>, name: &Name, kind: Option<Kind>) -> Result<Option<Pointer>> {
+        match self.load(name, kind.unwrap_or(Kind::Table)).await? {
+            None if kind.is_none() && self.has(LOAD_VIEW) => self.load(name, Kind::View).await,
+            found => Ok(found),
         }
-        Ok(self
-            .known()
-            .pointers
-            .entry(name.clone())
-            .or_insert(found)
-            .clone())
+    }
+
+    fn names_folders(&self) -> bool {
+        self.provider == Provider::Glue
     }
 }
 
@@ -162,35 +128,6 @@ impl Server {
         }))
     }
 
-    /// `None` if only a list can tell.
-    async fn has_namespace(self: Arc<Self>, of: Name) -> Result<Option<bool>> {
-        if !self.has(LOAD_NAMESPACE) || of.namespace.is_empty() {
-            return Ok(None);
-        }
-        Ok(match self.send(self.call(LOAD_NAMESPACE, &of)?).await? {
-            Ok(_) => Some(true),
-            Err(refusal) if refusal.is_missing() => Some(false),
-            Err(_) => None,
-        })
-    }
-
-    async fn namespaces(self: Arc<Self>, nested: bool) -> Result<BTreeSet<String>> {
-        let (mut all, mut parents) = (BTreeSet::new(), vec![None]);
-        while !parents.is_empty() {
-            let lists = futures::stream::iter(parents).map(|parent| self.clone().children(parent));
-            let found: Vec<_> = lists
-                .buffer_unordered(CONCURRENT_LISTS)
-                .try_concat()
-                .await?;
-            // A server without levels may ignore the parent, and answer with the top again.
-            let new = found
-                .into_iter()
-                .filter(|name| all.insert(name.clone()) && nested);
-            parents = new.map(Some).collect();
-        }
-        Ok(all)
-    }
-
     async fn children(self: Arc<Self>, parent: Option<String>) -> Result<Vec<String>> {
         let query = parent
             .as_ref()
@@ -207,36 +144,6 @@ impl Server {
             .into_iter()
             .map(|one| Ok(levels(one)?.join(".")))
             .collect()
-    }
-
-    async fn names(self: Arc<Self>, of: Name) -> Result<BTreeMap<String, Kind>> {
-        let tables = self.list(LIST_TABLES, &of, None, "identifiers", |status| {
-            status == 404
-        });
-        let views = async {
-            match self.has(LIST_VIEWS) {
-                true => {
-                    self.list(LIST_VIEWS, &of, None, "identifiers", |status| {
-                        matches!(status, 403..=406 | 501)
-                    })
-                    .await
-                }
-                false => Ok(Vec::new()),
-            }
-        };
-        let (tables, views) = futures::try_join!(tables, views)?;
-        let all = (tables.iter().map(|one| (one, Kind::Table)))
-            .chain(views.iter().map(|one| (one, Kind::View)));
-        all.map(|(one, kind)| {
-            Ok((
-                one["name"]
-                    .as_str()
-                    .ok_or_else(|| malformed("name"))?
-                    .to_owned(),
-                kind,
-            ))
-        })
-        .collect()
     }
 
     /// All pages. A refusal of the first with a status that `is_empty` means that there is nothing.
@@ -270,11 +177,5 @@ impl Server {
                 Some(_) => return Err(malformed("next-page-token")),
             };
         }
-    }
-}
-
-impl std::fmt::Debug for State {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.known().names.fmt(f)
     }
 }

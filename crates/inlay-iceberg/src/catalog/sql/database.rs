@@ -8,6 +8,7 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, PgPool, Postgres, Row, Sqlite, SqlitePool};
 
+use super::fork::{InUse, in_use};
 use crate::error::invalid;
 use crate::secrets::hide;
 use crate::task::apart;
@@ -26,7 +27,7 @@ pub(crate) enum Database {
 }
 
 pub(super) enum Transaction {
-    Sqlite(sqlx::Transaction<'static, Sqlite>),
+    Sqlite(sqlx::Transaction<'static, Sqlite>, InUse),
     Postgres(sqlx::Transaction<'static, Postgres>),
 }
 
@@ -123,7 +124,10 @@ impl Database {
 
     pub(super) async fn rows(&self, sql: &'static str, values: &[&str]) -> sqlx::Result<Rows> {
         match self {
-            Self::Sqlite(pool) => rows!(pool, sql, values),
+            Self::Sqlite(pool) => {
+                let _in_use = in_use().await;
+                rows!(pool, sql, values)
+            }
             Self::Postgres(pool) => rows!(pool, sql, values),
         }
     }
@@ -132,10 +136,9 @@ impl Database {
     pub(super) async fn begin(&self, alone: bool) -> sqlx::Result<Transaction> {
         let mut transaction = match self {
             Self::Sqlite(pool) => {
-                return pool
-                    .begin_with("BEGIN IMMEDIATE")
-                    .await
-                    .map(Transaction::Sqlite);
+                let in_use = in_use().await;
+                let transaction = pool.begin_with("BEGIN IMMEDIATE").await?;
+                return Ok(Transaction::Sqlite(transaction, in_use));
             }
             Self::Postgres(pool) => pool.begin_with(POSTGRES_BEGIN).await?,
         };
@@ -152,7 +155,7 @@ impl Database {
 impl Transaction {
     pub(super) async fn rows(&mut self, sql: &'static str, values: &[&str]) -> sqlx::Result<Rows> {
         match self {
-            Self::Sqlite(transaction) => rows!(&mut **transaction, sql, values),
+            Self::Sqlite(transaction, _) => rows!(&mut **transaction, sql, values),
             Self::Postgres(transaction) => rows!(&mut **transaction, sql, values),
         }
     }
@@ -164,14 +167,14 @@ impl Transaction {
 
     pub(super) async fn rollback(self) -> sqlx::Result<()> {
         match self {
-            Self::Sqlite(transaction) => transaction.rollback().await,
+            Self::Sqlite(transaction, _in_use) => transaction.rollback().await,
             Self::Postgres(transaction) => transaction.rollback().await,
         }
     }
 
     pub(super) async fn commit(self) -> Result<()> {
         let committed = match self {
-            Self::Sqlite(transaction) => transaction.commit().await,
+            Self::Sqlite(transaction, _in_use) => transaction.commit().await,
             Self::Postgres(transaction) => transaction.commit().await,
         };
         committed.map_err(|cause| match code(&cause).as_deref() {

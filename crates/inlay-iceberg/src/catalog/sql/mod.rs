@@ -2,6 +2,7 @@
 
 mod database;
 mod existing;
+mod fork;
 mod glance;
 mod home;
 
@@ -18,6 +19,7 @@ use crate::task::apart;
 use crate::{Error, Result};
 
 pub(crate) use self::database::Database;
+pub use self::fork::CatalogPause;
 
 /// The namespace that a new catalog starts with.
 pub const DEFAULT_NAMESPACE: &str = "default";
@@ -241,7 +243,7 @@ impl SqlCatalog {
         let row = [&*self.name, &name.namespace, &name.name];
         let with = |value| [&row[..], &[value]].concat();
         let find = match db {
-            Transaction::Sqlite(_) => on_row!("SELECT metadata_location FROM iceberg_tables"),
+            Transaction::Sqlite(..) => on_row!("SELECT metadata_location FROM iceberg_tables"),
             _ if swap.to == swap.from => {
                 on_row!("SELECT metadata_location FROM iceberg_tables", "FOR SHARE")
             }

@@ -153,8 +153,8 @@ pub(crate) fn prepare_folder(folder: &str) -> Result<(PathBuf, String)> {
     let text = path
         .to_str()
         .ok_or_else(|| Error::unusable(folder, "the path is not UTF-8"))?;
-    object_path(text)?;
     let location = location::of_path(text);
+    object_path(if cfg!(windows) { &location } else { text })?;
     Ok((path, location))
 }
 
@@ -177,6 +177,8 @@ pub(crate) fn local_path(location: &str) -> Result<&str> {
         .iter()
         .find_map(|start| location.strip_prefix(start));
     match (path.unwrap_or(location), location.split_once("://")) {
+        // `/C:/data` is `C:/data`.
+        (path, _) if cfg!(windows) && path.starts_with('/') => Ok(&path[1..]),
         (path, _) if path.starts_with('/') => Ok(path),
         (_, Some((scheme, _))) if scheme != "file" => {
             Err(Error::Unsupported(format!("storage at {scheme}://")))

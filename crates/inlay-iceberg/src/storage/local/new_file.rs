@@ -51,7 +51,15 @@ pub(super) fn create_folders(folder: &Path) -> io::Result<()> {
             "this is a file, not a folder",
         )),
         Err(cause) if !folder.is_dir() => Err(cause),
-        _ => File::open(parent)?.sync_all(),
+        _ => sync_names_in(parent),
+    }
+}
+
+/// Windows cannot open a folder for this.
+fn sync_names_in(folder: &Path) -> io::Result<()> {
+    match cfg!(windows) {
+        true => Ok(()),
+        false => File::open(folder)?.sync_all(),
     }
 }
 
@@ -185,9 +193,7 @@ impl OpenFile {
         self.unsynced.store(0, Ordering::Relaxed);
         self.file.sync_all()?;
         self.syncing.lock().take().map_or(Ok(()), result_of)?;
-        self.path
-            .parent()
-            .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+        self.path.parent().map_or(Ok(()), sync_names_in)
     }
 }
 

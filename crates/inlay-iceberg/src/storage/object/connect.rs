@@ -17,8 +17,10 @@ use tokio::sync::Semaphore;
 use super::copy::Copier;
 use super::patience::{Patient, SILENCE};
 use super::replies::Mended;
-use super::signing::{Renewal, Signed, Signer};
+use super::s3_settings::{has_plain_source, s3_settings, variables};
+use super::signing::{Chain, Renewal, Signed, Signer};
 use super::{Bucket, Store};
+use crate::aws::Identity;
 use crate::error::invalid;
 use crate::task::Background;
 use crate::{Error, Properties, Result};
@@ -56,6 +58,8 @@ const PARTS_IN_MEMORY: usize = 12;
 pub(in crate::storage) struct Connections {
     /// By their options. Credentials can change with every statement, and connections outlast them.
     clients: Arc<Mutex<HashMap<String, HttpClient>>>,
+    /// By the properties that led to them, so that a role is assumed once for all buckets.
+    identities: Arc<tokio::sync::Mutex<Vec<(Properties, Arc<Identity>)>>>,
     background: Background,
     parts_in_memory: Arc<Semaphore>,
 }
@@ -63,7 +67,7 @@ pub(in crate::storage) struct Connections {
 type Opened = object_store::Result<(Arc<dyn Store>, Option<Copier>)>;
 
 impl Connections {
-    pub(in crate::storage) fn open(
+    pub(in crate::storage) async fn open(
         &self,
         scheme: &str,
         name: &str,
@@ -78,8 +82,9 @@ impl Connections {
         let (url, mut settings) = (format!("{scheme}://{name}"), Properties::default());
         let opened = match scheme.to_lowercase().as_str() {
             "s3" | "s3a" | "s3n" => {
-                settings =
-                    s3_settings(name, properties).map_err(|cause| Error::unusable(&url, cause))?;
+                let identity = self.identity(&url, properties).await?;
+                settings = s3_settings(name, properties, identity.as_deref())
+                    .map_err(|cause| Error::unusable(&url, cause))?;
                 let region = (settings
                     .get("aws_region")
                     .or(settings.get("aws_default_region")))
@@ -92,7 +97,7 @@ impl Connections {
                     silence: silence(properties).map_err(|cause| Error::unusable(&url, cause))?,
                     ..self.connector()
                 };
-                Self::s3(name, &settings, properties, connector)
+                Self::s3(name, &settings, properties, connector, identity)
             }
             "gs" | "gcs" => self.gcs(name, properties),
             "az" | "azure" | "abfs" | "abfss" | "wasb" | "wasbs" => {
@@ -117,6 +122,27 @@ impl Connections {
         self.background.settle().await;
     }
 
+    /// That of AWS's own chain, unless `object_store` has the credentials from properties or variables.
+    async fn identity(&self, url: &str, properties: &Properties) -> Result<Option<Arc<Identity>>> {
+        if has_plain_source(properties) {
+            return Ok(None);
+        }
+        let mut known = self.identities.lock().await;
+        if let Some((_, identity)) = known.iter().find(|(of, _)| of == properties) {
+            return Ok(Some(identity.clone()));
+        }
+        let identity = Identity::find(properties, "s3").await?;
+        if properties.is_true("s3.remote-signing-enabled") && identity.credentials().await.is_err()
+        {
+            return Err(Error::unusable(
+                url,
+                "the catalog offers only remote signing, which is not supported; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+            ));
+        }
+        known.push((properties.clone(), identity.clone()));
+        Ok(Some(identity))
+    }
+
     fn connector(&self) -> Connector {
         Connector {
             connections: self.clone(),
@@ -130,6 +156,7 @@ impl Connections {
         settings: &Properties,
         properties: &Properties,
         connector: Connector,
+        identity: Option<Arc<Identity>>,
     ) -> Opened {
         let (mut builder, mut options) = (AmazonS3Builder::new(), ClientOptions::new());
         for (key, value) in &settings.0 {
@@ -138,6 +165,9 @@ impl Connections {
                 Ok(key) => builder = builder.with_config(key, value),
                 Err(_) => {}
             }
+        }
+        if let Some(identity) = identity {
+            builder = builder.with_credentials(Arc::new(Chain(identity)));
         }
         let (region, client) = (
             builder.get_config_value(&S3::Region),
@@ -251,130 +281,6 @@ fn silence(properties: &Properties) -> Result<Duration, &'static str> {
     .ok_or("s3.request-timeout must be a number of seconds above 0")
 }
 
-/// The settings of `object_store` that `s3.sse.*` stands for.
-fn encryption(properties: &Properties) -> Result<Vec<(&'static str, &str)>, &'static str> {
-    let kind = properties.get("s3.sse.type").map(str::to_lowercase);
-    let (name, setting) = match kind.as_deref() {
-        None | Some("none") => return Ok(Vec::new()),
-        Some("s3") => ("AES256", None),
-        Some("kms") => ("aws:kms", Some("aws_sse_kms_key_id")),
-        Some("dsse-kms") => ("aws:kms:dsse", Some("aws_sse_kms_key_id")),
-        Some("custom") => ("sse-c", Some("aws_sse_customer_key_base64")),
-        Some(_) => return Err("s3.sse.type must be none, s3, kms, dsse-kms or custom"),
-    };
-    let key = setting.zip(properties.get("s3.sse.key"));
-    Ok([("aws_server_side_encryption", name)]
-        .into_iter()
-        .chain(key)
-        .collect())
-}
-
-/// The variables that begin so, by their names in lower case.
-fn variables(prefix: &str) -> Properties {
-    let all = std::env::vars_os()
-        .filter_map(|(key, value)| Some((key.into_string().ok()?, value.into_string().ok()?)));
-    let own = all.filter(|(key, value)| key.starts_with(prefix) && !value.is_empty());
-    own.map(|(key, value)| (key.to_lowercase(), value))
-        .collect()
-}
-
-/// The settings of `object_store`, by their names.
-fn s3_settings(bucket: &str, properties: &Properties) -> Result<Properties, &'static str> {
-    let mut settings = variables("AWS_");
-    let all = &mut settings.0;
-    // Of several spellings of the endpoint, the last here counts.
-    for spelling in ["aws_endpoint_url", "aws_endpoint_url_s3"] {
-        let endpoint = all.remove(spelling);
-        all.extend(endpoint.map(|endpoint| ("aws_endpoint".to_owned(), endpoint)));
-    }
-    if properties.get("s3.access-key-id").is_some() {
-        all.retain(|key, _| {
-            !["aws_session_token", "aws_token", "aws_skip_signature"].contains(&key.as_str())
-        });
-    }
-    for (property, setting) in [
-        ("s3.access-key-id", "aws_access_key_id"),
-        ("s3.secret-access-key", "aws_secret_access_key"),
-        ("s3.session-token", "aws_session_token"),
-        ("s3.endpoint", "aws_endpoint"),
-        ("client.region", "aws_region"),
-        ("s3.region", "aws_region"),
-    ] {
-        all.extend(
-            properties
-                .get(property)
-                .map(|value| (setting.to_owned(), value.to_owned())),
-        );
-    }
-    for (setting, value) in encryption(properties)? {
-        all.insert(setting.to_owned(), value.to_owned());
-    }
-    if let Some(endpoint) = all.get_mut("aws_endpoint") {
-        let url = url::Url::parse(endpoint)
-            .ok()
-            .filter(|url| ["http", "https"].contains(&url.scheme()));
-        let url = url.ok_or("the endpoint of S3 must be an http:// or https:// URL")?;
-        let is_virtual = properties
-            .get("s3.path-style-access")
-            .is_some_and(|style| style.eq_ignore_ascii_case("false"));
-        *endpoint = url.as_str().trim_end_matches('/').to_owned();
-        if is_virtual && url.domain().is_some() {
-            *endpoint = endpoint.replacen("://", &format!("://{bucket}."), 1);
-            all.insert("aws_virtual_hosted_style_request".into(), "true".into());
-        }
-        if url.scheme() == "http" {
-            all.entry("aws_allow_http".into()).or_insert("true".into());
-        }
-    }
-    // `object_store` panics on what it cannot put into a URL or a header.
-    let is_plain = |text: &str, more: &str| {
-        text.chars()
-            .all(|c| c.is_ascii_alphanumeric() || more.contains(c))
-    };
-    let is_header = |key| {
-        settings
-            .get(key)
-            .is_none_or(|text| text.chars().all(|c| c.is_ascii_graphic()))
-    };
-    if bucket.is_empty() || !is_plain(bucket, "-._") {
-        return Err("this is not the name of a bucket");
-    }
-    if !["aws_access_key_id", "aws_session_token"]
-        .into_iter()
-        .all(is_header)
-        || !["aws_region", "aws_default_region"]
-            .into_iter()
-            .filter_map(|key| settings.get(key))
-            .all(|region| is_plain(region, "-_"))
-    {
-        return Err(
-            "the key id, the session token or the region of S3 has a character that none can have",
-        );
-    }
-    let has_source = [
-        "aws_access_key_id",
-        "aws_web_identity_token_file",
-        "aws_container_credentials_relative_uri",
-        "aws_container_credentials_full_uri",
-    ]
-    .iter()
-    .any(|key| settings.get(key).is_some())
-        || settings.is_true("aws_skip_signature");
-    match has_source {
-        true => Ok(settings),
-        false if properties.is_true("s3.remote-signing-enabled") => Err(
-            "the catalog offers only remote signing, which is not supported; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
-        ),
-        false if settings.get("aws_profile").is_some() => Err(
-            "profiles are not read; `aws configure export-credentials --format env` prints the variables of one",
-        ),
-        false if settings.is_true("aws_ec2_metadata_disabled") => {
-            Err("there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
-        }
-        false => Ok(settings),
-    }
-}
-
 /// Makes the clients of one bucket, over the shared connections.
 #[derive(Debug, Clone)]
 struct Connector {
@@ -411,6 +317,7 @@ impl Default for Connections {
     fn default() -> Self {
         Self {
             clients: Arc::default(),
+            identities: Arc::default(),
             background: Background::default(),
             parts_in_memory: Arc::new(Semaphore::new(PARTS_IN_MEMORY)),
         }

@@ -1,6 +1,6 @@
 //! Files in S3, Google Cloud Storage and Azure.
 //!
-//! [`connect`] opens a [`Bucket`]. A new file is an [`upload`] of [`parts`], and S3 makes those that
+//! [`connect`] opens a [`Bucket`], on S3 by its [`s3_settings`]. A new file is an [`upload`] of [`parts`], and S3 makes those that
 //! did not change as a [`copy`]. Each request passes [`signing`], [`replies`] and [`patience`].
 
 mod connect;
@@ -8,6 +8,7 @@ mod copy;
 mod parts;
 mod patience;
 mod replies;
+mod s3_settings;
 mod signing;
 mod upload;
 

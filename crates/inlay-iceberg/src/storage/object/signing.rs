@@ -14,6 +14,7 @@ use object_store::client::{
 use tokio::sync::Mutex;
 
 use super::element;
+use crate::aws::Identity;
 use crate::{Properties, Result};
 
 const TAGS: &str = "s3.write.tags.";
@@ -32,6 +33,28 @@ pub(crate) type Renewal = Arc<dyn Fn() -> BoxFuture<'static, Result<Properties>>
 /// Whether a property says how new objects are to be stored.
 pub(crate) fn is_write_setting(key: &str) -> bool {
     key == "s3.acl" || key.starts_with("s3.sse.") || key.starts_with("s3.write.")
+}
+
+/// Gives `object_store` the credentials of AWS's own chain.
+#[derive(Debug)]
+pub(super) struct Chain(pub(super) Arc<Identity>);
+
+#[async_trait]
+impl CredentialProvider for Chain {
+    type Credential = AwsCredential;
+
+    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
+        let own = self.0.credentials().await;
+        let own = own.map_err(|cause| object_store::Error::Unauthenticated {
+            path: "S3".into(),
+            source: cause.into(),
+        })?;
+        Ok(Arc::new(AwsCredential {
+            key_id: own.access_key_id().into(),
+            secret_key: own.secret_access_key().into(),
+            token: own.session_token().map(Into::into),
+        }))
+    }
 }
 
 /// What the requests to one bucket share.

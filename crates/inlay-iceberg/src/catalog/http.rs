@@ -1,15 +1,16 @@
-//! Requests with their tokens, and what each kind of failure says about their effect.
+//! Requests to a catalog with their tokens or signatures, and what each kind of failure says about their effect.
 
 use std::time::{Duration, Instant};
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
-use reqwest::{Client, Method, RequestBuilder, redirect};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::{Client, Method, Request, redirect};
 use serde_json::Value;
 use tokio::sync::Mutex;
 use url::Url;
 use uuid::Uuid;
 
 use crate::ErrorCause::{Access, Outage};
+use crate::aws::Signer;
 use crate::error::invalid;
 use crate::secrets::hide;
 use crate::{Error, Properties, Result};
@@ -27,6 +28,7 @@ pub(super) struct Http {
     takes_keys: bool,
     /// With the time after which a new one is fetched.
     token: Mutex<Option<(String, Option<Instant>)>>,
+    signer: Option<Signer>,
 }
 
 pub(super) struct Call {
@@ -37,6 +39,22 @@ pub(super) struct Call {
     pub(super) is_commit: bool,
     /// One that came with the table.
     pub(super) token: Option<String>,
+    /// The operation, in the protocol of AWS's own APIs.
+    pub(super) target: Option<String>,
+}
+
+impl Call {
+    /// One that has no body, and changes nothing.
+    pub(super) fn new(method: Method, url: Url) -> Self {
+        Self {
+            method,
+            url,
+            body: None,
+            is_commit: false,
+            token: None,
+            target: None,
+        }
+    }
 }
 
 /// A reply from 300 to 499, or 501 to a request that changes nothing. It had no effect.
@@ -53,7 +71,7 @@ pub(super) struct Refusal {
 pub(super) type Reply = std::result::Result<Value, Refusal>;
 
 impl Http {
-    pub(super) fn new(base: &str, properties: Properties) -> Result<Self> {
+    pub(super) fn new(base: &str, properties: Properties, signer: Option<Signer>) -> Result<Self> {
         let mut headers = HeaderMap::new();
         headers.insert(
             "x-iceberg-access-delegation",
@@ -90,6 +108,7 @@ impl Http {
             ),
             properties,
             takes_keys: false,
+            signer,
         })
     }
 
@@ -122,6 +141,10 @@ impl Http {
                 None => self.token(rejected.as_deref()).await?,
             };
             let mut request = self.client.request(call.method.clone(), call.url.clone());
+            if let Some(target) = &call.target {
+                request = (request.header("x-amz-target", target))
+                    .header(CONTENT_TYPE, "application/x-amz-json-1.1");
+            }
             if let Some(body) = &call.body {
                 request = request.json(body);
             }
@@ -130,6 +153,10 @@ impl Http {
             }
             if let Some(key) = key {
                 request = request.header("idempotency-key", key.to_string());
+            }
+            let mut request = request.build();
+            if let (Some(signer), Ok(request)) = (&self.signer, &mut request) {
+                signer.sign(request).await?;
             }
             let setback = match self.exchange(request, token.as_deref()).await {
                 Ok(Ok(body)) => return Ok(Ok(body)),
@@ -162,30 +189,44 @@ impl Http {
     /// The body of a success is `null` if it is not JSON. Only some have one.
     async fn exchange(
         &self,
-        request: RequestBuilder,
+        request: reqwest::Result<Request>,
         token: Option<&str>,
     ) -> reqwest::Result<Reply> {
-        let response = request.send().await?;
+        let request = request?;
+        let session = request.headers().get("x-amz-security-token").cloned();
+        let response = self.client.execute(request).await?;
         let wait = response.headers().get(RETRY_AFTER).and_then(wait_in);
         let (status, bytes) = (response.status(), response.bytes().await?);
         let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         if status.is_success() {
             return Ok(Ok(body));
         }
-        // The protocol's form of an error, OAuth's, or a proxy's page.
-        let text = |values: [&Value; 2]| {
-            values
-                .into_iter()
-                .find_map(Value::as_str)
-                .map(str::to_owned)
+        // The protocol's form of an error, OAuth's, AWS's, or a proxy's page.
+        let text = |paths: &[&str]| {
+            (paths.iter()).find_map(|path| Some(body.pointer(path)?.as_str()?.to_owned()))
         };
-        let kind = text([&body["error"]["type"], &body["error"]]).unwrap_or_default();
-        let message = text([&body["error"]["message"], &body["error_description"]]);
+        let kind = text(&["/error/type", "/error", "/__type"]).unwrap_or_default();
+        let kind = kind.rsplit('#').next().unwrap_or_default();
+        let message = text(&[
+            "/error/message",
+            "/error_description",
+            "/Message",
+            "/message",
+        ]);
         let message = message.unwrap_or_else(|| String::from_utf8_lossy(&bytes).trim().to_owned());
-        let hidden = |text: &str| hide(&self.properties.hidden_in(text), token.unwrap_or_default());
+        let tokens = [token, session.as_ref().and_then(|own| own.to_str().ok())];
+        let hidden = |text: &str| {
+            let text = self.properties.hidden_in(text);
+            (tokens.iter().flatten()).fold(text, |text, token| hide(&text, token))
+        };
         Ok(Err(Refusal {
-            status: status.as_u16(),
-            kind: hidden(&kind),
+            // Glue sends these as 400, though the first may pass and the others may have had an effect.
+            status: match (status.as_u16(), kind) {
+                (400, "ThrottlingException") => 429,
+                (400, "OperationTimeoutException" | "InternalServiceException") => 500,
+                (status, _) => status,
+            },
+            kind: hidden(kind),
             message: hidden(&message).chars().take(500).collect(),
             wait: wait.filter(|_| matches!(status.as_u16(), 429 | 503)),
         }))
@@ -228,7 +269,7 @@ impl Http {
         let mut tries = 0;
         let body = loop {
             let setback = match self
-                .exchange(self.client.post(url.clone()).form(&form), None)
+                .exchange(self.client.post(url.clone()).form(&form).build(), None)
                 .await
             {
                 Ok(Ok(body)) => break body,
@@ -353,7 +394,15 @@ impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         match refusal.status {
             403 => Self::forbidden(refusal.to_string()),
+            400 if refusal.kind == "AccessDeniedException" => Self::forbidden(refusal.to_string()),
             _ => Self::Catalog(Access, refusal.to_string().into()),
         }
     }
+}
+
+pub(super) fn malformed(what: &str) -> Error {
+    Error::Catalog(
+        Outage,
+        format!("the server's reply has no valid {what}").into(),
+    )
 }
