@@ -1,0 +1,5 @@
+"""The macros of dbt-inlay."""
+
+from pathlib import Path
+
+PACKAGE_PATH = str(Path(__file__).parent)

@@ -1,0 +1,8 @@
+shop:
+  target: dev
+  outputs:
+    dev:
+      type: inlay
+      warehouse: warehouse
+      schema: shop
+      threads: 2

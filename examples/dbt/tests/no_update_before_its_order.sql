@@ -1,0 +1,1 @@
+select * from {{ ref('orders') }} where updated_at < ordered_at
