@@ -4,6 +4,7 @@ import datetime as dt
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -71,7 +72,7 @@ def test_names_stay_names(db):
         )
         assert db.upsert(name, pa.table({ODD: [1, 2], "from": [3, 4]}), on=ODD).rows == 2
     assert rows(db) == [(1,)]
-    assert rows(db, 's."a.b"') == rows(db, "frame") == [(1, 3), (2, 4)]
+    assert rows(db, 's."a.b"') == rows(db, "frame") == rows(db, "excluded") == [(1, 3), (2, 4)]
     quoted = '"' + ODD.replace('"', '""') + '"'
     assert (ODD, ODD) in db.sql(f"SHOW TBLPROPERTIES {quoted}").fetchall()
     for field in [("day); --", "id"), ("bucket", "4); --", "id")]:
@@ -80,13 +81,36 @@ def test_names_stay_names(db):
 
 
 def test_a_plain_name_matches_in_any_case_and_may_be_a_keyword(db):
-    words = ["as", "by", "day", "default", "end", "into", "null", "on", "set", "values", "with"]
+    words = ["as", "by", "day", "default", "end", "into", "on", "set", "values", "with"]
     for word in words:
         db.write(word, frame(**dict.fromkeys(words, (1,))), partitioned_by=[word])
         loud = frame(**{other.upper(): [1 if other == word else 2] for other in words})
         assert db.upsert(word.upper(), loud, on=word.title()).rows == 1
         assert sum(rows(db, f'"{word}"')[0]) == 2 * len(words) - 1
     assert len(db.sql("SHOW TABLES").fetchall()) == len(words)
+
+
+def test_a_temporary_table_is_written_and_the_one_that_it_hides_is_not(db):
+    db.sql("CREATE TABLE t AS SELECT 42 AS id; CREATE TEMP TABLE t (id INT)")
+    db.sql("CREATE TEMP TABLE u (id INT)")
+    for table in "tu":
+        db.write(table, frame(id=[1]), "replace")
+        db.write(table, frame(id=[2]))
+        db.upsert(table, frame(id=[3]), on="id")
+        assert rows(db, table) == [(1,), (2,), (3,)]
+    assert (rows(db, "default.t"), len(db.sql("SHOW TABLES").fetchall())) == ([(42,)], 3)
+
+
+def test_a_stream_may_use_its_connection_except_in_a_transaction(db):
+    def stream():
+        batches = (batch for _ in "a" for batch in db.sql("SELECT 1::BIGINT AS id").to_reader())
+        own = (batch.cast(schema) for batch in batches)
+        return pa.RecordBatchReader.from_batches(schema, own)
+
+    schema = pa.schema({"id": pa.int64()})
+    assert db.write("t", stream()).rows == 1
+    with pytest.raises(inlaydb.Error, match="cannot use the connection"), db.transaction():
+        db.write("t", stream())
 
 
 def test_a_frame_hides_a_table_for_one_statement(db):
@@ -112,6 +136,8 @@ def test_parameters(db):
     ]
     assert db.sql(f"SELECT {', '.join('?' * len(values))}", values).fetchone() == tuple(values)
     assert db.sql("SELECT $2, $1", (np.int32(1), np.float32(0.5))).fetchone() == (0.5, 1)
+    odd = [pd.NA, pd.NaT, np.uint64(2**63 + 1)]
+    assert db.sql("SELECT ?, ?, ?", odd).fetchone() == (None, None, 2**63 + 1)
     assert db.sql("SELECT 1; SELECT $a, '?'", {"a": np.True_}).fetchone() == (True, "?")
     for sql, given, cause in [
         ("SELECT ?, $1", [1], "both"),
@@ -220,6 +246,8 @@ def test_a_cursor_without_autocommit(db, folder):
     db.write("t", frame(id=[1]))
     with inlaydb.connect(folder, autocommit=False) as own:
         own.cursor().execute("DELETE FROM t")
+        own.rollback()
+        own.write("t", frame(id=[3]))
         own.rollback()
         own.cursor().execute("INSERT INTO t VALUES (2)")
         assert rows(db) == [(1,)]

@@ -136,8 +136,6 @@ def test_frames_as_their_libraries_make_them(db):
         db.write(name, frame)
         db.upsert(name, frame, on=["n", "kind"])
         assert db.sql(f"FROM {name} ORDER BY n").to_arrow().to_pydict() == plain
-    db.write("indexed", pandas.set_index("n"))
-    assert db.sql("FROM indexed").columns == ["kind", "at", "n"]
 
 
 def test_pandas_keeps_large_integers_beside_a_null(db):
@@ -197,6 +195,11 @@ def test_a_stream_is_read_once_and_one_that_fails_changes_nothing(db):
 def test_what_is_no_frame(db):
     with pytest.raises(TypeError, match="a dict is no frame"):
         db.write("t", {"n": [1]})
+    for column in (pd.Series([1]), pl.Series([{"n": 1}, None]), pa.chunked_array([[{"n": 1}]])):
+        with pytest.raises(TypeError, match="is one column"):
+            db.write("t", column)
+    with pytest.raises(inlaydb.DataError, match="periods in column p"):
+        db.write("t", pd.DataFrame({"p": pd.period_range("2026-01", periods=1, freq="M")}))
     with pytest.raises(inlaydb.ProgrammingError, match="two columns named n"):
         db.write("t", pa.table([[1], [2]], names=["n", "n"]))
 
@@ -205,3 +208,25 @@ def test_a_notebook_shows_text_as_text(db):
     page = db.sql("""SELECT '<script>' AS "<b>", NULL AS nothing""")._repr_html_()
     assert "<td>&lt;script&gt;</td><td>NULL</td>" in page
     assert "<th>&lt;b&gt;<br><small>STRING</small>" in page
+
+
+@pytest.mark.parametrize("ids", [[1, 2, 3], [1, 5, 3]])
+def test_a_named_index_is_a_column(db, ids):
+    frame = pd.DataFrame({"id": ids, "v": [4, 5, 6]})
+    for own in (frame.set_index("id"), frame.set_index("id", drop=False)):
+        db.write("t", own, "replace")
+        assert db.sql("FROM t ORDER BY v").to_arrow().to_pydict() == frame.to_dict("list")
+
+
+def test_slices_of_structs_within_structs(db):
+    rows = [{"s": {"x": {"y": n} if n % 2 else None} if n % 3 else None} for n in range(9)]
+    table = pa.Table.from_pylist(rows)
+    in_pandas = table.to_pandas(types_mapper=pd.ArrowDtype)[1:]
+    for frame in (table[1:], table[1:].to_reader(2), in_pandas, pl.DataFrame(rows)[1:]):
+        assert db.sql("FROM f", tables={"f": frame}).to_arrow().to_pylist() == rows[1:]
+
+
+def test_columns_of_polars_without_a_type(db):
+    db.sql("CREATE TABLE t (a INT, b DATE, c ARRAY<INT>)")
+    db.write("t", pl.DataFrame({"a": [1], "c": [[]]}).with_columns(b=None))
+    assert db.sql("FROM t").fetchall() == [(1, None, [])]

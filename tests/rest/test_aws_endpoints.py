@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from inlay_bench.servers import Reply
+from processes import finish
 from scripted import refusal
 from signatures import is_signed_with, signer_of
 
@@ -80,6 +81,17 @@ def test_glue_gets_a_location_and_a_table_from_a_query_in_two_commits(proxied, f
     front.answer = as_aws("glue", tmp_path / "database")
     made = without_folder(glue, "CREATE TABLE v AS SELECT 1 AS n; SELECT _file FROM v")
     assert f"{tmp_path}/database/v-" in made.stdout
+
+
+def test_a_table_from_a_query_goes_again_when_that_is_cancelled(proxied, front):
+    front.answer, glue = as_aws("glue"), signing(proxied, "glue")
+    endless = "CREATE TABLE t AS FROM range(9223372036854775807) WHERE value % 7 = 9"
+    with glue.start(endless) as process:
+        while not glue.run("SHOW TABLES"):
+            assert process.poll() is None
+        process.terminate()
+        finish(process)
+    assert glue.run("SHOW TABLES") == []
 
 
 @pytest.mark.parametrize("purge", ["", "PURGE"])

@@ -81,6 +81,8 @@ def test_a_name_stands_for_its_flags_and_flags_come_first(config, home, shell):
         ("[warehouse.a]\nlocation = 'x'", "unknown field `warehouse`"),
         ("[warehouses.a]\nthreads = 2", "needs a location or a catalog"),
         ("[warehouses.a]\nlocation = 'x'\nmemory-limit = '1'", "such as 512MB"),
+        ("[warehouses]\na = 'postgres://me:hush@db'", "line 2: a value is not a map"),
+        ("[warehouses.a]\nproperties = 'token=hush'", "a value is not a map"),
         ("version = 2", "later Inlay"),
     ],
 )

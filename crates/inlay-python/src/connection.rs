@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use inlay_cli::{Connection, Settings, to_end_of_commit};
 use inlay_datafusion::{ErrorKind, Response, Result, WriteReport, error_kind, error_message};
@@ -10,11 +11,11 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tokio_util::sync::CancellationToken;
 
-use crate::errors::{of_connecting, raise};
-use crate::frame::Frame;
+use crate::errors::{ProgrammingError, of_connecting, raise};
+use crate::frame::{Frame, is_feeding};
 use crate::parameters::scalar;
 use crate::rows::Rows;
-use crate::runtime::{Held, Interrupted, Watcher, wait, wait_for};
+use crate::runtime::{Interrupted, ProcessBound, Watcher, wait, wait_for};
 use crate::warnings;
 
 /// The keywords of `connect`.
@@ -34,7 +35,11 @@ struct Keywords {
 }
 
 #[pyclass(frozen, module = "inlaydb._native")]
-pub(crate) struct Session(Held<Arc<Connection>>);
+pub(crate) struct Session {
+    connection: ProcessBound<Arc<Connection>>,
+    /// As the last statement left it. The session itself cannot tell while another one runs.
+    is_in_transaction: Arc<AtomicBool>,
+}
 
 /// What one statement gave.
 #[pyclass(frozen, get_all, module = "inlaydb._native")]
@@ -70,9 +75,10 @@ impl Session {
             None => own,
         };
         let connection = wait(py, async move { settings.connect().await })?;
-        Ok(Self(Held::new(Arc::new(
-            connection.map_err(of_connecting)?,
-        ))))
+        Ok(Self {
+            connection: ProcessBound::new(Arc::new(connection.map_err(of_connecting)?)),
+            is_in_transaction: Arc::default(),
+        })
     }
 
     /// Runs one statement. `progress` is called with the bytes that are done, and all that are known.
@@ -84,7 +90,7 @@ impl Session {
         tables: BTreeMap<String, Bound<'_, Frame>>,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<Outcome> {
-        let connection = self.0.get()?;
+        let connection = self.connection.get()?;
         let values = (parameters.into_iter()).map(|(name, value)| Ok((name, scalar(&value)?)));
         let values = values.collect::<PyResult<Vec<_>>>()?;
         let tables = Vec::from_iter(
@@ -96,6 +102,7 @@ impl Session {
             progress: connection.session.progress(),
             callback: progress,
         };
+        let is_in_transaction = self.is_in_transaction.clone();
         let work = async move |token: CancellationToken| {
             let mut statement = connection.session.statement(&sql);
             for (name, value) in values {
@@ -104,12 +111,16 @@ impl Session {
             for (name, table) in tables {
                 statement = statement.bind_table(name, table);
             }
-            let mut running = pin!(statement.run());
-            tokio::select! {
-                biased;
-                () = token.cancelled() => to_end_of_commit(&connection.warehouse, running, || ()).await,
-                response = &mut running => Some(response),
-            }
+            let response = {
+                let mut running = pin!(statement.run());
+                tokio::select! {
+                    biased;
+                    () = token.cancelled() => to_end_of_commit(&connection.warehouse, running, || ()).await,
+                    response = &mut running => Some(response),
+                }
+            };
+            is_in_transaction.store(connection.session.in_transaction().await, Ordering::Relaxed);
+            response
         };
         match wait_for(py, work, || watcher.tell(py)) {
             Ok(response) => Outcome::of(py, response.map_err(raise)?, watcher),
@@ -122,18 +133,32 @@ impl Session {
         }
     }
 
+    /// Fails where a statement could not run, or would wait for good.
     fn check_open(&self) -> PyResult<()> {
-        self.0.get().map(drop)
+        match self.in_transaction()? && is_feeding() {
+            true => Err(ProgrammingError::new_err(
+                "in a transaction, a stream cannot use the connection that reads it",
+            )),
+            false => Ok(()),
+        }
     }
 
-    fn in_transaction(&self, py: Python<'_>) -> PyResult<bool> {
-        let connection = self.0.get()?;
-        wait(py, async move { connection.session.in_transaction().await })
+    fn in_transaction(&self) -> PyResult<bool> {
+        (self.connection.get()).map(|_| self.is_in_transaction.load(Ordering::Relaxed))
+    }
+
+    fn is_temporary(&self, py: Python<'_>, name: String) -> PyResult<bool> {
+        let connection = self.connection.get()?;
+        wait(
+            py,
+            async move { connection.session.is_temporary(&name).await },
+        )?
+        .map_err(raise)
     }
 
     /// Rolls back any transaction, and waits until its files are removed.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        let Some(connection) = self.0.take() else {
+        let Some(connection) = self.connection.take() else {
             return Ok(());
         };
         wait(py, async move {

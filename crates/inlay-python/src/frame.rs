@@ -1,5 +1,7 @@
 //! Rows from Python, which come through the Arrow C stream interface and are not copied.
 
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow_array::ffi_stream::ArrowArrayStreamReader;
@@ -9,7 +11,7 @@ use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::arrow::error::ArrowError;
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::streaming::StreamingTable;
-use datafusion::common::{exec_err, plan_err};
+use datafusion::common::{exec_err, internal_err, plan_err};
 use datafusion::datasource::MemTable;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -19,11 +21,20 @@ use inlay_datafusion::Result;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
-use crate::errors::raise;
+use crate::errors::{DataError, raise};
 use crate::types::{fitted, imported};
 
 /// A frame is often one batch, which could neither be shared among threads nor be spilled in parts.
 const BATCH_ROWS: usize = 8192;
+
+thread_local! {
+    static IS_FEEDING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is getting the rows of a stream for a statement, which waits for them.
+pub(crate) fn is_feeding() -> bool {
+    IS_FEEDING.get()
+}
 
 #[pyclass(frozen, module = "inlaydb._native")]
 pub(crate) struct Frame(Arc<dyn TableProvider>);
@@ -33,9 +44,18 @@ impl Frame {
     /// One that `is_whole` is in memory, and can be read any number of times. Any other is read as it is needed, once.
     #[new]
     fn new(py: Python<'_>, frame: &Bound<'_, PyAny>, is_whole: bool) -> PyResult<Self> {
-        let source = Source::new(ArrowArrayStreamReader::from_pyarrow_bound(frame)?);
+        let reader = ArrowArrayStreamReader::from_pyarrow_bound(frame)?;
+        let is_period = |field: &&Arc<Field>| field.extension_type_name() == Some("pandas.period");
+        if let Some(field) = reader.schema().fields().iter().find(is_period) {
+            let name = field.name();
+            return Err(DataError::new_err(format!(
+                "Iceberg has no type for the periods in column {name}; use to_timestamp()"
+            )));
+        }
+        let source = Source::new(reader);
         let table = py.detach(|| match is_whole {
-            true => source.into_memory(),
+            true => catch_unwind(AssertUnwindSafe(|| source.into_memory()))
+                .unwrap_or_else(|_| internal_err!("Arrow cannot take this frame")),
             false => source.into_stream(),
         });
         table.map(Self).map_err(raise)
@@ -147,7 +167,12 @@ impl PartitionStream for Once {
         let (source, sender) = (self.1.lock().take(), builder.tx());
         // The stream may run Python, and so wait for the GIL.
         builder.spawn_blocking(move || match source {
-            Some(source) => source.read(|batch| sender.blocking_send(Ok(batch)).is_ok()),
+            Some(source) => {
+                IS_FEEDING.set(true);
+                let read = source.read(|batch| sender.blocking_send(Ok(batch)).is_ok());
+                IS_FEEDING.set(false);
+                read
+            }
             None => exec_err!(
                 "the statement needs the rows of a stream twice; pass a frame that is in memory, or copy the stream into a temporary table"
             ),

@@ -68,56 +68,63 @@ fn list(items: Vec<ScalarValue>) -> PyResult<ScalarValue> {
 fn single(value: &Bound<'_, PyAny>) -> PyResult<ScalarValue> {
     let py = value.py();
     let is = |module, class| value.is_instance(&py.import(module)?.getattr(class)?);
-    Ok(if value.is_none() {
-        ScalarValue::Null
-    } else if let Ok(flag) = value.extract::<bool>() {
-        flag.into()
-    } else if let Ok(text) = value.cast::<PyString>() {
-        text.to_str()?.into()
-    } else if value.is_instance_of::<PyFloat>() {
-        value.extract::<f64>()?.into()
-    } else if let Ok(number) = value.extract::<i64>() {
-        number.into()
-    } else if value.is_instance_of::<PyBytes>()
-        || value.is_instance_of::<PyByteArray>()
-        || value.is_instance_of::<PyMemoryView>()
-    {
-        let bytes = py.get_type::<PyBytes>().call1((value,))?;
-        ScalarValue::Binary(Some(bytes.cast::<PyBytes>()?.as_bytes().to_vec()))
-    } else if value.is_instance_of::<PyDateTime>() {
-        timestamp(value)?
-    } else if value.is_instance_of::<PyDate>() {
-        ScalarValue::Date32(Some(Date32Type::from_naive_date(
-            value.extract::<NaiveDate>()?,
-        )))
-    } else if value.is_instance_of::<PyTime>() && value.getattr("tzinfo")?.is_none() {
-        let time = value.extract::<NaiveTime>()?;
-        let seconds = i64::from(time.num_seconds_from_midnight());
-        ScalarValue::Time64Microsecond(Some(
-            seconds * 1_000_000 + i64::from(time.nanosecond() / 1000),
-        ))
-    } else if value.is_instance_of::<PyDelta>() {
-        let span = value.extract::<TimeDelta>()?;
-        let rest = (span - TimeDelta::days(span.num_days())).num_nanoseconds();
-        ScalarValue::new_interval_mdn(0, span.num_days().try_into()?, rest.unwrap_or_default())
-    } else if is("builtins", "int")? {
-        decimal(value.str()?.to_str()?)?
-    } else if is("decimal", "Decimal")? {
-        decimal(
-            &value
-                .call_method1("__format__", ("f",))?
-                .extract::<String>()?,
-        )?
-    } else if is("uuid", "UUID")? {
-        value.str()?.to_str()?.into()
-    } else if is("numbers", "Real")? {
-        value.extract::<f64>()?.into()
-    } else {
-        let name = value.get_type().name()?;
-        return Err(ProgrammingError::new_err(format!(
-            "a parameter cannot be this {name}"
-        )));
-    })
+    let class = value.get_type().name()?;
+    // The two others are how pandas says that a value is missing.
+    Ok(
+        if value.is_none() || class == "NaTType" || class == "NAType" {
+            ScalarValue::Null
+        } else if let Ok(flag) = value.extract::<bool>() {
+            flag.into()
+        } else if let Ok(text) = value.cast::<PyString>() {
+            text.to_str()?.into()
+        } else if value.is_instance_of::<PyFloat>() {
+            value.extract::<f64>()?.into()
+        } else if let Ok(number) = value.extract::<i64>() {
+            number.into()
+        } else if value.is_instance_of::<PyBytes>()
+            || value.is_instance_of::<PyByteArray>()
+            || value.is_instance_of::<PyMemoryView>()
+        {
+            let bytes = py.get_type::<PyBytes>().call1((value,))?;
+            ScalarValue::Binary(Some(bytes.cast::<PyBytes>()?.as_bytes().to_vec()))
+        } else if value.is_instance_of::<PyDateTime>() {
+            timestamp(value)?
+        } else if value.is_instance_of::<PyDate>() {
+            ScalarValue::Date32(Some(Date32Type::from_naive_date(
+                value.extract::<NaiveDate>()?,
+            )))
+        } else if value.is_instance_of::<PyTime>() && value.getattr("tzinfo")?.is_none() {
+            let time = value.extract::<NaiveTime>()?;
+            let seconds = i64::from(time.num_seconds_from_midnight());
+            ScalarValue::Time64Microsecond(Some(
+                seconds * 1_000_000 + i64::from(time.nanosecond() / 1000),
+            ))
+        } else if value.is_instance_of::<PyDelta>() {
+            let span = value.extract::<TimeDelta>()?;
+            let rest = (span - TimeDelta::days(span.num_days())).num_nanoseconds();
+            ScalarValue::new_interval_mdn(0, span.num_days().try_into()?, rest.unwrap_or_default())
+        } else if class == "timedelta64" {
+            return Err(ProgrammingError::new_err(
+                "a parameter cannot be this timedelta64",
+            ));
+        } else if is("numbers", "Integral")? {
+            decimal(value.str()?.to_str()?)?
+        } else if is("decimal", "Decimal")? {
+            decimal(
+                &value
+                    .call_method1("__format__", ("f",))?
+                    .extract::<String>()?,
+            )?
+        } else if is("uuid", "UUID")? {
+            value.str()?.to_str()?.into()
+        } else if is("numbers", "Real")? {
+            value.extract::<f64>()?.into()
+        } else {
+            return Err(ProgrammingError::new_err(format!(
+                "a parameter cannot be this {class}"
+            )));
+        },
+    )
 }
 
 fn timestamp(value: &Bound<'_, PyAny>) -> PyResult<ScalarValue> {

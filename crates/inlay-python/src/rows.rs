@@ -21,16 +21,19 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::errors::{InterfaceError, raise, raised};
-use crate::runtime::{Held, Watcher, wait_for};
+use crate::runtime::{ProcessBound, Watcher, wait_for};
 use crate::types::{exported, fitted};
 use crate::values::tuples;
 
 const KEPT_BYTES: usize = 64 << 20;
 
+/// Its name, its type in SQL, its precision and scale, and whether it may be NULL.
+type Column = (String, String, Option<u8>, Option<i8>, bool);
+
 #[pyclass(frozen, module = "inlaydb._native")]
 pub(crate) struct Rows {
     schema: SchemaRef,
-    batches: Held<Arc<Mutex<Batches>>>,
+    batches: ProcessBound<Arc<Mutex<Batches>>>,
     watcher: Watcher,
 }
 
@@ -106,7 +109,7 @@ impl Rows {
         };
         Self {
             schema,
-            batches: Held::new(Arc::new(Mutex::new(batches))),
+            batches: ProcessBound::new(Arc::new(Mutex::new(batches))),
             watcher,
         }
     }
@@ -148,9 +151,8 @@ impl Rows {
 
 #[pymethods]
 impl Rows {
-    /// The name, the type in SQL, the precision, the scale and whether it may be NULL, for each column.
     #[getter]
-    fn columns(&self) -> Vec<(String, String, Option<u8>, Option<i8>, bool)> {
+    fn columns(&self) -> Vec<Column> {
         let column = |field: &FieldRef| {
             let (precision, scale) = match field.data_type() {
                 DataType::Decimal128(precision, scale) => (Some(*precision), Some(*scale)),

@@ -109,12 +109,12 @@ impl Watcher {
 }
 
 /// A part of the engine that a Python object holds. A forked child can neither use nor drop it, for lack of its threads.
-pub(crate) struct Held<T> {
+pub(crate) struct ProcessBound<T> {
     process: u32,
     value: Mutex<Option<T>>,
 }
 
-impl<T> Held<T> {
+impl<T> ProcessBound<T> {
     pub(crate) fn new(value: T) -> Self {
         Self {
             process: std::process::id(),
@@ -144,7 +144,7 @@ impl<T> Held<T> {
     }
 }
 
-impl<T> Drop for Held<T> {
+impl<T> Drop for ProcessBound<T> {
     fn drop(&mut self) {
         let value = self.value.get_mut().take();
         match self.is_own().then(runtime) {
@@ -161,7 +161,7 @@ impl<T> Drop for Held<T> {
 /// Lives from before a `fork` until after it.
 #[pyclass(frozen, module = "inlaydb._native")]
 pub(crate) struct ForkPause {
-    _pause: Held<CatalogPause>,
+    _pause: ProcessBound<CatalogPause>,
 }
 
 #[pymethods]
@@ -170,7 +170,7 @@ impl ForkPause {
     fn new(py: Python<'_>) -> Self {
         let pause = py.detach(|| futures::executor::block_on(CatalogPause::begin()));
         Self {
-            _pause: Held::new(pause),
+            _pause: ProcessBound::new(pause),
         }
     }
 }

@@ -29,11 +29,13 @@ pub(super) fn file() -> PathBuf {
 pub(super) fn look_up(name: &str) -> Result<Lookup, Failure> {
     let file = file();
     let text = read(&file)?.unwrap_or_default();
-    // The library's own message shows the line, which may hold a secret.
     let mut config: Config = toml::from_str(&text).map_err(|cause: toml::de::Error| {
         let before = text.get(..cause.span().map_or(0, |span| span.start));
         let line = before.unwrap_or_default().matches('\n').count() + 1;
-        fault_in(&file, format_args!("line {line}: {}", cause.message()))
+        fault_in(
+            &file,
+            format_args!("line {line}: {}", without_value(&cause)),
+        )
     })?;
     if config.version.is_some_and(|own| own != VERSION) {
         return Err(fault_in(&file, "its version is of a later Inlay"));
@@ -45,12 +47,22 @@ pub(super) fn look_up(name: &str) -> Result<Lookup, Failure> {
         *properties = flattened(std::mem::take(properties));
     }
     let fault = |cause: &str| fault_in(&file, format_args!("the warehouse {name}: {cause}"));
-    let mut settings = Settings::deserialize(own).map_err(|cause| fault(cause.message()))?;
+    let mut settings = Settings::deserialize(own).map_err(|cause| fault(&without_value(&cause)))?;
     if settings.location.is_none() && settings.catalog.is_none() {
         return Err(fault("it needs a location or a catalog"));
     }
     anchor(&mut settings, &file);
     Ok(Lookup::Found(settings.into()))
+}
+
+/// The library's own message shows the line, or a value of the wrong type. Either may be a secret.
+fn without_value(error: &toml::de::Error) -> String {
+    match error.message().rsplit_once(", expected ") {
+        Some((found, expected)) if found.starts_with("invalid ") => {
+            format!("a value is not {expected}")
+        }
+        _ => error.message().to_owned(),
+    }
 }
 
 /// TOML reads the key `s3.region` as a table within a table, and `true` as no text.

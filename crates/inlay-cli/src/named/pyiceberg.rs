@@ -12,7 +12,7 @@ use crate::connect::Settings;
 use crate::failure::Failure;
 
 /// These choose among PyIceberg's own parts, and say nothing about the catalog.
-const OF_THE_CLIENT: [&str; 7] = [
+const OF_THE_CLIENT: [&str; 8] = [
     "downcast-ns-timestamp-to-us-on-write",
     "echo",
     "glue.max-retries",
@@ -20,6 +20,7 @@ const OF_THE_CLIENT: [&str; 7] = [
     "init_catalog_tables",
     "pool_pre_ping",
     "py-io-impl",
+    "s3.connect-timeout",
 ];
 
 type Entries = BTreeMap<String, String>;

@@ -30,6 +30,13 @@ impl Planner {
         (rows, values): (LogicalPlan, BTreeMap<usize, Expr>),
         conflict: OnConflict,
     ) -> Result<Write> {
+        let own = &table.version.table().name().name;
+        let called = conflict.alias.as_ref().map_or(own, |alias| &alias.value);
+        if called.eq_ignore_ascii_case(EXCLUDED) {
+            return plan_err!(
+                "an upsert calls its new row {EXCLUDED}, so give the table another name with AS"
+            );
+        }
         let key = key_of(&table, &conflict.key)?;
         let listed = Vec::from_iter(values.keys().copied());
         let rows = LogicalPlanBuilder::from(whole_rows(&table, rows, values)?);

@@ -154,9 +154,10 @@ impl Call<'_> {
         self.typed(place, "a string", DataType::is_string, DataType::Utf8)
     }
 
-    /// A string is cast to one, since the shell's parameters are text.
+    /// A string is cast to one, since the shell's parameters are text. So is `row_number() - 1`, which is a decimal.
     pub(crate) fn integer(&self, place: usize) -> Result<Expr> {
-        match self.type_of(place).is_string() {
+        let of = self.type_of(place);
+        match of.is_string() || matches!(of, DataType::Decimal128(_, 0)) {
             true => Ok(cast(self.any(place), DataType::Int64)),
             false => self.typed(place, "an integer", DataType::is_integer, DataType::Int64),
         }

@@ -325,6 +325,21 @@ impl Session {
         Progress::of(&self.context().copied_config())
     }
 
+    /// Whether a name, as SQL writes it, means one of the session's temporary tables or views.
+    pub async fn is_temporary(&self, name: &str) -> Result<bool> {
+        let (transaction, temporary) = match &*self.open.lock().await {
+            Open::Running(own) => (own.transaction.clone(), own.temporary.clone()),
+            _ => (
+                self.warehouse.begin_lazily().await.lift()?,
+                Default::default(),
+            ),
+        };
+        let state = self.context().state();
+        (temporary.begin(&state, transaction.warehouse(), false)).await?;
+        let planner = Planner::new(state, transaction).in_session(None, temporary);
+        Ok(planner.home_of(&syntax::name_in(name)?)?.is_temporary())
+    }
+
     /// Whether a BEGIN is still waiting for its COMMIT or ROLLBACK.
     pub async fn in_transaction(&self) -> bool {
         !matches!(*self.open.lock().await, Open::None)

@@ -1,6 +1,7 @@
 //! CREATE TABLE AS in a catalog that creates only empty tables.
 
-use inlay_iceberg::Transaction;
+use inlay_iceberg::catalog::Name;
+use inlay_iceberg::{Transaction, Warehouse};
 
 use crate::error::Lift;
 use crate::plan::Planner;
@@ -8,9 +9,9 @@ use crate::syntax::ast::{Insert, Matching, NewRows, Overwrite, Write, WriteKind}
 use crate::syntax::operation::Operation;
 use crate::write::run::retry::autocommit;
 use crate::write::run::run;
-use crate::{ErrorKind, Result, WriteReport, error_kind, error_message};
+use crate::{ErrorKind, Result, WriteReport, error_kind};
 
-/// Creates the table in one commit and fills it in another. If that fails, the table is dropped again.
+/// Creates the table in one commit and fills it in another. If that fails or is cancelled, the table is dropped again.
 ///
 /// Returns `None`, and does nothing, if the statement needs no more than one commit or cannot have more.
 pub(super) async fn create(planner: &Planner, write: &Write) -> Result<Option<WriteReport>> {
@@ -37,6 +38,10 @@ pub(super) async fn create(planner: &Planner, write: &Write) -> Result<Option<Wr
     }
     first.write(write.clone()).await?;
     first.transaction.commit().await.lift()?;
+    let mut unfilled = Unfilled {
+        warehouse,
+        name: Some(name),
+    };
 
     let insert = Write {
         kind: WriteKind::Insert(Insert {
@@ -58,25 +63,25 @@ pub(super) async fn create(planner: &Planner, write: &Write) -> Result<Option<Wr
             }
         }
     });
-    let error = match Box::pin(filled).await {
-        Ok(report) => {
-            let verb = Operation::CreateTable.verb();
-            return Ok(Some(WriteReport { verb, ..report }));
-        }
-        Err(error) => error,
-    };
-    let drop_if_unused = async {
-        let transaction = warehouse.begin().await?;
-        if transaction.table(&name).await?.metadata().snapshots().len() == 0 {
-            transaction.purge(&name).await?;
-        }
-        transaction.commit().await
-    };
-    if error_kind(&error) != ErrorKind::Unknown
-        && let Err(cause) = Box::pin(drop_if_unused).await.lift()
-    {
-        let cause = error_message(&cause);
-        (warehouse.warnings()).warn(format!("{name} stays as an empty table: {cause}"));
+    let outcome = Box::pin(filled).await;
+    let is_refused = (outcome.as_ref()).is_err_and(|error| error_kind(error) != ErrorKind::Unknown);
+    if let Some(name) = unfilled.name.take().filter(|_| is_refused) {
+        warehouse.drop_if_never_written(name).await;
     }
-    Err(error)
+    let verb = Operation::CreateTable.verb();
+    outcome.map(|report| Some(WriteReport { verb, ..report }))
+}
+
+/// Drops the table if the statement is cancelled.
+struct Unfilled<'a> {
+    warehouse: &'a Warehouse,
+    name: Option<Name>,
+}
+
+impl Drop for Unfilled<'_> {
+    fn drop(&mut self) {
+        if let Some(name) = self.name.take() {
+            drop(self.warehouse.drop_if_never_written(name));
+        }
+    }
 }

@@ -1,7 +1,11 @@
 //! Deletes the files of a dropped table.
 
+use futures::FutureExt;
+use futures::future::OptionFuture;
+
 use super::orphans::role_of;
 use super::reach::{IfLost, Reach};
+use crate::catalog::Name;
 use crate::storage::location;
 use crate::{Result, Table, Warehouse};
 
@@ -41,5 +45,25 @@ impl Table {
             }
         }
         Ok((doomed, unexplained))
+    }
+}
+
+impl Warehouse {
+    /// Purges a table that has no snapshot. That goes on whether or not it is awaited, and a failure is a warning.
+    pub fn drop_if_never_written(&self, name: Name) -> impl Future<Output = ()> + use<> {
+        let warehouse = self.clone();
+        let dropping = self.commits.detach(async move {
+            let drop = async {
+                let transaction = warehouse.begin().await?;
+                if transaction.table(&name).await?.metadata.snapshots().len() == 0 {
+                    transaction.purge(&name).await?;
+                }
+                transaction.commit().await
+            };
+            if let Err(cause) = Box::pin(drop).await {
+                (warehouse.warnings()).warn(format!("{name} stays as an empty table: {cause}"));
+            }
+        });
+        OptionFuture::from(dropping.ok()).map(drop)
     }
 }

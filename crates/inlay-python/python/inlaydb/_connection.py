@@ -4,27 +4,20 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Literal, Protocol, Self
+from typing import Literal, Self
 
 from . import _native, _statements
 from ._cursor import Cursor
 from ._errors import InterfaceError, ProgrammingError
+from ._frames import Frame, imported
 from ._notices import Progress, noticing, watcher
 from ._result import Result
 from ._statements import FRAME, Name, Partition
 from ._turns import Turns
 
 Parameters = Sequence[object] | Mapping[str, object]
-
-CREATE_MISSING = "CREATE TABLE IF NOT EXISTS"
-
-
-class Frame(Protocol):
-    """Anything with the Arrow C stream interface."""
-
-    def __arrow_c_stream__(self, requested_schema: None = None) -> object: ...
 
 
 def connect(
@@ -57,10 +50,10 @@ def connect(
         workers: The addresses of workers that take on large statements.
         progress: Whether long work shows a bar, as it does by default at a terminal and in a
             notebook. A function is called with the bytes that are done and all that are known.
-        autocommit: If false, a cursor's statement begins a transaction, which `commit` ends.
+        autocommit: If false, any statement begins a transaction, which `commit` ends.
     """
     keywords = {
-        "warehouse": None if warehouse is None else os.fspath(warehouse),
+        "warehouse": None if warehouse is None else os.path.expanduser(warehouse),  # noqa: PTH111
         "named": named,
         "catalog": catalog,
         "catalog_name": catalog_name,
@@ -86,7 +79,7 @@ class Connection:
         self, session: _native.Session, progress: Progress | bool | None, autocommit: bool
     ) -> None:
         self.autocommit = autocommit
-        """If false, a cursor's statement begins a transaction."""
+        """If false, any statement begins a transaction."""
         self._session = session
         self._progress = progress
         self._turns = Turns()
@@ -106,7 +99,7 @@ class Connection:
             parameters: A list of values for `$1` or `?`, or a dict of values for `$name`.
             tables: Frames that it can read under these names.
         """
-        frames = {name: _imported(frame) for name, frame in (tables or {}).items()}
+        frames = {name: imported(frame) for name, frame in (tables or {}).items()}
         values, statements = _by_name(parameters), _native.split_statements(sql)
         if not statements:
             raise ProgrammingError("there is no statement in the text")
@@ -117,6 +110,13 @@ class Connection:
         return self._run(statements[-1], values, frames)
 
     def _run(self, sql: str, values: dict[str, object], frames: dict[str, _native.Frame]) -> Result:
+        if not self.autocommit and not self.in_transaction:
+            self.begin()
+        return self._run_now(sql, values, frames)
+
+    def _run_now(
+        self, sql: str, values: dict[str, object], frames: dict[str, _native.Frame]
+    ) -> Result:
         # In a forked child, the lock of the turns may be held for good.
         self._session.check_open()
         progress = watcher(self._progress)
@@ -147,14 +147,29 @@ class Connection:
         """
         if mode not in ("append", "overwrite", "replace"):
             raise ProgrammingError(f"mode must be 'append', 'overwrite' or 'replace', not {mode!r}")
-        verb = "CREATE OR REPLACE TABLE" if mode == "replace" else CREATE_MISSING
-        create = _statements.create(verb, table, partitioned_by, properties or {})
-        frames = {FRAME: _imported(frame)}
-        created = self._run(create, {}, frames)
+        rows = imported(frame)
+        created = self._create(table, rows, mode == "replace", partitioned_by, properties or {})
         if created.rows is not None:
             return created
         insert = _statements.insert(table, evolves=schema_evolution, replaces=mode == "overwrite")
-        return self._run(insert, {}, frames)
+        return self._run(insert, {}, {FRAME: rows})
+
+    def _create(
+        self,
+        table: Name,
+        rows: _native.Frame,
+        replaces: bool,
+        partitioned_by: Iterable[Partition],
+        properties: Mapping[str, object],
+    ) -> Result:
+        """A plain CREATE would pass over a temporary table of that name."""
+        self._session.check_open()
+        with self._turns.shared():
+            is_temporary = self._session.is_temporary(_statements.table_name(table))
+        kind = "TEMPORARY TABLE" if is_temporary else "TABLE"
+        verb = f"CREATE OR REPLACE {kind}" if replaces else f"CREATE {kind} IF NOT EXISTS"
+        create = _statements.create(verb, table, partitioned_by, properties)
+        return self._run(create, {}, {FRAME: rows})
 
     def upsert(
         self,
@@ -176,12 +191,10 @@ class Connection:
             on: The columns of the key. By default it is the table's primary key.
             schema_evolution: Add the columns that only the frame has, instead of failing.
         """
-        rows, key = _imported(frame), [on] if isinstance(on, str) else list(on)
+        rows, key = imported(frame), [on] if isinstance(on, str) else list(on)
         upsert = _statements.upsert(table, rows.columns, key, evolves=schema_evolution)
         if key:
-            self._run(
-                _statements.create(CREATE_MISSING, table, (), {}), {}, {FRAME: rows.emptied()}
-            )
+            self._create(table, rows.emptied(), False, (), {})
         return self._run(upsert, {}, {FRAME: rows})
 
     @contextmanager
@@ -212,7 +225,7 @@ class Connection:
         """Begins a transaction, which all threads on this connection share."""
         if self.in_transaction:
             raise ProgrammingError("a transaction is already open")
-        self.sql("BEGIN")
+        self._run_now("BEGIN", {}, {})
 
     def commit(self) -> None:
         """Commits the transaction, if there is one."""
@@ -245,16 +258,6 @@ class Connection:
             raise ProgrammingError(
                 "the block ended inside a transaction, which was rolled back; call commit()"
             )
-
-
-def _imported(frame: Frame) -> _native.Frame:
-    if not hasattr(frame, "__arrow_c_stream__"):
-        raise TypeError(
-            f"a {type(frame).__name__} is no frame: it lacks the method __arrow_c_stream__, "
-            "which those of pandas, Polars, PyArrow and DuckDB have"
-        )
-    # One that knows its length is in memory.
-    return _native.Frame(frame, isinstance(frame, Sized))
 
 
 def _by_name(parameters: Parameters | None) -> dict[str, object]:

@@ -36,8 +36,6 @@ class Cursor:
     def _prepare(self) -> None:
         self._check_open()
         self._result, self.rowcount = None, -1
-        if not self.connection.autocommit and not self.connection.in_transaction:
-            self.connection.begin()
 
     def _check_open(self) -> None:
         if self._is_closed:
@@ -57,7 +55,7 @@ class Cursor:
         """
         self._prepare()
         db, rows = self.connection, 0
-        with nullcontext() if db.in_transaction else db.transaction():
+        with nullcontext() if db.in_transaction or not db.autocommit else db.transaction():
             for parameters in seq_of_parameters:
                 result = db.sql(operation, parameters)
                 result._drain()

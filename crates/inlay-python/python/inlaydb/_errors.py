@@ -6,7 +6,7 @@ class Warning(UserWarning):
 
 
 class Error(Exception):
-    """The base of all errors. Only after `UnknownOutcomeError` may a table have changed."""
+    """The base of all errors. A failed statement changes nothing, but see `UnknownOutcomeError`."""
 
 
 class InterfaceError(Error):

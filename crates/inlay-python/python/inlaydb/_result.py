@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
@@ -69,6 +70,7 @@ class Result:
         # A temporary warehouse lasts as long as its connection.
         self._owner = owner
         self._progress = progress
+        self._fetching = threading.Lock()
         self._next_batch = 0
         self._waiting: deque[Row] = deque()
 
@@ -95,14 +97,16 @@ class Result:
     def __iter__(self) -> Iterator[Row]:
         """The rows that have not been fetched yet."""
         while True:
-            while self._waiting:
-                yield self._waiting.popleft()
-            with noticing(self._progress):
-                batch = self._rows().tuples(self._next_batch)
-            if batch is None:
-                return
-            self._next_batch += 1
-            self._waiting.extend(batch)
+            with self._fetching:
+                if not self._waiting:
+                    with noticing(self._progress):
+                        batch = self._rows().tuples(self._next_batch)
+                    if batch is None:
+                        return
+                    self._next_batch += 1
+                    self._waiting.extend(batch)
+                row = self._waiting.popleft()
+            yield row
 
     def fetchone(self) -> Row | None:
         """The next row, or `None` after the last."""

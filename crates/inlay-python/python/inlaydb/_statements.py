@@ -24,7 +24,7 @@ def _literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def _table(name: Name) -> str:
+def table_name(name: Name) -> str:
     parts = name.split(".") if isinstance(name, str) else name
     if not parts:
         raise ProgrammingError("a table needs a name")
@@ -45,7 +45,7 @@ def _partition(field: Partition) -> str:
 def create(
     verb: str, table: Name, partitioned_by: Iterable[Partition], properties: Mapping[str, object]
 ) -> str:
-    sql = f"{verb} {_table(table)}"
+    sql = f"{verb} {table_name(table)}"
     fields = [partitioned_by] if isinstance(partitioned_by, str) else partitioned_by
     if partitions := ", ".join(map(_partition, fields)):
         sql += f" PARTITIONED BY ({partitions})"
@@ -55,27 +55,26 @@ def create(
     return f"{sql} AS FROM {FRAME}"
 
 
-def _insert(table: Name, evolves: bool, manner: str = "", clause: str = "") -> str:
+def _insert(target: str, evolves: bool, manner: str = "", clause: str = "") -> str:
     evolution = "WITH SCHEMA EVOLUTION" if evolves else ""
-    return (
-        f"INSERT {evolution} {manner} INTO {_table(table)} BY NAME {clause} SELECT * FROM {FRAME}"
-    )
+    return f"INSERT {evolution} {manner} INTO {target} BY NAME {clause} SELECT * FROM {FRAME}"
 
 
 def insert(table: Name, *, evolves: bool, replaces: bool) -> str:
-    return _insert(table, evolves, clause="REPLACE WHERE true" if replaces else "")
+    return _insert(table_name(table), evolves, clause="REPLACE WHERE true" if replaces else "")
 
 
 def upsert(table: Name, columns: Sequence[str], key: Sequence[str], *, evolves: bool) -> str:
     known, folded = {name.lower() for name in columns}, {name.lower() for name in key}
     if missing := [name for name in key if name.lower() not in known]:
         raise ProgrammingError(f"the frame has no column {missing[0]}; it has {', '.join(columns)}")
+    target = f"{table_name(table)} AS target"
     if not key:
-        return _insert(table, evolves, manner="OR REPLACE")
+        return _insert(target, evolves, manner="OR REPLACE")
     others = [_quoted(name) for name in columns if name.lower() not in folded]
     assignments = ", ".join(f"{name} = excluded.{name}" for name in others)
     action = f"UPDATE SET {assignments}" if others else "NOTHING"
-    return f"{_insert(table, evolves)} ON CONFLICT ({', '.join(map(_quoted, key))}) DO {action}"
+    return f"{_insert(target, evolves)} ON CONFLICT ({', '.join(map(_quoted, key))}) DO {action}"
 
 
 def text_of(value: object) -> str:

@@ -3,7 +3,8 @@
 use datafusion::common::{DataFusionError, TableReference, internal_datafusion_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::sql::sqlparser::ast::{
-    ObjectName, ObjectNamePart, Spanned, TableAlias, TableFactor, TableVersion, TableWithJoins,
+    JoinOperator, ObjectName, ObjectNamePart, Spanned, TableAlias, TableFactor, TableVersion,
+    TableWithJoins,
 };
 
 use super::{Binder, aliased, lateral, using};
@@ -51,6 +52,12 @@ impl Binder<'_> {
             self.unnest(&mut join.relation, left, scope)?;
             self.factor(&mut join.relation, scope, needs_names)?;
             self.expressions(&mut join.join_operator, scope)?;
+            // DataFusion plans these only with a side.
+            match &join.join_operator {
+                JoinOperator::Semi(on) => join.join_operator = JoinOperator::LeftSemi(on.clone()),
+                JoinOperator::Anti(on) => join.join_operator = JoinOperator::LeftAnti(on.clone()),
+                _ => {}
+            }
             using::join(&mut join.join_operator, &mut scope.relations, first, split)?;
         }
         Ok(())

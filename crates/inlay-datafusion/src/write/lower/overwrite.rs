@@ -1,10 +1,10 @@
 //! Says which rows an INSERT takes the place of.
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::exec_err;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, LogicalPlanBuilder, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
-    Signature, Volatility, lit,
+    ColumnarValue, Expr, LogicalPlanBuilder, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility, lit,
 };
 
 use super::{Target, Write};
@@ -45,11 +45,19 @@ impl Write {
             .0
             .cloned()
             .unwrap_or("target".into());
-        let check = require().call(vec![condition.clone()]);
-        let input = LogicalPlanBuilder::from(self.input)
-            .alias(name)?
-            .filter(check)?
-            .build()?;
+        // A filter would be merged with the query's own, and then see the rows that those remove.
+        let rows = LogicalPlanBuilder::from(self.input).alias(name)?;
+        let mut check = Some(condition.clone());
+        let columns = rows
+            .schema()
+            .columns()
+            .into_iter()
+            .map(|column| match check.take() {
+                Some(check) => (require().call(vec![check, Expr::Column(column.clone())]))
+                    .alias_qualified(column.relation, column.name),
+                None => Expr::Column(column),
+            });
+        let input = rows.project(columns)?.build()?;
         let delete = target.delete(self.operation, condition)?;
         Ok(Self {
             input,
@@ -60,10 +68,10 @@ impl Write {
 }
 
 pub(crate) fn require() -> ScalarUDF {
-    Require(Signature::any(1, Volatility::Volatile)).into()
+    Require(Signature::any(2, Volatility::Volatile)).into()
 }
 
-/// True, or an error. It is volatile so that no optimiser moves it to rows that are not inserted.
+/// Its second argument if the first is true, or an error. It is volatile so that no optimiser moves it to rows that are not inserted.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Require(Signature);
 
@@ -76,8 +84,12 @@ impl ScalarUDFImpl for Require {
         &self.0
     }
 
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(DataType::Boolean)
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        Ok(arguments[1].clone())
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs<'_>) -> Result<FieldRef> {
+        Ok(call.arg_fields[1].clone())
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
@@ -87,6 +99,6 @@ impl ScalarUDFImpl for Require {
                 "a new row does not meet the condition for the rows that it replaces"
             );
         }
-        Ok(ColumnarValue::Array(met))
+        Ok(call.args[1].clone())
     }
 }

@@ -59,10 +59,12 @@ pub(in crate::storage) struct Connections {
     /// By their options. Credentials can change with every statement, and connections outlast them.
     clients: Arc<Mutex<HashMap<String, HttpClient>>>,
     /// By the properties that led to them, so that a role is assumed once for all buckets.
-    identities: Arc<tokio::sync::Mutex<Vec<(Properties, Arc<Identity>)>>>,
+    identities: Arc<tokio::sync::Mutex<Identities>>,
     background: Background,
     parts_in_memory: Arc<Semaphore>,
 }
+
+type Identities = Vec<(Properties, Arc<Identity>)>;
 
 type Opened = object_store::Result<(Arc<dyn Store>, Option<Copier>)>;
 

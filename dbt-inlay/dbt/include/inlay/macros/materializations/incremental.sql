@@ -18,7 +18,7 @@
   {% set staged = make_temp_relation(relation) %}
   {% if inlay_has_contract() %}{% do get_assert_columns_equivalent(sql) %}{% endif %}
 
-  {% if strategy in ('append', 'merge', 'insert_overwrite') %}
+  {% if strategy in ('append', 'merge', 'insert_overwrite', 'microbatch') %}
     {# One statement reads the query itself, so the rows are written once, and workers can help. #}
     {% set source = '(\n' ~ sql ~ '\n)' %}
     {% if on_schema_change != 'ignore' %}
@@ -28,8 +28,7 @@
       {% do run_query(config.get('sql_header') ~ '\nselect 1') %}
     {% endif %}
   {% else %}
-    {# A strategy of several statements must see the same rows in each. Microbatch is staged since
-       REPLACE WHERE also checks the rows that the query's own WHERE would remove. #}
+    {# A strategy of several statements must see the same rows in each. #}
     {% set source = staged %}
     {% do run_query(get_create_table_as_sql(true, staged, sql)) %}
   {% endif %}
