@@ -142,6 +142,8 @@ def test_parameters(db):
     for sql, given, cause in [
         ("SELECT ?, $1", [1], "both"),
         ("SELECT ?, ?", [1], r"\$2"),
+        ("SELECT ?, '?' -- ?", [1, 2], "takes 1, and the list has 2"),
+        ("SELECT $2, $2", [1, 2, 3], "takes 2, and the list has 3"),
         ("SELECT ?; SELECT ?", [1, 2], "takes a dict"),
         ("SELECT ?", [object()], "cannot be this object"),
         ("SELECT ?", [Decimal("NaN")], "no decimal"),

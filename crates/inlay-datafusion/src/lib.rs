@@ -80,6 +80,6 @@ pub use progress::Progress;
 pub use semantics::types::sql_type;
 pub use session::{Outcome, Response, Session, StatementBuilder};
 pub use syntax::position::error_position;
-pub use syntax::{KEYWORDS, ScriptStatement, quoted, split_statements};
+pub use syntax::{KEYWORDS, ScriptStatement, count_parameters, quoted, split_statements};
 pub use warehouse::{Warehouse, WarehouseBuilder};
 pub use write::WriteReport;

@@ -41,6 +41,11 @@ fn split_statements(script: &str) -> Vec<&str> {
 }
 
 #[pyfunction]
+fn count_parameters(sql: &str) -> PyResult<usize> {
+    inlay_datafusion::count_parameters(sql).map_err(errors::raise)
+}
+
+#[pyfunction]
 fn quoted(name: &str) -> String {
     inlay_datafusion::quoted(name)
 }
@@ -50,6 +55,7 @@ mod _native {
     #[pymodule_export]
     use super::{
         connection::{Outcome, Session},
+        count_parameters,
         frame::Frame,
         quoted,
         rows::Rows,

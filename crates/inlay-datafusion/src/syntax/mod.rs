@@ -103,6 +103,22 @@ fn numbered(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
     }
 }
 
+/// How many values a statement takes by their place: one for each `?`, or up to its highest `$1`, `$2` and so on.
+///
+/// ```
+/// assert_eq!(inlay_datafusion::count_parameters("SELECT ?, '?', $day, ?")?, 2);
+/// # Ok::<(), datafusion::error::DataFusionError>(())
+/// ```
+pub fn count_parameters(sql: &str) -> Result<usize> {
+    limits::check_size(sql)?;
+    let number = |token: TokenWithSpan| match token.token {
+        Token::Placeholder(name) => name[1..].parse().ok(),
+        _ => None,
+    };
+    let numbers = numbered(tokens(sql))?.into_iter().filter_map(number);
+    Ok(numbers.max().unwrap_or(0))
+}
+
 /// A name as one identifier of SQL. It is in quotes unless it is a plain word, which also matches in another letter case.
 ///
 /// ```

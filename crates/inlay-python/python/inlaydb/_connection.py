@@ -103,8 +103,8 @@ class Connection:
         values, statements = _by_name(parameters), _native.split_statements(sql)
         if not statements:
             raise ProgrammingError("there is no statement in the text")
-        if len(statements) > 1 and values and not isinstance(parameters, Mapping):
-            raise ProgrammingError("a script of several statements takes a dict of parameters")
+        if values and not isinstance(parameters, Mapping):
+            _check_list(len(values), statements)
         for statement in statements[:-1]:
             self._run(statement, values, frames)._drain()
         return self._run(statements[-1], values, frames)
@@ -258,6 +258,16 @@ class Connection:
             raise ProgrammingError(
                 "the block ended inside a transaction, which was rolled back; call commit()"
             )
+
+
+def _check_list(given: int, statements: list[str]) -> None:
+    if len(statements) > 1:
+        raise ProgrammingError("a script of several statements takes a dict of parameters")
+    taken = _native.count_parameters(statements[0])
+    if given > taken:
+        raise ProgrammingError(
+            f"too many parameters: the statement takes {taken}, and the list has {given}"
+        )
 
 
 def _by_name(parameters: Parameters | None) -> dict[str, object]:

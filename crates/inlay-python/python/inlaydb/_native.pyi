@@ -8,6 +8,7 @@ __all__ = [
     "Outcome",
     "Rows",
     "Session",
+    "count_parameters",
     "quoted",
     "shell",
     "split_statements",
@@ -16,6 +17,7 @@ __all__ = [
 
 VERSION: str
 
+def count_parameters(sql: str) -> int: ...
 def quoted(name: str) -> str: ...
 def shell(words: list[str]) -> int: ...
 def split_statements(script: str) -> list[str]: ...
