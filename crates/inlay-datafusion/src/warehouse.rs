@@ -1,6 +1,8 @@
 use std::collections::HashMap;
 
-use inlay_iceberg::Access;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use inlay_iceberg::{Access, Address};
 
 use crate::Result;
 use crate::error::Lift;
@@ -30,10 +32,7 @@ pub struct Warehouse(pub(crate) inlay_iceberg::Warehouse);
 impl Warehouse {
     /// Opens the warehouse in a folder, with its catalog in `catalog.db`. Both are made if missing.
     pub async fn open(folder: &str) -> Result<Self> {
-        inlay_iceberg::Warehouse::open(folder)
-            .await
-            .lift()
-            .map(Self)
+        Self::builder().location(folder).open().await
     }
 
     /// Starts to describe a warehouse in an object store, or one with a shared catalog.
@@ -80,7 +79,7 @@ impl Warehouse {
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct WarehouseBuilder {
-    address: inlay_iceberg::Address,
+    address: Address,
     must_exist: bool,
     is_read_only: bool,
 }
@@ -150,11 +149,13 @@ impl WarehouseBuilder {
             (false, true) => Access::Existing,
             (false, false) => Access::Create,
         };
-        inlay_iceberg::Warehouse::at(self.address)
-            .await
-            .lift()
-            .map(Warehouse)
+        connect(self.address).await.map(Warehouse)
     }
+}
+
+/// The future is boxed because it nests so deeply that its callers would reach the compiler's recursion limit.
+pub(crate) fn connect(address: Address) -> BoxFuture<'static, Result<inlay_iceberg::Warehouse>> {
+    async { inlay_iceberg::Warehouse::at(address).await.lift() }.boxed()
 }
 
 /// For a warehouse with a catalog or a storage of your own. `inlay-iceberg` is not kept stable.

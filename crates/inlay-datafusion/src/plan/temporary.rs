@@ -20,6 +20,7 @@ use super::locals::Locals;
 use super::mentions::Mentions;
 use super::names::parts;
 use crate::error::Lift;
+use crate::warehouse::connect;
 use crate::{Result, syntax};
 
 /// The schema of temporary tables and views.
@@ -60,7 +61,7 @@ impl TemporaryWarehouse {
                 ..Address::default()
             };
             let properties = PROPERTIES.map(|(key, value)| (key.to_owned(), value.to_owned()));
-            let warehouse = Warehouse::at(address).await.lift()?;
+            let warehouse = connect(address).await?;
             let transaction = warehouse.begin().await.lift()?;
             transaction.create_namespace(TEMPORARY).lift()?;
             transaction.commit().await.lift()?;

@@ -38,6 +38,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt, TryStreamExt};
 use inlay_iceberg::catalog::DEFAULT_NAMESPACE;
 use inlay_iceberg::{Transaction, Warnings};
@@ -390,16 +391,25 @@ impl Session {
     }
 
     /// Also returns the list that takes the statement's warnings.
-    async fn execute(&self, sql: &str, given: Given) -> Result<(Executed, Warnings)> {
-        let open = self.current().await;
-        let warnings = match &*open {
-            Open::Running(running) => running.transaction.warehouse().warnings().clone(),
-            Open::None | Open::Failed => Warnings::kept(),
-        };
-        // A transaction has one list, which may still hold those of its last statement.
-        warnings.take();
-        let executed = self.execute_in(open, sql, given, &warnings).await?;
-        Ok((executed, warnings))
+    ///
+    /// The future is boxed so that its depth does not count towards the recursion limit of a user's crate.
+    fn execute<'a>(
+        &'a self,
+        sql: &'a str,
+        given: Given,
+    ) -> BoxFuture<'a, Result<(Executed, Warnings)>> {
+        async move {
+            let open = self.current().await;
+            let warnings = match &*open {
+                Open::Running(running) => running.transaction.warehouse().warnings().clone(),
+                Open::None | Open::Failed => Warnings::kept(),
+            };
+            // A transaction has one list, which may still hold those of its last statement.
+            warnings.take();
+            let executed = self.execute_in(open, sql, given, &warnings).await?;
+            Ok((executed, warnings))
+        }
+        .boxed()
     }
 
     async fn execute_in(
