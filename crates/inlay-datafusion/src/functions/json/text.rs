@@ -6,6 +6,7 @@ use std::fmt;
 use datafusion::common::{DataFusionError, exec_datafusion_err};
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::Result;
@@ -52,19 +53,27 @@ impl<'a> Json<'a> {
         Ok((array.transpose()?).map(|array| array.into_iter().map(Self::from).collect()))
     }
 
-    /// Its text without the blanks outside strings.
+    /// Its text without the blanks outside strings, and without needless escapes in them.
     pub(super) fn compact(self) -> Cow<'a, str> {
-        let is_blank = |next: char| next.is_ascii_whitespace();
-        if self.is_scalar() || !self.0.contains(is_blank) {
+        let may_go = |next: char| next == '\\' || next.is_ascii_whitespace() && !self.is_scalar();
+        if !self.0.contains(may_go) {
             return self.0.into();
         }
-        let (mut is_in_string, mut is_escaped) = (false, false);
-        let kept = self.0.chars().filter(|&next| {
-            is_in_string ^= next == '"' && !is_escaped;
-            is_escaped = next == '\\' && !is_escaped;
-            is_in_string || !is_blank(next)
-        });
-        kept.collect()
+        let (mut rest, mut kept) = (self.0, String::with_capacity(self.0.len()));
+        loop {
+            let (outside, from_quote) = rest.split_at(rest.find('"').unwrap_or(rest.len()));
+            kept.extend(outside.split_ascii_whitespace());
+            let mut source = serde_json::Deserializer::from_str(from_quote);
+            let Ok(string) = <&RawValue>::deserialize(&mut source).map(RawValue::get) else {
+                return kept.into();
+            };
+            // Half of a surrogate pair cannot be read, and so stays as it is.
+            match (string.contains('\\')).then(|| serde_json::from_str::<Value>(string)) {
+                Some(Ok(value)) => kept += &value.to_string(),
+                _ => kept += string,
+            }
+            rest = &from_quote[string.len()..];
+        }
     }
 
     /// What a string says, or the text of any other value. `None` for null.
