@@ -32,3 +32,13 @@ def test_the_example_gives_what_its_comments_say(local):
     [row] = local.run(query)
 
     assert [str(value) for value in row] == re.findall(r"-- (\S+)", query)
+
+
+def test_show_functions_lists_them_all_or_by_a_pattern(local):
+    rows = local.run("SELECT DISTINCT routine_name FROM information_schema.routines")
+    listed = {row[0] for row in local.run("SHOW FUNCTIONS")}
+
+    assert {name for (name,) in rows} <= listed
+    # The information schema lacks these.
+    assert {"any_match", "explode"} <= listed
+    assert {row[0] for row in local.run("SHOW FUNCTIONS LIKE 'max_b%'")} == {"max_by"}
