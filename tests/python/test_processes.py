@@ -29,6 +29,19 @@ def output(script, *arguments):
     return done.stdout
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has this switch")
+@pytest.mark.parametrize("is_off", [0, 1])
+def test_huge_pages_stay_as_the_program_had_them(is_off):
+    script = """
+        import ctypes, sys
+        ctypes.CDLL(None).prctl(41, *map(ctypes.c_ulong, (int(sys.argv[1]), 0, 0, 0)))
+        import inlaydb
+        inlaydb.connect().sql("SELECT 1").fetchall()
+        print(open("/proc/self/status").read())
+    """
+    assert f"THP_enabled:\t{1 - is_off}" in output(script, str(is_off))
+
+
 def test_no_library_of_frames_is_needed():
     script = """
         import sys

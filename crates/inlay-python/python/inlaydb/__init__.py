@@ -11,6 +11,7 @@ A frame is anything with the Arrow C stream interface, such as those of pandas, 
 DuckDB. The module is also a driver for DB-API 2.0.
 """
 
+from . import _allocator  # noqa: F401 - it must be the one that loads the native module
 from ._connection import Connection, connect
 from ._cursor import Cursor
 from ._dbapi import (

@@ -1,0 +1,27 @@
+"""Loads the native module without changing how the rest of the process gets its memory.
+
+On Linux its allocator turns huge pages off for the process and for all its children. That suits
+the shell, but would slow down the program that imports this package, whose NumPy asks for them.
+"""
+
+import ctypes
+import importlib
+import sys
+
+_SET_THP_DISABLE, _GET_THP_DISABLE = 41, 42
+
+
+def _prctl(option: int, value: int = 0) -> int:
+    if sys.platform != "linux":
+        return -1
+    return int(ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+
+
+def forbid_huge_pages() -> None:
+    _prctl(_SET_THP_DISABLE, 1)
+
+
+_were_allowed = _prctl(_GET_THP_DISABLE) == 0
+importlib.import_module("._native", __package__)
+if _were_allowed:
+    _prctl(_SET_THP_DISABLE, 0)
