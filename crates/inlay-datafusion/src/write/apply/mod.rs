@@ -212,6 +212,10 @@ impl ApplyChangesExec {
         let Some(layout) = &self.layout else {
             return Ok(applied);
         };
+        // The files of new rows are then finished beside the edits, and not after them.
+        if !layout.may_move_rows(self.writer.table()) {
+            new_rows.close_channel();
+        }
         let threads = context.session_config().target_partitions();
         if let (Some(source), Some(changes)) = (&layout.source, buffer.in_memory()) {
             source.line_up(changes, threads).await?;
@@ -240,7 +244,7 @@ impl ApplyChangesExec {
             .try_buffer_unordered(4 * threads)
             .try_collect()
             .await?;
-        // The writer of new rows can then finish its files meanwhile.
+        // The writer of rows that have moved can then finish its files meanwhile.
         drop(editor);
 
         let Deferred { masks, carriers } = deferral.finish().await.lift()?;
