@@ -197,6 +197,15 @@ def test_an_unfinished_transaction_is_an_error_and_leaves_no_file(folder):
         db.sql("SELECT 1")
 
 
+@pytest.mark.parametrize("read", [list, inlaydb.Result.to_arrow, pa.table])
+def test_rows_that_went_with_their_connection_say_so(read):
+    with inlaydb.connect(threads=1) as db:
+        db.sql("CREATE TABLE t AS SELECT value AS n FROM range(300000)")
+        late = db.sql("FROM t")
+    with pytest.raises((inlaydb.OperationalError, pa.ArrowInvalid), match="connection is closed"):
+        read(late)
+
+
 def test_warnings_are_pythons_and_name_the_caller(db):
     with pytest.warns(inlaydb.Warning, match="does not check a primary key") as caught:
         db.sql("CREATE TABLE t (id INT PRIMARY KEY)")

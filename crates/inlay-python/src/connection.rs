@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use inlay_cli::{Connection, Settings, to_end_of_commit};
 use inlay_datafusion::{ErrorKind, Response, Result, WriteReport, error_kind, error_message};
@@ -103,6 +103,7 @@ impl Session {
             callback: progress,
         };
         let is_in_transaction = self.is_in_transaction.clone();
+        let origin = Arc::downgrade(&connection);
         let work = async move |token: CancellationToken| {
             let mut statement = connection.session.statement(&sql);
             for (name, value) in values {
@@ -123,7 +124,7 @@ impl Session {
             response
         };
         match wait_for(py, work, || watcher.tell(py)) {
-            Ok(response) => Outcome::of(py, response.map_err(raise)?, watcher),
+            Ok(response) => Outcome::of(py, response.map_err(raise)?, watcher, origin),
             Err(Interrupted { cause, late }) => {
                 if let Some(note) = late.and_then(note_on) {
                     log::warn!(target: "inlay", "{note}");
@@ -181,7 +182,12 @@ fn note_on(late: Result<Response>) -> Option<String> {
 }
 
 impl Outcome {
-    fn of(py: Python<'_>, response: Response, watcher: Watcher) -> PyResult<Self> {
+    fn of(
+        py: Python<'_>,
+        response: Response,
+        watcher: Watcher,
+        origin: Weak<Connection>,
+    ) -> PyResult<Self> {
         let commits = response.commits.into_iter();
         let mut own = Self {
             verb: None,
@@ -194,7 +200,7 @@ impl Outcome {
         };
         match response.outcome {
             inlay_datafusion::Outcome::Rows(stream) => {
-                own.rows = Some(Py::new(py, Rows::new(stream, watcher))?);
+                own.rows = Some(Py::new(py, Rows::new(stream, watcher, origin))?);
             }
             inlay_datafusion::Outcome::Written(report) => {
                 (own.verb, own.summary) = (Some(report.verb), Some(inlay_cli::summary(&report)));

@@ -3,7 +3,7 @@
 //! Each reader has a place of its own. Batches are kept for later readers, up to a size or else on request.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use arrow_array::ffi::FFI_ArrowSchema;
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
@@ -14,13 +14,14 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::StreamExt;
+use inlay_cli::Connection;
 use inlay_datafusion::display_rows;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyTuple};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::errors::{InterfaceError, raise, raised};
+use crate::errors::{InterfaceError, OperationalError, raise, raised};
 use crate::runtime::{ProcessBound, Watcher, wait_for};
 use crate::types::{exported, fitted};
 use crate::values::tuples;
@@ -35,6 +36,7 @@ pub(crate) struct Rows {
     schema: SchemaRef,
     batches: ProcessBound<Arc<Mutex<Batches>>>,
     watcher: Watcher,
+    connection: Weak<Connection>,
 }
 
 struct Batches {
@@ -98,7 +100,11 @@ fn size_of(batch: &RecordBatch) -> usize {
 }
 
 impl Rows {
-    pub(crate) fn new(stream: SendableRecordBatchStream, watcher: Watcher) -> Self {
+    pub(crate) fn new(
+        stream: SendableRecordBatchStream,
+        watcher: Watcher,
+        connection: Weak<Connection>,
+    ) -> Self {
         let schema = stream.schema();
         let batches = Batches {
             stream: Some(stream),
@@ -111,6 +117,7 @@ impl Rows {
             schema,
             batches: ProcessBound::new(Arc::new(Mutex::new(batches))),
             watcher,
+            connection,
         }
     }
 
@@ -133,7 +140,18 @@ impl Rows {
                 .and_then(|batch| batches.get(until).map(|_| batch))
         };
         let work = |token: CancellationToken| token.run_until_cancelled_owned(work);
-        wait_for(py, work, || self.watcher.tell(py))?
+        wait_for(py, work, || self.watcher.tell(py))?.map_err(|error| self.explained(py, error))
+    }
+
+    /// A file that went with its connection would otherwise look like a lost one.
+    fn explained(&self, py: Python<'_>, error: PyErr) -> PyErr {
+        if self.connection.strong_count() > 0 || !error.is_instance_of::<OperationalError>(py) {
+            return error;
+        }
+        OperationalError::new_err(format!(
+            "{}; the connection is closed, which removes temporary and uncommitted tables, so read their rows before that",
+            error.value(py)
+        ))
     }
 
     /// Up to so many of the first rows.
