@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::sqlparser::ast::{
     CastKind, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, Ident,
-    OrderBy, OrderByKind, Select, SelectItem,
+    OrderBy, OrderByKind, Select, SelectItem, WindowType,
 };
 
 use super::call;
@@ -38,17 +38,29 @@ pub(super) fn among_calls(select: &mut Select, order: Option<&mut OrderBy>, cont
     }
 }
 
-/// The second spelling of a name has its first argument passed through one function, the third
+/// The second spelling of a name has its first operand passed through one function, the third
 /// through two, and so on. `known` has the spellings of this call's name so far.
 fn set_call_apart(expr: &mut Expr, known: &mut Vec<String>) {
     let spelling = spelling_of(expr);
     let place = (known.iter().position(|other| *other == spelling)).unwrap_or(known.len());
     known.extend((place == known.len()).then_some(spelling));
     if let Expr::Function(call) = expr
-        && let FunctionArguments::List(list) = &mut call.args
-        && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(first)), ..] = &mut list.args[..]
+        && let Some(first) = first_operand(call)
     {
         set_apart(first, place);
+    }
+}
+
+/// The first argument, or else the first key of PARTITION BY, as in `count(*)` and `rank()`.
+fn first_operand(call: &mut Function) -> Option<&mut Expr> {
+    if let FunctionArguments::List(list) = &mut call.args
+        && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(first)), ..] = &mut list.args[..]
+    {
+        return Some(first);
+    }
+    match &mut call.over {
+        Some(WindowType::WindowSpec(window)) => window.partition_by.first_mut(),
+        _ => None,
     }
 }
 
