@@ -109,7 +109,7 @@ def test_a_stream_may_use_its_connection_except_in_a_transaction(db):
 
     schema = pa.schema({"id": pa.int64()})
     assert db.write("t", stream()).rows == 1
-    with pytest.raises(inlaydb.Error, match="cannot use the connection"), db.transaction():
+    with pytest.raises(inlaydb.Error, match="cannot use a connection"), db.transaction():
         db.write("t", stream())
 
 

@@ -198,8 +198,10 @@ def test_what_is_no_frame(db):
     for column in (pd.Series([1]), pl.Series([{"n": 1}, None]), pa.chunked_array([[{"n": 1}]])):
         with pytest.raises(TypeError, match="is one column"):
             db.write("t", column)
-    with pytest.raises(inlaydb.DataError, match="periods in column p"):
-        db.write("t", pd.DataFrame({"p": pd.period_range("2026-01", periods=1, freq="M")}))
+    periods = pd.DataFrame({"p": pd.period_range("2026-01", periods=1, freq="M")})
+    for frame in (periods, periods.astype("category"), periods.astype("category").set_index("p")):
+        with pytest.raises(inlaydb.DataError, match="periods in column p"):
+            db.write("t", frame)
     with pytest.raises(inlaydb.ProgrammingError, match="two columns named n"):
         db.write("t", pa.table([[1], [2]], names=["n", "n"]))
 
@@ -218,6 +220,24 @@ def test_a_named_index_is_a_column(db, ids):
         assert db.sql("FROM t ORDER BY v").to_arrow().to_pydict() == frame.to_dict("list")
 
 
+def test_an_index_is_not_lost_to_a_column_of_its_name(db):
+    frame = pd.DataFrame({"id": [1, 2]}, index=pd.Index([7, 9], name="id"))
+    with pytest.raises(inlaydb.ProgrammingError, match="index and its column id"):
+        db.write("t", frame)
+
+
+def test_slices_of_structs_within_lists_and_maps(db):
+    structs = pa.array([{"a": {"b": n}} for n in range(6)])
+    table = pa.table(
+        {
+            "l": pa.ListArray.from_arrays([0, 1, 2], structs[2:4]),
+            "f": pa.FixedSizeListArray.from_arrays(structs, 2)[1:],
+            "m": pa.MapArray.from_arrays([0, 1, 2], ["x", "y"], structs[3:5]),
+        }
+    )
+    assert db.sql("FROM f", tables={"f": table}).to_arrow().to_pylist() == table.to_pylist()
+
+
 def test_slices_of_structs_within_structs(db):
     rows = [{"s": {"x": {"y": n} if n % 2 else None} if n % 3 else None} for n in range(9)]
     table = pa.Table.from_pylist(rows)
@@ -230,3 +250,5 @@ def test_columns_of_polars_without_a_type(db):
     db.sql("CREATE TABLE t (a INT, b DATE, c ARRAY<INT>)")
     db.write("t", pl.DataFrame({"a": [1], "c": [[]]}).with_columns(b=None))
     assert db.sql("FROM t").fetchall() == [(1, None, [])]
+    fixed = pl.DataFrame({"c": pl.Series([[None]], dtype=pl.Array(pl.Null, 1))})
+    assert db.sql("FROM f", tables={"f": fixed}).fetchall() == [([None],)]

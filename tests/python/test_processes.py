@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import distribution
 from pathlib import Path
 from textwrap import dedent
@@ -42,10 +43,23 @@ def test_huge_pages_stay_as_the_program_had_them(is_off):
     assert f"THP_enabled:\t{1 - is_off}" in output(script, str(is_off))
 
 
+def test_threads_without_autocommit_begin_one_transaction(folder):
+    with inlaydb.connect(folder, autocommit=False) as db, ThreadPoolExecutor(4) as pool:
+        start = threading.Barrier(4)
+
+        def query(_):
+            start.wait()
+            return db.sql("SELECT 1").fetchall()
+
+        for _ in range(10):
+            assert list(pool.map(query, range(4))) == [[(1,)]] * 4
+            db.rollback()
+
+
 def test_no_library_of_frames_is_needed():
     script = """
         import sys
-        sys.modules.update(dict.fromkeys(["pyarrow", "pandas", "polars", "numpy"]))
+        sys.modules.update(dict.fromkeys(["pyarrow", "pandas", "polars", "numpy", "_ctypes"]))
         import inlaydb
         db = inlaydb.connect()
         db.write("t", db.sql("SELECT 1 AS n, DATE '2026-01-01' AS day"))

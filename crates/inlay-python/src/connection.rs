@@ -138,7 +138,7 @@ impl Session {
     fn check_open(&self) -> PyResult<()> {
         match self.in_transaction()? && is_feeding() {
             true => Err(ProgrammingError::new_err(
-                "in a transaction, a stream cannot use the connection that reads it",
+                "the code that makes a stream cannot use a connection that is in a transaction",
             )),
             false => Ok(()),
         }

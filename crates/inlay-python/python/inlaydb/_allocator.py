@@ -4,16 +4,18 @@ On Linux its allocator turns huge pages off for the process and for all its chil
 the shell, but would slow down the program that imports this package, whose NumPy asks for them.
 """
 
-import ctypes
-import importlib
+import importlib.util
 import sys
 
 _SET_THP_DISABLE, _GET_THP_DISABLE = 41, 42
 
 
 def _prctl(option: int, value: int = 0) -> int:
-    if sys.platform != "linux":
+    # Python can be built without `ctypes`.
+    if sys.platform != "linux" or not importlib.util.find_spec("_ctypes"):
         return -1
+    import ctypes
+
     return int(ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -83,6 +84,7 @@ class Connection:
         self._session = session
         self._progress = progress
         self._turns = Turns()
+        self._beginning = threading.RLock()
         self._close = weakref.finalize(self, session.close)
 
     def sql(
@@ -110,8 +112,8 @@ class Connection:
         return self._run(statements[-1], values, frames)
 
     def _run(self, sql: str, values: dict[str, object], frames: dict[str, _native.Frame]) -> Result:
-        if not self.autocommit and not self.in_transaction:
-            self.begin()
+        if not self.autocommit:
+            self._begin_unless_open()
         return self._run_now(sql, values, frames)
 
     def _run_now(
@@ -223,9 +225,17 @@ class Connection:
 
     def begin(self) -> None:
         """Begins a transaction, which all threads on this connection share."""
-        if self.in_transaction:
+        if not self._begin_unless_open():
             raise ProgrammingError("a transaction is already open")
-        self._run_now("BEGIN", {}, {})
+
+    def _begin_unless_open(self) -> bool:
+        """A second BEGIN, from another thread, would fail the transaction of both."""
+        self._session.check_open()
+        with self._turns.shared(), self._beginning:
+            if self.in_transaction:
+                return False
+            self._run_now("BEGIN", {}, {})
+            return True
 
     def commit(self) -> None:
         """Commits the transaction, if there is one."""
