@@ -1,20 +1,20 @@
 //! Files on a local disk.
 //!
-//! Reads and deletes go through `object_store`. A [`new_file`] does not, because it can neither sync a file
-//! nor have the kernel copy a range.
+//! Whole files are read and deleted through `object_store`. A [`new_file`] is not, because that can neither sync a file
+//! nor have the kernel copy a range. Nor are parts of a file, since it clears a buffer for each before it reads.
 
 mod new_file;
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::num::NonZeroU32;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use object_store::ObjectStoreExt;
 use object_store::local::LocalFileSystem;
-use object_store::{ObjectStore, ObjectStoreExt};
 use tokio::task::spawn_blocking;
 
 use self::new_file::{LocalFile, block_size, create_folders};
@@ -34,22 +34,8 @@ impl Storage for LocalStorage {
     }
 
     async fn read_ranges(&self, location: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let parts = self.0.get_ranges(&object_path(location)?, ranges).await;
-        if let Err(object_store::Error::Generic { .. }) = parts
-            && let Ok(file) = self.0.head(&object_path(location)?).await
-            && ranges.iter().any(|range| range.end > file.size)
-        {
-            return Err(too_short(location));
-        }
-        let parts = parts.map_err(|cause| failure(location, cause))?;
-        if parts
-            .iter()
-            .zip(ranges)
-            .any(|(part, range)| part.len() as u64 != range.end - range.start)
-        {
-            return Err(too_short(location));
-        }
-        Ok(parts)
+        let (location, ranges) = (location.to_owned(), ranges.to_vec());
+        spawn_blocking(move || read_ranges(&location, &ranges)).await?
     }
 
     async fn create(&self, location: &str, source: Option<&str>) -> Result<Box<dyn NewFile>> {
@@ -102,6 +88,24 @@ fn open(location: &str) -> Result<File> {
         io::ErrorKind::NotFound => missing(location),
         _ => Error::file(location, cause),
     })
+}
+
+fn read_ranges(location: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    let (mut file, failed) = (open(location)?, |cause| Error::file(location, cause));
+    let file_size = file.metadata().map_err(failed)?.len();
+    let read = |range: &Range<u64>| {
+        let size = range.end.saturating_sub(range.start);
+        // Damaged metadata can ask for any size.
+        let mut bytes = Vec::with_capacity(size.min(file_size) as usize);
+        file.seek(SeekFrom::Start(range.start.min(file_size)))
+            .map_err(failed)?;
+        (&file).take(size).read_to_end(&mut bytes).map_err(failed)?;
+        match bytes.len() as u64 == size {
+            true => Ok(bytes.into()),
+            false => Err(too_short(location)),
+        }
+    };
+    ranges.iter().map(read).collect()
 }
 
 /// A link to a folder further down is refused: what lies behind it may be anyone's.
@@ -206,5 +210,23 @@ fn failure(location: &str, cause: object_store::Error) -> Error {
     match cause {
         object_store::Error::NotFound { .. } => missing(location),
         other => Error::file(location, other),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_come_in_the_order_asked_for_and_none_lies_past_the_end() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "0123456789").unwrap();
+        let location = location::of_path(file.path().to_str().unwrap());
+        let parts = read_ranges(&location, &[7..10, 2..2, 0..8]).unwrap();
+        assert_eq!(parts, ["789", "", "01234567"]);
+        for range in [7..11, 10..11, 0..u64::MAX, u64::MAX - 1..u64::MAX] {
+            let error = read_ranges(&location, &[0..1, range]).unwrap_err();
+            assert!(error.to_string().contains("shorter"), "{error}");
+        }
     }
 }
